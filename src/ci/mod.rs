@@ -1,0 +1,1 @@
+//! Continuous integration: matrices, shards, archives, guards, merging and Slurm.

@@ -1,0 +1,30 @@
+//! rlit: a drop-in replacement for LLVM's `lit` test driver that understands GPUs.
+//!
+//! The product is the command line. This library exposes only its entry point;
+//! `docs/architecture.md` describes the modules behind it.
+#![allow(dead_code, unused_variables, unused_imports)]
+
+mod backend;
+mod ci;
+mod cli;
+mod config;
+mod device;
+mod diag;
+mod dialect;
+mod discover;
+mod filecheck;
+mod os;
+mod outcome;
+mod plan;
+mod report;
+mod run;
+mod schedule;
+mod script;
+mod shell;
+mod text;
+mod units;
+
+/// Runs rlit with this process's arguments and returns its exit status.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

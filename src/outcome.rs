@@ -1,0 +1,210 @@
+//! What became of a test: the data that running produces and reporting consumes.
+
+use crate::diag::Location;
+use crate::units::Bytes;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Why a test did not run. Tests with the same `text` are grouped in the summary.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reason {
+    pub text: Arc<str>,
+    /// The line of the test that decided it.
+    pub line: Option<u32>,
+}
+
+impl<T: Into<Arc<str>>> From<T> for Reason {
+    fn from(text: T) -> Reason {
+        Reason {
+            text: text.into(),
+            line: None,
+        }
+    }
+}
+
+/// A result code that a Python test format defines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CustomCode {
+    pub name: String,
+    pub label: String,
+    pub is_failure: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Left out by a filter, a shard or a limit.
+    Excluded,
+    /// Not this time.
+    Skipped(Reason),
+    /// Never on this target.
+    Unsupported(Reason),
+    Pass,
+    FlakyPass,
+    Fixed,
+    XFail,
+    Unresolved,
+    Timeout,
+    Fail,
+    XPass,
+    Custom(Arc<CustomCode>),
+}
+
+impl Verdict {
+    /// The word on a result line.
+    pub fn code(&self) -> &str {
+        self.names().0
+    }
+
+    /// The words in the summary.
+    pub fn label(&self) -> &str {
+        self.names().1
+    }
+
+    fn names(&self) -> (&str, &str) {
+        match self {
+            Verdict::Excluded => ("EXCLUDED", "Excluded"),
+            Verdict::Skipped(_) => ("SKIPPED", "Skipped"),
+            Verdict::Unsupported(_) => ("UNSUPPORTED", "Unsupported"),
+            Verdict::Pass => ("PASS", "Passed"),
+            Verdict::FlakyPass => ("FLAKYPASS", "Passed With Retry"),
+            Verdict::Fixed => ("FIXED", "Passed After Update"),
+            Verdict::XFail => ("XFAIL", "Expectedly Failed"),
+            Verdict::Unresolved => ("UNRESOLVED", "Unresolved"),
+            Verdict::Timeout => ("TIMEOUT", "Timed Out"),
+            Verdict::Fail => ("FAIL", "Failed"),
+            Verdict::XPass => ("XPASS", "Unexpectedly Passed"),
+            Verdict::Custom(code) => (&code.name, &code.label),
+        }
+    }
+
+    /// The built-in verdict that `code` names. `reason` is used by the two that need one.
+    pub fn from_code(code: &str, reason: Reason) -> Option<Verdict> {
+        use Verdict::*;
+        let plain = [
+            Excluded, Pass, FlakyPass, Fixed, XFail, Unresolved, Timeout, Fail, XPass,
+        ];
+        let mut all = plain
+            .into_iter()
+            .chain([Skipped(reason.clone()), Unsupported(reason)]);
+        all.find(|verdict| verdict.code() == code)
+    }
+
+    pub fn is_failure(&self) -> bool {
+        match self {
+            Verdict::Unresolved | Verdict::Timeout | Verdict::Fail | Verdict::XPass => true,
+            Verdict::Custom(code) => code.is_failure,
+            _ => false,
+        }
+    }
+
+    pub fn reason(&self) -> Option<&Reason> {
+        match self {
+            Verdict::Skipped(reason) | Verdict::Unsupported(reason) => Some(reason),
+            _ => None,
+        }
+    }
+}
+
+/// The name of an instance: `demo :: vec/add.hip [hip:gfx90a]`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TestName {
+    pub suite: Arc<str>,
+    /// Relative to the suite, with `/` between its parts.
+    pub path: Arc<str>,
+    /// The target's label; `None` for a test that runs once under lit's plain name.
+    pub target: Option<Arc<str>>,
+}
+
+impl fmt::Display for TestName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} :: {}", self.suite, self.path)?;
+        match &self.target {
+            Some(target) => write!(f, " [{target}]"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// An attempt's hold on its devices. Times count from the start of the run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LeaseRecord {
+    /// As users name them: `hip:0`.
+    pub devices: Vec<Arc<str>>,
+    pub from: Duration,
+    pub until: Duration,
+    /// On each device.
+    pub reserved: Bytes,
+    pub free_at_start: Option<Bytes>,
+    pub peak: Option<Bytes>,
+}
+
+/// One execution of an instance.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    pub verdict: Verdict,
+    /// The log, in lit's form.
+    pub output: Vec<u8>,
+    /// From the start of the run.
+    pub started: Duration,
+    /// Time spent running; waiting for a lease is not part of it.
+    pub elapsed: Duration,
+    /// The worker that began it.
+    pub worker: u32,
+    pub extra: Option<Box<Extra>>,
+}
+
+/// The parts of an attempt that most lack, kept apart so that a large run stays small.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Extra {
+    pub lease: Option<LeaseRecord>,
+    /// The CHECK or RUN line that failed.
+    pub failed_at: Option<Location>,
+    /// From a Python test format.
+    pub metrics: serde_json::Map<String, serde_json::Value>,
+    /// Results inside this one that stand in its place in the summary and the reports (GoogleTest).
+    pub cases: Vec<TestResult>,
+    /// Results inside this one that are reported beside it (a Python format's micro-results).
+    pub micro: Vec<TestResult>,
+}
+
+impl Attempt {
+    /// An attempt whose times are not yet filled in.
+    pub fn new(verdict: Verdict, output: impl Into<Vec<u8>>) -> Attempt {
+        let (started, elapsed) = (Duration::ZERO, Duration::ZERO);
+        Attempt {
+            verdict,
+            output: output.into(),
+            started,
+            elapsed,
+            worker: 0,
+            extra: None,
+        }
+    }
+
+    pub fn extra_mut(&mut self) -> &mut Extra {
+        self.extra.get_or_insert_default()
+    }
+}
+
+/// The final result of an instance.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TestResult {
+    pub name: TestName,
+    /// The folder that `name.path` starts from.
+    pub source_root: Arc<std::path::Path>,
+    /// `host` for a test with no target.
+    pub backend: Arc<str>,
+    /// The attempt that decided; its verdict is the instance's.
+    pub last: Attempt,
+    /// The attempts before it, oldest first.
+    pub earlier: Vec<Attempt>,
+    /// How many attempts it was allowed.
+    pub allowed_attempts: u32,
+}
+
+impl TestResult {
+    pub fn verdict(&self) -> &Verdict {
+        &self.last.verdict
+    }
+}

@@ -1,0 +1,1 @@
+//! Who starts next, and where. A pure state machine: no clock and no I/O.

@@ -1,0 +1,13 @@
+//! Tests that drive the real binary. They are one program, so that they link once.
+#![cfg(unix)]
+
+mod ci;
+mod compat;
+mod config;
+mod devices;
+mod filecheck;
+mod language;
+mod reports;
+mod scheduling;
+mod shell;
+mod support;

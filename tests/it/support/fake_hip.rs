@@ -1,0 +1,1 @@
+//! The fake HIP runtime, built on first use.
