@@ -29,7 +29,19 @@ pub fn quote(word: &str) -> std::borrow::Cow<'_, str> {
 
 /// The built-in tool that a program name stands for, if any, run on this process's own streams.
 pub fn run_tool(name: &str, args: &[OsString]) -> Option<i32> {
-    None
+    use std::io::{self, IsTerminal};
+    (name == "FileCheck").then(|| {
+        crate::filecheck::run(crate::filecheck::Invocation {
+            args,
+            extra_options: std::env::var("FILECHECK_OPTS").ok().as_deref(),
+            read_file: &|path| std::fs::read(path),
+            stdin: &mut io::stdin().lock(),
+            stdout: &mut io::stdout(),
+            stderr: &mut io::stderr(),
+            stderr_is_terminal: io::stderr().is_terminal(),
+            stopped: &|| false,
+        })
+    })
 }
 
 pub struct Options {
