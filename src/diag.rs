@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 
 /// A line of a file, counted from 1.
@@ -27,6 +28,7 @@ pub enum Level {
     Note,
 }
 
+static PRINTER: OnceLock<fn(&str)> = OnceLock::new();
 static THRESHOLD: AtomicU8 = AtomicU8::new(Level::Note as u8);
 static COUNTS: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 
@@ -60,5 +62,13 @@ pub fn note(text: impl fmt::Display) {
 
 /// Writes to standard error in one piece. Unlike `eprint!`, it survives a closed stream.
 pub fn print(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    match PRINTER.get() {
+        Some(printer) => printer(text),
+        None => drop(std::io::stderr().write_all(text.as_bytes())),
+    }
+}
+
+/// Hands the writing to whoever shares the terminal with these messages.
+pub fn route(printer: fn(&str)) {
+    PRINTER.get_or_init(|| printer);
 }

@@ -1,45 +1,68 @@
 //! The test language: directives, feature expressions and substitutions.
 
+mod conditional;
+mod directives;
+mod expand;
+mod expr;
+pub mod near_miss;
+mod paths;
+mod pyregex;
+mod quoting;
+mod scan;
+mod table;
+
+pub use directives::{Condition, Script};
+pub use expand::{Expander, Line, TargetValues};
+pub use expr::{Atom, Comparison, Expr, Quantity};
+pub use paths::Paths;
+pub use pyregex::compile as compile_regex;
+pub use table::{Substitution, Substitutions};
+
 use crate::units::Bytes;
+use std::collections::BTreeSet;
 
-/// One entry of a config's substitution list.
+/// How deep expressions and `%if` may nest.
+const MAX_NESTING: usize = 256;
+
+/// How long a line may grow under substitution.
+const MAX_LINE: usize = 16 << 20;
+
+/// What is wrong with a test.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Substitution {
-    pub key: String,
-    /// The key is a regex in Python's syntax, rather than literal text.
-    pub regex: bool,
-    pub value: String,
-    /// The value is a Python replacement template (`\1`, `\g<name>`), rather than literal text.
-    pub captures: bool,
+pub struct Error {
+    pub line: Option<u32>,
+    pub cause: String,
 }
 
-/// An ordered substitution list, prepared once for all the tests that share it. Regexes compile on first use.
-#[derive(Debug, Default)]
-pub struct Substitutions {
-    entries: Vec<Substitution>,
-}
-
-impl Substitutions {
-    pub fn new(entries: Vec<Substitution>) -> Substitutions {
-        Substitutions { entries }
+impl Error {
+    fn at(line: u32, cause: impl Into<String>) -> Error {
+        Error {
+            line: Some(line),
+            cause: cause.into(),
+        }
     }
 
-    pub fn entries(&self) -> &[Substitution] {
-        &self.entries
+    /// The log of the UNRESOLVED test.
+    pub fn describe(&self, file: &std::path::Path) -> String {
+        match self.line {
+            Some(line) => format!("{}:{line}: {}", file.display(), self.cause),
+            None => self.cause.clone(),
+        }
     }
 }
 
 /// Fails, with the cause, if `pattern` is not a regex in Python's syntax.
 pub fn check_regex(pattern: &str) -> Result<(), String> {
-    Ok(())
+    pyregex::compile(pattern).map(drop)
 }
 
 /// Fails, with the cause, if `text` is not a feature expression.
 pub fn check_expression(text: &str, gpu_mem_unit: Option<Bytes>) -> Result<(), String> {
-    Ok(())
+    Expr::parse(text, gpu_mem_unit).map(drop)
 }
 
 /// Evaluates an expression over plain features, with no device.
-pub fn evaluate(text: &str, features: &std::collections::BTreeSet<String>) -> Result<bool, String> {
-    todo!()
+pub fn evaluate(text: &str, features: &BTreeSet<String>) -> Result<bool, String> {
+    let holds = |atom: &Atom| Some(atom.is_among(features));
+    Ok(Expr::parse(text, None)?.evaluate(&holds) == Some(true))
 }
