@@ -1,0 +1,207 @@
+//! GitHub Actions: annotations at the failing lines, the job summary, and keeping tests from commanding the runner.
+
+use super::logs::Logs;
+use super::markup::{escape, excerpt, head, one_line};
+use super::summary::Tally;
+use super::view::{self, Entry, View};
+use super::{Run, console};
+use crate::diag;
+use crate::outcome::{TestResult, Verdict};
+use crate::text::count;
+use regex::Regex;
+use std::borrow::Cow;
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// GitHub keeps no more than this for a job. It also bounds each list in the summary.
+const MOST_ITEMS: usize = 50;
+/// With these, a summary stays under GitHub's 1 MiB even if every character needs an entity.
+const LOG_BYTES: usize = 2000;
+const LINE_BYTES: usize = 300;
+
+pub fn active() -> bool {
+    static ACTIVE: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true"));
+    *ACTIVE
+}
+
+/// On GitHub Actions, puts a space into whatever the runner would obey: `::` that starts a line, and `##[` anywhere.
+pub fn defuse(text: &str) -> Cow<'_, str> {
+    // The runner ends lines at CR too, trims Unicode blanks, and may overlook invisible characters.
+    static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"((?:^|[\r\n])[^!-~]*:)([^ -~\r\n]*:)|(#[^ -~\r\n]*#)([^ -~\r\n]*\[)";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    if active() {
+        COMMAND.replace_all(text, "$1$3 $2$4")
+    } else {
+        text.into()
+    }
+}
+
+pub fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
+    if !active() {
+        return;
+    }
+    let view = View::new(run, logs, false);
+    let chosen = |wanted: fn(&Verdict) -> bool| -> Vec<_> {
+        let entries = view.selected();
+        entries
+            .filter(|entry| wanted(entry.result.verdict()))
+            .collect()
+    };
+    let failed = chosen(Verdict::is_failure);
+    let flaky = chosen(|verdict| *verdict == Verdict::FlakyPass);
+
+    for entry in failed.iter().chain(&flaky).take(MOST_ITEMS) {
+        console::write_verbatim(&annotation(entry));
+    }
+    if let Some(warning) = tally.nothing_ran() {
+        console::write_verbatim(&format!("::warning title=rlit::{warning}\n"));
+    }
+    console::flush();
+
+    if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) {
+        let text = job_summary(&view, tally, &failed, &flaky);
+        // Appended: other commands of the step may have written there too.
+        let file = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(&path);
+        if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
+            let path = path.display();
+            diag::warn(format_args!("cannot write the job summary {path}: {error}"));
+        }
+    }
+}
+
+/// The place among the attempts of the last one that failed.
+fn telling_attempt(result: &TestResult) -> usize {
+    let earlier = result
+        .earlier
+        .iter()
+        .rposition(|attempt| attempt.verdict.is_failure());
+    let earlier = earlier.filter(|_| !result.verdict().is_failure());
+    earlier.unwrap_or(result.earlier.len())
+}
+
+/// The log from the last RUN line that was reached, which is the one that failed.
+fn log_excerpt(entry: &Entry<'_>) -> String {
+    static COLOUR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
+    let log = entry.log(telling_attempt(entry.result));
+    let from = log.rfind("\n# RUN: at line ").unwrap_or(0);
+    let part = log[from..].trim().trim_end_matches("--").trim_end();
+    excerpt(&COLOUR.replace_all(part, ""), LOG_BYTES).into_owned()
+}
+
+fn annotation(entry: &Entry<'_>) -> String {
+    let data = |text: &str| {
+        text.replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A")
+    };
+    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    let result = entry.result;
+    let title = format!("{}: {}", result.verdict().code(), result.name);
+    let level = if result.verdict().is_failure() {
+        "error"
+    } else {
+        "warning"
+    };
+
+    let mut command = format!("::{level} ");
+    let attempt = view::attempts(result).nth(telling_attempt(result));
+    let at = attempt.and_then(view::failed_at);
+    // A GoogleTest case has a path, but no file there.
+    let source = || Some(view::source_path(result)).filter(|path| path.is_file());
+    if let Some(file) = at.map(|at| at.file.clone()).or_else(source) {
+        let file = property(&in_repository(&file).to_string_lossy());
+        let _ = write!(command, "file={file},line={},", at.map_or(1, |at| at.line));
+    }
+    let log = log_excerpt(entry);
+    let message = if log.is_empty() { &title } else { &log };
+    let _ = writeln!(
+        command,
+        "title={}::{}",
+        property(&title),
+        data(&defuse(message))
+    );
+    command.replace("##[", "## [")
+}
+
+/// GitHub finds a file by its path from the root of the checkout.
+fn in_repository(file: &Path) -> PathBuf {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let root = std::env::var_os("GITHUB_WORKSPACE").map_or(".".into(), PathBuf::from);
+    let file = real(file);
+    file.strip_prefix(real(&root)).unwrap_or(&file).to_owned()
+}
+
+/// Text from tests stands only inside HTML blocks, and never holds a line break, so none of it is read as Markdown.
+fn job_summary(
+    view: &View<'_>,
+    tally: &Tally<'_>,
+    failed: &[Entry<'_>],
+    flaky: &[Entry<'_>],
+) -> String {
+    let code = |text: &str| format!("<code>{}</code>", escape(head(&one_line(text), LINE_BYTES)));
+    let more = |text: &mut String, all: usize| {
+        if all > MOST_ITEMS {
+            let _ = writeln!(text, "And {} more.\n", all - MOST_ITEMS);
+        }
+    };
+
+    let outcome = match (failed.len(), tally.nothing_ran()) {
+        (0, Some(warning)) => format!(":warning: {warning}"),
+        (0, None) => ":white_check_mark: no test failed".to_owned(),
+        (n, _) => format!(":x: {} failed", count(n, "test")),
+    };
+    let mut text = format!("\n## rlit {outcome}\n\n<table>\n");
+    for group in &tally.groups {
+        let (label, n) = (escape(group[0].verdict().label()), group.len());
+        let _ = writeln!(
+            text,
+            r#"<tr><td>{label}</td><td align="right">{n}</td></tr>"#
+        );
+    }
+    let _ = writeln!(text, "</table>\n\nTesting time: {:.2} s\n", view.seconds);
+    for line in view.info.header.iter().take(MOST_ITEMS) {
+        let _ = writeln!(text, "<p>{}</p>\n", code(line.trim()));
+    }
+
+    let troubled = failed.len() + flaky.len();
+    if troubled > 0 {
+        text.push_str("### Failed and flaky tests\n\n");
+    }
+    for entry in failed.iter().chain(flaky).take(MOST_ITEMS) {
+        let _ = writeln!(
+            text,
+            "<details><summary>{}: {}</summary><pre>{}</pre></details>\n",
+            escape(entry.result.verdict().code()),
+            code(&entry.result.name.to_string()),
+            escape(&log_excerpt(entry)),
+        );
+    }
+    more(&mut text, troubled);
+
+    let reasons = tally.reasons();
+    if !reasons.is_empty() {
+        text.push_str("### Why tests did not run\n\n<table>\n");
+        for group in reasons.iter().take(MOST_ITEMS) {
+            let verdict = group[0].verdict();
+            let _ = writeln!(
+                text,
+                r#"<tr><td align="right">{}</td><td>{}</td><td>{}</td></tr>"#,
+                group.len(),
+                verdict.label(),
+                code(view::reason(verdict).unwrap_or_default()),
+            );
+        }
+        text.push_str("</table>\n\n");
+        more(&mut text, reasons.len());
+    }
+    text
+}

@@ -1,0 +1,138 @@
+//! Keeps the logs that reports will need, in bounded memory: what does not fit goes to a temporary file.
+
+use super::{Options, github, markup};
+use crate::diag;
+use crate::outcome::TestResult;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+
+/// The room for the logs of failures, and again for all others.
+const MEMORY: usize = 8 << 20;
+/// Small logs are gathered up to this size, to save writes.
+const BATCH: usize = 256 << 10;
+/// What stays in memory of a log that has no room there, if anything must.
+const EXCERPT: usize = 1 << 10;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wanted {
+    #[default]
+    None,
+    /// Of tests that failed or were rerun.
+    Troubled,
+    All,
+}
+
+/// Where one log lies in the spool.
+struct Span {
+    /// The places of the result in the run and of the attempt in the result.
+    key: (usize, usize),
+    start: u64,
+    length: usize,
+}
+
+#[derive(Default)]
+pub struct Logs {
+    wanted: Wanted,
+    in_memory: [usize; 2],
+    /// In order of their keys.
+    spans: Vec<Span>,
+    /// The spool is the first `written` bytes of `file`, and then `batch`.
+    file: Option<File>,
+    written: u64,
+    batch: Vec<u8>,
+    full: bool,
+}
+
+impl Logs {
+    pub fn for_reports(options: &Options) -> Logs {
+        let mut wanted = (options.files.iter().map(|(format, _)| format.logs()))
+            .chain(github::active().then_some(Wanted::Troubled))
+            .max()
+            .unwrap_or_default();
+        if options.failures_only {
+            wanted = wanted.min(Wanted::Troubled);
+        }
+        Logs {
+            wanted,
+            ..Logs::default()
+        }
+    }
+
+    /// Drops, keeps or moves out the logs of the result at `index`. Results come in order.
+    /// A failure always keeps at least an excerpt of its last log.
+    pub fn take(&mut self, index: usize, result: &mut TestResult) {
+        let (failed, last) = (result.verdict().is_failure(), result.earlier.len());
+        let troubled = failed || last > 0;
+        let reported = self.wanted == Wanted::All || (troubled && self.wanted == Wanted::Troubled);
+        let attempts = result.earlier.iter_mut().chain([&mut result.last]);
+        for (place, attempt) in attempts.enumerate() {
+            let mut log = std::mem::take(&mut attempt.output);
+            let decisive = failed && place == last;
+            if !(reported || decisive) || log.is_empty() {
+                continue;
+            }
+            let used = &mut self.in_memory[usize::from(decisive)];
+            if *used + log.len() <= MEMORY {
+                *used += log.len();
+                log.shrink_to_fit();
+                attempt.output = log;
+                continue;
+            }
+            if decisive || self.full {
+                let text = String::from_utf8_lossy(&log);
+                attempt.output = markup::excerpt(&text, EXCERPT).as_bytes().to_vec();
+            }
+            if reported && !self.full {
+                self.spool((index, place), &log);
+            }
+        }
+    }
+
+    fn spool(&mut self, key: (usize, usize), log: &[u8]) {
+        self.spans.push(Span {
+            key,
+            start: self.written + self.batch.len() as u64,
+            length: log.len(),
+        });
+        self.batch.extend_from_slice(log);
+        if self.batch.len() >= BATCH
+            && let Err(error) = self.write_batch()
+        {
+            self.full = true;
+            diag::warn(format_args!(
+                "cannot keep test logs in {}: {error}; reports get only the start and end of later logs",
+                std::env::temp_dir().display()
+            ));
+        }
+    }
+
+    fn write_batch(&mut self) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => self.file.insert(tempfile::tempfile()?),
+        };
+        file.write_all(&self.batch)?;
+        self.written += self.batch.len() as u64;
+        self.batch.clear();
+        Ok(())
+    }
+
+    /// A log that was moved out. Not to be called before the last [`Logs::take`].
+    pub fn read(&self, index: usize, attempt: usize) -> Option<String> {
+        let found = self
+            .spans
+            .binary_search_by_key(&(index, attempt), |span| span.key);
+        let span = &self.spans[found.ok()?];
+        if let Some(start) = span.start.checked_sub(self.written) {
+            let bytes = &self.batch[start as usize..][..span.length];
+            return Some(String::from_utf8_lossy(bytes).into_owned());
+        }
+        let mut file = self.file.as_ref()?;
+        let mut bytes = vec![0; span.length];
+        let sought = file.seek(SeekFrom::Start(span.start));
+        Some(match sought.and_then(|_| file.read_exact(&mut bytes)) {
+            Ok(()) => String::from_utf8_lossy(&bytes).into_owned(),
+            Err(error) => format!("[rlit could not read this log back: {error}]\n"),
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! Text from tests, made fit for places that give some characters a meaning or have little room.
+
+use std::borrow::Cow;
+
+/// A control character as its visible symbol (`␛`), so that names which differ by one stay apart.
+fn visible(c: char) -> char {
+    match c {
+        '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).unwrap_or(c),
+        '\x7f' => '\u{2421}',
+        '\u{80}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    }
+}
+
+/// Text on one line, with nothing that a terminal would act on.
+pub fn one_line(text: &str) -> String {
+    let chars = text.trim_end().chars();
+    chars
+        .map(|c| if c.is_whitespace() { ' ' } else { visible(c) })
+        .collect()
+}
+
+/// Text for an XML or HTML element or a double-quoted attribute. It holds no line break.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '&' => escaped.push_str("&amp;"),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '"' => escaped.push_str("&quot;"),
+            '\t' => escaped.push_str("&#9;"),
+            '\n' => escaped.push_str("&#10;"),
+            '\r' => escaped.push_str("&#13;"),
+            _ => escaped.push(visible(c)),
+        }
+    }
+    escaped
+}
+
+/// A CDATA section, without the characters that XML forbids everywhere.
+pub fn cdata(text: &str) -> String {
+    let allowed = |c: &char| matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..);
+    // Filtered first: dropping a character can bring the terminator's parts together.
+    let text: String = text.chars().filter(allowed).collect();
+    format!("<![CDATA[{}]]>", text.replace("]]>", "]]]]><![CDATA[>"))
+}
+
+/// The longest start of `text` that has at most `limit` bytes.
+pub fn head(text: &str, limit: usize) -> &str {
+    let mut ends = (0..=limit.min(text.len())).rev();
+    &text[..ends.find(|&end| text.is_char_boundary(end)).unwrap_or(0)]
+}
+
+/// About `limit` bytes of `text`: its start and its end, and how much lay between.
+pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let start = head(text, limit / 2);
+    let resume = head(text, text.len() - limit / 2).len();
+    let cut = resume - start.len();
+    format!(
+        "{start}\n[... {cut} bytes left out ...]\n{}",
+        &text[resume..]
+    )
+    .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dropped_character_cannot_close_the_section() {
+        assert_eq!(cdata("]]\x01>"), "<![CDATA[]]]]><![CDATA[>]]>");
+    }
+
+    #[test]
+    fn an_excerpt_cuts_between_characters() {
+        let text = "é".repeat(10);
+        assert_eq!(excerpt(&text, 7), "é\n[... 14 bytes left out ...]\néé");
+        assert_eq!(excerpt(&text, 20), text);
+    }
+}

@@ -1,0 +1,217 @@
+//! From a results file, ours or lit's, back to a run.
+
+use super::{Additions, Code, ExcludedTest, File, Test, VERSION};
+use crate::diag::Location;
+use crate::outcome::{
+    Attempt, CustomCode, Extra, LeaseRecord, Reason, TestName, TestResult, Verdict,
+};
+use crate::report::Run;
+use anyhow::{Context, bail};
+use serde::Deserialize;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+type Stored = File<Vec<Test<'static>>, Vec<ExcludedTest>>;
+
+impl Run {
+    /// Reads what `-o` wrote, ours or lit's.
+    pub fn read(path: &Path) -> anyhow::Result<Run> {
+        let stored = (|| parse(&std::fs::read(path)?))();
+        let stored =
+            stored.with_context(|| format!("cannot read the results file {}", path.display()))?;
+        Ok(rebuild(stored))
+    }
+}
+
+fn parse(bytes: &[u8]) -> anyhow::Result<Stored> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        rlit: Version,
+    }
+    #[derive(Deserialize)]
+    struct Version {
+        version: u32,
+    }
+
+    let text = crate::text::decode(bytes);
+    let stored = serde_json::from_str::<Stored>(&text);
+    // A later format need not parse as this one, and its version is the better message.
+    let version = match &stored {
+        Ok(stored) => stored.rlit.as_ref().map(|additions| additions.version),
+        Err(_) => (serde_json::from_str(&text).ok()).map(|file: Versioned| file.rlit.version),
+    };
+    if let Some(version) = version.filter(|&version| version > VERSION) {
+        bail!("it has format version {version}, and this rlit reads up to {VERSION}: upgrade rlit");
+    }
+    stored.context("it is damaged, or not what -o writes")
+}
+
+fn rebuild(stored: Stored) -> Run {
+    let from_lit = stored.rlit.is_none();
+    let Additions {
+        run: mut info,
+        suites,
+        codes,
+        excluded,
+        ..
+    } = stored.rlit.unwrap_or_default();
+    if from_lit {
+        info.from_lit = true;
+        info.selected = stored.tests.len();
+        info.discovered = stored.tests.len();
+    }
+    let mut reader = Reader {
+        suites: (suites.into_iter())
+            .map(|(name, root)| (name, Path::new(&root).into()))
+            .collect(),
+        codes,
+        words: HashSet::new(),
+    };
+
+    let mut results = Vec::with_capacity(stored.tests.len() + excluded.len());
+    let mut micro = Vec::new();
+    for test in stored.tests {
+        let is_micro = test.micro.is_some();
+        let mut result = reader.test(test);
+        if is_micro {
+            micro.push(result);
+            continue;
+        }
+        if !micro.is_empty() {
+            result.last.extra_mut().micro = std::mem::take(&mut micro);
+        }
+        results.push(result);
+    }
+    for test in excluded {
+        let last = Attempt::new(Verdict::Excluded, "");
+        results.push(reader.result(&test.name, test.target, &test.backend, last));
+    }
+    Run {
+        info,
+        elapsed: duration(stored.elapsed.unwrap_or(0.0)),
+        results,
+    }
+}
+
+/// A time that is negative or absurd counts as none, so that sums of times cannot overflow.
+fn duration(seconds: f64) -> Duration {
+    let sane = (0.0..1e10).contains(&seconds);
+    Duration::from_secs_f64(if sane { seconds } else { 0.0 })
+}
+
+struct Reader {
+    suites: BTreeMap<Arc<str>, Arc<Path>>,
+    codes: BTreeMap<String, Code>,
+    /// Texts that many tests share, held once.
+    words: HashSet<Arc<str>>,
+}
+
+impl Reader {
+    fn shared(&mut self, word: &str) -> Arc<str> {
+        self.words.get(word).cloned().unwrap_or_else(|| {
+            let word = Arc::<str>::from(word);
+            self.words.insert(word.clone());
+            word
+        })
+    }
+
+    fn test(&mut self, mut test: Test<'_>) -> TestResult {
+        let mut earlier = std::mem::take(&mut test.attempts);
+        earlier.pop();
+        let (name, target) = (std::mem::take(&mut test.name), test.target.take());
+        let (backend, key) = (test.backend.take(), test.micro.take());
+        let allowed_attempts = test.allowed_attempts.unwrap_or(1);
+        let last = self.attempt(test);
+
+        let suffix = key.map(|key| format!(":{key}")).unwrap_or_default();
+        let name = name.strip_suffix(&suffix).unwrap_or(&name);
+        let mut result = self.result(name, target, backend.as_deref().unwrap_or("host"), last);
+        if !suffix.is_empty() {
+            result.name.path = format!("{}{suffix}", result.name.path).into();
+        }
+        result.earlier = earlier.into_iter().map(|test| self.attempt(test)).collect();
+        result.allowed_attempts = allowed_attempts;
+        result
+    }
+
+    fn result(
+        &mut self,
+        name: &str,
+        target: Option<Arc<str>>,
+        backend: &str,
+        last: Attempt,
+    ) -> TestResult {
+        let bare = (target.as_ref()).and_then(|target| name.strip_suffix(&format!(" [{target}]")));
+        let name = bare.unwrap_or(name);
+        // The divider occurs in names of suites (`libomptarget :: amdgcn`), and more rarely in paths.
+        let mut splits = (name.rmatch_indices(" :: "))
+            .map(|(at, divider)| (&name[..at], &name[at + divider.len()..]));
+        let known = splits
+            .clone()
+            .find(|(suite, _)| self.suites.contains_key(*suite));
+        let (suite, path) = known.or(splits.next()).unwrap_or(("", name));
+        let suite = self.shared(suite);
+        let root = self.suites.entry(suite.clone());
+        TestResult {
+            source_root: root.or_insert_with(|| Path::new("").into()).clone(),
+            name: TestName {
+                suite,
+                path: path.into(),
+                target: target.map(|target| self.shared(&target)),
+            },
+            backend: self.shared(backend),
+            last,
+            earlier: Vec::new(),
+            allowed_attempts: 1,
+        }
+    }
+
+    fn attempt(&mut self, test: Test<'_>) -> Attempt {
+        let output = test.output.unwrap_or_default().into_owned();
+        // lit gives its reason as the log.
+        let text = test.reason.as_deref().or_else(|| {
+            let has_one = ["UNSUPPORTED", "SKIPPED"].contains(&&*test.code);
+            output.lines().next().filter(|_| has_one)
+        });
+        let reason = Reason {
+            text: self.shared(text.unwrap_or("no reason was recorded")),
+            line: test.reason_line,
+        };
+        let extra = Extra {
+            metrics: test.metrics,
+            failed_at: test.failed_at.map(|at| Location {
+                file: at.file.into(),
+                line: at.line,
+            }),
+            lease: test.lease.map(|lease| LeaseRecord {
+                devices: lease.devices,
+                from: duration(lease.from),
+                until: duration(lease.until),
+                reserved: lease.reserved_bytes,
+                free_at_start: lease.free_at_start_bytes,
+                peak: lease.peak_bytes,
+            }),
+            ..Extra::default()
+        };
+        let verdict = Verdict::from_code(&test.code, reason);
+        Attempt {
+            started: duration(test.started),
+            elapsed: duration(test.elapsed.unwrap_or(0.0)),
+            worker: test.worker,
+            extra: (extra != Extra::default()).then(|| Box::new(extra)),
+            ..Attempt::new(verdict.unwrap_or_else(|| self.custom(&test.code)), output)
+        }
+    }
+
+    /// lit does not record what a code means. One that is not known to be harmless is a failure.
+    fn custom(&self, name: &str) -> Verdict {
+        let code = self.codes.get(name);
+        Verdict::Custom(Arc::new(CustomCode {
+            name: name.to_owned(),
+            label: code.map_or(name, |code| &code.label).to_owned(),
+            is_failure: code.is_none_or(|code| code.is_failure),
+        }))
+    }
+}

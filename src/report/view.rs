@@ -1,0 +1,153 @@
+//! A run as the file formats read it: results in name order, with their logs wherever those are kept.
+
+use super::logs::Logs;
+use super::{Run, RunInfo};
+use crate::diag::Location;
+use crate::outcome::{Attempt, LeaseRecord, TestName, TestResult, Verdict};
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::path::PathBuf;
+
+pub struct View<'a> {
+    pub info: &'a RunInfo,
+    pub seconds: f64,
+    pub entries: Vec<Entry<'a>>,
+    /// Only the failures are among the entries.
+    pub failures_only: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub result: &'a TestResult,
+    index: usize,
+    logs: &'a Logs,
+}
+
+impl<'a> View<'a> {
+    pub fn new(run: &'a Run, logs: &'a Logs, failures_only: bool) -> View<'a> {
+        let mut entries: Vec<_> = (run.results.iter().enumerate())
+            .filter(|(_, result)| !failures_only || result.verdict().is_failure())
+            .map(|(index, result)| Entry {
+                result,
+                index,
+                logs,
+            })
+            .collect();
+        entries.sort_by(|a, b| compare_names(&a.result.name, &b.result.name));
+        View {
+            info: &run.info,
+            seconds: run.elapsed.as_secs_f64(),
+            entries,
+            failures_only: failures_only || run.info.failures_only,
+        }
+    }
+
+    /// The entries that were selected to run.
+    pub fn selected(&self) -> impl Iterator<Item = Entry<'a>> {
+        let entries = self.entries.iter().copied();
+        entries.filter(|entry| *entry.result.verdict() != Verdict::Excluded)
+    }
+}
+
+impl<'a> Entry<'a> {
+    /// The log of the attempt at this place in [`attempts`].
+    pub fn log(&self, attempt: usize) -> Cow<'a, str> {
+        let in_memory = self
+            .result
+            .earlier
+            .get(attempt)
+            .unwrap_or(&self.result.last);
+        match self.logs.read(self.index, attempt) {
+            Some(log) => log.into(),
+            None => String::from_utf8_lossy(&in_memory.output),
+        }
+    }
+
+    pub fn last_log(&self) -> Cow<'a, str> {
+        self.log(self.result.earlier.len())
+    }
+}
+
+/// The order of the names as they are printed.
+pub fn compare_names(a: &TestName, b: &TestName) -> Ordering {
+    fn printed(name: &TestName) -> impl Iterator<Item = u8> {
+        let target = name.target.iter().flat_map(|target| [" [", target, "]"]);
+        let parts = [&name.suite, " :: ", &name.path].into_iter().chain(target);
+        parts.flat_map(str::bytes)
+    }
+    // Nearly always the paths decide.
+    let common = a.path.len().min(b.path.len());
+    match a.path.as_bytes()[..common].cmp(&b.path.as_bytes()[..common]) {
+        order if order.is_ne() && a.suite == b.suite => order,
+        _ => printed(a).cmp(printed(b)),
+    }
+}
+
+/// ` [hip:gfx90a]`, or nothing.
+pub fn target_suffix(name: &TestName) -> String {
+    let target = name.target.as_ref();
+    target.map_or(String::new(), |target| format!(" [{target}]"))
+}
+
+pub fn source_path(result: &TestResult) -> PathBuf {
+    result.source_root.join(&*result.name.path)
+}
+
+/// Oldest first; the last one decided.
+pub fn attempts(result: &TestResult) -> impl Iterator<Item = &Attempt> {
+    result.earlier.iter().chain([&result.last])
+}
+
+pub fn reason(verdict: &Verdict) -> Option<&str> {
+    verdict.reason().map(|reason| &*reason.text)
+}
+
+pub fn lease(attempt: &Attempt) -> Option<&LeaseRecord> {
+    attempt.extra.as_ref()?.lease.as_ref()
+}
+
+/// `hip:0`, or `hip:0,hip:1`.
+pub fn device(attempt: &Attempt) -> Option<String> {
+    lease(attempt).map(|lease| lease.devices.join(","))
+}
+
+pub fn failed_at(attempt: &Attempt) -> Option<&Location> {
+    attempt.extra.as_ref()?.failed_at.as_ref()
+}
+
+/// Each micro-result with its own part of the name: `key` in `suite :: path:key`.
+pub fn micro_results(result: &TestResult) -> impl Iterator<Item = (&str, &Attempt)> {
+    let micro = result.last.extra.iter().flat_map(|extra| &extra.micro);
+    micro.map(|micro| {
+        let path = &*micro.name.path;
+        let own = path.strip_prefix(&*result.name.path);
+        let key = own.and_then(|own| own.strip_prefix(':')).unwrap_or(path);
+        (key, &micro.last)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_sort_as_their_text_does() {
+        let mut names = Vec::new();
+        for suite in ["a", "a b", "a :: b", "b"] {
+            for path in ["x", "x y", "x [h", "x/y", "x.c", "y"] {
+                for target in [None, Some("h"), Some("h:0")] {
+                    names.push(TestName {
+                        suite: suite.into(),
+                        path: path.into(),
+                        target: target.map(Into::into),
+                    });
+                }
+            }
+        }
+        for a in &names {
+            for b in &names {
+                assert_eq!(compare_names(a, b), a.to_string().cmp(&b.to_string()));
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! `--xunit-xml-output`: JUnit XML with lit's names and layout.
+
+use super::left_out;
+use super::markup::{cdata, escape};
+use super::view::{self, Entry, View};
+use crate::outcome::Verdict;
+use std::io::{self, Write};
+
+pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
+    // What another shard runs would show twice once the CI service joins the files.
+    let mut entries: Vec<_> = match view.info.sharded {
+        true => view.selected().collect(),
+        false => view.entries.clone(),
+    };
+    entries.sort_by(|a, b| {
+        let (a, b) = (a.result, b.result);
+        let suites = (&a.name.suite, &a.source_root).cmp(&(&b.name.suite, &b.source_root));
+        suites.then_with(|| a.name.path.split('/').cmp(b.name.path.split('/')))
+    });
+    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    writeln!(out, r#"<testsuites time="{:.2}">"#, view.seconds)?;
+    for suite in entries.chunk_by(|a, b| {
+        a.result.name.suite == b.result.name.suite && a.result.source_root == b.result.source_root
+    }) {
+        write_suite(suite, out)?;
+    }
+    writeln!(out, "</testsuites>")
+}
+
+fn write_suite(entries: &[Entry<'_>], out: &mut dyn Write) -> io::Result<()> {
+    // JUnit readers split class names at dots.
+    let name = escape(&entries[0].result.name.suite.replace('.', "-"));
+    let deciding = || entries.iter().map(|entry| &entry.result.last);
+    writeln!(
+        out,
+        r#"<testsuite name="{name}" tests="{}" failures="{}" skipped="{}" time="{:.2}">"#,
+        entries.len(),
+        deciding().filter(|last| last.verdict.is_failure()).count(),
+        deciding().filter(|last| left_out(&last.verdict)).count(),
+        deciding()
+            .map(|last| last.elapsed.as_secs_f64())
+            .sum::<f64>(),
+    )?;
+    for entry in entries {
+        write_case(entry, &name, out)?;
+    }
+    writeln!(out, "</testsuite>")
+}
+
+fn write_case(entry: &Entry<'_>, suite: &str, out: &mut dyn Write) -> io::Result<()> {
+    let result = entry.result;
+    let (class, file) = match result.name.path.rsplit_once('/') {
+        Some((folder, file)) => (escape(&folder.replace('.', "_")), file),
+        None => (suite.to_owned(), &*result.name.path),
+    };
+    write!(
+        out,
+        r#"<testcase classname="{suite}.{class}" name="{}{}" time="{:.2}""#,
+        escape(file),
+        escape(&view::target_suffix(&result.name)),
+        result.last.elapsed.as_secs_f64(),
+    )?;
+    let verdict = result.verdict();
+    let earlier = result.earlier.iter().enumerate();
+    let mut failed_before = earlier
+        .filter(|(_, attempt)| attempt.verdict.is_failure())
+        .peekable();
+    if !verdict.is_failure() && !left_out(verdict) && failed_before.peek().is_none() {
+        return writeln!(out, "/>");
+    }
+    writeln!(out, ">")?;
+    if verdict.is_failure() {
+        writeln!(out, "  <failure>{}</failure>", cdata(&entry.last_log()))?;
+    } else if left_out(verdict) {
+        writeln!(
+            out,
+            r#"  <skipped message="{}"/>"#,
+            escape(skip_message(verdict))
+        )?;
+    }
+    // Maven Surefire's elements for reruns: Jenkins knows them, and GitLab passes over them.
+    let element = if verdict.is_failure() {
+        "rerunFailure"
+    } else {
+        "flakyFailure"
+    };
+    for (place, attempt) in failed_before {
+        writeln!(
+            out,
+            r#"  <{element} type="{}"><stackTrace>{}</stackTrace></{element}>"#,
+            escape(attempt.verdict.code()),
+            cdata(&entry.log(place)),
+        )?;
+    }
+    writeln!(out, "</testcase>")
+}
+
+fn skip_message(verdict: &Verdict) -> &str {
+    view::reason(verdict).unwrap_or("Test not selected (--filter, --max-tests)")
+}
