@@ -164,6 +164,8 @@ pub struct Extra {
     pub metrics: serde_json::Map<String, serde_json::Value>,
     /// Results inside this one that stand in its place in the summary and the reports (GoogleTest).
     pub cases: Vec<TestResult>,
+    /// Whether `cases` do so. A shard that ran no case is replaced by nothing.
+    pub replaced: bool,
     /// Results inside this one that are reported beside it (a Python format's micro-results).
     pub micro: Vec<TestResult>,
 }
