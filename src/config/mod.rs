@@ -1,13 +1,21 @@
 //! `lit.cfg.toml` and Python configs, which both give a [`Suite`].
 
+mod files;
+mod loader;
+mod toml;
+
+pub use files::{Names, Present};
+pub use loader::{Loader, Root, ScopeId};
+pub use toml::schema;
+
 use crate::backend;
 use crate::dialect::Dialect;
 use crate::os::Env;
 use crate::script::Substitutions;
 use crate::units::Bytes;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 /// What the command line tells configs.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +40,24 @@ pub struct Options {
     pub update_tests: bool,
     /// `--order`, as lit spells it.
     pub order: String,
+    /// `--xfail` and its kin, which Python workers apply themselves.
+    pub xfail: Vec<String>,
+    pub xfail_not: Vec<String>,
+    pub unsupported_not: Vec<String>,
+    pub exclude_xfail: bool,
 }
+
+/// A Python config ended the whole run with `sys.exit` and this status.
+#[derive(Debug)]
+pub struct Exit(pub u8);
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the config ended the run with sys.exit({})", self.0)
+    }
+}
+
+impl std::error::Error for Exit {}
 
 /// A tree of tests under one config.
 pub struct Suite {
@@ -46,10 +71,12 @@ pub struct Suite {
 }
 
 /// The settings in force in one folder. Folders with no local config share their parent's.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Config {
     pub suffixes: Vec<String>,
-    pub excludes: Vec<String>,
+    /// Older lit compares a suffix with a file's last extension, not with any ending.
+    pub suffix_is_extension: bool,
+    pub excludes: BTreeSet<String>,
     pub format: Format,
     /// A test's whole environment, but for `LIT_CURRENT_TESTCASE` and the temporary folder.
     pub env: Arc<Env>,
@@ -76,6 +103,8 @@ pub struct Config {
     pub retries: u32,
     pub per_test_coverage: bool,
     pub standalone_tests: bool,
+    /// The name of the parallelism group.
+    pub group: Option<String>,
     /// The backends that tests here run on. Empty in a suite that declares none.
     pub backends: Vec<Arc<backend::Spec>>,
     pub gpu_mem_unit: Option<Bytes>,
@@ -97,6 +126,16 @@ pub enum Format {
     Python,
 }
 
+impl Default for Format {
+    fn default() -> Format {
+        Format::Shell {
+            external: false,
+            preamble: Vec::new(),
+        }
+    }
+}
+
+#[derive(Default)]
 pub struct GoogleTest {
     pub subdirs: Vec<String>,
     /// Endings of the programs' names.
@@ -104,6 +143,10 @@ pub struct GoogleTest {
     /// Only programs whose names start so, if given.
     pub prefix: Option<String>,
     pub run_under: Vec<String>,
+    /// Runs the programs that end in `.py`.
+    pub python: PathBuf,
+    /// The programs listed so far.
+    pub listed: Mutex<HashSet<PathBuf>>,
 }
 
 /// A feature that holds when its command succeeds. Planning runs it, if a test asks.
@@ -121,7 +164,23 @@ pub struct Group {
     pub size: u32,
 }
 
-/// The JSON schema of `lit.cfg.toml`.
-pub fn schema() -> String {
-    todo!()
+/// The absolute path with links resolved, as far as it exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    // Resolving on Windows gives `\\?\` paths, which many programs cannot read.
+    if cfg!(windows) {
+        return std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    }
+    path.canonicalize()
+        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) if parent == Path::new("") => real_path(Path::new(".")).join(name),
+            (Some(parent), Some(name)) => real_path(parent).join(name),
+            (Some(parent), None) => real_path(parent).parent().unwrap_or(parent).to_owned(),
+            (None, _) => path.to_owned(),
+        })
+}
+
+/// The reason for the tests of a folder whose config makes them all unsupported and gives none.
+fn switched_off_by(file: &Path, source_root: &Path) -> String {
+    let file = file.strip_prefix(source_root).unwrap_or(file);
+    format!("marked unsupported by {}", file.display())
 }

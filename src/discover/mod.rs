@@ -1,10 +1,18 @@
 //! From paths to tests.
 
-use crate::config::{self, Config, Group, Suite};
+mod assemble;
+pub mod gtest;
+mod listing;
+mod locate;
+mod walk;
+
+use crate::config::{self, Config, Group, Loader, Suite};
+use crate::diag;
+use assemble::Assembler;
+use locate::Locator;
 use std::path::PathBuf;
 use std::sync::Arc;
-
-pub mod gtest;
+use walk::Walker;
 
 /// What the tests of one folder share.
 pub struct Folder {
@@ -30,7 +38,10 @@ pub enum Kind {
     Python(Arc<PythonTest>),
 }
 
-pub struct PythonTest {}
+pub struct PythonTest {
+    /// The format reads lit's directives from the test's file.
+    pub has_directives: bool,
+}
 
 impl Test {
     pub fn suite(&self) -> &Suite {
@@ -59,15 +70,57 @@ pub struct Discovery {
 
 /// Finds the tests under `inputs`. An input with none is a warning; a bad config is an error.
 pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result<Discovery> {
-    todo!()
+    let (mut loader, mut locator) = (Loader::new(options), Locator::default());
+    let mut searched = Vec::new();
+    for input in inputs {
+        let places = locator.locate(&mut loader, input)?;
+        if places.is_empty() {
+            let (input, name) = (input.display(), loader.names.main_toml());
+            diag::warn(format_args!(
+                "unable to find test suite for '{input}': neither it nor a folder above it has a {name} \
+                 or a Python config (rlit --init writes one)"
+            ));
+        }
+        let mut walker = Walker::new(&mut loader);
+        let mut why = None;
+        for place in &places {
+            why = walker.search(place)?;
+        }
+        searched.push((input, walker.batches, why));
+    }
+
+    let mut assembler = Assembler::new(&mut loader)?;
+    let mut tests = Vec::new();
+    for (input, batches, why) in searched {
+        let before = tests.len();
+        assembler.add(batches, options, &mut tests)?;
+        if tests.len() == before {
+            let why = why.map(|why| format!(": {why}")).unwrap_or_default();
+            diag::warn(format_args!("input '{}' contained no tests{why}", input.display()));
+        }
+    }
+    let suites = assembler.suites;
+    Ok(Discovery { suites, tests })
 }
 
 /// Loads the suites that hold `inputs` without looking for tests. An input outside any suite is passed over.
 pub fn suites(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result<Vec<Arc<Suite>>> {
-    todo!()
+    let (mut loader, mut locator) = (Loader::new(options), Locator::default());
+    for input in inputs {
+        locator.locate(&mut loader, input)?;
+    }
+    Ok(Assembler::new(&mut loader)?.suites)
 }
 
 /// `--convert`: the TOML equal to the Python config of `input`.
 pub fn convert(input: &std::path::Path, options: &config::Options) -> anyhow::Result<String> {
     todo!()
+}
+
+/// The path of `name` in the suite-relative `folder`.
+fn join(folder: &str, name: &str) -> String {
+    match folder {
+        "" => name.to_owned(),
+        _ => format!("{folder}/{name}"),
+    }
 }

@@ -1,0 +1,153 @@
+//! `[backends]`: declaring them, changing their keys, and narrowing the choice in a folder.
+
+use super::Editor;
+use super::file::suggest;
+use super::keys::{Backend, Settings};
+use super::values::{Shape, Span, Text};
+use crate::backend::Spec;
+use crate::device::Runtime;
+use anyhow::Result;
+use indexmap::IndexMap;
+use std::sync::Arc;
+
+/// Every backend named so far, also those that a folder has switched off.
+#[derive(Clone, Default)]
+pub struct Declared {
+    entries: IndexMap<String, Entry>,
+    /// For the backends that name none of their own.
+    launcher: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    spec: Spec,
+    launcher: Option<Vec<String>>,
+    enabled: bool,
+}
+
+impl Declared {
+    pub fn enabled(&self) -> Vec<Arc<Spec>> {
+        let resolve = |entry: &Entry| {
+            let launcher = entry.launcher.as_ref().unwrap_or(&self.launcher).clone();
+            Arc::new(Spec {
+                launcher,
+                ..entry.spec.clone()
+            })
+        };
+        let entries = self.entries.values();
+        entries.filter(|entry| entry.enabled).map(resolve).collect()
+    }
+}
+
+impl Editor<'_> {
+    pub fn backends(&mut self, settings: &Settings) -> Result<()> {
+        if let Some(launcher) = &settings.compiler_launcher {
+            self.draft.backends.launcher = self.words(launcher)?;
+        }
+        match &settings.backends {
+            None => {}
+            Some(Shape::One(never)) => match *never {},
+            Some(Shape::List(names)) => {
+                let entries = self.draft.backends.entries.values_mut();
+                entries.for_each(|entry| entry.enabled = false);
+                for item in names {
+                    if let Some(name) = self.optional(Some(item))? {
+                        let mut entry = self.entry(&name, None, item.span())?;
+                        entry.enabled = true;
+                        self.draft.backends.entries.insert(name, entry);
+                    }
+                }
+            }
+            Some(Shape::Table(tables)) => {
+                for (name, table) in &tables.0 {
+                    self.check_name(name)?;
+                    let mut entry = self.entry(name, table.runtime, name.span())?;
+                    self.change(&mut entry, table)?;
+                    self.draft.backends.entries.insert(name.to_string(), entry);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The backend of this name as it stands, or a new one.
+    fn entry(&self, name: &str, runtime: Option<Runtime>, span: Span) -> Result<Entry> {
+        let declared = &self.draft.backends.entries;
+        if let Some(entry) = declared.get(name) {
+            return Ok(entry.clone());
+        }
+        let Some(runtime) = runtime.or(Runtime::from_name(name)) else {
+            let own = declared.keys().filter(|name| Runtime::from_name(name).is_none());
+            let built_in = Runtime::ALL.map(Runtime::name);
+            let known: Vec<_> = own.map(String::as_str).chain(built_in).collect();
+            let hint = suggest(name, &known);
+            let message =
+                format!("unknown backend '{name}' (one of your own needs 'runtime'); {hint}");
+            return self.fail(span, message);
+        };
+        let spec = Spec {
+            name: name.to_owned(),
+            runtime,
+            compiler: None,
+            flags: Vec::new(),
+            link_flags: Vec::new(),
+            suffixes: None,
+            archs: Vec::new(),
+            build: None,
+            run: None,
+            launcher: Vec::new(),
+            runners: Vec::new(),
+        };
+        Ok(Entry {
+            spec,
+            launcher: None,
+            enabled: true,
+        })
+    }
+
+    fn change(&self, entry: &mut Entry, table: &Backend) -> Result<()> {
+        let spec = &mut entry.spec;
+        spec.runtime = table.runtime.unwrap_or(spec.runtime);
+        entry.enabled = self.flag(table.enabled.as_ref(), entry.enabled)?;
+        if let Some(compiler) = &table.compiler {
+            spec.compiler = self.compiler(compiler)?;
+        }
+        for (text, field) in [(&table.build, &mut spec.build), (&table.run, &mut spec.run)] {
+            if text.is_some() {
+                *field = self.optional(text.as_ref())?;
+            }
+        }
+        for (items, field) in [
+            (&table.flags, &mut spec.flags),
+            (&table.link_flags, &mut spec.link_flags),
+            (&table.archs, &mut spec.archs),
+        ] {
+            if let Some(items) = items {
+                *field = self.list(items)?;
+            }
+        }
+        if let Some(suffixes) = &table.suffixes {
+            spec.suffixes = Some(self.list(suffixes)?);
+        }
+        if let Some(launcher) = &table.compiler_launcher {
+            entry.launcher = Some(self.words(launcher)?);
+        }
+        if let Some(runners) = &table.runners {
+            spec.runners = match &**runners {
+                Shape::Table(by_arch) => (by_arch.0.iter())
+                    .map(|(arch, labels)| Ok((arch.to_string(), self.items(labels)?)))
+                    .collect::<Result<_>>()?,
+                _ => vec![("*".to_owned(), self.items(runners)?)],
+            };
+        }
+        Ok(())
+    }
+
+    /// A relative path starts from the config's folder. Anything else, such as a name with arguments, stays as it is.
+    fn compiler(&self, text: &Text) -> Result<Option<String>> {
+        Ok(self.optional(Some(text))?.map(|name| match self.program(&name) {
+            path if path.is_absolute() && path.exists() => path.to_string_lossy().into_owned(),
+            _ => name,
+        }))
+    }
+}

@@ -1,0 +1,112 @@
+//! Reads one TOML file, and words errors about places in it.
+
+use super::keys::Settings;
+use super::values::Span;
+use crate::text;
+use anyhow::{Context, anyhow, ensure};
+use std::fmt::Display;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// The most that a config file, or one of its strings once expanded, may hold.
+pub const SIZE_LIMIT: usize = 16 << 20;
+
+/// How many characters on each side of a fault an error shows.
+const CONTEXT: usize = 100;
+
+pub struct File {
+    pub path: PathBuf,
+    text: String,
+    pub settings: Settings,
+}
+
+impl File {
+    pub fn read(path: &Path) -> anyhow::Result<File> {
+        let bytes = contents(path).with_context(|| path.display().to_string())?;
+        let mut file = File {
+            path: path.to_owned(),
+            text: text::decode(&bytes),
+            settings: Settings::default(),
+        };
+        file.settings = ::toml::from_str(&file.text)
+            .map_err(|error| file.error(error.span().unwrap_or(0..0), reword(error.message())))?;
+        Ok(file)
+    }
+
+    /// Where relative paths start.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("."))
+    }
+
+    /// `FILE:LINE:COLUMN: message`, then the line with carets under `span`.
+    pub fn error(&self, span: Span, message: impl Display) -> anyhow::Error {
+        let (before, after) = self
+            .text
+            .split_at_checked(span.start)
+            .unwrap_or((&self.text, ""));
+        let line = before.matches('\n').count() + 1;
+        let before = before.rsplit('\n').next().unwrap_or_default();
+        let after = after.lines().next().unwrap_or_default();
+        let column = before.chars().count();
+        let marked = after.get(..span.len()).unwrap_or(after).chars().count();
+        let shown: String = (before.chars().skip(column.saturating_sub(CONTEXT)))
+            .chain(after.chars().take(CONTEXT))
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .collect();
+        anyhow!(
+            "{}:{line}:{}: {message}\n  {shown}\n  {}{}",
+            self.path.display(),
+            column + 1,
+            " ".repeat(column.min(CONTEXT)),
+            "^".repeat(marked.clamp(1, CONTEXT)),
+        )
+    }
+}
+
+fn contents(path: &Path) -> anyhow::Result<Vec<u8>> {
+    // Opening a pipe would wait for ever.
+    let metadata = path.metadata()?;
+    ensure!(metadata.is_file(), "a config must be a regular file");
+    ensure!(
+        metadata.len() <= SIZE_LIMIT as u64,
+        "the file is over the config size limit of 16 MiB"
+    );
+    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+    let mut file = std::fs::File::open(path)?.take(SIZE_LIMIT as u64);
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Serde lists every key that it knows; the user wants the one that was meant.
+fn reword(message: &str) -> String {
+    let unknown = message
+        .strip_prefix("unknown field `")
+        .and_then(|rest| rest.rsplit_once("`, expected "));
+    let Some((key, known)) = unknown else {
+        return message
+            .replace("a sequence", "a list")
+            .replace("missing field", "missing key");
+    };
+    let known: Vec<_> = known.split('`').skip(1).step_by(2).collect();
+    let key: String = key.chars().take(CONTEXT).collect();
+    format!("unknown key '{key}'; {}", suggest(&key, &known))
+}
+
+/// `did you mean 'x'?`, or the nearest name and where to find the rest.
+pub fn suggest(name: &str, known: &[&str]) -> String {
+    let name = name.to_lowercase().replace('_', "-");
+    // lit's own spellings mostly hold ours: test_source_root, available_features.
+    let related = known
+        .iter()
+        .copied()
+        .filter(|other| other.len().min(name.len()) > 2)
+        .filter(|other| name.contains(other) || other.contains(&name));
+    let close = text::nearest(&name, known.iter().copied(), 2)
+        .or_else(|| text::nearest(&name, related, usize::MAX));
+    match (close, text::nearest(&name, known.iter().copied(), usize::MAX)) {
+        (Some(close), _) => format!("did you mean '{close}'?"),
+        (None, Some(far)) if known.len() > 12 => format!("the nearest known one is '{far}'"),
+        (None, Some(_)) => format!("the known ones here are {}", known.join(", ")),
+        (None, None) => "none is defined".to_owned(),
+    }
+}

@@ -1,0 +1,262 @@
+//! Every key of a TOML config. The comments here are the descriptions in the JSON schema.
+
+use super::values::{At, Flag, Never, Number, Plain, Scalar, Shape, Table, Text, Texts};
+use crate::device::Runtime;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use std::sync::Arc;
+
+pub type Size = At<Scalar<f64>>;
+pub type Word = At<Scalar<Plain>>;
+pub type Test = At<Shape<String, Never, Condition>>;
+pub type Variable = At<Shape<Scalar<Plain>, Never, VariableEdit>>;
+pub type Tool = At<Shape<String, Vec<Text>, ToolSearch>>;
+pub type Backends = Shape<Never, Vec<Text>, Table<Backend>>;
+
+/// The settings of an rlit suite: lit.cfg.toml, lit.site.cfg.toml or lit.local.cfg.toml.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    /// The suite's name. Default: the name of the config's folder.
+    pub name: Option<Text>,
+    /// The config that this one builds on. Default for a site file: the lit.cfg.toml beside it or in its source-root.
+    pub extends: Option<Text>,
+    /// The folder that holds the tests. Default: the config's folder.
+    pub source_root: Option<Text>,
+    /// The folder that tests run in and write to. Default: the site file's folder, else the source root.
+    pub exec_root: Option<Text>,
+    /// Endings of the names of test files. Replaces the inherited list.
+    pub suffixes: Option<Vec<Text>>,
+    /// Endings added to the inherited list.
+    pub extra_suffixes: Vec<Text>,
+    /// Names of files and folders that hold no tests. Added to the inherited ones; "!NAME" removes one.
+    pub excludes: Vec<Text>,
+    /// Search no folders, and take any file named on the command line as a test.
+    pub standalone_tests: Option<Flag>,
+    /// Names that hold in REQUIRES, UNSUPPORTED, XFAIL and %if. Added to the inherited ones; "!NAME" removes one.
+    pub features: Vec<Text>,
+    /// Run only the tests that require one of these features.
+    pub limit_to_features: Option<Vec<Text>>,
+    /// Feature expressions added to every test's REQUIRES.
+    pub requires: Option<Texts>,
+    /// true makes every test unsupported; feature expressions are added to every test's UNSUPPORTED.
+    pub unsupported: Option<At<Shape<Scalar<bool>, Vec<Text>, Never>>>,
+    /// The reason shown for `unsupported = true`.
+    pub unsupported_reason: Option<Text>,
+    /// Seconds per test; 0 is no limit. --timeout wins.
+    pub timeout: Option<Number>,
+    /// Further attempts after a failure, for tests with no ALLOW_RETRIES.
+    pub retries: Option<Number>,
+    /// Whether a pipeline fails when any of its commands does. Default: true.
+    pub pipefail: Option<Flag>,
+    /// "internal" (the default) or "external", which is bash. Either selects tests made of RUN lines.
+    pub shell: Option<Text>,
+    /// Commands that run before each test's own.
+    pub preamble: Option<Vec<Text>>,
+    /// Apply the substitutions again until nothing changes, at most this many times.
+    pub recursion_limit: Option<Number>,
+    /// The tests are GoogleTest programs.
+    pub googletest: Option<At<GoogleTest>>,
+    /// The group whose limit these tests count against; "" for none.
+    pub parallelism_group: Option<Text>,
+    /// How many tests of each group may run at once.
+    pub parallelism_groups: Table<Number>,
+    /// Literal text to replace in RUN lines, longest key first.
+    pub substitutions: Table<Text>,
+    /// Substitutions in a fixed order, with literal or regex keys. They come before [substitutions].
+    pub substitute: Vec<At<Substitute>>,
+    /// Programs to look for. The first one found gives %{NAME} and the feature NAME.
+    pub tools: Table<Tool>,
+    /// Variables copied from rlit's environment if they are set. * matches any text.
+    pub pass_env: Vec<Text>,
+    /// Variables of the tests' environment. false removes one.
+    pub env: Table<Variable>,
+    /// Default values for ${param:NAME}. -D NAME=VALUE wins.
+    pub params: Table<Word>,
+    /// Features that hold when their command succeeds. Each runs only if a test asks for it.
+    pub probes: Table<Text>,
+    /// Commands run while the config loads, whose output gives ${query:NAME} and features.
+    pub queries: Table<Query>,
+    /// The backends to run on: a table for each, or a list of names, which in a local file narrows the choice.
+    pub backends: Option<Backends>,
+    /// A program such as ccache that %{build} goes through, for backends that name none; "" for none.
+    pub compiler_launcher: Option<Texts>,
+    /// The unit of a bare number in `gpu-mem>=N`.
+    pub gpu_mem_unit: Option<Text>,
+    /// Memory reserved for a device test that declares nothing and has no history.
+    pub default_gpu_mem: Option<Size>,
+    /// Memory that the runtime itself takes on a card for each process.
+    pub gpu_process_cost: Option<Size>,
+    /// How many tests may use one device at once.
+    pub max_processes_per_device: Option<Number>,
+    /// Regexes; a test whose output matches one is SKIPPED. Replaces the inherited list.
+    pub skip_patterns: Option<Vec<Text>>,
+    /// Settings that apply only under a condition, after the rest of their file.
+    pub when: Vec<At<Settings>>,
+    /// In a [[when]]: the condition that must hold.
+    pub r#if: Option<Test>,
+    /// In a [[when]]: the condition that must not hold.
+    pub unless: Option<Test>,
+    /// Stops the run with this message. For use in a [[when]].
+    pub error: Option<Text>,
+    /// Runs the tree once for each entry, as a suite of its own with these further settings.
+    pub variants: Table<Settings>,
+    /// Settings for a folder under the source root, as a local file there would give them.
+    pub folders: Table<Arc<Settings>>,
+}
+
+/// Where GoogleTest programs lie and how they start.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct GoogleTest {
+    /// Subfolders of each folder to look in. Default: ["."].
+    pub subdirs: Option<Vec<Text>>,
+    /// The ending of the programs' names. Default: those in `suffixes`.
+    pub suffix: Option<Text>,
+    /// The start of the programs' names.
+    pub prefix: Option<Text>,
+    /// A command that each program runs under.
+    pub run_under: Option<Texts>,
+}
+
+/// One substitution.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Substitute {
+    /// Literal text to replace.
+    pub key: Option<Text>,
+    /// A regex in Python's syntax to replace.
+    pub regex: Option<Text>,
+    /// The replacement. With `regex`, \1 and \g<name> are groups and \\ is a backslash.
+    pub value: Text,
+    /// Default: in place of the entry with the same key, else last.
+    pub position: Option<Position>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Position {
+    First,
+    Last,
+}
+
+/// How to find a program.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolSearch {
+    /// Names or paths to try. Default: the tool's own name.
+    pub names: Option<Vec<Text>>,
+    /// Folders to search before the tests' PATH.
+    pub dirs: Vec<Text>,
+    /// Arguments that follow the program.
+    pub args: Vec<Text>,
+    /// Stop the run if it is not found.
+    pub required: Option<Flag>,
+    /// Also replace the tool's name where it stands as a word of its own.
+    pub word: Option<Flag>,
+}
+
+/// A change to a variable.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct VariableEdit {
+    /// The value, unless rlit's own environment or an earlier file gives one.
+    pub default: Option<Word>,
+    /// Folders put at the front of a path list.
+    pub prepend: Option<Texts>,
+    /// Folders put at the end of a path list.
+    pub append: Option<Texts>,
+}
+
+/// A command that runs while the config loads.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Query {
+    /// The program and its arguments. It starts in the config's folder.
+    pub command: Texts,
+    /// Picks the value out of the output: its first group, else the whole match. Default: all of the output.
+    pub regex: Option<Text>,
+    /// A feature added for each match; $1 and ${name} are the groups.
+    pub feature: Option<Text>,
+    /// The value if the command fails or nothing matches. Without it, that is an error.
+    pub default: Option<Word>,
+    /// Seconds. Default: 60.
+    pub timeout: Option<Number>,
+}
+
+/// Holds when all of its keys do.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Condition {
+    /// A feature expression.
+    pub features: Option<Text>,
+    /// "linux", "macos", "windows", "unix", or a processor such as "x86_64".
+    pub platform: Option<Text>,
+    /// A file or folder that must exist.
+    pub exists: Option<Text>,
+    /// The text that the comparisons look at. Alone, it must be a true value: not "", 0, false, off or no.
+    pub value: Option<Text>,
+    /// `value` is this text.
+    pub equals: Option<Word>,
+    /// `value` holds a match of this regex.
+    pub matches: Option<Text>,
+    /// `value` is this version or a later one.
+    pub at_least: Option<Text>,
+    /// `value` is a version before this one.
+    pub below: Option<Text>,
+}
+
+/// A programming model with its toolchain. Every key has a default.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Backend {
+    /// Whose devices it uses. Needed when the backend has a name of your own.
+    pub runtime: Option<Runtime>,
+    /// false leaves the backend out.
+    pub enabled: Option<Flag>,
+    /// The compiler's name or path.
+    pub compiler: Option<Text>,
+    /// Flags before the source file.
+    pub flags: Option<Vec<Text>>,
+    /// Flags after the source file.
+    pub link_flags: Option<Vec<Text>>,
+    /// Endings of the tests that run on this backend.
+    pub suffixes: Option<Vec<Text>>,
+    /// For the CI matrix and build-only runs; otherwise the live device decides.
+    pub archs: Option<Vec<Text>>,
+    /// Replaces %{build}.
+    pub build: Option<Text>,
+    /// A launcher that follows the pinning in %{run}.
+    pub run: Option<Text>,
+    /// A program such as ccache that %{build} goes through; "" for none.
+    pub compiler_launcher: Option<Texts>,
+    /// CI runner labels: one list, or a list for each arch with "*" as the default.
+    pub runners: Option<At<Shape<String, Vec<Text>, Table<Texts>>>>,
+}
+
+/// The JSON schema of `lit.cfg.toml`.
+pub fn schema() -> String {
+    let mut schema = schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<Settings>()
+        .to_value();
+    schema["title"] = "lit.cfg.toml".into();
+    remove_null(&mut schema);
+    format!("{schema:#}\n")
+}
+
+/// An optional key is described as possibly null, which TOML cannot write.
+fn remove_null(schema: &mut Value) {
+    match schema {
+        Value::Array(choices) => {
+            choices.retain(|choice| choice != "null" && choice["type"] != "null");
+            choices.iter_mut().for_each(remove_null);
+        }
+        Value::Object(keys) => {
+            keys.retain(|_, value| !value.is_null());
+            keys.values_mut().for_each(remove_null);
+        }
+        _ => {}
+    }
+}
