@@ -123,7 +123,11 @@ impl<'a> Loader<'a> {
     /// Ends the loading, and returns the size of each parallelism group. Of two sizes for one name, the smaller holds.
     pub fn finish(&mut self) -> Result<BTreeMap<String, u32>> {
         let mut sizes = BTreeMap::new();
-        for (name, &size) in self.scopes.iter().flat_map(|scope| &scope.draft.group_sizes) {
+        for (name, &size) in self
+            .scopes
+            .iter()
+            .flat_map(|scope| &scope.draft.group_sizes)
+        {
             let smallest = sizes.entry(name.clone()).or_insert(size);
             *smallest = size.min(*smallest);
         }

@@ -172,7 +172,9 @@ pub fn real_path(path: &Path) -> PathBuf {
     }
     path.canonicalize()
         .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-            (Some(parent), Some(name)) if parent == Path::new("") => real_path(Path::new(".")).join(name),
+            (Some(parent), Some(name)) if parent == Path::new("") => {
+                real_path(Path::new(".")).join(name)
+            }
             (Some(parent), Some(name)) => real_path(parent).join(name),
             (Some(parent), None) => real_path(parent).parent().unwrap_or(parent).to_owned(),
             (None, _) => path.to_owned(),

@@ -50,7 +50,12 @@ impl<'a, 'o> Assembler<'a, 'o> {
     }
 
     /// Adds the tests of `batches` to `tests`.
-    pub fn add(&mut self, batches: Vec<Batch>, options: &Options, tests: &mut Vec<Test>) -> Result<()> {
+    pub fn add(
+        &mut self,
+        batches: Vec<Batch>,
+        options: &Options,
+        tests: &mut Vec<Test>,
+    ) -> Result<()> {
         let mut programs = Vec::new();
         tests.reserve(batches.iter().map(Batch::known_size).sum());
         for batch in batches {
@@ -63,11 +68,18 @@ impl<'a, 'o> Assembler<'a, 'o> {
                     group: group.cloned(),
                     kind: Kind::Script,
                 })),
-                Found::Programs(path, only) => programs.push((folder.clone(), path, only, group.cloned())),
+                Found::Programs(path, only) => {
+                    programs.push((folder.clone(), path, only, group.cloned()))
+                }
             }
         }
         // Listing starts each program, which is worth threads even for two folders.
-        let list = |(folder, path, only, group): (Arc<Folder>, String, Option<String>, Option<Arc<Group>>)| {
+        let list = |(folder, path, only, group): (
+            Arc<Folder>,
+            String,
+            Option<String>,
+            Option<Arc<Group>>,
+        )| {
             let mut tests = programs_in(&folder, &path, only.as_deref(), options);
             tests.iter_mut().for_each(|test| test.group = group.clone());
             tests
@@ -90,7 +102,12 @@ impl Batch {
 }
 
 /// The GoogleTest tests of the folder `path`, or those of the one program `only` in it.
-fn programs_in(folder: &Arc<Folder>, path: &str, only: Option<&str>, options: &Options) -> Vec<Test> {
+fn programs_in(
+    folder: &Arc<Folder>,
+    path: &str,
+    only: Option<&str>,
+    options: &Options,
+) -> Vec<Test> {
     let Format::GoogleTest(format) = &folder.config.format else {
         return Vec::new();
     };

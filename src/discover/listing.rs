@@ -30,16 +30,23 @@ pub fn read(folder: &Path, path: &str, names: &Names) -> Listing {
         let entry = match entry {
             Ok(entry) => entry,
             Err(error) => {
-                listing.error = Some(error.io_error().map_or(error.to_string(), |e| e.to_string()));
+                listing.error = Some(
+                    error
+                        .io_error()
+                        .map_or(error.to_string(), |e| e.to_string()),
+                );
                 break;
             }
         };
-        let (name, mut kind) = (entry.file_name(), entry.file_type());
+        let (name, kind) = (entry.file_name(), entry.file_type());
         let is_link = kind.is_symlink();
-        if is_link && let Ok(target) = entry.path().metadata() {
-            kind = target.file_type();
-        }
-        if kind.is_dir() {
+        // A dangling link counts as a file, so that its test is UNRESOLVED and not lost.
+        let (is_folder, is_file) = match is_link.then(|| entry.path().metadata()) {
+            None => (kind.is_dir(), kind.is_file()),
+            Some(Ok(target)) => (target.is_dir(), target.is_file()),
+            Some(Err(_)) => (false, true),
+        };
+        if is_folder {
             listing.folders.push((name.to_owned(), is_link));
             continue;
         }
@@ -50,7 +57,7 @@ pub fn read(folder: &Path, path: &str, names: &Names) -> Listing {
         let file: Arc<str> = buffer.as_str().into();
         if file.contains(char::REPLACEMENT_CHARACTER) && entry.path().to_str().is_none() {
             listing.unusable.push((file.clone(), NOT_UTF8));
-        } else if !kind.is_file() && !kind.is_symlink() {
+        } else if !is_file {
             listing.unusable.push((file.clone(), NOT_REGULAR));
         }
         listing.files.push(file);

@@ -96,7 +96,10 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
         assembler.add(batches, options, &mut tests)?;
         if tests.len() == before {
             let why = why.map(|why| format!(": {why}")).unwrap_or_default();
-            diag::warn(format_args!("input '{}' contained no tests{why}", input.display()));
+            diag::warn(format_args!(
+                "input '{}' contained no tests{why}",
+                input.display()
+            ));
         }
     }
     let suites = assembler.suites;

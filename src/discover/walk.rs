@@ -98,7 +98,8 @@ impl<'a, 'o> Walker<'a, 'o> {
         }
         self.open.pop();
         let config = self.loader.config(scope);
-        let no_suffixes = matches!(config.format, Format::Shell { .. }) && config.suffixes.is_empty();
+        let no_suffixes =
+            matches!(config.format, Format::Shell { .. }) && config.suffixes.is_empty();
         Ok(match config.standalone_tests {
             true => Some("the suite has standalone tests, which must be named one by one"),
             false => no_suffixes.then_some("the suite's config sets no suffixes"),
@@ -120,7 +121,11 @@ impl<'a, 'o> Walker<'a, 'o> {
         } else {
             Found::Files(vec![path.into()])
         };
-        self.batches.push(Batch { suite, scope, found });
+        self.batches.push(Batch {
+            suite,
+            scope,
+            found,
+        });
         Ok(None)
     }
 
@@ -170,7 +175,9 @@ impl<'a, 'o> Walker<'a, 'o> {
         let (config, root) = (self.loader.config(scope), &self.loader.roots[suite]);
         if config.standalone_tests {
             if !config.suffixes.is_empty() || !config.excludes.is_empty() {
-                diag::warn("standalone_tests set in LIT config but suffixes or excludes are also set");
+                diag::warn(
+                    "standalone_tests set in LIT config but suffixes or excludes are also set",
+                );
             }
             return Ok(());
         }
@@ -179,7 +186,10 @@ impl<'a, 'o> Walker<'a, 'o> {
             let text = name.to_string_lossy();
             let source = folder.source.join(name);
             let is_output = root.dialect == Dialect::Toml && source == root.exec_root;
-            if ["Output", ".git", ".svn"].contains(&&*text) || config.excludes.contains(&*text) || is_output {
+            if ["Output", ".git", ".svn"].contains(&&*text)
+                || config.excludes.contains(&*text)
+                || is_output
+            {
                 continue;
             }
             let Some(trail) = follow(&folder.trail, &source, *is_link) else {
@@ -199,7 +209,9 @@ impl<'a, 'o> Walker<'a, 'o> {
         let found = if let Format::GoogleTest(_) = config.format {
             Found::Programs(folder.path, None)
         } else {
-            listing.files.retain(|path| why_no_test(config, path).is_none());
+            listing
+                .files
+                .retain(|path| why_no_test(config, path).is_none());
             for (path, cause) in &listing.unusable {
                 if why_no_test(config, path).is_none() {
                     let text = format_args!("cannot run {} :: {path}: {cause}", root.name);
@@ -213,7 +225,11 @@ impl<'a, 'o> Walker<'a, 'o> {
             listing.files.shrink_to_fit();
             Found::Files(listing.files)
         };
-        self.batches.push(Batch { suite, scope, found });
+        self.batches.push(Batch {
+            suite,
+            scope,
+            found,
+        });
         Ok(())
     }
 

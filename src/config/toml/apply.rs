@@ -77,7 +77,10 @@ impl Editor<'_> {
         if name.contains(|c| c != '.') && name.chars().all(allowed) {
             return Ok(());
         }
-        self.fail(name.span(), "a name may hold only letters, digits and - + = . _")
+        self.fail(
+            name.span(),
+            "a name may hold only letters, digits and - + = . _",
+        )
     }
 
     /// Sets the parameters that are not `decided` already.
@@ -150,7 +153,10 @@ impl Editor<'_> {
     fn format(&mut self, settings: &Settings) -> Result<()> {
         if let Some(table) = &settings.googletest {
             if settings.shell.is_some() || settings.preamble.is_some() {
-                return self.fail(table.span(), "GoogleTest programs have no shell or preamble");
+                return self.fail(
+                    table.span(),
+                    "GoogleTest programs have no shell or preamble",
+                );
             }
             self.draft.config.format = Format::GoogleTest(Arc::new(self.googletest(table)?));
         }
@@ -221,7 +227,10 @@ impl Editor<'_> {
             if let Some(name) = group.as_ref().filter(|name| !sizes.contains_key(*name)) {
                 let known: Vec<_> = sizes.keys().map(String::as_str).collect();
                 let hint = suggest(name, &known);
-                return self.fail(key.span(), format!("[parallelism-groups] has no '{name}'; {hint}"));
+                return self.fail(
+                    key.span(),
+                    format!("[parallelism-groups] has no '{name}'; {hint}"),
+                );
             }
             self.draft.config.group = group;
         }
@@ -262,8 +271,12 @@ impl Editor<'_> {
             return Ok(None);
         }
         // One by one only to find the pattern at fault.
-        compile(items)
-            .map_err(|whole| items.chunks(1).find_map(|one| compile(one).err()).unwrap_or(whole))
+        compile(items).map_err(|whole| {
+            items
+                .chunks(1)
+                .find_map(|one| compile(one).err())
+                .unwrap_or(whole)
+        })
     }
 
     fn gates(&mut self, settings: &Settings) -> Result<()> {
@@ -321,14 +334,19 @@ impl Editor<'_> {
             if self.local {
                 return self.fail(key.span(), "[folders] belongs in the suite's own config");
             }
-            let parts: Vec<_> = key.split('/').filter(|part| !["", "."].contains(part)).collect();
+            let parts: Vec<_> = key
+                .split('/')
+                .filter(|part| !["", "."].contains(part))
+                .collect();
             let path = parts.join("/");
             if parts.contains(&"..") || !self.draft.source_root.join(&path).is_dir() {
                 let root = self.draft.source_root.display();
                 return self.fail(key.span(), format!("there is no such folder under {root}"));
             }
             let sections = Arc::make_mut(&mut self.draft.folders).entry(path);
-            sections.or_default().push((self.file.clone(), section.clone()));
+            sections
+                .or_default()
+                .push((self.file.clone(), section.clone()));
         }
         Ok(())
     }

@@ -77,7 +77,9 @@ impl Editor<'_> {
             return Ok(entry.clone());
         }
         let Some(runtime) = runtime.or(Runtime::from_name(name)) else {
-            let own = declared.keys().filter(|name| Runtime::from_name(name).is_none());
+            let own = declared
+                .keys()
+                .filter(|name| Runtime::from_name(name).is_none());
             let built_in = Runtime::ALL.map(Runtime::name);
             let known: Vec<_> = own.map(String::as_str).chain(built_in).collect();
             let hint = suggest(name, &known);
@@ -126,6 +128,8 @@ impl Editor<'_> {
                 *field = self.list(items)?;
             }
         }
+        spec.flags.extend(self.list(&table.extra_flags)?);
+        spec.link_flags.extend(self.list(&table.extra_link_flags)?);
         if let Some(suffixes) = &table.suffixes {
             spec.suffixes = Some(self.list(suffixes)?);
         }
@@ -145,9 +149,13 @@ impl Editor<'_> {
 
     /// A relative path starts from the config's folder. Anything else, such as a name with arguments, stays as it is.
     fn compiler(&self, text: &Text) -> Result<Option<String>> {
-        Ok(self.optional(Some(text))?.map(|name| match self.program(&name) {
-            path if path.is_absolute() && path.exists() => path.to_string_lossy().into_owned(),
-            _ => name,
-        }))
+        Ok(self
+            .optional(Some(text))?
+            .map(|name| match self.program(&name) {
+                path if path.is_absolute() && (path.exists() || !name.contains(' ')) => {
+                    path.to_string_lossy().into_owned()
+                }
+                _ => name,
+            }))
     }
 }

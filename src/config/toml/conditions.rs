@@ -10,8 +10,18 @@ use anyhow::Result;
 use std::env::consts;
 
 const PLATFORMS: [&str; 12] = [
-    "linux", "macos", "windows", "freebsd", "unix", "x86", "x86_64", "arm", "aarch64", "powerpc64",
-    "riscv64", "s390x",
+    "linux",
+    "macos",
+    "windows",
+    "freebsd",
+    "unix",
+    "x86",
+    "x86_64",
+    "arm",
+    "aarch64",
+    "powerpc64",
+    "riscv64",
+    "s390x",
 ];
 
 /// The first run of dotted numbers in `text`, without trailing zeros, so that 12 equals 12.0.
@@ -108,7 +118,15 @@ impl Editor<'_> {
         let config = &self.draft.config;
         let is_late = |name: &&str| {
             let of_target = Runtime::from_name(name).is_some()
-                || ["gpu", "cpu", "no-device", "gpu-mem", "gpu-count", "warp-size"].contains(name)
+                || [
+                    "gpu",
+                    "cpu",
+                    "no-device",
+                    "gpu-mem",
+                    "gpu-count",
+                    "warp-size",
+                ]
+                .contains(name)
                 || name.starts_with("arch-")
                 || name.starts_with("vendor-");
             let own = config.features.contains(*name) || config.absent_features.contains(*name);

@@ -156,7 +156,11 @@ impl Editor<'_> {
         };
         let folders = |list: &Option<Texts>| -> Result<Vec<PathBuf>> {
             let items = list.as_ref().map(|list| self.items(list)).transpose()?;
-            Ok(items.iter().flatten().map(|item| self.beside(item)).collect())
+            Ok(items
+                .iter()
+                .flatten()
+                .map(|item| self.beside(item))
+                .collect())
         };
         let (before, after) = (folders(&edit.prepend)?, folders(&edit.append)?);
         Ok(surround(&before, value.as_deref(), &after))

@@ -103,7 +103,10 @@ pub fn suggest(name: &str, known: &[&str]) -> String {
         .filter(|other| name.contains(other) || other.contains(&name));
     let close = text::nearest(&name, known.iter().copied(), 2)
         .or_else(|| text::nearest(&name, related, usize::MAX));
-    match (close, text::nearest(&name, known.iter().copied(), usize::MAX)) {
+    match (
+        close,
+        text::nearest(&name, known.iter().copied(), usize::MAX),
+    ) {
         (Some(close), _) => format!("did you mean '{close}'?"),
         (None, Some(far)) if known.len() > 12 => format!("the nearest known one is '{far}'"),
         (None, Some(_)) => format!("the known ones here are {}", known.join(", ")),

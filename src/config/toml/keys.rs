@@ -219,8 +219,12 @@ pub struct Backend {
     pub compiler: Option<Text>,
     /// Flags before the source file.
     pub flags: Option<Vec<Text>>,
+    /// Flags added to the inherited ones.
+    pub extra_flags: Vec<Text>,
     /// Flags after the source file.
     pub link_flags: Option<Vec<Text>>,
+    /// Link flags added to the inherited ones.
+    pub extra_link_flags: Vec<Text>,
     /// Endings of the tests that run on this backend.
     pub suffixes: Option<Vec<Text>>,
     /// For the CI matrix and build-only runs; otherwise the live device decides.

@@ -82,7 +82,12 @@ impl Draft {
         self.editor(file, options, true).local_layer(&file.settings)
     }
 
-    fn editor<'a>(&'a mut self, file: &'a Arc<File>, options: &'a Options, local: bool) -> Editor<'a> {
+    fn editor<'a>(
+        &'a mut self,
+        file: &'a Arc<File>,
+        options: &'a Options,
+        local: bool,
+    ) -> Editor<'a> {
         Editor {
             draft: self,
             file,
@@ -126,7 +131,10 @@ pub fn load(path: &Path, names: &Names, options: &Options) -> Result<Vec<Draft>>
             let editor = draft.editor(file, options, false);
             editor.check_name(name)?;
             editor.only_at_top(settings)?;
-            variants.entry(name.as_str()).or_default().push((file, settings));
+            variants
+                .entry(name.as_str())
+                .or_default()
+                .push((file, settings));
         }
     }
     if variants.is_empty() {
@@ -190,7 +198,11 @@ fn build(
     let home = layers[0].0.folder();
     let mut draft = Draft {
         config: environment::defaults(options),
-        name: (home.file_name().unwrap_or("tests".as_ref()).to_string_lossy()).into_owned(),
+        name: (home
+            .file_name()
+            .unwrap_or("tests".as_ref())
+            .to_string_lossy())
+        .into_owned(),
         source_root: real_path(home),
         ..Draft::default()
     };
@@ -198,7 +210,9 @@ fn build(
     // The main file must see the parameters, roots and features of the files that extend it, so those come first.
     let mut decided = BTreeSet::new();
     for (file, settings) in layers.iter().rev() {
-        draft.editor(file, options, false).params(settings, &decided)?;
+        draft
+            .editor(file, options, false)
+            .params(settings, &decided)?;
         decided.extend(settings.params.0.keys().map(|name| name.as_str()));
     }
     for (index, (file, settings)) in suite_layers.iter().enumerate() {
@@ -212,7 +226,9 @@ fn build(
         draft.name = format!("{} :: {name}", draft.name);
         // Among the sources, only a folder named Output is safe from being taken for tests.
         let in_sources = draft.exec_root() == draft.source_root;
-        let parent = draft.exec_root().join(if in_sources { "Output" } else { "" });
+        let parent = draft
+            .exec_root()
+            .join(if in_sources { "Output" } else { "" });
         draft.exec_root = Some(parent.join(name));
     }
     for (file, settings) in variant_layers {
