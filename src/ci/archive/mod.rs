@@ -1,0 +1,149 @@
+//! Build here, run there: `--mode build-only` packs what it compiled, and `--mode run-only` unpacks it.
+//!
+//! A run-only test never uses files that merely lie in the exec root. Without `--archive`, each build
+//! is packed into a small archive beside its files, and the same checks apply to that.
+
+mod format;
+mod outputs;
+mod restore;
+mod sources;
+
+pub use restore::restore;
+
+use crate::device::Runtime;
+use crate::outcome::{Reason, TestName, TestResult, Verdict};
+use crate::plan::{Action, Instance};
+use crate::report::Run;
+use flate2::Compression;
+use format::{Build, Unbuilt};
+use outputs::Outputs;
+use sources::Sources;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+/// The backend and arch that an instance is compiled for. The arch is empty where programs do not depend on it.
+fn compiled_for(instance: &Instance) -> (&str, &str) {
+    match &instance.target {
+        Some(target) if instance.named => match target.runtime {
+            Runtime::Host | Runtime::OpenCl => (&target.backend, ""),
+            _ => (&target.backend, &target.arch),
+        },
+        _ => ("host", ""),
+    }
+}
+
+/// Paths are left out, since they differ from one machine to the next.
+fn portable_flags(instance: &Instance) -> Vec<String> {
+    let spec = super::spec_of(instance).into_iter();
+    let flags = spec.flat_map(|spec| spec.flags.iter().chain(&spec.link_flags).chain(&spec.build));
+    let words = flags.flat_map(|flag| flag.split_whitespace());
+    words
+        .filter(|word| !word.contains(['/', '\\']))
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Where a build is kept when there is no `--archive`. Unlike `%t`, it does not depend on the target's label.
+fn kept_at(instance: &Instance) -> PathBuf {
+    let test = instance.test.exec_path();
+    let (backend, arch) = compiled_for(instance);
+    let target = format!("{backend}-{arch}").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let name = test.file_name().unwrap_or_default().to_string_lossy();
+    test.with_file_name("Output")
+        .join("builds")
+        .join(format!("{name}.{target}.tar.gz"))
+}
+
+/// What a build-only run is about to compile.
+#[derive(Debug)]
+pub struct Pending {
+    /// One for each selected instance, with the reason that its verdict gives if it builds.
+    builds: Vec<(Build, Option<Reason>)>,
+    archive: Option<PathBuf>,
+}
+
+/// Removes what earlier runs left, and hashes the sources before a compiler reads them.
+pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<Pending> {
+    // An empty archive comes first: a bad path is refused before any compiling, and a run that is
+    // killed leaves no older builds under this name.
+    if let Some(path) = archive {
+        format::write(path, &[], Compression::fast())?;
+    }
+    let (mut sources, mut outputs) = (Sources::default(), Outputs::default());
+    let mut builds = Vec::new();
+    for instance in selected {
+        let built = match &instance.action {
+            Action::Run(job) => job.build_only.clone(),
+            Action::Decided(..) => None,
+        };
+        outputs::remove(&kept_at(instance))?;
+        if built.is_some() {
+            outputs
+                .of(instance)
+                .iter()
+                .try_for_each(|path| outputs::remove(path))?;
+        }
+        let (backend, arch) = compiled_for(instance);
+        let build = Build {
+            suite: instance.test.suite().name.to_string(),
+            path: instance.test.path.to_string(),
+            backend: backend.into(),
+            arch: arch.into(),
+            flags: portable_flags(instance),
+            sources: sources.of(&instance.test, super::spec_of(instance)),
+            unbuilt: None,
+            files: Default::default(),
+        };
+        builds.push((build, built));
+    }
+    let archive = archive.map(Path::to_owned);
+    Ok(Pending { builds, archive })
+}
+
+impl Pending {
+    /// Packs the builds, and records why each of the others has none. Returns how many were built.
+    pub fn pack(&self, selected: &[Instance], run: &Run) -> anyhow::Result<usize> {
+        // Two suites may share a name, but not a folder too.
+        let results: HashMap<(&TestName, &Path), &TestResult> = run
+            .results
+            .iter()
+            .map(|result| ((&result.name, &*result.source_root), result))
+            .collect();
+        let (mut outputs, mut packed, mut count) = (Outputs::default(), Vec::new(), 0);
+        for (instance, (build, built)) in selected.iter().zip(&self.builds) {
+            let name = instance.name();
+            let Some(result) = results.get(&(&name, &*instance.test.suite().source_root)) else {
+                continue;
+            };
+            let mut build = build.clone();
+            match (result.verdict(), built) {
+                (Verdict::Unsupported(reason), Some(built)) if reason.text == built.text => {
+                    build.files = outputs.describe(instance)?;
+                    count += 1;
+                }
+                (verdict, _) => build.unbuilt = Some(unbuilt(verdict, &result.last.output)),
+            }
+            let entry = (build, outputs::folder(instance));
+            match self.archive {
+                Some(_) => packed.push(entry),
+                None => format::write(&kept_at(instance), &[entry], Compression::none())?,
+            }
+        }
+        if let Some(path) = &self.archive {
+            format::write(path, &packed, Compression::fast())?;
+            let builds = crate::text::count(count, "build");
+            crate::diag::note(format!("wrote {builds} to {}", path.display()));
+        }
+        Ok(count)
+    }
+}
+
+fn unbuilt(verdict: &Verdict, log: &[u8]) -> Unbuilt {
+    Unbuilt {
+        code: verdict.code().into(),
+        log: match verdict.reason() {
+            Some(reason) => reason.text.to_string(),
+            None => String::from_utf8_lossy(log).into_owned(),
+        },
+    }
+}

@@ -1,0 +1,85 @@
+//! `--compare`: what changed since an earlier run.
+
+use super::{ran, section};
+use crate::outcome::{TestName, TestResult, Verdict};
+use crate::report::Run;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A slowdown is both this much in proportion and this much in time; less is the noise of a shared machine.
+const SLOWER_BY_FACTOR: f64 = 1.5;
+const SLOWER_BY_TIME: Duration = Duration::from_millis(250);
+
+/// Lists new failures, fixes, new skips, slowdowns and results that are gone. `origin` names the earlier run.
+pub fn compare(earlier: &Run, origin: &str, now: &Run) -> String {
+    let (mut failures, mut fixes, mut skips, mut slowdowns) = (vec![], vec![], vec![], vec![]);
+    let mut unmatched: BTreeMap<&TestName, &TestResult> = earlier
+        .results
+        .iter()
+        .filter(|result| *result.verdict() != Verdict::Excluded)
+        .map(|result| (&result.name, result))
+        .collect();
+    let mut results: Vec<&TestResult> = now.results.iter().collect();
+    results.sort_by_key(|result| &result.name);
+    let names: HashSet<&TestName> = results.iter().map(|result| &result.name).collect();
+
+    // A runner that lost its card turns `[hip:gfx90a]` into `[hip:none]`: still the same test.
+    let relabelled: BTreeMap<_, &TestResult> = unmatched
+        .values()
+        .filter(|result| !names.contains(&result.name))
+        .map(|result| (without_label(result), *result))
+        .collect();
+
+    for result in results {
+        let (name, verdict) = (&result.name, result.verdict());
+        let before = unmatched.remove(name).or_else(|| {
+            let before = relabelled.get(&without_label(result))?;
+            unmatched.remove(&before.name)
+        });
+        let was = before.map_or("absent", |before| before.verdict().code());
+        let change = || format!("{name}: {was} -> {}", verdict.code());
+        let failed_before = before.is_some_and(|before| before.verdict().is_failure());
+        let ran_before = before.filter(|before| ran(before.verdict()));
+
+        if verdict.is_failure() {
+            if !failed_before {
+                failures.push(change());
+            }
+        } else if let Some(reason) = verdict.reason() {
+            if failed_before || ran_before.is_some() {
+                skips.push(format!("{} ({})", change(), reason.text));
+            }
+        } else if ran(verdict) && failed_before {
+            fixes.push(change());
+        } else if let Some(before) = ran_before {
+            slowdowns.extend(slowdown(before, result));
+        }
+    }
+
+    let gone: Vec<String> = unmatched.keys().map(ToString::to_string).collect();
+    let changes = [
+        section("New failures", &failures),
+        section("Fixed", &fixes),
+        section("New skips", &skips),
+        section("Slowdowns", &slowdowns),
+        section("Not in this run", &gone),
+    ]
+    .concat();
+    if changes.is_empty() {
+        format!("\nCompared with {origin}: no change\n")
+    } else {
+        format!("\nCompared with {origin}:\n{changes}")
+    }
+}
+
+fn without_label(result: &TestResult) -> [&Arc<str>; 3] {
+    [&result.name.suite, &result.name.path, &result.backend]
+}
+
+fn slowdown(before: &TestResult, now: &TestResult) -> Option<String> {
+    let (was, is) = (before.last.elapsed, now.last.elapsed);
+    let marked = is.saturating_sub(was) >= SLOWER_BY_TIME;
+    let (was, is) = (was.as_secs_f64(), is.as_secs_f64());
+    (marked && is >= was * SLOWER_BY_FACTOR).then(|| format!("{}: {was:.2}s -> {is:.2}s", now.name))
+}

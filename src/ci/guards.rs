@@ -1,0 +1,89 @@
+//! Guards against a green run in which nothing ran. Each returns why it tripped.
+
+use crate::backend::{Machine, Spec, Target};
+use crate::device::{Kind, Runtime};
+use crate::outcome::Verdict;
+use crate::plan::Instance;
+use crate::report::Run;
+use crate::text::count;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// `--max-skipped`. UNSUPPORTED does not count: it is the same in every run on this target.
+pub fn max_skipped(run: &Run, most: usize) -> Option<String> {
+    let verdicts = run.results.iter().map(|result| result.verdict());
+    let skipped = verdicts
+        .filter(|v| matches!(v, Verdict::Skipped(_)))
+        .count();
+    let tests = count(skipped, "test");
+    (skipped > most).then(|| format!("{tests} skipped, and --max-skipped allows {most}"))
+}
+
+/// `--min-run`. `built` tests count too: building is all that a build-only run is for.
+pub fn min_run(run: &Run, built: usize, least: usize) -> Option<String> {
+    let ran = run
+        .results
+        .iter()
+        .filter(|result| super::ran(result.verdict()));
+    let ran = ran.count() + built;
+    let tests = count(ran, "test");
+    (ran < least).then(|| format!("{tests} ran, and --min-run asks for {least}"))
+}
+
+/// `--require-device`. With `--backend`, each backend needs a device. Without it any will do, but
+/// in a suite for HIP or CUDA it must be a GPU, so that a CPU device cannot hide a lost card.
+pub fn require_device(selected: &[Instance], machine: &Machine, each: bool) -> Option<String> {
+    let mut backends: BTreeMap<Arc<str>, Vec<Arc<Target>>> = BTreeMap::new();
+    for target in targets(selected, machine) {
+        if target.runtime != Runtime::Host {
+            backends
+                .entry(target.backend.clone())
+                .or_default()
+                .push(target);
+        }
+    }
+    if backends.is_empty() {
+        return (!selected.is_empty())
+            .then(|| "--require-device: no backend that uses a device is selected".into());
+    }
+
+    let mut all = backends.values().flatten();
+    let gpu_needed =
+        !each && all.any(|target| matches!(target.runtime, Runtime::Hip | Runtime::Cuda));
+    let lacking: Vec<String> = backends
+        .iter()
+        .filter(|(_, targets)| {
+            let mut devices = targets.iter().flat_map(|target| &target.devices);
+            !devices.any(|device| !gpu_needed || device.kind == Kind::Gpu)
+        })
+        .map(|(backend, targets)| {
+            let cause = targets
+                .iter()
+                .find_map(|target| target.no_device.as_deref());
+            format!("\n  {backend}: {}", cause.unwrap_or("only a CPU device"))
+        })
+        .collect();
+    let tripped = if each {
+        !lacking.is_empty()
+    } else {
+        lacking.len() == backends.len()
+    };
+    tripped.then(|| format!("--require-device: no device for{}", lacking.concat()))
+}
+
+/// The targets of the tests. A shard may hold none that uses a device: then those of their configs.
+fn targets(selected: &[Instance], machine: &Machine) -> Vec<Arc<Target>> {
+    let used: Vec<_> = selected.iter().filter_map(|i| i.target.clone()).collect();
+    let Some(first) = selected.first() else {
+        return used;
+    };
+    if used.iter().any(|target| target.runtime != Runtime::Host) {
+        return used;
+    }
+    let config = &first.test.suite().root;
+    if config.backends.is_empty() {
+        return machine.implied_targets();
+    }
+    let specs: Vec<&Spec> = config.backends.iter().map(|spec| &**spec).collect();
+    machine.targets(&specs, &config.env).concat()
+}

@@ -1,0 +1,126 @@
+//! What is submitted: the batch script, and the options that ask for its GPUs.
+
+use super::Request;
+use super::client::{self, Array};
+use crate::ci::arguments;
+use anyhow::{Context, ensure};
+use std::path::Path;
+
+const SCRIPT: &str = "shard.sh";
+
+/// Slurm names the job's cards in every vendor's variable, but HIP and AMD's OpenCL count within
+/// what ROCr's variable has left. Unless they are counted anew, a job on card 1 finds no card.
+const RENUMBER_CARDS: &str = r#"if [ -n "${SLURM_JOB_GPUS-}" ] && [ -n "${ROCR_VISIBLE_DEVICES-}" ]; then
+    HIP_VISIBLE_DEVICES=$(seq -s , 0 "$(printf %s "$ROCR_VISIBLE_DEVICES" | tr -cd , | wc -c)")
+    export HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL="$HIP_VISIBLE_DEVICES"
+fi
+"#;
+
+/// Without device cgroups, a job that was given no card would see those of other jobs.
+const HIDE_CARDS: &str = r#"if [ -z "${SLURM_JOB_GPUS-}${CUDA_VISIBLE_DEVICES-}${ROCR_VISIBLE_DEVICES-}" ]; then
+    export CUDA_VISIBLE_DEVICES= ROCR_VISIBLE_DEVICES=
+fi
+"#;
+
+/// Submits shards, always in the same way.
+pub struct Batch {
+    /// The user's options follow ours, and so override them.
+    options: Vec<String>,
+    /// The numbers of GPUs to ask for, the first choice last. Empty if we ask for none.
+    gpus: Vec<u32>,
+    script: String,
+}
+
+impl Batch {
+    /// Writes the script into `folder`, where each task leaves `ARRAY-SHARD.{log,json,status}`.
+    pub fn new(request: &Request, folder: &Path) -> anyhow::Result<Batch> {
+        let given = |starts: &[&str]| {
+            let mut options = request.sbatch.iter();
+            options.find(|option| starts.iter().any(|start| option.starts_with(start)))
+        };
+        let ours = given(&["--array", "-a", "--wrap", "--wait=", "-W"])
+            .or(request.sbatch.iter().find(|option| *option == "--wait"));
+        ensure!(
+            ours.is_none(),
+            "--sbatch cannot take {}: rlit makes the array and waits for it. Use --shards N",
+            ours.map_or("", |option| option)
+        );
+        let gpu_variables = ["GRES", "GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK"];
+        let user_chose_gpus = given(&["--gres=", "--gpus", "-G", "--tres-per-task"]).is_some()
+            || request.sbatch.iter().any(|option| option == "--gres")
+            || gpu_variables
+                .iter()
+                .any(|name| std::env::var_os(format!("SBATCH_{name}")).is_some());
+        let managed = !user_chose_gpus && client::manages_gpus();
+        if !managed && !user_chose_gpus && !request.gpus.is_empty() {
+            crate::diag::note("this cluster has no GPU resource, so the jobs ask for none");
+        }
+
+        let script = folder.join(SCRIPT);
+        std::fs::write(&script, script_text(request, folder, managed)?)
+            .with_context(|| format!("cannot write {}", script.display()))?;
+        let fixed = [
+            "--parsable",
+            "--job-name=rlit",
+            "--no-requeue",
+            "--output=%A-%a.log",
+        ];
+        let mut options = Vec::from(fixed.map(String::from));
+        options.push(format!("--chdir={}", arguments::path(folder)?));
+        options.extend(request.sbatch.iter().cloned());
+        Ok(Batch {
+            options,
+            gpus: request.gpus.iter().copied().filter(|_| managed).collect(),
+            script: arguments::path(&script)?,
+        })
+    }
+
+    /// A test that wants more cards than any node has is UNSUPPORTED, and must not hold up the others.
+    pub fn submit(&mut self, shards: &[u32]) -> anyhow::Result<Array> {
+        let indices = Vec::from_iter(shards.iter().map(u32::to_string)).join(",");
+        loop {
+            let mut arguments = vec![format!("--array={indices}")];
+            arguments.extend(self.gpus.last().map(|count| format!("--gres=gpu:{count}")));
+            arguments.extend(self.options.iter().chain([&self.script]).cloned());
+            match (client::submit(&arguments), &self.gpus[..]) {
+                (Err(error), [.., fewer, most]) if refuses_resources(&error) => {
+                    crate::diag::warn(format!("no node gives {most} GPUs; asking for {fewer}"));
+                    self.gpus.pop();
+                }
+                (Err(error), [.., most]) if refuses_resources(&error) => {
+                    let asked = format!("--gres=gpu:{most}");
+                    return Err(error.context(format!(
+                        "the jobs asked for {asked} (--sbatch=--gres=... replaces that)"
+                    )));
+                }
+                (answer, _) => return answer,
+            }
+        }
+    }
+}
+
+fn refuses_resources(error: &anyhow::Error) -> bool {
+    let said = error.to_string().to_lowercase();
+    said.contains("node configuration") || said.contains("gres")
+}
+
+/// The status is written by the shell, last, so a task that was cancelled or lost leaves none.
+fn script_text(request: &Request, folder: &Path, gpus_managed: bool) -> anyhow::Result<String> {
+    let word = |path: &Path| anyhow::Ok(arguments::quote(&[arguments::path(path)?]));
+    let rlit = word(&std::env::current_exe()?)?;
+    let (here, folder) = (word(&std::env::current_dir()?)?, word(folder)?);
+    let (count, arguments) = (request.shards, arguments::quote(&request.arguments));
+    let hide = if gpus_managed { HIDE_CARDS } else { "" };
+    Ok(format!(
+        r#"#!/bin/sh
+# The arguments below already hold LIT_OPTS, and the cards of the submitting machine mean nothing here.
+unset LIT_OPTS HIP_VISIBLE_DEVICES GITHUB_ACTIONS
+{RENUMBER_CARDS}{hide}export LIT_MAX_WORKERS="${{LIT_MAX_WORKERS:-${{SLURM_CPUS_ON_NODE:-1}}}}"
+task={folder}/$SLURM_ARRAY_JOB_ID-$SLURM_ARRAY_TASK_ID
+cd {here} && {rlit} --shard "$SLURM_ARRAY_TASK_ID/{count}" --output "$task.json" {arguments}
+status=$?
+echo $status >"$task.status"
+exit $status
+"#
+    ))
+}

@@ -1,0 +1,101 @@
+//! Slurm's own commands.
+
+use crate::os::{Env, Tree};
+use anyhow::{Context, bail};
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+
+/// The commands give up on a silent controller by themselves, well before this.
+const TIME_LIMIT: Duration = Duration::from_secs(180);
+
+/// A submitted job array.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Array {
+    pub id: u64,
+    /// Set when the user sent it to another cluster.
+    cluster: Option<String>,
+}
+
+/// Returns the standard output. The command has its own process group, so Ctrl-C cannot end it
+/// between submitting a job and telling us its id.
+fn call(program: &str, arguments: &[String]) -> anyhow::Result<String> {
+    let path = which::which(program)
+        .ok()
+        .with_context(|| format!("--slurm needs Slurm's {program}, which is not on PATH"))?;
+    let mut argv = vec![path.into_os_string()];
+    argv.extend(arguments.iter().map(OsString::from));
+    // A user's defaults for these commands would hide our jobs from us.
+    let hides = |name: &str| {
+        ["SQUEUE_", "SCANCEL_", "SINFO_"]
+            .iter()
+            .any(|s| name.starts_with(s))
+    };
+    let env: Env = std::env::vars_os()
+        .filter(|(name, _)| !hides(&name.to_string_lossy()))
+        .collect();
+    let tree = Tree::default();
+    tree.set_deadline(Some(Instant::now() + TIME_LIMIT));
+    let answer = tree
+        .capture(&argv, &env, None, 16 << 20)
+        .with_context(|| format!("cannot run {program}"))?;
+    if answer.status != 0 {
+        let said = String::from_utf8_lossy(&answer.stderr);
+        bail!("{program} exited with {}: {}", answer.status, said.trim());
+    }
+    Ok(String::from_utf8_lossy(&answer.stdout).into_owned())
+}
+
+/// Whether the cluster hands out GPUs. If it will not say, it is taken to.
+pub fn manages_gpus() -> bool {
+    call("sinfo", &["--noheader".into(), "--format=%G".into()])
+        .map_or(true, |resources| resources.contains("gpu"))
+}
+
+/// `arguments` include `--parsable`.
+pub fn submit(arguments: &[String]) -> anyhow::Result<Array> {
+    let answer = call("sbatch", arguments)?;
+    let line = answer.lines().next_back().unwrap_or_default().trim();
+    let (id, cluster) = line
+        .split_once(';')
+        .map_or((line, None), |(id, c)| (id, Some(c)));
+    Ok(Array {
+        id: id
+            .parse()
+            .ok()
+            .with_context(|| format!("sbatch gave no job id, but {answer:?}"))?,
+        cluster: cluster.map(str::to_owned),
+    })
+}
+
+impl Array {
+    fn call(&self, program: &str, arguments: &[&str]) -> anyhow::Result<String> {
+        let cluster = self.cluster.iter().map(|name| format!("--clusters={name}"));
+        let arguments = arguments.iter().map(|argument| argument.to_string());
+        call(program, &Vec::from_iter(cluster.chain(arguments)))
+    }
+
+    /// The state of each task that is still in the queue, with its node or what it waits for.
+    pub fn tasks(&self) -> anyhow::Result<HashMap<u32, String>> {
+        let jobs = format!("--jobs={}", self.id);
+        let arguments = ["--noheader", "--all", "--array", &jobs, "--format=%K %T %R"];
+        let listing = match self.call("squeue", &arguments) {
+            // Slurm forgets a job some minutes after its end.
+            Err(error) if error.to_string().contains("Invalid job id") => String::new(),
+            listing => listing?,
+        };
+        let tasks = listing.lines().filter_map(|line| {
+            let (index, state) = line.trim().split_once(' ')?;
+            Some((
+                index.parse().ok()?,
+                state.trim_end_matches(" (None)").to_owned(),
+            ))
+        });
+        Ok(tasks.collect())
+    }
+
+    pub fn cancel(&self) -> anyhow::Result<()> {
+        self.call("scancel", &["--quiet", &self.id.to_string()])
+            .map(drop)
+    }
+}
