@@ -1,185 +1,175 @@
 //! Every call into the operating system that the standard library lacks.
+//!
+//! A [`Tree`] holds the processes of one test, and a [`Pump`] waits for them while it empties their pipes.
+//! Both are portable; what differs between systems is in `unix/` and `windows.rs`.
+
+mod kept;
+mod pump;
+mod tree;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(unix)]
+use unix as sys;
+#[cfg(windows)]
+use windows as sys;
+
+pub use kept::{Excerpt, Kept};
+pub use pump::{KILLED, Member, Outlet, Pump, Unread};
+pub use sys::{
+    NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, is_executable,
+    is_exhaustion, is_stream, link_program, max_parallel_tests, on_interrupt, open_shared,
+    own_program, pipe, prepare, set_nonblocking, signal_name, silence_stderr,
+};
+pub use tree::{Captured, Conversation, HostGuard, Leftovers, Stop, Tree};
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 /// The whole environment of a program.
 pub type Env = BTreeMap<OsString, OsString>;
 
-/// Prepares this process: descriptor limit, orphan adoption, the guard that ends tests if rlit is killed.
-/// Called once, before the first test.
-pub fn prepare() {}
+/// A resource that `ulimit` can limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    AddressSpace,
+    Stack,
+    OpenFiles,
+    FileSize,
+    CoreSize,
+}
 
-/// Calls `on_first` on another thread at the first INT, TERM or HUP. A second signal ends every test and rlit at once.
-pub fn on_interrupt(on_first: impl FnOnce() + Send + 'static) {}
+/// Settings that a program inherits and that rlit must not take on itself, since tests share its process.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
+    pub umask: Option<u32>,
+    /// `None` lifts the limit.
+    pub resources: BTreeMap<Resource, Option<u64>>,
+}
+
+/// Everything needed to start one program.
+pub struct Launch<'a> {
+    pub program: &'a Path,
+    pub argv: &'a [OsString],
+    pub env: &'a Env,
+    pub cwd: Option<&'a Path>,
+    /// Standard input, output and error; `None` is rlit's own.
+    pub streams: [Option<&'a File>; 3],
+    pub limits: &'a Limits,
+}
+
+/// How a redirection opens its file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Truncate,
+    Append,
+}
+
+impl Access {
+    fn options(self) -> fs::OpenOptions {
+        let mut options = File::options();
+        match self {
+            Access::Read => options.read(true),
+            Access::Truncate => options.write(true).create(true).truncate(true),
+            Access::Append => options.append(true).create(true),
+        };
+        options
+    }
+
+    /// Opens `path`. Waiting for the other end of a named pipe ends when `tree` is stopped.
+    pub fn open(self, path: &Path, tree: &Tree) -> io::Result<File> {
+        sys::open(path, self, &|| tree.stopped().is_some())
+    }
+}
+
+/// One thing to wait for.
+#[derive(Clone, Copy)]
+enum Interest<'a> {
+    Readable(&'a File),
+    Writable(&'a File),
+    Exit(&'a sys::Child),
+}
+
+/// One row of the system's table of processes.
+#[derive(Clone, Debug)]
+struct Process {
+    pid: u32,
+    parent: u32,
+    /// It has ended and holds nothing, but its parent has not yet asked for its status.
+    zombie: bool,
+}
+
+/// Waits until no other test's starting program holds a copy of a file that this thread has closed.
+/// Until then, running a script that was just written could fail with "Text file busy".
+pub fn release_written_files() {
+    sys::await_running_spawns();
+}
 
 /// Replaces `path` so that a reader sees the old file or the whole new one. A pipe or device is written in place.
 pub fn write_atomically(
     path: &Path,
-    write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut file = io::BufWriter::new(std::fs::File::create(path)?);
-    write(&mut file)?;
-    io::Write::flush(&mut file)
-}
-
-/// Host memory that could be used now.
-pub fn available_memory() -> Option<crate::units::Bytes> {
-    let text = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let line = text
-        .lines()
-        .find_map(|line| line.strip_prefix("MemAvailable:"))?;
-    crate::units::Bytes::parse(line, None).ok()
-}
-
-/// Opens or creates a file that every user of the machine may read and write, following no link.
-pub fn open_shared(path: &Path) -> io::Result<std::fs::File> {
-    let mut options = std::fs::File::options();
-    options.read(true).write(true).create(true).open(path)
-}
-
-/// Why a tree was stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    TimedOut,
-    Cancelled,
-}
-
-/// What a tree still had when it was ended.
-#[derive(Debug, Default)]
-pub struct Leftovers {
-    /// Id and command of each process that outlived its test and was ended.
-    pub leaked: Vec<(u32, String)>,
-    /// Processes that would not die.
-    pub unkillable: Vec<u32>,
-}
-
-/// All the processes of one test. Clones are handles to the same tree.
-#[derive(Clone, Default)]
-pub struct Tree(Arc<Mutex<State>>);
-
-#[derive(Default)]
-struct State {
-    deadline: Option<Instant>,
-    stop: Option<Stop>,
-    children: Vec<std::process::Child>,
-}
-
-fn command(argv: &[OsString], env: &Env, cwd: Option<&Path>) -> std::process::Command {
-    let mut command = std::process::Command::new(&argv[0]);
-    command.args(&argv[1..]).env_clear().envs(env);
-    command.current_dir(cwd.unwrap_or(Path::new(".")));
-    command
-}
-
-impl Tree {
-    /// When the tree is killed; `None` stops the clock.
-    pub fn set_deadline(&self, deadline: Option<Instant>) {
-        self.0.lock().unwrap().deadline = deadline;
+    let fill = |file: &File| {
+        let mut buffered = io::BufWriter::new(file);
+        write(&mut buffered)?;
+        buffered.flush()
+    };
+    let old = fs::metadata(path).ok();
+    // `/dev/stdout` may lead to a plain file, which must be added to and not replaced.
+    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
+        .iter()
+        .any(|start| path.starts_with(start));
+    if is_descriptor || old.as_ref().is_some_and(|old| !old.is_file()) {
+        return fill(&File::options().append(true).open(path)?);
     }
-
-    /// Kills the tree, from any thread, and refuses further programs.
-    pub fn cancel(&self) {
-        self.0.lock().unwrap().stop = Some(Stop::Cancelled);
-        self.end();
-    }
-
-    pub fn stopped(&self) -> Option<Stop> {
-        let state = self.0.lock().unwrap();
-        let late = state.deadline.is_some_and(|at| at <= Instant::now());
-        state.stop.or(late.then_some(Stop::TimedOut))
-    }
-
-    /// Whether `pid` is one of the tree's processes, at any depth.
-    pub fn owns(&self, pid: u32) -> bool {
-        self.0
-            .lock()
-            .unwrap()
-            .children
-            .iter()
-            .any(|child| child.id() == pid)
-    }
-
-    /// Ends whatever still runs and waits for it. Cheap when nothing does. The tree can be used again.
-    pub fn end(&self) -> Leftovers {
-        for mut child in self.0.lock().unwrap().children.drain(..) {
-            let _ = child.kill().and_then(|()| child.wait());
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = target.parent().unwrap_or(&target);
+    let draft = tempfile::Builder::new()
+        .prefix(".rlit-")
+        .make_in(folder, |draft| File::create_new(draft));
+    let draft = match draft {
+        // The folder is closed to us, but the file may not be.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            return fill(&File::create(&target)?);
         }
-        Leftovers::default()
+        draft => draft?,
+    };
+    fill(draft.as_file())?;
+    if let Some(old) = old {
+        // Some file systems have no permissions to set.
+        let _ = draft.as_file().set_permissions(old.permissions());
     }
+    match draft.persist(&target) {
+        // A file mounted into a container cannot be replaced.
+        Err(failed) if failed.error.kind() == io::ErrorKind::ResourceBusy => {
+            fs::copy(failed.file.path(), &target).map(drop)
+        }
+        result => result.map(drop).map_err(|failed| failed.error),
+    }
+}
 
-    /// Runs one program to its end with empty input. Of each stream, the head and tail are kept, `keep` bytes in all.
-    pub fn capture(
-        &self,
-        argv: &[OsString],
-        env: &Env,
-        cwd: Option<&Path>,
-        keep: usize,
-    ) -> io::Result<Captured> {
-        let files = [tempfile::tempfile()?, tempfile::tempfile()?];
-        let mut child = command(argv, env, cwd)
-            .stdin(std::process::Stdio::null())
-            .stdout(files[0].try_clone()?)
-            .stderr(files[1].try_clone()?)
-            .spawn()?;
-        let status = loop {
-            if let Some(status) = child.try_wait()? {
-                break status.code().unwrap_or(-9);
-            }
-            if self.stopped().is_some() {
-                child.kill()?;
-            }
-            std::thread::sleep(std::time::Duration::from_millis(2));
-        };
-        let [stdout, stderr] = files.map(|mut file| {
-            let mut bytes = Vec::new();
-            io::Seek::rewind(&mut file)?;
-            io::Read::read_to_end(&mut file, &mut bytes).map(|_| bytes)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_nothing_else() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("report");
+        write_atomically(&path, |out| out.write_all(b"old")).unwrap();
+        let failed = write_atomically(&path, |out| {
+            out.write_all(&[b'x'; 100_000])?;
+            Err(io::ErrorKind::StorageFull.into())
         });
-        Ok(Captured {
-            status,
-            stdout: stdout?,
-            stderr: stderr?,
-        })
+        assert_eq!(failed.unwrap_err().kind(), io::ErrorKind::StorageFull);
+        assert_eq!(fs::read(&path).unwrap(), b"old");
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
     }
-
-    /// Starts a long-lived helper with piped input and output; its standard error is rlit's.
-    pub fn converse(
-        &self,
-        argv: &[OsString],
-        env: &Env,
-        cwd: Option<&Path>,
-    ) -> io::Result<Conversation> {
-        let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
-        let child = command(argv, env, cwd)
-            .stdin(stdin)
-            .stdout(stdout)
-            .spawn()?;
-        let pid = child.id();
-        self.0.lock().unwrap().children.push(child);
-        Ok(Conversation { pid, input, output })
-    }
-}
-
-/// The pipes of a helper. It ends with its tree.
-pub struct Conversation {
-    pub pid: u32,
-    pub input: io::PipeWriter,
-    pub output: io::PipeReader,
-}
-
-pub struct Captured {
-    /// The exit status, or -N for death by signal N.
-    pub status: i32,
-    pub stdout: Vec<u8>,
-    pub stderr: Vec<u8>,
-}
-
-/// `SIGSEGV` for 11.
-pub fn signal_name(signal: i32) -> String {
-    format!("signal {signal}")
 }

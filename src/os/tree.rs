@@ -1,0 +1,403 @@
+//! All the processes of one test: starting them, finding them wherever they went, and ending them.
+
+use super::{Env, Kept, Launch, Limits, Outlet, Process, Pump, sys};
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// How long a wait may last before it looks again at whether the tree was stopped.
+pub(super) const TICK: Duration = Duration::from_millis(100);
+
+/// How long a killed process may take to go before it counts as unkillable. Freeing a card takes seconds.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A process that ends by itself within this time of its test is not called a leak.
+const LAST_BREATH: Duration = Duration::from_millis(100);
+
+/// Why a tree was stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    TimedOut,
+    Cancelled,
+}
+
+/// What a tree still had when it was ended.
+#[derive(Debug, Default)]
+pub struct Leftovers {
+    /// Id and command of each process that outlived its test and was ended.
+    pub leaked: Vec<(u32, String)>,
+    /// Processes that would not die.
+    pub unkillable: Vec<u32>,
+}
+
+/// The pipes of a helper. It ends with its tree.
+pub struct Conversation {
+    pub pid: u32,
+    pub input: io::PipeWriter,
+    pub output: io::PipeReader,
+}
+
+pub struct Captured {
+    /// The exit status, or -N for death by signal N.
+    pub status: i32,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+/// While this lives, a helper's descendants belong to the tree.
+pub struct HostGuard(Tree);
+
+impl Drop for HostGuard {
+    fn drop(&mut self) {
+        self.0.state().host = None;
+    }
+}
+
+/// All the processes of one test. Clones are handles to the same tree, which ends with the last of them.
+#[derive(Clone, Default)]
+pub struct Tree(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    deadline: Option<Instant>,
+    stop: Option<Stop>,
+    /// There from the first program until the tree is known to be empty.
+    group: Option<sys::Group>,
+    /// The programs that rlit started and has not seen end.
+    children: Vec<Arc<sys::Child>>,
+    host: Option<u32>,
+    /// Leaks that were ended before the test was, to unblock a pipeline.
+    leaked: Vec<(u32, String)>,
+    /// When the processes that are still there were first killed.
+    killed_at: Option<Instant>,
+    /// A thread enforces the deadline, because the caller may be blocked on a helper.
+    watched: bool,
+}
+
+impl State {
+    fn stopped(&mut self) -> Option<Stop> {
+        if self.stop.is_none() && self.deadline.is_some_and(|at| at <= Instant::now()) {
+            self.stop = Some(Stop::TimedOut);
+        }
+        self.stop
+    }
+
+    fn child_ids(&self) -> Vec<u32> {
+        self.children.iter().map(|child| child.pid()).collect()
+    }
+
+    /// Collects the processes that have ended, and says whether any may be left. Cheap.
+    fn tidy(&mut self) -> bool {
+        self.children.retain(|child| child.status().is_none());
+        let children = self.child_ids();
+        let strays = (self.group.as_mut()).is_some_and(|group| group.reap_strays(&children));
+        strays || !children.is_empty() || self.host.is_some_and(sys::may_have_children)
+    }
+
+    /// The living processes of the tree. Unless it is empty, this reads the system's whole table.
+    fn living(&mut self) -> Vec<Process> {
+        if !self.tidy() {
+            return Vec::new();
+        }
+        let table = sys::processes(self.group.as_ref());
+        let marked = table.iter().filter(|(_, marked)| *marked);
+        let roots = marked.map(|(process, _)| process.pid);
+        let roots = roots.chain(self.child_ids()).chain(self.host).collect();
+        let mut table: Vec<_> = table.into_iter().map(|(process, _)| process).collect();
+        let family = with_descendants(roots, &table);
+        table.retain(|it| family.contains(&it.pid) && !it.zombie && Some(it.pid) != self.host);
+        table
+    }
+
+    /// Kills what is there now, and returns it.
+    fn kill(&mut self) -> Vec<Process> {
+        let living = self.living();
+        if !living.is_empty() {
+            self.killed_at.get_or_insert_with(Instant::now);
+        }
+        living.iter().for_each(|process| sys::kill(process.pid));
+        if let Some(group) = &self.group {
+            group.kill();
+        }
+        living
+    }
+
+    fn out_of_patience(&self) -> bool {
+        self.killed_at.is_some_and(|at| at.elapsed() > PATIENCE)
+    }
+
+    fn note_leak(&mut self, pid: u32) {
+        // A process that is on its way out has no command any more.
+        if self.leaked.iter().all(|(known, _)| *known != pid) {
+            self.leaked.extend(sys::command(pid).map(|it| (pid, it)));
+        }
+    }
+
+    fn end(&mut self) -> Leftovers {
+        if self.stopped().is_none() && self.killed_at.is_none() && self.tidy() {
+            let start = Instant::now();
+            while self.children.is_empty() && self.tidy() && start.elapsed() < LAST_BREATH {
+                thread::sleep(LAST_BREATH / 10);
+            }
+            let (living, started) = (self.living(), self.child_ids());
+            for process in living.iter().filter(|it| !started.contains(&it.pid)) {
+                self.note_leak(process.pid);
+            }
+        }
+        let mut pause = Duration::from_millis(1);
+        let mut living = self.kill();
+        // More than one round is needed when a process forks as it is killed.
+        while !living.is_empty() && !self.out_of_patience() {
+            thread::sleep(pause);
+            pause = (pause * 2).min(TICK);
+            living = self.kill();
+        }
+        if living.is_empty() {
+            // What died during the last round is still to be collected.
+            if self.killed_at.take().is_some() {
+                self.tidy();
+            }
+            self.group = None;
+        }
+        Leftovers {
+            leaked: std::mem::take(&mut self.leaked),
+            unkillable: living.iter().map(|process| process.pid).collect(),
+        }
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        if self.group.is_some() {
+            self.end();
+        }
+    }
+}
+
+/// `roots` and every process below them.
+pub(super) fn with_descendants(mut roots: BTreeSet<u32>, table: &[Process]) -> BTreeSet<u32> {
+    loop {
+        let known = roots.len();
+        for process in table {
+            if roots.contains(&process.parent) {
+                roots.insert(process.pid);
+            }
+        }
+        if roots.len() == known {
+            return roots;
+        }
+    }
+}
+
+impl Tree {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// When the tree is killed; `None` stops the clock. A new deadline forgives an earlier timeout.
+    pub fn set_deadline(&self, deadline: Option<Instant>) {
+        let mut state = self.state();
+        state.deadline = deadline;
+        if deadline.is_some() && state.stop == Some(Stop::TimedOut) {
+            state.stop = None;
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.state().deadline
+    }
+
+    /// Kills the tree, from any thread, and refuses further programs.
+    pub fn cancel(&self) {
+        let mut state = self.state();
+        state.stop = Some(Stop::Cancelled);
+        state.kill();
+    }
+
+    pub fn stopped(&self) -> Option<Stop> {
+        self.state().stopped()
+    }
+
+    /// Whether `pid` is one of the tree's processes, at any depth.
+    pub fn owns(&self, pid: u32) -> bool {
+        let mut state = self.state();
+        match state.host {
+            Some(host) => pid == host || state.living().iter().any(|it| it.pid == pid),
+            None => (state.group.as_ref()).is_some_and(|group| group.contains(pid)),
+        }
+    }
+
+    /// Ends whatever still runs and waits for it. Cheap when nothing does. The tree can be used again.
+    pub fn end(&self) -> Leftovers {
+        self.state().end()
+    }
+
+    /// Counts the descendants of the helper `pid` as this tree's. The helper itself is never killed.
+    pub fn host(&self, pid: u32) -> HostGuard {
+        self.state().host = Some(pid);
+        self.watch();
+        HostGuard(self.clone())
+    }
+
+    pub(super) fn tidy(&self) {
+        self.state().tidy();
+    }
+
+    /// Kills the tree's processes, and says whether it is still worth waiting for them.
+    pub(super) fn kill(&self) -> bool {
+        let mut state = self.state();
+        state.kill();
+        state.killed_at.get_or_insert_with(Instant::now);
+        !state.out_of_patience()
+    }
+
+    /// Ends the abandoned processes that keep the reader of `pipe` from seeing its end.
+    pub(super) fn end_writers(&self, pipe: &File) {
+        let mut state = self.state();
+        let living = state.living();
+        let at_work = with_descendants(state.child_ids().into_iter().collect(), &living);
+        for process in living.iter().filter(|it| !at_work.contains(&it.pid)) {
+            if sys::may_write_to(process.pid, pipe) {
+                state.note_leak(process.pid);
+                sys::kill(process.pid);
+            }
+        }
+    }
+
+    /// `attended` says that this thread will wait for the program.
+    pub(super) fn spawn(&self, launch: &Launch<'_>, attended: bool) -> io::Result<Arc<sys::Child>> {
+        // The lock is held throughout, so that `cancel` cannot miss the program.
+        let mut state = self.state();
+        if state.stopped().is_some() {
+            return Err(stopped_error());
+        }
+        let group = match &mut state.group {
+            Some(group) => group,
+            none => none.insert(sys::Group::new()?),
+        };
+        let child = Arc::new(group.spawn(launch, attended)?);
+        state.children.push(child.clone());
+        Ok(child)
+    }
+
+    fn watch(&self) {
+        let keep_watching = |tree: &Weak<Mutex<State>>| {
+            let tree = Tree(tree.upgrade()?);
+            let mut state = tree.state();
+            state.watched = state.tidy() || state.host.is_some();
+            if state.stopped().is_some() {
+                state.kill();
+            }
+            state.watched.then_some(())
+        };
+        let (tree, mut state) = (Arc::downgrade(&self.0), self.state());
+        state.watched = state.watched
+            || thread::Builder::new()
+                .spawn(move || {
+                    thread::sleep(TICK);
+                    while keep_watching(&tree).is_some() {
+                        thread::sleep(TICK);
+                    }
+                })
+                .is_ok();
+    }
+
+    /// Runs one program to its end with empty input. Of each stream, the head and tail are kept, `keep` bytes in all.
+    pub fn capture(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+        keep: usize,
+    ) -> io::Result<Captured> {
+        self.collect(argv, env, cwd, keep, 2)
+    }
+
+    /// As `capture`, with both streams in `stdout`, in the order that they were written.
+    pub fn capture_merged(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+        keep: usize,
+    ) -> io::Result<Captured> {
+        self.collect(argv, env, cwd, keep, 1)
+    }
+
+    fn collect(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+        keep: usize,
+        streams: usize,
+    ) -> io::Result<Captured> {
+        let mut pump = Pump::new(self);
+        let program = pump.member();
+        let mut ends = Vec::new();
+        for _ in 0..streams {
+            let (read, write) = sys::pipe()?;
+            pump.add(Outlet::new(read, program, Kept::new(keep, None)));
+            ends.push(write);
+        }
+        let launch = Launch {
+            program: &locate(argv, env, cwd)?,
+            argv,
+            env,
+            cwd,
+            streams: [Some(&sys::pipe()?.0), ends.first(), ends.last()],
+            limits: &Limits::default(),
+        };
+        pump.spawn(program, &launch)?;
+        drop(ends);
+        pump.run();
+        let status = pump.status(program);
+        let mut texts = pump.into_sinks().map(|kept| kept.finish().text);
+        Ok(Captured {
+            status,
+            stdout: texts.next().unwrap_or_default(),
+            stderr: texts.next().unwrap_or_default(),
+        })
+    }
+
+    /// Starts a long-lived helper with piped input and output; its standard error is rlit's.
+    pub fn converse(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+    ) -> io::Result<Conversation> {
+        let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
+        let launch = Launch {
+            program: &locate(argv, env, cwd)?,
+            argv,
+            env,
+            cwd,
+            streams: [Some(&sys::file(stdin)), Some(&sys::file(stdout)), None],
+            limits: &Limits::default(),
+        };
+        let pid = self.spawn(&launch, false)?.pid();
+        self.watch();
+        Ok(Conversation { pid, input, output })
+    }
+}
+
+pub(super) fn stopped_error() -> io::Error {
+    io::Error::other("the test was stopped")
+}
+
+/// The program that `argv` names: a path as it is, a bare name by the `PATH` of `env`, or else by rlit's.
+fn locate(argv: &[OsString], env: &Env, cwd: Option<&Path>) -> io::Result<PathBuf> {
+    let name = Path::new(argv.first().ok_or(io::ErrorKind::InvalidInput)?);
+    if name.components().count() > 1 {
+        return Ok(name.to_owned());
+    }
+    let path = (env.get(OsStr::new("PATH")).cloned()).or_else(|| std::env::var_os("PATH"));
+    which::which_in(name, path, cwd.unwrap_or(Path::new(".")))
+        .map_err(|_| io::Error::new(io::ErrorKind::NotFound, "not found on PATH"))
+}
