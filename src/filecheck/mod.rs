@@ -1,8 +1,43 @@
 //! FileCheck: check-file parser, matcher and diagnostics. Knows nothing of tests.
+//!
+//! [`options`] reads the command line, [`directive`] the check file, and [`checker`] matches its directives
+//! against the input with [`regex`]. [`report`] and [`dump`] say what happened.
 
+mod checker;
+mod defines;
+mod directive;
+mod dump;
+mod expression;
+mod number;
+mod options;
+mod pattern;
+mod printer;
+mod regex;
+mod report;
+mod similar;
+mod source;
+mod variables;
+mod words;
+
+use checker::{Checker, Failure};
+use defines::Defines;
+use directive::Reader;
+use options::{Dump, Instead, Options};
+use printer::Printer;
+use report::Reporter;
+use source::{Source, shown};
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::path::Path;
+
+/// The exit status when the input does not match.
+const FAILED: i32 = 1;
+/// The exit status when the check could not be made.
+const UNUSABLE: i32 = 2;
+
+/// Of groups in a regular expression, and of parentheses in a numeric one.
+const MAX_NESTING: usize = 256;
 
 /// One call of the tool, and its only way to the outside.
 pub struct Invocation<'a> {
@@ -22,5 +57,166 @@ pub struct Invocation<'a> {
 
 /// Runs FileCheck and returns its exit status.
 pub fn run(invocation: Invocation<'_>) -> i32 {
-    todo!()
+    let options = match words::gather(&invocation).and_then(|words| Options::parse(&words)) {
+        Ok(options) => options,
+        Err(Instead::Explain(text)) => {
+            Printer::new(invocation.stdout, false).plain(text);
+            return 0;
+        }
+        Err(Instead::Refuse(message, status)) => {
+            Printer::new(invocation.stderr, false).plain(message);
+            return status;
+        }
+    };
+    let colour = options.colour.unwrap_or(invocation.stderr_is_terminal);
+    let mut files = Files {
+        args: invocation.args,
+        read_file: invocation.read_file,
+        stdin: invocation.stdin,
+        stopped: invocation.stopped,
+    };
+    let mut printer = Printer::new(invocation.stderr, colour);
+    check(&options, &mut files, &mut printer).err().unwrap_or(0)
+}
+
+/// The error is the exit status; its cause has been printed.
+fn check(options: &Options, files: &mut Files<'_>, printer: &mut Printer<'_>) -> Result<(), i32> {
+    let check_name = options.check_file.as_deref().unwrap_or_default();
+    let saved = files.read("check", check_name, printer)?;
+    let text = crate::text::without_bom(&saved);
+    let was_utf16 = matches!(text, Cow::Owned(_));
+    let check_file = Source::canonical(
+        shown(check_name),
+        text.into_owned(),
+        options.strict_whitespace,
+    );
+
+    let defines = Defines::new(&options.defines);
+    let implicit_sources = options.implicit_nots.iter();
+    let implicit_sources: Vec<_> = implicit_sources
+        .map(|text| directive::implicit_source(text))
+        .collect();
+    let mut reader = Reader::new(options);
+    if !defines.apply(&mut reader.variables, printer) {
+        return Err(UNUSABLE);
+    }
+    let mut implicit_nots = Vec::new();
+    for (source, number) in implicit_sources.iter().zip(1..) {
+        let (directive, fault) = reader.implicit(source, number);
+        implicit_nots.push(directive);
+        if let Some(fault) = fault {
+            printer.fault(source, &fault);
+            if fault.status == FAILED {
+                return Err(FAILED);
+            }
+        }
+    }
+    let directives = reader.file(&check_file).map_err(|fault| {
+        printer.fault(&check_file, &fault);
+        fault.status
+    })?;
+    if let unused @ [_, others @ ..] = &directive::unused_prefixes(options, &directives)[..] {
+        let (plural, list) = (
+            if others.is_empty() { "" } else { "es" },
+            unused.join(":', '"),
+        );
+        printer.plain(format!(
+            "error: no check strings found with prefix{plural} '{list}:'\n"
+        ));
+        return Err(UNUSABLE);
+    }
+
+    let input = files.input(options, was_utf16, printer)?;
+    let mut reporter = Reporter::new(options, &input, printer);
+    let mut checker = Checker {
+        options,
+        input: &input.text,
+        implicit_nots: &implicit_nots,
+        variables: reader.variables,
+        searcher: regex::Searcher::new(&input.text, options.ignore_case, files.stopped),
+        reporter: &mut reporter,
+        regex: Vec::new(),
+    };
+    let verdict = checker.run(&directives);
+    let (marks, printer) = reporter.into_parts();
+    if verdict == Err(Failure::Halted) {
+        return Err(UNUSABLE);
+    }
+    if verdict.is_err() && matches!(crate::text::without_bom(&input.text), Cow::Owned(_)) {
+        printer.plain(format!(
+            "note: {} is UTF-16, and input is matched byte by byte\n",
+            input.name
+        ));
+    }
+    if options.dump() == Dump::Always || options.dump() == Dump::Fail && verdict.is_err() {
+        printer.plain(format!(
+            "\nInput file: {}\nCheck file: {}\n\n-dump-input=help explains the following input dump.\n\n",
+            input.name, check_file.name
+        ));
+        dump::print(&input, &marks, options, printer, files.stopped);
+    }
+    verdict.map_err(|_| FAILED)
+}
+
+/// The reading half of an [`Invocation`].
+struct Files<'a> {
+    args: &'a [OsString],
+    read_file: &'a dyn Fn(&Path) -> io::Result<Vec<u8>>,
+    stdin: &'a mut dyn Read,
+    stopped: &'a dyn Fn() -> bool,
+}
+
+impl Files<'_> {
+    /// Input stays bytes, since a test may be about its encoding. Only beside a UTF-16 check file, which
+    /// LLVM's FileCheck cannot read and which may be the same file, is it decoded too.
+    fn input(
+        &mut self,
+        options: &Options,
+        decode: bool,
+        printer: &mut Printer<'_>,
+    ) -> Result<Source, i32> {
+        let name = options.input_file.as_deref().unwrap_or(b"-");
+        let mut text = self.read("input", name, printer)?;
+        if decode {
+            text = crate::text::without_bom(&text).into_owned();
+        }
+        let name = shown(if name == b"-" { b"<stdin>" } else { name });
+        if text.is_empty() && !options.allow_empty {
+            let args: Vec<_> = self.args.iter().map(|arg| arg.to_string_lossy()).collect();
+            printer.plain(format!(
+                "FileCheck error: '{name}' is empty.\nFileCheck command line:  FileCheck {}\n",
+                args.join(" ")
+            ));
+            return Err(UNUSABLE);
+        }
+        Ok(Source::canonical(name, text, options.strict_whitespace))
+    }
+
+    fn read(&mut self, role: &str, name: &[u8], printer: &mut Printer<'_>) -> Result<Vec<u8>, i32> {
+        let text = match name {
+            b"-" => self.read_stdin(),
+            _ => (self.read_file)(&words::path(name, self.args)),
+        };
+        text.map_err(|error| {
+            let (name, why) = (shown(name), words::reason(&error));
+            printer.plain(format!("Could not open {role} file '{name}': {why}\n"));
+            UNUSABLE
+        })
+    }
+
+    /// In pieces, since the writer may never end.
+    fn read_stdin(&mut self) -> io::Result<Vec<u8>> {
+        const PIECE: usize = 1 << 20;
+        let mut text = Vec::with_capacity(4096);
+        while (&mut self.stdin)
+            .take(PIECE as u64)
+            .read_to_end(&mut text)?
+            == PIECE
+        {
+            if (self.stopped)() {
+                return Err(io::Error::other("stopped while reading"));
+            }
+        }
+        Ok(text)
+    }
 }
