@@ -101,6 +101,10 @@ pub struct OutputFlags {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
+    /// Write the results as one self-contained web page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+
     /// Write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     xunit_xml_output: Option<PathBuf>,
@@ -236,6 +240,7 @@ impl OutputFlags {
             (Format::Json, &self.output),
             (Format::Xunit, &self.xunit_xml_output),
             (Format::ResultDb, &self.resultdb_output),
+            (Format::Html, &self.html),
             (Format::Trace, &self.time_trace_output),
         ]
         .into_iter()

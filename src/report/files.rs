@@ -2,7 +2,7 @@
 
 use super::logs::{Logs, Wanted};
 use super::view::View;
-use super::{Options, Run, resultdb, results, trace, xunit};
+use super::{Options, Run, html, resultdb, results, trace, xunit};
 use crate::{diag, os};
 use anyhow::Context;
 use std::io;
@@ -14,13 +14,14 @@ pub enum Format {
     Xunit,
     ResultDb,
     Trace,
+    Html,
 }
 
 impl Format {
     pub(super) fn logs(self) -> Wanted {
         match self {
             Format::Json | Format::ResultDb => Wanted::All,
-            Format::Xunit => Wanted::Troubled,
+            Format::Xunit | Format::Html => Wanted::Troubled,
             Format::Trace => Wanted::None,
         }
     }
@@ -31,6 +32,7 @@ impl Format {
             Format::Xunit => xunit::write(view, out),
             Format::ResultDb => resultdb::write(view, out),
             Format::Trace => trace::write(view, out),
+            Format::Html => html::write(view, out),
         }
     }
 }

@@ -8,6 +8,7 @@ mod console;
 mod files;
 mod github;
 mod histogram;
+mod html;
 mod json;
 mod live;
 mod logs;
@@ -225,11 +226,12 @@ fn publish(options: &Options, run: &Run, logs: &Logs) {
 
 /// A GoogleTest shard gives way to its cases, unless it failed and none of them did.
 fn with_cases_in_place(mut whole: TestResult) -> impl Iterator<Item = TestResult> {
-    let extra = whole.last.extra.as_mut();
-    let mut cases = extra.map_or(Vec::new(), |extra| std::mem::take(&mut extra.cases));
-    let unexplained =
-        whole.verdict().is_failure() && !cases.iter().any(|case| case.verdict().is_failure());
-    let stays = cases.is_empty() || unexplained;
+    let extra = whole.last.extra.as_mut().filter(|extra| extra.replaced);
+    let cases = extra.map(|extra| std::mem::take(&mut extra.cases));
+    let stays = cases.as_ref().is_none_or(|cases| {
+        whole.verdict().is_failure() && !cases.iter().any(|case| case.verdict().is_failure())
+    });
+    let mut cases = cases.unwrap_or_default();
 
     let mut clock = whole.last.started;
     for case in &mut cases {
