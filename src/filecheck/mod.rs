@@ -8,6 +8,8 @@ mod defines;
 mod directive;
 mod dump;
 mod expression;
+#[cfg(any(fuzzing, test))]
+mod fuzz;
 mod number;
 mod options;
 mod pattern;
@@ -22,6 +24,8 @@ mod words;
 use checker::{Checker, Failure};
 use defines::Defines;
 use directive::Reader;
+#[cfg(fuzzing)]
+pub use fuzz::fuzz;
 use options::{Dump, Instead, Options};
 use printer::Printer;
 use report::Reporter;
