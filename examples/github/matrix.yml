@@ -1,0 +1,55 @@
+name: GPU tests
+on: [push]
+
+env:
+  RLIT_WHEEL: ${{ vars.RLIT_WHEEL }}
+
+jobs:
+  plan:
+    runs-on: ubuntu-latest
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+    steps:
+      - uses: actions/checkout@v5
+      - run: pipx install --force "$RLIT_WHEEL"
+      - id: plan
+        run: |
+          matrix=$(rlit --emit-matrix github --shards 2 --require-device -v .)
+          echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+
+  test:
+    needs: plan
+    name: ${{ matrix.name }}
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    steps:
+      - uses: actions/checkout@v5
+      - run: pipx install --force "$RLIT_WHEEL"
+      - run: rlit -o ${{ matrix.name }}.json ${{ matrix.args }}
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: results-${{ matrix.name }}
+          path: ${{ matrix.name }}.json
+          overwrite: true
+
+  report:
+    needs: test
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    steps:
+      - run: pipx install --force "$RLIT_WHEEL"
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: results-*
+          path: results
+          merge-multiple: true
+      - run: rlit --merge results/*.json -v -o rlit.json --html rlit.html
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: report
+          path: rlit.*
+          overwrite: true
