@@ -1,9 +1,22 @@
 //! Backends: a toolchain and a runtime's devices, joined into the targets that tests run on.
 
-use crate::device::{Device, Filter, Runtime};
-use crate::os::Env;
-use std::path::PathBuf;
-use std::sync::Arc;
+mod arch;
+mod command;
+mod environment;
+mod init;
+mod launcher;
+mod machine;
+mod show;
+mod target;
+mod toolchain;
+
+pub use environment::inherits;
+pub use init::init;
+pub use launcher::child_main;
+pub use machine::Machine;
+pub use target::Target;
+
+use crate::device::{Filter, Runtime};
 
 /// A `[backends.NAME]` table, resolved. Empty fields take the runtime's defaults.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,9 +40,36 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// A runtime's own backend, as an empty table gives it.
+    pub fn builtin(runtime: Runtime) -> Spec {
+        Spec {
+            name: runtime.name().into(),
+            runtime,
+            compiler: None,
+            flags: Vec::new(),
+            link_flags: Vec::new(),
+            suffixes: None,
+            archs: Vec::new(),
+            build: None,
+            run: None,
+            launcher: Vec::new(),
+            runners: Vec::new(),
+        }
+    }
+
     /// Whether a test file with this name gets an instance on this backend.
     pub fn takes(&self, file_name: &str) -> bool {
-        todo!()
+        match &self.suffixes {
+            Some(suffixes) => suffixes.iter().any(|suffix| file_name.ends_with(suffix)),
+            None if file_name.ends_with(".hip") => self.runtime == Runtime::Hip,
+            None if file_name.ends_with(".cu") => self.runtime == Runtime::Cuda,
+            None => true,
+        }
+    }
+
+    /// What `--device` may call it.
+    fn names(&self) -> [&str; 2] {
+        [&self.name, self.runtime.name()]
     }
 }
 
@@ -48,105 +88,10 @@ pub struct Selection {
     pub build_only: bool,
 }
 
-/// A backend with a pool of identical devices, or with none.
-#[derive(Debug)]
-pub struct Target {
-    pub backend: Arc<str>,
-    pub runtime: Runtime,
-    /// `hip:gfx90a`, `hip:none`, `host`. Unique among a backend's targets.
-    pub label: Arc<str>,
-    /// What `%{build}` compiles for.
-    pub arch: String,
-    pub devices: Vec<Arc<Device>>,
-    /// Why `devices` is empty.
-    pub no_device: Option<String>,
-    /// The backend's name, `gpu` or `cpu`, `arch-NAME`, `vendor-NAME`, `no-device`.
-    pub features: Vec<String>,
-}
-
 /// The values of the compile substitutions for one source file. Paths in them are quoted for the shell.
 pub struct Compilers {
     /// Holds `%s`, and may hold other substitutions.
     pub build: String,
     pub cc: String,
     pub cxx: String,
-}
-
-impl Target {
-    /// The error says why there is no toolchain. The search happens on first use.
-    pub fn compilers(&self, file_name: &str) -> Result<Compilers, String> {
-        todo!()
-    }
-
-    /// The variables that pin a program to `devices` and forbid a fallback to the CPU.
-    pub fn pinning(&self, devices: &[Arc<Device>]) -> Vec<(String, String)> {
-        todo!()
-    }
-
-    /// `%{run}`: `env RLIT_TARGET=label`, the pinning, and the suite's launcher.
-    pub fn run_prefix(&self, devices: &[Arc<Device>]) -> String {
-        todo!()
-    }
-
-    /// One line for the run's header: the devices, or why there are none, and a missing toolchain if one was looked for.
-    pub fn describe(&self) -> String {
-        todo!()
-    }
-}
-
-/// This machine under a selection. Each runtime is probed once, on first need, from any thread.
-pub struct Machine {}
-
-impl Machine {
-    pub fn new(selection: Selection) -> Machine {
-        todo!()
-    }
-
-    /// Fails if `--backend` or `--device` names something that neither these suites nor this machine have.
-    pub fn check_selection(&self, specs: &[&Spec]) -> anyhow::Result<()> {
-        todo!()
-    }
-
-    /// Whether the selection keeps the backend of this name. Probes nothing. A test with no target counts as `host`.
-    pub fn selects(&self, backend: &str) -> bool {
-        todo!()
-    }
-
-    /// The selected targets of each of these backends, whose runtimes are probed at the same time.
-    /// Compilers are looked for on the `PATH` of `env`. Equal specs give the same targets.
-    pub fn targets(&self, specs: &[&Spec], env: &Env) -> Vec<Vec<Arc<Target>>> {
-        todo!()
-    }
-
-    /// The pools that answer for a suite with no backends: HIP's, else CUDA's, or those that the selection names.
-    /// Never empty: with no device it is one deviceless target.
-    pub fn implied_targets(&self) -> Vec<Arc<Target>> {
-        todo!()
-    }
-
-    /// Variables that every test gets, pinned or not: those of `--device none`. Probes nothing.
-    pub fn hiding(&self) -> Vec<(String, String)> {
-        todo!()
-    }
-
-    /// `--show-devices`. With no specs, every built-in backend is shown.
-    pub fn show(
-        &self,
-        specs: &[&Spec],
-        env: &Env,
-        json: bool,
-        out: &mut dyn std::io::Write,
-    ) -> anyhow::Result<()> {
-        todo!()
-    }
-}
-
-/// `--init`: writes a config and one passing test for the toolchains found, and returns the files. Overwrites nothing.
-pub fn init(folder: &std::path::Path) -> anyhow::Result<Vec<PathBuf>> {
-    todo!()
-}
-
-/// If these arguments (without the program name) ask for a helper of `%{build}`, is that helper and returns its status.
-pub fn child_main(args: &[std::ffi::OsString]) -> Option<i32> {
-    None
 }

@@ -1,5 +1,27 @@
 //! Live device queries: one probe per runtime, the inventory and the device filter.
 
+mod cuda;
+mod filter;
+mod hip;
+mod inventory;
+mod kfd;
+mod library;
+mod messages;
+mod monitor;
+mod nvml;
+mod omptarget;
+mod opencl;
+mod pin;
+mod probe;
+mod sycl;
+
+pub use filter::Filter;
+pub use inventory::{Found, Inventory, Source};
+pub use messages::{mentions_device_error, mentions_out_of_memory};
+pub use monitor::{Monitor, Reading};
+pub use pin::{VISIBILITY_VARIABLES, hiding, pinning};
+pub use probe::{child_main, own_program};
+
 use crate::units::Bytes;
 use std::sync::Arc;
 
@@ -48,11 +70,30 @@ impl Runtime {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
+    #[default]
     Gpu,
     Cpu,
 }
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Gpu => "gpu",
+            Kind::Cpu => "cpu",
+        }
+    }
+}
+
+/// The arch of a device that runs this machine's own code.
+pub const HOST_ARCH: &str = std::env::consts::ARCH;
+
+/// The arch of a SYCL device that compiles portable code when the program starts.
+pub const PORTABLE_ARCH: &str = "spir64";
+
+/// The arch of a device whose runtime does not tell.
+pub const UNKNOWN_ARCH: &str = "unknown";
 
 /// One card, or CPU offload device, as one runtime sees it.
 #[derive(Clone, Debug)]
@@ -79,54 +120,57 @@ pub struct Device {
     pub single_process: bool,
     /// What the runtime itself takes on the card for each process.
     pub process_cost: Bytes,
+    pub access: Access,
 }
 
-/// `--device`.
-#[derive(Clone, Debug)]
-pub struct Filter {}
-
-impl std::str::FromStr for Filter {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Filter, String> {
-        todo!()
-    }
-}
-
-/// A card's memory at one moment.
+/// How a device is reached.
 #[derive(Clone, Debug, Default)]
-pub struct Reading {
-    pub free: Option<Bytes>,
-    /// Process id and use, where the driver tells. An id may belong to another pid namespace.
-    pub processes: Option<Vec<(u32, Bytes)>>,
+pub struct Access {
+    /// What confines a program to it.
+    pin: pin::Pin,
+    /// The runtime that was asked about the card, and what it answered.
+    origin: Option<(Runtime, probe::Card)>,
 }
 
-/// Reads live memory cheaply and often, through helper processes that start on first use and have a time limit.
-#[derive(Default)]
-pub struct Monitor {}
-
-impl Monitor {
-    pub fn read(&self, device: &Device) -> Result<Reading, String> {
-        todo!()
+impl Device {
+    /// What the driver keeps for itself, on top of `total`.
+    pub fn reserved(&self) -> Option<Bytes> {
+        self.access.origin.as_ref()?.1.reserved
     }
 
-    /// Probes the card afresh, in a new process. The error says why it is gone.
-    pub fn check_alive(&self, device: &Device) -> Result<(), String> {
-        todo!()
+    /// `0000:03:00.0`.
+    pub fn pci(&self) -> Option<&str> {
+        self.access.origin.as_ref()?.1.pci.as_deref()
+    }
+
+    pub fn uuid(&self) -> Option<&str> {
+        self.access.origin.as_ref()?.1.uuid.as_deref()
+    }
+
+    /// An idle HIP card with no cost per process.
+    #[cfg(test)]
+    pub fn sample(index: u32, total: Bytes) -> Device {
+        Device {
+            runtime: Runtime::Hip,
+            index,
+            label: format!("hip:{index}").into(),
+            card: format!("card{index}").into(),
+            kind: Kind::Gpu,
+            name: "Sample".into(),
+            arch: "gfx90a".into(),
+            vendor: "amd".into(),
+            total: Some(total),
+            free: Some(total),
+            warp_size: Some(64),
+            integrated: false,
+            single_process: false,
+            process_cost: Bytes::ZERO,
+            access: Access::default(),
+        }
     }
 }
 
-/// Whether a log holds a runtime's out-of-memory message.
-pub fn mentions_out_of_memory(log: &[u8]) -> bool {
-    todo!()
-}
-
-/// Whether a log holds a runtime's message of a faulted or lost device.
-pub fn mentions_device_error(log: &[u8]) -> bool {
-    todo!()
-}
-
-/// If these arguments (without the program name) ask for a probe or monitor child, is that child and returns its status.
-pub fn child_main(args: &[std::ffi::OsString]) -> Option<i32> {
-    None
+/// One of rlit's own environment variables.
+fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }

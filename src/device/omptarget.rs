@@ -1,0 +1,81 @@
+//! The CPU devices of LLVM's OpenMP offload runtime, counted with no compiler at hand.
+//!
+//! The runtime brings up only the devices that a registered program has code for (so LLVM 19's own lister prints
+//! nothing). The probe therefore registers an empty image for this machine's processor, and then asks for the count.
+#![allow(unsafe_code)]
+
+use super::library::{self, Library};
+use super::probe::{Card, Failure, Report, own_program};
+use super::{HOST_ARCH, Kind};
+use std::ffi::c_int;
+use std::io::Read;
+use std::path::Path;
+
+/// `__tgt_device_image`.
+#[repr(C)]
+struct Image {
+    code: [*const u8; 2],
+    entries: [*const u8; 2],
+}
+
+/// `__tgt_bin_desc`.
+#[repr(C)]
+struct Program {
+    count: i32,
+    images: *const Image,
+    entries: [*const u8; 2],
+}
+
+#[repr(align(8))]
+struct ElfHeader([u8; 64]);
+
+/// rlit's own ELF header, which names this processor, with no segments or sections.
+fn empty_image() -> std::io::Result<ElfHeader> {
+    let mut header = ElfHeader([0; 64]);
+    std::fs::File::open(own_program())?.read_exact(&mut header.0)?;
+    for table in [32..48, 56..58, 60..64] {
+        header.0[table].fill(0);
+    }
+    Ok(header)
+}
+
+/// `toolchain` is the compiler's library folder, if there is a compiler.
+pub fn probe(toolchain: Option<&Path>) -> Result<Report, Failure> {
+    let first: Vec<_> = toolchain.map(Path::to_owned).into_iter().chain(library::search_path()).collect();
+    let last = library::versioned_folders("/usr/lib/llvm-*/lib");
+    let runtime = Library::find(&["libomptarget.so"], &first, &last)?;
+    let header = empty_image().map_err(|error| Failure::Broken(format!("cannot read rlit's own file: {error}")))?;
+    // The runtime keeps pointers to all three.
+    let code = Box::leak(Box::new(header)).0.as_ptr_range();
+    let entries = [code.end; 2];
+    let images = Box::leak(Box::new(Image {
+        code: [code.start, code.end],
+        entries,
+    }));
+    let program = Box::leak(Box::new(Program {
+        count: 1,
+        images,
+        entries,
+    }));
+    // SAFETY: the types and structs are the ABI that clang emits calls to; the data lives to the end of the process.
+    let count = unsafe {
+        let register = runtime.function::<unsafe extern "C" fn(*mut Program)>("__tgt_register_lib");
+        let count = runtime.function::<unsafe extern "C" fn() -> c_int>("omp_get_num_devices");
+        register.zip(count).map_or(0, |(register, count)| {
+            register(program);
+            count()
+        })
+    };
+    let cards = (0..count.clamp(0, 1024) as u32).map(|ordinal| Card {
+        ordinal,
+        kind: Kind::Cpu,
+        name: "LLVM host offload device".into(),
+        vendor: "llvm".into(),
+        arch: Some(HOST_ARCH.into()),
+        ..Card::default()
+    });
+    Ok(Report {
+        cards: cards.collect(),
+        faults: Vec::new(),
+    })
+}
