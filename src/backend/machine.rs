@@ -29,8 +29,9 @@ pub struct Machine {
 
 /// `work` on every item, each on a thread of its own: probes mostly wait.
 pub(super) fn all_at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let work = &work;
     std::thread::scope(|scope| {
-        let start = |item| std::thread::Builder::new().spawn_scoped(scope, || work(item)).ok();
+        let start = |item| std::thread::Builder::new().spawn_scoped(scope, move || work(item)).ok();
         let threads: Vec<_> = items.iter().map(start).collect();
         let finish = |(thread, item): (Option<std::thread::ScopedJoinHandle<R>>, _)| {
             thread.and_then(|thread| thread.join().ok()).unwrap_or_else(|| work(item))
@@ -168,7 +169,7 @@ impl Machine {
     pub fn selects(&self, backend: &str) -> bool {
         let declared = self.runtimes.get().and_then(|runtimes| runtimes.get(backend).copied());
         let runtime = declared.or_else(|| Runtime::from_name(backend));
-        let names = [backend, runtime.map_or(backend, Runtime::name)];
+        let names = [backend, runtime.map_or(backend, |runtime| runtime.name())];
         let listed = |list: &Vec<String>| list.iter().any(|name| name.eq_ignore_ascii_case(backend));
         self.selection.backends.as_ref().is_none_or(listed)
             && self.filter().is_none_or(|filter| match runtime {

@@ -151,7 +151,7 @@ pub fn read_answer<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
 
 /// Sends an answer in one write, on a line of its own.
 pub fn write_answer(answer: &impl Serialize) -> std::io::Result<()> {
-    let line = [b"\n", MARK, &serde_json::to_vec(answer)?, b"\n"].concat();
+    let line = [b"\n", MARK, serde_json::to_vec(answer)?.as_slice(), b"\n"].concat();
     let mut out = std::io::stdout().lock();
     out.write_all(&line)?;
     out.flush()

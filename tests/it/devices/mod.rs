@@ -1,1 +1,1 @@
-//! devices
+//! Probes, pinning, targets and toolchains.

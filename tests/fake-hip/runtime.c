@@ -1,0 +1,184 @@
+// A stand-in for libamdhip64, for rlit's tests. Memory is counted, never really allocated, and no kernel runs.
+//
+// -DROCM=5 or -DROCM=6 picks the ABI. -DSPARSE keeps only the commonest calls, and obeys only HIP's own variable.
+#include "abi.h"
+#include "cards.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+#ifdef SPARSE
+enum { ON_ROCR = 0 };
+#else
+enum { ON_ROCR = 1 };
+#endif
+
+static struct card cards[64];
+static int count = -1, current;
+
+// The status with which a call about `device` must fail, or 0. As in HIP, start-up happens once in a process.
+static int enter(const char *call, int device) {
+  int status = fault(call);
+  if (status)
+    return status;
+  if (count < 0)
+    count = visible_cards(cards, 64, ON_ROCR);
+  if (count == 0)
+    return FAKE_NO_DEVICE;
+  if (device < 0 || device >= count)
+    return FAKE_INVALID_DEVICE;
+  return 0;
+}
+
+#define ENTER(call, device)                                                                        \
+  int status = enter(call, device);                                                                \
+  if (status || card_is("dead", &cards[device]))                                                   \
+    return status ? status : FAKE_UNKNOWN;                                                         \
+  struct card *card __attribute__((unused)) = &cards[device]
+
+static int warp_size(const struct card *card) { return strncmp(card->arch, "gfx1", 4) ? 64 : 32; }
+
+static int pci_bus(const struct card *card) { return card->anonymous ? 0 : 3 + card->number; }
+
+// The padding is not zero, so that a read at a wrong offset shows.
+#define FILL(properties, card)                                                                     \
+  memset(properties, 0x55, sizeof *properties);                                                    \
+  snprintf(properties->name, 256, "Fake %s", card->arch);                                          \
+  snprintf(properties->gcnArchName, 256, "%s%s", card->arch, warp_size(card) == 64 ? ":sramecc+:xnack-" : ""); \
+  properties->totalGlobalMem = card->total;                                                        \
+  properties->warpSize = warp_size(card);                                                          \
+  properties->integrated = card->integrated;                                                       \
+  properties->pciDomainID = properties->pciDeviceID = 0;                                           \
+  properties->pciBusID = pci_bus(card)
+
+EXPORT int hipGetDeviceCount(int *out) {
+  int status = enter("hipGetDeviceCount", 0);
+  *out = status ? 0 : count;
+  return status;
+}
+
+EXPORT int hipGetDeviceProperties(struct properties5 *properties, int device) {
+  ENTER("hipGetDeviceProperties", device);
+  FILL(properties, card);
+  return 0;
+}
+
+EXPORT int hipSetDevice(int device) {
+  ENTER("hipSetDevice", device);
+  current = device;
+  return 0;
+}
+
+EXPORT int hipMemGetInfo(size_t *free_bytes, size_t *total) {
+  ENTER("hipMemGetInfo", current);
+  *total = card->total;
+  *free_bytes = card->total - card_used(card);
+  return 0;
+}
+
+struct block {
+  struct card *card;
+  size_t bytes;
+};
+
+EXPORT int hipMalloc(struct block **out, size_t bytes) {
+  ENTER("hipMalloc", current);
+  while (card_is("stuck", card))
+    pause();
+  if (!card_take(card, bytes))
+    return FAKE_OUT_OF_MEMORY;
+  *out = malloc(sizeof **out);
+  **out = (struct block){card, bytes};
+  return 0;
+}
+
+EXPORT int hipFree(struct block *block) {
+  ENTER("hipFree", current);
+  if (block)
+    card_give_back(block->card, block->bytes);
+  free(block);
+  return 0;
+}
+
+EXPORT const char *hipGetErrorString(int status) {
+  switch (status) {
+  case FAKE_OUT_OF_MEMORY:
+    return "out of memory";
+  case FAKE_NO_DEVICE:
+    return "no ROCm-capable device is detected";
+  case FAKE_INVALID_DEVICE:
+    return "invalid device ordinal";
+  default:
+    return "unknown error";
+  }
+}
+
+// The fake's own: which card this is, whatever the variables have renumbered.
+EXPORT int fakeHipCardNumber(int device) { return cards[device].number; }
+
+#ifndef SPARSE
+
+// The real library brings this in with ROCr.
+EXPORT int hsa_init(void) { return 0; }
+
+EXPORT int hipInit(unsigned flags) {
+  int status = flags ? FAKE_INVALID_VALUE : enter("hipInit", 0);
+  return ROCM == 5 && status == FAKE_NO_DEVICE ? FAKE_INVALID_DEVICE : status;
+}
+
+EXPORT const char *hipGetErrorName(int status) {
+  return status == FAKE_OUT_OF_MEMORY ? "hipErrorOutOfMemory"
+         : status == FAKE_NO_DEVICE   ? "hipErrorNoDevice"
+                                      : "hipErrorUnknown";
+}
+
+EXPORT int hipDeviceGetName(char *name, int length, int device) {
+  ENTER("hipDeviceGetName", device);
+  snprintf(name, length, "Fake %s", card->arch);
+  return 0;
+}
+
+EXPORT int hipDeviceTotalMem(size_t *total, int device) {
+  ENTER("hipDeviceTotalMem", device);
+  *total = card->total;
+  return 0;
+}
+
+EXPORT int hipDeviceGetPCIBusId(char *id, int length, int device) {
+  ENTER("hipDeviceGetPCIBusId", device);
+  snprintf(id, length, "0000:%02x:00.0", pci_bus(card));
+  return 0;
+}
+
+EXPORT int hipDeviceGetUuid(char *uuid, int device) {
+  ENTER("hipDeviceGetUuid", device);
+  memcpy(uuid, card->uuid, 16);
+  return 0;
+}
+
+EXPORT int hipDeviceGetAttribute(int *value, int attribute, int device) {
+  ENTER("hipDeviceGetAttribute", device);
+  if (attribute != FAKE_ATTRIBUTE_INTEGRATED && attribute != FAKE_ATTRIBUTE_WARP_SIZE)
+    return FAKE_INVALID_VALUE;
+  *value = attribute == FAKE_ATTRIBUTE_INTEGRATED ? card->integrated : warp_size(card);
+  return 0;
+}
+
+#if ROCM >= 6
+EXPORT int hipGetDevicePropertiesR0000(struct properties5 *properties, int device) {
+  return hipGetDeviceProperties(properties, device);
+}
+
+EXPORT int hipGetDevicePropertiesR0600(struct properties6 *properties, int device) {
+  ENTER("hipGetDeviceProperties", device);
+  FILL(properties, card);
+  memcpy(properties->uuid, card->uuid, 16);
+  return 0;
+}
+#endif
+
+#endif
