@@ -35,7 +35,11 @@ impl Family {
     }
 
     pub fn kind(self) -> Kind {
-        if self == Family::Other { Kind::Cpu } else { Kind::Gpu }
+        if self == Family::Other {
+            Kind::Cpu
+        } else {
+            Kind::Gpu
+        }
     }
 }
 
@@ -70,7 +74,9 @@ impl Spec {
                 Runtime::Hip => family == Family::Amd,
                 Runtime::Cuda => family == Family::Nvidia,
                 Runtime::Sycl => family != Family::Other || arch.starts_with(PORTABLE_ARCH),
-                Runtime::OpenMp | Runtime::OpenCl => matches!(family, Family::Amd | Family::Nvidia) || arch == HOST_ARCH,
+                Runtime::OpenMp | Runtime::OpenCl => {
+                    matches!(family, Family::Amd | Family::Nvidia) || arch == HOST_ARCH
+                }
                 Runtime::Host => arch == HOST_ARCH,
             }
     }

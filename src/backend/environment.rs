@@ -23,11 +23,13 @@ const NAMES: [&str; 17] = [
 ];
 
 const PREFIXES: [&str; 16] = [
-    "ACPP_", "CCACHE_", "CUDA_", "HIPCC_", "HIP_", "HSA_", "NIX_", "NVCC_", "OCL_ICD_", "ONEAPI_", "POCL_", "ROCM_",
-    "ROCR_", "SCCACHE_", "SYCL_", "ZE_",
+    "ACPP_", "CCACHE_", "CUDA_", "HIPCC_", "HIP_", "HSA_", "NIX_", "NVCC_", "OCL_ICD_", "ONEAPI_",
+    "POCL_", "ROCM_", "ROCR_", "SCCACHE_", "SYCL_", "ZE_",
 ];
 
 /// Whether the tests of a TOML suite get the user's value of this variable.
 pub fn inherits(name: &str) -> bool {
-    VISIBILITY_VARIABLES.contains(&name) || NAMES.contains(&name) || PREFIXES.iter().any(|start| name.starts_with(start))
+    VISIBILITY_VARIABLES.contains(&name)
+        || NAMES.contains(&name)
+        || PREFIXES.iter().any(|start| name.starts_with(start))
 }

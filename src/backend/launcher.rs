@@ -2,7 +2,10 @@
 
 /// The words that go before the compiler.
 pub fn prefix(launcher: &[String]) -> Vec<String> {
-    launcher.iter().map(|word| super::command::literal(word)).collect()
+    launcher
+        .iter()
+        .map(|word| super::command::literal(word))
+        .collect()
 }
 
 /// If these arguments (without the program name) ask for a helper of `%{build}`, is that helper and returns its status.

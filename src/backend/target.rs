@@ -27,7 +27,9 @@ impl Setup {
     }
 
     pub fn toolchain(&self) -> Result<&Toolchain, &String> {
-        self.toolchain.get_or_init(|| toolchain::find(&self.spec, &self.env)).as_ref()
+        self.toolchain
+            .get_or_init(|| toolchain::find(&self.spec, &self.env))
+            .as_ref()
     }
 
     /// `None` for the host, which has no devices.
@@ -38,7 +40,10 @@ impl Setup {
     /// The suite's own `build`, if that makes no use of a compiler that rlit would have to find.
     pub fn own_build(&self) -> Option<&String> {
         let uses_ours = |build: &str| build.contains("%{cc}") || build.contains("%{cxx}");
-        self.spec.build.as_ref().filter(|build| self.spec.compiler.is_none() && !uses_ours(build))
+        self.spec
+            .build
+            .as_ref()
+            .filter(|build| self.spec.compiler.is_none() && !uses_ours(build))
     }
 }
 
@@ -60,7 +65,13 @@ pub struct Target {
 }
 
 impl Target {
-    fn new(setup: &Arc<Setup>, label: String, arch: &str, kind: Option<Kind>, vendor: Option<&str>) -> Target {
+    fn new(
+        setup: &Arc<Setup>,
+        label: String,
+        arch: &str,
+        kind: Option<Kind>,
+        vendor: Option<&str>,
+    ) -> Target {
         let spec = &setup.spec;
         let mut features = vec![spec.name.clone(), format!("arch-{}", arch::processor(arch))];
         // A backend of the suite's own that only computes on the CPU is not `host`: tests use that name to pick one.
@@ -90,8 +101,14 @@ impl Target {
     pub(super) fn host(setup: &Arc<Setup>, arch: Option<&str>) -> Target {
         let name = &setup.spec.name;
         let label = arch.map_or(name.clone(), |arch| format!("{name}:{arch}"));
-        Target::new(setup, label, arch.unwrap_or(HOST_ARCH), Some(Kind::Cpu), None)
-            .without_device(format!("{name} runs on the CPU"))
+        Target::new(
+            setup,
+            label,
+            arch.unwrap_or(HOST_ARCH),
+            Some(Kind::Cpu),
+            None,
+        )
+        .without_device(format!("{name} runs on the CPU"))
     }
 
     /// `hip:none`.
@@ -109,7 +126,12 @@ impl Target {
     }
 
     /// `devices` are alike. `asked` are the archs that the user spelt out, perhaps with target features.
-    pub(super) fn pool(setup: &Arc<Setup>, name: &str, devices: Vec<Arc<Device>>, asked: &[String]) -> Target {
+    pub(super) fn pool(
+        setup: &Arc<Setup>,
+        name: &str,
+        devices: Vec<Arc<Device>>,
+        asked: &[String],
+    ) -> Target {
         let first = &devices[0];
         let mut spelt = asked.iter().chain(&setup.spec.archs);
         let arch = match spelt.find(|arch| arch::processor(arch) == first.arch) {
@@ -125,7 +147,9 @@ impl Target {
     /// The built-in backend of these like devices, or `hip:none`.
     #[cfg(test)]
     pub fn sample(devices: Vec<Arc<Device>>) -> Target {
-        let runtime = devices.first().map_or(Runtime::Hip, |device| device.runtime);
+        let runtime = devices
+            .first()
+            .map_or(Runtime::Hip, |device| device.runtime);
         let setup = Setup::new(&Spec::builtin(runtime), &Env::new());
         match devices.first().map(|device| device.arch.clone()) {
             Some(arch) => Target::pool(&setup, &arch, devices, &[]),
@@ -136,7 +160,12 @@ impl Target {
     /// The error says why there is no toolchain. The search happens on first use.
     pub fn compilers(&self, file_name: &str) -> Result<Compilers, String> {
         match (self.setup.toolchain(), self.setup.own_build()) {
-            (Ok(toolchain), _) => Ok(command::compilers(&self.setup.spec, toolchain, &self.arch, file_name)),
+            (Ok(toolchain), _) => Ok(command::compilers(
+                &self.setup.spec,
+                toolchain,
+                &self.arch,
+                file_name,
+            )),
             (Err(_), Some(build)) => Ok(Compilers {
                 build: build.clone(),
                 cc: "cc".into(),
@@ -173,8 +202,16 @@ impl Target {
         let mut parts = Vec::new();
         if let Some(first) = self.devices.first() {
             let labels: Vec<&str> = self.devices.iter().map(|device| &*device.label).collect();
-            let memory = first.total.map(|total| format!(", {total}")).unwrap_or_default();
-            parts.push(format!("{} x {}{memory} ({})", labels.len(), first.name, labels.join(", ")));
+            let memory = first
+                .total
+                .map(|total| format!(", {total}"))
+                .unwrap_or_default();
+            parts.push(format!(
+                "{} x {}{memory} ({})",
+                labels.len(),
+                first.name,
+                labels.join(", ")
+            ));
         } else if self.runtime == Runtime::Host {
             parts.push("this machine's CPU".into());
         } else {

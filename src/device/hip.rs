@@ -154,7 +154,9 @@ impl Hip {
             // With no card, HIP 5 gives 101 from hipInit and HIP 6 gives 100.
             (0 | INVALID_DEVICE, Ok(0) | Err(NO_DEVICE)) | (NO_DEVICE, _) => return Err(why_none()),
             (0, Ok(count)) => return Err(Failure::Broken(format!("HIP counts {count} devices"))),
-            (0, Err(status)) => return Err(Failure::Broken(hip.error("hipGetDeviceCount", status))),
+            (0, Err(status)) => {
+                return Err(Failure::Broken(hip.error("hipGetDeviceCount", status)));
+            }
             (status, _) => return Err(Failure::Broken(hip.error("hipInit", status))),
         }
         Ok(hip)
@@ -169,7 +171,10 @@ impl Hip {
                 .filter(|name| !name.is_null())
                 .map(|name| format!(" ({})", CStr::from_ptr(name).to_string_lossy()))
         };
-        format!("{call} failed with status {status}{}", name.unwrap_or_default())
+        format!(
+            "{call} failed with status {status}{}",
+            name.unwrap_or_default()
+        )
     }
 
     fn properties(&self, device: c_int) -> Result<Option<(Properties, &'static Layout)>, String> {
@@ -274,10 +279,14 @@ impl Hip {
             totals.push(u64::from_ne_bytes(properties.bytes(layout.total)));
         }
         if card.name.is_empty() {
-            card.name = self.text("hipDeviceGetName", device).unwrap_or("AMD GPU".into());
+            card.name = self
+                .text("hipDeviceGetName", device)
+                .unwrap_or("AMD GPU".into());
         }
         card.pci = self.text("hipDeviceGetPCIBusId", device).or(card.pci);
-        card.warp_size = card.warp_size.or_else(|| self.attribute(ATTRIBUTE_WARP_SIZE, device));
+        card.warp_size = card
+            .warp_size
+            .or_else(|| self.attribute(ATTRIBUTE_WARP_SIZE, device));
         card.integrated |= self.attribute(ATTRIBUTE_INTEGRATED, device) == Some(1);
         // SAFETY: both calls have the form that `value` asks for, with these types.
         let (uuid, total) = unsafe {

@@ -45,7 +45,12 @@ fn gpu_id(pci: &str) -> Option<u64> {
             lines.find(|(name, _)| *name == key)?.1.trim().parse().ok()
         };
         let (domain, at) = (value("domain").unwrap_or(0), value("location_id")?);
-        let address = format!("{domain:04x}:{:02x}:{:02x}.{}", at >> 8, at >> 3 & 31, at & 7);
+        let address = format!(
+            "{domain:04x}:{:02x}:{:02x}.{}",
+            at >> 8,
+            at >> 3 & 31,
+            at & 7
+        );
         number(node.path().join("gpu_id")).filter(|&id| id != 0 && address == pci)
     });
     ids.next().filter(|_| ids.next().is_none())

@@ -38,8 +38,9 @@ impl Library {
             opened.find(Result::is_ok)
         };
         match search(first).or_else(by_loader).or_else(|| search(last)) {
-            Some(opened) => opened
-                .map_err(|why| Failure::Broken(format!("a runtime cannot be loaded: {why}"))),
+            Some(opened) => {
+                opened.map_err(|why| Failure::Broken(format!("a runtime cannot be loaded: {why}")))
+            }
             None => Err(Failure::Absent(format!(
                 "{} was not found",
                 names.last().unwrap_or(&"the runtime")
@@ -72,7 +73,11 @@ pub fn search_path() -> Vec<PathBuf> {
 
 /// The folders that match a pattern, the highest version first.
 pub fn versioned_folders(pattern: &str) -> Vec<PathBuf> {
-    let mut folders: Vec<PathBuf> = glob::glob(pattern).into_iter().flatten().flatten().collect();
+    let mut folders: Vec<PathBuf> = glob::glob(pattern)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect();
     folders.sort_by_cached_key(|folder| {
         let text = folder.to_string_lossy();
         let numbers = text.split(|c: char| !c.is_ascii_digit());

@@ -45,7 +45,11 @@ fn failed(call: &str, status: c_int) -> String {
 
 impl Nvml {
     pub fn start() -> Result<Nvml, String> {
-        let name = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
+        let name = if cfg!(windows) {
+            "nvml.dll"
+        } else {
+            "libnvidia-ml.so.1"
+        };
         let library = Library::find(&[name], &library::search_path(), &[]);
         let nvml = Nvml(library.map_err(|failure| failure.text().to_owned())?);
         // SAFETY: the type is that of nvml.h.
@@ -72,7 +76,8 @@ impl Nvml {
         let id = CString::new(id.as_str()).map_err(|error| error.to_string())?;
         // SAFETY: both calls have this type, and `id` outlives the call.
         unsafe {
-            let call = self.function::<unsafe extern "C" fn(*const c_char, *mut Handle) -> c_int>(name)?;
+            let call =
+                self.function::<unsafe extern "C" fn(*const c_char, *mut Handle) -> c_int>(name)?;
             fetch(|out| call(id.as_ptr(), out)).map_err(|status| failed(name, status))
         }
     }
@@ -121,7 +126,8 @@ impl Nvml {
             // SAFETY: `count` is the true number of entries.
             match unsafe { call(handle, &mut count, entries.as_mut_ptr()) } {
                 0 => {
-                    let known = |p: &Process| (p.used != u64::MAX).then_some((p.pid, Bytes(p.used)));
+                    let known =
+                        |p: &Process| (p.used != u64::MAX).then_some((p.pid, Bytes(p.used)));
                     return entries.iter().take(count as usize).map(known).collect();
                 }
                 BUFFER_TOO_SMALL => {}

@@ -41,10 +41,15 @@ fn empty_image() -> std::io::Result<ElfHeader> {
 
 /// `toolchain` is the compiler's library folder, if there is a compiler.
 pub fn probe(toolchain: Option<&Path>) -> Result<Report, Failure> {
-    let first: Vec<_> = toolchain.map(Path::to_owned).into_iter().chain(library::search_path()).collect();
+    let first: Vec<_> = toolchain
+        .map(Path::to_owned)
+        .into_iter()
+        .chain(library::search_path())
+        .collect();
     let last = library::versioned_folders("/usr/lib/llvm-*/lib");
     let runtime = Library::find(&["libomptarget.so"], &first, &last)?;
-    let header = empty_image().map_err(|error| Failure::Broken(format!("cannot read rlit's own file: {error}")))?;
+    let header = empty_image()
+        .map_err(|error| Failure::Broken(format!("cannot read rlit's own file: {error}")))?;
     // The runtime keeps pointers to all three.
     let code = Box::leak(Box::new(header)).0.as_ptr_range();
     let entries = [code.end; 2];

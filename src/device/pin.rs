@@ -96,7 +96,10 @@ pub fn amd(card: &Card, uuid: Option<&str>, through_rocr: bool, user: Lookup) ->
     let in_rocr = match in_hip.parse() {
         Ok(position) => item(user(ROCR), position)
             // Unlike an index, a UUID still names the card after another has dropped off the bus.
-            .or_else(|| uuid.filter(|_| user(HIP).or(user(CUDA)).is_none()).map(String::from))
+            .or_else(|| {
+                uuid.filter(|_| user(HIP).or(user(CUDA)).is_none())
+                    .map(String::from)
+            })
             .unwrap_or(in_hip),
         Err(_) => in_hip,
     };
@@ -113,7 +116,10 @@ pub fn nvidia(card: &Card, uuid: Option<&str>, user: Lookup) -> Pin {
     let listed = item(user(CUDA), card.ordinal as usize);
     Pin::default()
         .inheriting(&["CUDA_DEVICE_ORDER"], user)
-        .with(CUDA, Value::Item(listed.unwrap_or_else(|| card.ordinal.to_string())))
+        .with(
+            CUDA,
+            Value::Item(listed.unwrap_or_else(|| card.ordinal.to_string())),
+        )
 }
 
 fn join(pins: &[&Pin]) -> Vec<(String, String)> {
@@ -125,16 +131,28 @@ fn join(pins: &[&Pin]) -> Vec<(String, String)> {
             Value::Whole(text) | Value::Item(text) => Some(text.clone()),
             Value::Place => Some(place.to_string()),
         };
-        let count = if matches!(value, Value::Whole(_)) { 1 } else { pins.len() };
+        let count = if matches!(value, Value::Whole(_)) {
+            1
+        } else {
+            pins.len()
+        };
         let parts: Vec<_> = pins[..count].iter().enumerate().filter_map(part).collect();
-        (name.to_owned(), parts.join(if name == SYCL { ";" } else { "," }))
+        (
+            name.to_owned(),
+            parts.join(if name == SYCL { ";" } else { "," }),
+        )
     });
     joined.collect()
 }
 
 /// The variables that confine a program to `devices` and forbid a fallback to the CPU.
 pub fn pinning(devices: &[Arc<Device>]) -> Vec<(String, String)> {
-    join(&devices.iter().map(|device| &device.access.pin).collect::<Vec<_>>())
+    join(
+        &devices
+            .iter()
+            .map(|device| &device.access.pin)
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// The variables under which a program finds no device of these runtimes.
@@ -148,12 +166,16 @@ pub fn hiding(runtimes: &[Runtime]) -> Vec<(String, String)> {
         Runtime::OpenCl => &[("OCL_ICD_VENDORS", "none"), ("OCL_ICD_FILENAMES", "none")],
     };
     let all: indexmap::IndexSet<_> = GPUS.iter().chain(runtimes.iter().flat_map(own)).collect();
-    all.iter().map(|&&(name, value)| (name.into(), value.into())).collect()
+    all.iter()
+        .map(|&&(name, value)| (name.into(), value.into()))
+        .collect()
 }
 
 /// `A=1 and B=`, of those among `names` that the user has set.
 pub fn settings(names: &[&str]) -> String {
-    let set = names.iter().filter_map(|name| Some(format!("{name}={}", variable(name)?)));
+    let set = names
+        .iter()
+        .filter_map(|name| Some(format!("{name}={}", variable(name)?)));
     set.collect::<Vec<_>>().join(" and ")
 }
 
@@ -161,10 +183,24 @@ pub fn settings(names: &[&str]) -> String {
 mod tests {
     use super::*;
 
-    fn pinned(user: &[(&str, &str)], ordinals: &[u32], make: impl Fn(&Card, Lookup) -> Pin) -> String {
-        let lookup = |name: &str| user.iter().find(|(k, _)| *k == name).map(|(_, v)| v.to_string());
-        let card = |&ordinal| Card { ordinal, ..Card::default() };
-        let pins: Vec<_> = ordinals.iter().map(|ordinal| make(&card(ordinal), &lookup)).collect();
+    fn pinned(
+        user: &[(&str, &str)],
+        ordinals: &[u32],
+        make: impl Fn(&Card, Lookup) -> Pin,
+    ) -> String {
+        let lookup = |name: &str| {
+            user.iter()
+                .find(|(k, _)| *k == name)
+                .map(|(_, v)| v.to_string())
+        };
+        let card = |&ordinal| Card {
+            ordinal,
+            ..Card::default()
+        };
+        let pins: Vec<_> = ordinals
+            .iter()
+            .map(|ordinal| make(&card(ordinal), &lookup))
+            .collect();
         let mut set: Vec<_> = join(&pins.iter().collect::<Vec<_>>())
             .iter()
             .filter(|(name, _)| name != AMD_OPENCL)
@@ -178,8 +214,14 @@ mod tests {
     fn an_amd_pin_goes_through_both_of_the_users_lists() {
         let pin = |user, ordinals| pinned(user, ordinals, |card, user| amd(card, None, true, user));
         assert_eq!(pin(&[], &[2]), "HIP=0 ROCR=2");
-        assert_eq!(pin(&[(ROCR, "4,5,7"), (HIP, "2,2,0")], &[1]), "HIP=0 ROCR=4");
-        assert_eq!(pin(&[(ROCR, "4,5,7"), (HIP, "2,0")], &[0, 1]), "HIP=0,1 ROCR=7,4");
+        assert_eq!(
+            pin(&[(ROCR, "4,5,7"), (HIP, "2,2,0")], &[1]),
+            "HIP=0 ROCR=4"
+        );
+        assert_eq!(
+            pin(&[(ROCR, "4,5,7"), (HIP, "2,0")], &[0, 1]),
+            "HIP=0,1 ROCR=7,4"
+        );
         assert_eq!(pin(&[(CUDA, "1")], &[0]), "CUDA=1 HIP=0 ROCR=1");
         assert_eq!(pin(&[(HIP, "GPU-ab,1")], &[0]), "HIP=0 ROCR=GPU-ab");
     }
@@ -194,7 +236,13 @@ mod tests {
     #[test]
     fn an_nvidia_pin_never_leaves_the_users_list() {
         let user = [(CUDA, "3,1")];
-        assert_eq!(pinned(&user, &[0], |card, user| nvidia(card, None, user)), "CUDA=3");
-        assert_eq!(pinned(&user, &[0], |card, user| nvidia(card, Some("GPU-a"), user)), "CUDA=GPU-a");
+        assert_eq!(
+            pinned(&user, &[0], |card, user| nvidia(card, None, user)),
+            "CUDA=3"
+        );
+        assert_eq!(
+            pinned(&user, &[0], |card, user| nvidia(card, Some("GPU-a"), user)),
+            "CUDA=GPU-a"
+        );
     }
 }

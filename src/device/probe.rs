@@ -140,7 +140,10 @@ pub fn ask(
     let mut env: Env = std::env::vars_os().collect();
     env.extend(added.iter().map(|(k, v)| (k.into(), v.into())));
     let captured = query(&what, &argv, &env)?;
-    let answer = captured.stdout.rsplit(|&b| b == b'\n').find_map(read_answer);
+    let answer = captured
+        .stdout
+        .rsplit(|&b| b == b'\n')
+        .find_map(read_answer);
     answer.unwrap_or_else(|| Err(breakdown(&what, &captured)))
 }
 
