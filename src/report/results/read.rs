@@ -215,3 +215,50 @@ impl Reader {
         }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::{logs::Logs, view::View};
+
+    fn sample() -> String {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/results/v1.json");
+        std::fs::read_to_string(path).unwrap()
+    }
+
+    fn read(text: &str) -> Run {
+        rebuild(parse(text.as_bytes()).unwrap())
+    }
+
+    #[test]
+    fn version_1_is_read_whole() {
+        let run = read(&sample());
+        let name = &run.results[0].name;
+        let parts = (&*name.suite, &*name.path, name.target.as_deref());
+        assert_eq!(parts, ("demo :: gpu", "add.hip", Some("hip:gfx90a")));
+
+        let mut written = Vec::new();
+        super::super::write(&View::new(&run, &Logs::default(), false), &mut written).unwrap();
+        assert_eq!(String::from_utf8(written).unwrap(), sample());
+    }
+
+    #[test]
+    fn an_editors_encoding_changes_nothing() {
+        let saved = format!("\u{feff}{}", sample().replace('\n', "\r\n"));
+        assert_eq!(read(&saved), read(&sample()));
+    }
+
+    #[test]
+    fn lits_own_file_is_read() {
+        let run = read(
+            r#"{"__version__": [15, 0, 7], "elapsed": 2, "tests": [
+                {"code": "UNSUPPORTED", "elapsed": null, "name": "a :: b :: c.c", "output": "Test is unsupported"},
+                {"code": "NOEXE", "elapsed": -1, "name": "a :: d.c", "output": ""}]}"#,
+        );
+        assert!(run.info.from_lit);
+        assert_eq!(&*run.results[0].name.suite, "a :: b");
+        let unsupported = Verdict::Unsupported("Test is unsupported".into());
+        assert_eq!(*run.results[0].verdict(), unsupported);
+        assert!(run.results[1].verdict().is_failure());
+    }
+}
