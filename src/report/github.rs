@@ -15,7 +15,7 @@ use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// GitHub keeps no more than this for a job. It also bounds each list in the summary.
+/// GitHub keeps no more annotations than this for a job. It also bounds each list in the summary.
 const MOST_ITEMS: usize = 50;
 /// With these, a summary stays under GitHub's 1 MiB even if every character needs an entity.
 const LOG_BYTES: usize = 2000;
@@ -123,12 +123,7 @@ fn annotation(entry: &Entry<'_>) -> String {
     }
     let log = log_excerpt(entry);
     let message = if log.is_empty() { &title } else { &log };
-    let _ = writeln!(
-        command,
-        "title={}::{}",
-        property(&title),
-        data(&defuse(message))
-    );
+    let _ = writeln!(command, "title={}::{}", property(&title), data(message));
     command.replace("##[", "## [")
 }
 

@@ -1,6 +1,6 @@
 //! Keeps the logs that reports will need, in bounded memory: what does not fit goes to a temporary file.
 
-use super::{Options, github, markup};
+use super::{Options, github, markup, view};
 use crate::diag;
 use crate::outcome::TestResult;
 use std::fs::File;
@@ -62,7 +62,7 @@ impl Logs {
     /// A failure always keeps at least an excerpt of its last log.
     pub fn take(&mut self, index: usize, result: &mut TestResult) {
         let (failed, last) = (result.verdict().is_failure(), result.earlier.len());
-        let troubled = failed || last > 0;
+        let troubled = view::is_troubled(result);
         let reported = self.wanted == Wanted::All || (troubled && self.wanted == Wanted::Troubled);
         let attempts = result.earlier.iter_mut().chain([&mut result.last]);
         for (place, attempt) in attempts.enumerate() {
@@ -117,12 +117,19 @@ impl Logs {
         Ok(())
     }
 
+    fn span(&self, key: (usize, usize)) -> Option<&Span> {
+        let found = self.spans.binary_search_by_key(&key, |span| span.key);
+        self.spans.get(found.ok()?)
+    }
+
+    /// The length of a log that was moved out.
+    pub fn length(&self, index: usize, attempt: usize) -> Option<usize> {
+        self.span((index, attempt)).map(|span| span.length)
+    }
+
     /// A log that was moved out. Not to be called before the last [`Logs::take`].
     pub fn read(&self, index: usize, attempt: usize) -> Option<String> {
-        let found = self
-            .spans
-            .binary_search_by_key(&(index, attempt), |span| span.key);
-        let span = &self.spans[found.ok()?];
+        let span = self.span((index, attempt))?;
         if let Some(start) = span.start.checked_sub(self.written) {
             let bytes = &self.batch[start as usize..][..span.length];
             return Some(String::from_utf8_lossy(bytes).into_owned());

@@ -47,6 +47,20 @@ impl<'a> View<'a> {
         let entries = self.entries.iter().copied();
         entries.filter(|entry| *entry.result.verdict() != Verdict::Excluded)
     }
+
+    /// The length to cut the logs of troubled tests to, so that together they fit in `room`.
+    pub fn log_allowance(&self, room: usize) -> usize {
+        let troubled = self.selected().filter(|entry| is_troubled(entry.result));
+        let lengths = troubled.flat_map(|entry| {
+            attempts(entry.result)
+                .enumerate()
+                .map(move |(place, attempt)| {
+                    let moved_out = entry.logs.length(entry.index, place);
+                    moved_out.unwrap_or(attempt.output.len())
+                })
+        });
+        fair_share(lengths.collect(), room)
+    }
 }
 
 impl<'a> Entry<'a> {
@@ -66,6 +80,24 @@ impl<'a> Entry<'a> {
     pub fn last_log(&self) -> Cow<'a, str> {
         self.log(self.result.earlier.len())
     }
+}
+
+/// The largest cap under which `lengths` add up to at most `room`: what short ones leave goes to long ones.
+fn fair_share(mut lengths: Vec<usize>, mut room: usize) -> usize {
+    lengths.sort_unstable();
+    for (place, &length) in lengths.iter().enumerate() {
+        let share = room / (lengths.len() - place);
+        if length > share {
+            return share;
+        }
+        room -= length;
+    }
+    usize::MAX
+}
+
+/// Whether a test failed or was rerun. Most reports carry the logs of these alone.
+pub fn is_troubled(result: &TestResult) -> bool {
+    result.verdict().is_failure() || !result.earlier.is_empty()
 }
 
 /// The order of the names as they are printed.
@@ -129,6 +161,13 @@ pub fn micro_results(result: &TestResult) -> impl Iterator<Item = (&str, &Attemp
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_long_logs_pay_for_a_lack_of_room() {
+        assert_eq!(fair_share(vec![900, 10, 80], 990), usize::MAX);
+        assert_eq!(fair_share(vec![900, 10, 80], 300), 210);
+        assert_eq!(fair_share(vec![900, 10, 80], 110), 50);
+    }
 
     #[test]
     fn names_sort_as_their_text_does() {

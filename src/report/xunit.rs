@@ -1,10 +1,14 @@
 //! `--xunit-xml-output`: JUnit XML with lit's names and layout.
 
 use super::left_out;
-use super::markup::{cdata, escape};
+use super::markup::{cdata, escape, excerpt};
 use super::view::{self, Entry, View};
 use crate::outcome::Verdict;
 use std::io::{self, Write};
+
+/// GitLab refuses a file of 30 MB, and libxml2 a text of 10 MB.
+const ROOM_FOR_LOGS: usize = 20 << 20;
+const LONGEST_LOG: usize = 2 << 20;
 
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     // What another shard runs would show twice once the CI service joins the files.
@@ -17,23 +21,25 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         let suites = (&a.name.suite, &a.source_root).cmp(&(&b.name.suite, &b.source_root));
         suites.then_with(|| a.name.path.split('/').cmp(b.name.path.split('/')))
     });
+    let log_bytes = view.log_allowance(ROOM_FOR_LOGS).min(LONGEST_LOG);
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, r#"<testsuites time="{:.2}">"#, view.seconds)?;
     for suite in entries.chunk_by(|a, b| {
         a.result.name.suite == b.result.name.suite && a.result.source_root == b.result.source_root
     }) {
-        write_suite(suite, out)?;
+        write_suite(suite, log_bytes, out)?;
     }
     writeln!(out, "</testsuites>")
 }
 
-fn write_suite(entries: &[Entry<'_>], out: &mut dyn Write) -> io::Result<()> {
+fn write_suite(entries: &[Entry<'_>], log_bytes: usize, out: &mut dyn Write) -> io::Result<()> {
     // JUnit readers split class names at dots.
     let name = escape(&entries[0].result.name.suite.replace('.', "-"));
     let deciding = || entries.iter().map(|entry| &entry.result.last);
+    // lit leaves out `errors`, which the schema of Jenkins's xUnit plugin requires.
     writeln!(
         out,
-        r#"<testsuite name="{name}" tests="{}" failures="{}" skipped="{}" time="{:.2}">"#,
+        r#"<testsuite name="{name}" tests="{}" failures="{}" skipped="{}" time="{:.2}" errors="0">"#,
         entries.len(),
         deciding().filter(|last| last.verdict.is_failure()).count(),
         deciding().filter(|last| left_out(&last.verdict)).count(),
@@ -42,12 +48,17 @@ fn write_suite(entries: &[Entry<'_>], out: &mut dyn Write) -> io::Result<()> {
             .sum::<f64>(),
     )?;
     for entry in entries {
-        write_case(entry, &name, out)?;
+        write_case(entry, &name, log_bytes, out)?;
     }
     writeln!(out, "</testsuite>")
 }
 
-fn write_case(entry: &Entry<'_>, suite: &str, out: &mut dyn Write) -> io::Result<()> {
+fn write_case(
+    entry: &Entry<'_>,
+    suite: &str,
+    log_bytes: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let result = entry.result;
     let (class, file) = match result.name.path.rsplit_once('/') {
         Some((folder, file)) => (escape(&folder.replace('.', "_")), file),
@@ -61,6 +72,7 @@ fn write_case(entry: &Entry<'_>, suite: &str, out: &mut dyn Write) -> io::Result
         result.last.elapsed.as_secs_f64(),
     )?;
     let verdict = result.verdict();
+    let log = |attempt| cdata(&excerpt(&entry.log(attempt), log_bytes));
     let earlier = result.earlier.iter().enumerate();
     let mut failed_before = earlier
         .filter(|(_, attempt)| attempt.verdict.is_failure())
@@ -70,7 +82,7 @@ fn write_case(entry: &Entry<'_>, suite: &str, out: &mut dyn Write) -> io::Result
     }
     writeln!(out, ">")?;
     if verdict.is_failure() {
-        writeln!(out, "  <failure>{}</failure>", cdata(&entry.last_log()))?;
+        writeln!(out, "  <failure>{}</failure>", log(result.earlier.len()))?;
     } else if left_out(verdict) {
         writeln!(
             out,
@@ -78,7 +90,7 @@ fn write_case(entry: &Entry<'_>, suite: &str, out: &mut dyn Write) -> io::Result
             escape(skip_message(verdict))
         )?;
     }
-    // Maven Surefire's elements for reruns: Jenkins knows them, and GitLab passes over them.
+    // Maven Surefire's elements for reruns: Jenkins's schema has them, and GitLab passes over them.
     let element = if verdict.is_failure() {
         "rerunFailure"
     } else {
@@ -89,7 +101,7 @@ fn write_case(entry: &Entry<'_>, suite: &str, out: &mut dyn Write) -> io::Result
             out,
             r#"  <{element} type="{}"><stackTrace>{}</stackTrace></{element}>"#,
             escape(attempt.verdict.code()),
-            cdata(&entry.log(place)),
+            log(place),
         )?;
     }
     writeln!(out, "</testcase>")

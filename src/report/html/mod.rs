@@ -6,7 +6,7 @@
 use super::json::Escaped;
 use super::markup::excerpt;
 use super::view::{self, Entry, View};
-use crate::outcome::{Attempt, TestResult, Verdict};
+use crate::outcome::{Attempt, Verdict};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -20,9 +20,8 @@ const SCRIPTS: [&str; 4] = [
     include_str!("grid.js"),
 ];
 
-/// The logs share this room equally, within the two bounds, so that a page of many failures still opens at once.
+/// With these, a page of many failures still opens at once.
 const ROOM_FOR_LOGS: usize = 24 << 20;
-const SHORTEST_LOG: usize = 200;
 const LONGEST_LOG: usize = 256 << 10;
 
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -45,10 +44,6 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     )
 }
 
-fn has_logs(result: &TestResult) -> bool {
-    result.verdict().is_failure() || !result.earlier.is_empty()
-}
-
 /// Texts and codes that many results share are written once, and referred to by their place.
 #[derive(Default)]
 struct Tables<'a> {
@@ -68,11 +63,7 @@ impl<'a> Tables<'a> {
 
 /// `model.js` reads this.
 fn write_run(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
-    let results = view.selected().map(|entry| entry.result);
-    let logs = results
-        .filter(|result| has_logs(result))
-        .flat_map(view::attempts);
-    let log_bytes = (ROOM_FOR_LOGS / logs.count().max(1)).clamp(SHORTEST_LOG, LONGEST_LOG);
+    let log_bytes = view.log_allowance(ROOM_FOR_LOGS).min(LONGEST_LOG);
 
     let mut tables = Tables::default();
     out.write_all(br#"{"results":["#)?;
@@ -111,7 +102,7 @@ fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Va
     let result = entry.result;
     let attempts: Vec<_> = (view::attempts(result).enumerate())
         .map(|(place, each)| {
-            let log = has_logs(result).then(|| entry.log(place));
+            let log = view::is_troubled(result).then(|| entry.log(place));
             let log = log.as_ref().map(|log| excerpt(log, log_bytes));
             attempt(each, log.as_deref(), tables)
         })

@@ -198,6 +198,22 @@ fn logs_beyond_what_memory_holds_arrive_whole() {
 }
 
 #[test]
+fn long_logs_are_cut_until_gitlab_takes_the_xml() {
+    let dir = Dir::new();
+    let log = format!("the start {} the end", "x".repeat(1 << 20));
+    let test = |n| format!(r#"{{"name": "s :: {n}", "code": "FAIL", "output": "{log}"}}"#);
+    let tests: Vec<_> = (0..30).map(test).collect();
+    dir.write("r.json", format!(r#"{{"tests": [{}]}}"#, tests.join(",")));
+    dir.rlit(&["--xunit-xml-output=r.xml", "--merge", "r.json"])
+        .exits(1);
+    let xml = dir.read("r.xml");
+    assert!(xml.len() < 30_000_000);
+    for part in ["the start", "bytes left out", "the end"] {
+        assert_eq!(xml.matches(part).count(), 30, "{part}");
+    }
+}
+
+#[test]
 fn a_results_file_of_a_later_format_or_a_damaged_one_is_refused() {
     let dir = Dir::new();
     let sample = std::fs::read_to_string(project("tests/fixtures/results/v1.json")).unwrap();

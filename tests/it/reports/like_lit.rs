@@ -183,7 +183,7 @@ fn the_json_files_hold_all_that_lits_do() {
 }
 
 #[test]
-fn the_xunit_file_is_lits() {
+fn the_xunit_file_is_lits_with_a_count_of_errors() {
     let Some(pair) = sh_test() else { return };
     std::fs::remove_file(pair.dir.path("flaky.test")).unwrap();
     for more in [
@@ -192,6 +192,7 @@ fn the_xunit_file_is_lits() {
         &["--num-shards=2", "--run-shard=2"],
     ] {
         let (ours, theirs) = pair.files("--xunit-xml-output", more);
+        let theirs = theirs.replace("\">\n<testcase", "\" errors=\"0\">\n<testcase");
         assert_eq!(steady(&ours), steady(&theirs), "{more:?}");
     }
 }
