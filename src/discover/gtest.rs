@@ -18,6 +18,8 @@ const LEAST_TIME_TO_LIST: u64 = 60;
 
 /// One GoogleTest executable.
 pub struct Program {
+    /// Relative to the suite.
+    pub name: String,
     pub path: PathBuf,
     /// The path, after any launcher and interpreter.
     pub argv: Vec<OsString>,
@@ -34,7 +36,10 @@ pub struct Shard {
 
 pub enum Part {
     /// Every `count`th case, from `index` on.
-    Every { index: usize, count: usize },
+    Every {
+        index: usize,
+        count: usize,
+    },
     Whole,
     /// The program could not list its cases, for this reason. The test fails.
     Unlisted(String),
@@ -125,13 +130,15 @@ pub fn list(
                     false => parent.clone(),
                 },
                 shuffle: options.order == "random",
+                name,
             };
-            programs.push((name, Arc::new(program)));
+            programs.push(Arc::new(program));
         }
     }
     programs
         .par_iter()
-        .flat_map_iter(|(name, program)| {
+        .flat_map_iter(|program| {
+            let name = &program.name;
             let parts = parts(program, &folder.config, options.gtest_sharding);
             parts.into_iter().map(move |part| Test {
                 folder: folder.clone(),
@@ -217,7 +224,8 @@ mod tests {
 
     #[test]
     fn a_listing_gives_full_names_without_comments() {
-        let listing = "Running main()\nA.\n  one\nT/0.  # TypeParam = int\n  p/1  # GetParam() = 4\n";
+        let listing =
+            "Running main()\nA.\n  one\nT/0.  # TypeParam = int\n  p/1  # GetParam() = 4\n";
         assert_eq!(parse_listing(listing), ["A.one", "T/0.p/1"]);
     }
 }

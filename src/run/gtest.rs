@@ -36,6 +36,7 @@ pub fn run(shard: &Shard, whole: &Whole<'_>) -> Attempt {
         argv: [&whole.options.wrapper[..], &shard.program.argv].concat(),
         log: String::new(),
         cases: Vec::new(),
+        seen: HashSet::new(),
         fault: None,
     };
     run.finish().unwrap_or_else(|error| {
@@ -71,6 +72,8 @@ struct ShardRun<'a> {
     argv: Vec<OsString>,
     log: String,
     cases: Vec<TestResult>,
+    /// The cases taken from processes that died.
+    seen: HashSet<String>,
     /// A failure that is no case's, such as a leak found at exit.
     fault: Option<Verdict>,
 }
@@ -192,6 +195,8 @@ impl ShardRun<'_> {
     /// Takes the results of a process that was to run `wanted`. Returns the batches still to run, last first.
     fn record(&mut self, mut process: Process, mut wanted: Vec<String>) -> Vec<Vec<String>> {
         let mut cases = std::mem::take(&mut process.cases);
+        // A program that sets its own filter runs the same cases again.
+        cases.retain(|case| !self.seen.contains(&case.name));
         if let (false, [], [only]) = (process.wrote_results, &cases[..], &wanted[..]) {
             let output = process.console.clone();
             cases.push(Case {
@@ -214,8 +219,8 @@ impl ShardRun<'_> {
         if process.wrote_results {
             return Vec::new();
         }
-        let seen: HashSet<&String> = cases.iter().map(|case| &case.name).collect();
-        wanted.retain(|name| !seen.contains(name));
+        self.seen.extend(cases.into_iter().map(|case| case.name));
+        wanted.retain(|name| !self.seen.contains(name));
         if process.stopped.is_some() && !blamed {
             // It hung outside any case, and would most likely do so again for each.
             for name in &wanted {

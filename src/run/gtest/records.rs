@@ -46,7 +46,9 @@ impl Case {
     pub fn skip_message(&self) -> &str {
         let recorded = || self.messages.split_once('\n');
         let printed = self.output.rsplit_once(": Skipped\n");
-        let message = printed.or_else(recorded).map_or("", |(_, rest)| rest.trim());
+        let message = printed
+            .or_else(recorded)
+            .map_or("", |(_, rest)| rest.trim());
         match message.lines().next() {
             Some(line) => line,
             None => "GTEST_SKIP",

@@ -1,0 +1,30 @@
+//! Small slices of the benchmark and the soak. Their verdicts are checked, never their times.
+
+use super::tool;
+use crate::support::{Answer, Dir, need, need_lit};
+
+#[test]
+fn the_benchmark_runs_every_row() {
+    let filecheck = need(&["FileCheck-19", "FileCheck"]);
+    let (Some(python), Some(_), Some(_)) = (need_lit(23), filecheck, need(&["opt-19", "opt"]))
+    else {
+        return;
+    };
+    let dir = Dir::new();
+    let mut command = tool(&dir, &python, "benchmark.py");
+    command.arg("--lit").arg(python.with_file_name("lit"));
+    let answer = Answer::of(command.args(["--scale=0.002", "--runs=1"]));
+    answer.exits(0).never_says("not measured");
+    assert_eq!(answer.stdout.matches("(target ").count(), 13);
+}
+
+#[test]
+fn the_benchmark_refuses_a_driver_that_skips_the_work() {
+    let Some(python) = need_lit(23) else { return };
+    let dir = Dir::new();
+    let mut command = tool(&dir, &python, "benchmark.py");
+    command.arg("--lit").arg(python.with_file_name("lit"));
+    Answer::of(command.args(["--rlit=true", "--scale=0.002", "trivial"]))
+        .exits(1)
+        .says("rlit: expected 4 tests PASS");
+}
