@@ -7,6 +7,8 @@ Every run's verdicts are checked. The exit status is 1 if one is wrong, and does
 depend on speed. docs/performance.md describes the method.
 """
 
+from __future__ import annotations
+
 import argparse
 import os
 import re

@@ -7,6 +7,8 @@ What follows `--` goes to both drivers. The exit status is 0 if they agree, 1 if
 differ, and 2 if there was nothing to compare.
 """
 
+from __future__ import annotations
+
 import argparse
 import json
 import shlex

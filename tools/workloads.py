@@ -1,5 +1,7 @@
 """The suites and check files that `benchmark.py` measures."""
 
+from __future__ import annotations
+
 import os
 import random
 from collections.abc import Callable
