@@ -190,7 +190,6 @@ fn parts(program: &Program, config: &config::Config, sharded: bool) -> Vec<Part>
     let limit = limit.map(|seconds| Duration::from_secs(seconds.max(LEAST_TIME_TO_LIST)));
     tree.set_deadline(limit.and_then(|limit| Instant::now().checked_add(limit)));
     let cases = program.cases(&["--gtest_filter=-*DISABLED_*"], &config.env, &tree);
-    tree.end();
     match cases {
         Ok(cases) if sharded => {
             let cores = std::thread::available_parallelism().map_or(1, usize::from);

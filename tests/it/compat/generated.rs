@@ -3,7 +3,7 @@
 //! Both must give the same verdict and log the same commands. For a long run:
 //! `RLIT_CASES=12000 RLIT_SEED=7 cargo test --test it compat::generated`.
 
-use super::{PYTHON_CONFIG, column, lit, rlit};
+use super::{PYTHON_CONFIG, column, lit, rlit, setting};
 use crate::support::{Dir, need_lit};
 use std::collections::BTreeSet;
 
@@ -292,10 +292,6 @@ impl Generator {
         }
         lines.join("\n") + "\n"
     }
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 
 /// The part of a log that shows each line as it was expanded and as it was run.

@@ -1,4 +1,4 @@
-//! Small slices of the benchmark and the soak. Their verdicts are checked, never their times.
+//! A small slice of the benchmark. Its verdicts are checked, never its times.
 
 use super::tool;
 use crate::support::{Answer, Dir, need, need_lit};

@@ -6,6 +6,7 @@ mod formats;
 mod generated;
 mod gtest;
 mod measuring;
+mod soak;
 
 use crate::support::{Answer, Dir, RLIT, project};
 use std::collections::BTreeMap;
@@ -54,4 +55,9 @@ fn column(dir: &Dir, file: &str, field: &str) -> BTreeMap<String, String> {
             (name.into(), test[field].as_str().unwrap_or("").into())
         })
         .collect()
+}
+
+/// A number from the environment, by which a long run is asked for.
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
