@@ -1,0 +1,320 @@
+//! Packs requests for leases onto cards.
+//!
+//! Requests are served in task order. The first that does not fit has an opening kept for it, and later ones may pass
+//! it only if they do not delay that, so none starves. Requests of about one size share a shelf, and only the front of
+//! each shelf is looked at, so a decision costs the same however long the queue is. A request that other programs
+//! leave no room for is set aside, where it is in nobody's way.
+
+use super::card::{Card, Load, Opening, View};
+use crate::units::Bytes;
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+/// The cards that suit some tests, and how many of them each takes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Pool {
+    pub cards: Vec<usize>,
+    pub count: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Demand {
+    pub pool: usize,
+    /// On each card, with the process's own cost.
+    pub memory: Bytes,
+    /// The most tests that may be on its card; 1 to have it alone.
+    pub limit: u32,
+    /// How long the lease is expected to last.
+    pub duration: Option<Duration>,
+    /// It goes after all that are not deferred.
+    pub deferred: bool,
+}
+
+impl Demand {
+    pub fn load(&self) -> Load {
+        Load {
+            memory: self.memory,
+            tests: 1,
+            limit: self.limit,
+        }
+    }
+
+    fn ends(&self, now: Duration) -> Option<Duration> {
+        self.duration.map(|duration| now.saturating_add(duration))
+    }
+
+    /// Sizes on one shelf differ by at most a quarter.
+    fn shelf(&self) -> Shelf {
+        let mib = self.memory.0 >> 20;
+        let shift = (mib | 1).ilog2().saturating_sub(2);
+        (self.pool, self.limit, mib >> shift << shift)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// Other programs left only this much, on this card, for the whole wait.
+    Short { card: usize, available: Bytes },
+    /// Too few of its cards are left.
+    Lost,
+}
+
+type Shelf = (usize, u32, u64);
+/// `deferred`, then the task.
+type Rank = (bool, usize);
+type Answer = Result<Vec<usize>, Refusal>;
+
+/// The requests of a pool that other programs leave no room for.
+#[derive(Default)]
+struct Aside {
+    requests: BTreeMap<(Bytes, usize), Demand>,
+    /// When the first was set aside. Later ones share its wait, if they would not have fitted either.
+    since: Option<Duration>,
+}
+
+/// Room kept on a card for a task that waits.
+#[derive(Clone, Copy, Debug)]
+pub struct Kept {
+    pub task: usize,
+    pub card: usize,
+    pub load: Load,
+    opening: Opening,
+}
+
+pub struct Packer {
+    cards: Vec<Card>,
+    pools: Vec<Pool>,
+    patience: Duration,
+    shelves: HashMap<Shelf, BTreeMap<Rank, Demand>>,
+    /// The first request of each shelf.
+    fronts: BTreeMap<Rank, Demand>,
+    aside: Vec<Aside>,
+    leases: HashMap<usize, Vec<usize>>,
+    waiting: usize,
+    kept: Vec<Kept>,
+    /// What the last search found, until something changes. Time alone counts only through `observe`.
+    found: Option<Option<(usize, Demand, Answer)>>,
+    /// How many requests all searches have looked at.
+    #[cfg(test)]
+    pub examined: std::cell::Cell<u64>,
+}
+
+impl Packer {
+    /// `patience` is how long to wait for memory that other programs hold.
+    pub fn new(totals: &[Bytes], pools: Vec<Pool>, patience: Duration) -> Packer {
+        Packer {
+            cards: totals.iter().copied().map(Card::new).collect(),
+            aside: pools.iter().map(|_| Aside::default()).collect(),
+            pools,
+            patience,
+            shelves: HashMap::new(),
+            fronts: BTreeMap::new(),
+            leases: HashMap::new(),
+            waiting: 0,
+            kept: Vec::new(),
+            found: None,
+            #[cfg(test)]
+            examined: Default::default(),
+        }
+    }
+
+    pub fn request(&mut self, task: usize, demand: Demand) {
+        self.waiting += 1;
+        self.shelve(task, demand);
+    }
+
+    pub fn release(&mut self, task: usize) {
+        for card in self.leases.remove(&task).unwrap_or_default() {
+            self.cards[card].release(task);
+        }
+        self.found = None;
+    }
+
+    pub fn observe(&mut self, card: usize, view: View, now: Duration) {
+        self.cards[card].observe(view, now, self.patience);
+        self.found = None;
+    }
+
+    /// A retired card gets no more leases.
+    pub fn set_retired(&mut self, card: usize, retired: bool) {
+        self.cards[card].retired = retired;
+        self.found = None;
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        self.waiting > 0
+    }
+
+    /// As of the last call of [`Packer::can_decide`].
+    pub fn kept(&self) -> &[Kept] {
+        &self.kept
+    }
+
+    /// Whether some request can be granted or refused.
+    pub fn can_decide(&mut self, now: Duration) -> bool {
+        if self.found.is_none() {
+            self.found = Some(self.search(now));
+        }
+        matches!(self.found, Some(Some(_)))
+    }
+
+    /// Answers the request that [`Packer::can_decide`] found.
+    pub(super) fn decide(&mut self, now: Duration) -> Option<(usize, Answer)> {
+        let (task, demand, answer) = self.found.take()??;
+        self.waiting -= 1;
+        match &answer {
+            Ok(cards) => {
+                self.unshelve(task, demand);
+                for &card in cards {
+                    self.cards[card].hold(task, demand.load(), now, demand.ends(now));
+                }
+                self.leases.insert(task, cards.clone());
+            }
+            Err(_) => {
+                (self.aside[demand.pool].requests).remove(&(demand.memory, task));
+            }
+        }
+        Some((task, answer))
+    }
+
+    fn shelve(&mut self, task: usize, demand: Demand) {
+        let rank = (demand.deferred, task);
+        let shelf = self.shelves.entry(demand.shelf()).or_default();
+        let front = shelf.keys().next().copied();
+        shelf.insert(rank, demand);
+        if front.is_none_or(|front| rank < front) {
+            if let Some(front) = front {
+                self.fronts.remove(&front);
+            }
+            self.fronts.insert(rank, demand);
+            self.found = None;
+        }
+    }
+
+    fn unshelve(&mut self, task: usize, demand: Demand) {
+        let rank = (demand.deferred, task);
+        let shelf = self.shelves.entry(demand.shelf()).or_default();
+        shelf.remove(&rank);
+        self.fronts.remove(&rank);
+        if let Some((&rank, &front)) = shelf.first_key_value() {
+            self.fronts.insert(rank, front);
+        }
+    }
+
+    fn search(&mut self, now: Duration) -> Option<(usize, Demand, Answer)> {
+        self.kept.clear();
+        if self.waiting == 0 {
+            return None;
+        }
+        self.sort_out(now);
+        let mut pools = 0..self.pools.len();
+        (pools.find_map(|pool| self.overdue(pool, now))).or_else(|| self.first_fit(now))
+    }
+
+    /// The live card of a pool that is `count`th best by `key`: the one that decides whether a request can be met.
+    fn deciding<K: Ord>(&self, pool: usize, key: impl Fn(&Card) -> K) -> Option<(K, usize)> {
+        let Pool { cards, count } = &self.pools[pool];
+        let live = cards.iter().filter(|&&card| !self.cards[card].retired);
+        let mut keys: Vec<_> = live.map(|&card| (key(&self.cards[card]), card)).collect();
+        let place = keys.len().checked_sub(*count)?;
+        keys.sort_unstable();
+        Some(keys.swap_remove(place))
+    }
+
+    /// Sets aside the requests that other programs leave no room for, and brings back those that now have it.
+    fn sort_out(&mut self, now: Duration) {
+        let available: Vec<_> = (0..self.pools.len())
+            .map(|pool| self.deciding(pool, Card::available).map(|found| found.0))
+            .collect();
+        for (pool, &available) in available.iter().enumerate() {
+            while let Some(smallest) = self.aside[pool].requests.first_entry()
+                && Some(smallest.key().0) <= available
+            {
+                let ((_, task), demand) = smallest.remove_entry();
+                self.shelve(task, demand);
+            }
+        }
+        let too_large = |demand: &Demand| Some(demand.memory) > available[demand.pool];
+        while let Some((&(_, task), &demand)) = self.fronts.iter().find(|front| too_large(front.1))
+        {
+            self.unshelve(task, demand);
+            let aside = &mut self.aside[demand.pool];
+            aside.requests.insert((demand.memory, task), demand);
+            aside.since.get_or_insert(now);
+        }
+    }
+
+    /// The largest request set aside is the one that has been short of memory for longest.
+    fn overdue(&self, pool: usize, now: Duration) -> Option<(usize, Demand, Answer)> {
+        let aside = &self.aside[pool];
+        let (&(memory, task), &demand) = aside.requests.last_key_value()?;
+        let Some((available, card)) = self.deciding(pool, Card::available) else {
+            return Some((task, demand, Err(Refusal::Lost)));
+        };
+        let (last_had, _) = self.deciding(pool, |card| card.last_had(memory))?;
+        let waited = now.saturating_sub(last_had.max(aside.since?));
+        let mut cards = self.pools[pool].cards.iter();
+        let certain = cards.all(|&card| !self.cards[card].is_uncertain());
+        let refusal = Refusal::Short { card, available };
+        (waited >= self.patience && certain).then_some((task, demand, Err(refusal)))
+    }
+
+    fn first_fit(&mut self, now: Duration) -> Option<(usize, Demand, Answer)> {
+        let most_room = self.cards.iter().map(Card::room).max()?;
+        let mut passed_over = vec![false; self.pools.len()];
+        for (&(_, task), &demand) in &self.fronts {
+            #[cfg(test)]
+            self.examined.set(self.examined.get() + 1);
+            if demand.memory <= most_room
+                && let Some(cards) = self.place(&demand, now)
+            {
+                return Some((task, demand, Ok(cards)));
+            }
+            if !std::mem::replace(&mut passed_over[demand.pool], true) {
+                let kept = self.keep_room(task, &demand);
+                self.kept.extend(kept);
+            }
+        }
+        None
+    }
+
+    /// The cards with the fewest tests, since tests on one card slow each other; of those, the fullest.
+    fn place(&self, demand: &Demand, now: Duration) -> Option<Vec<usize>> {
+        let pool = &self.pools[demand.pool];
+        let (load, ends) = (demand.load(), demand.ends(now));
+        let open = |&index: &usize| {
+            let card = &self.cards[index];
+            let mut kept = self.kept.iter().filter(|kept| kept.card == index);
+            card.fits(load) && kept.all(|kept| card.spares(&kept.opening, load, ends))
+        };
+        let mut cards: Vec<usize> = pool.cards.iter().copied().filter(open).collect();
+        if cards.len() < pool.count {
+            return None;
+        }
+        cards.sort_by_key(|&card| (self.cards[card].tests(), self.cards[card].room()));
+        cards.truncate(pool.count);
+        cards.sort_unstable();
+        Some(cards)
+    }
+
+    /// The earliest openings for a request. It gets none while an earlier request waits for any of its cards.
+    fn keep_room(&self, task: usize, demand: &Demand) -> Vec<Kept> {
+        let pool = &self.pools[demand.pool];
+        if self.kept.iter().any(|kept| pool.cards.contains(&kept.card)) {
+            return Vec::new();
+        }
+        let load = demand.load();
+        let keep = |&card: &usize| {
+            Some(Kept {
+                task,
+                card,
+                load,
+                opening: self.cards[card].opening(load)?,
+            })
+        };
+        let mut kept: Vec<Kept> = pool.cards.iter().filter_map(keep).collect();
+        kept.sort_by_key(|kept| kept.opening.after);
+        kept.truncate(pool.count);
+        kept
+    }
+}

@@ -1,0 +1,248 @@
+//! What the scheduler promises. Every simulated run also checks that no card, limit or group is overfilled, that the
+//! run ends, and that each test ends once.
+
+use super::simulation::{Event, Machine, Outcome, PATIENCE, Test, seconds};
+use super::*;
+use crate::units::Bytes;
+use fastrand::Rng;
+
+fn gib_for(gib: u64, hold: f64) -> Test {
+    Test::timed(Bytes::gib(gib), seconds(hold))
+}
+
+fn leased_at(outcome: &Outcome, task: usize) -> Duration {
+    outcome.fates[task].leased.as_ref().unwrap().0
+}
+
+/// Unlike cards in overlapping pools, with groups, limits, builds and estimates that are wrong or missing.
+fn random_case(rng: &mut Rng) -> (Machine, Vec<Test>) {
+    let totals: Vec<_> = (0..rng.usize(1..=8))
+        .map(|_| Bytes::gib(8 << rng.u32(0..3)))
+        .collect();
+    let pools: Vec<_> = (0..rng.usize(1..=4))
+        .map(|_| {
+            let some = rng.usize(1..=totals.len());
+            let cards = rng.choose_multiple(0..totals.len(), some);
+            let count = rng.usize(1..=some.min(3));
+            Pool { cards, count }
+        })
+        .collect();
+    let groups = vec![1, rng.u32(1..5)];
+    let tests = (0..rng.usize(0..80))
+        .map(|_| {
+            let pool = rng.usize(..pools.len());
+            let cards = pools[pool].cards.iter();
+            let total = cards.map(|&card| totals[card]).min().unwrap();
+            let demand = Demand {
+                pool,
+                memory: Bytes(rng.u64(..=total.0) >> rng.u32(0..6)),
+                limit: [1, 4, u32::MAX, u32::MAX][rng.usize(..4)],
+                duration: rng.bool().then(|| seconds(rng.f64() * 10.0)),
+                deferred: rng.u8(..10) == 0,
+            };
+            Test {
+                group: (rng.u8(..4) == 0).then(|| rng.usize(..groups.len())),
+                build: Duration::from_secs(rng.u64(..3)),
+                demand: (rng.u8(..5) > 0).then_some(demand),
+                hold: seconds(rng.f64() * 10.0),
+            }
+        })
+        .collect();
+    let machine = Machine {
+        totals,
+        pools,
+        groups,
+        workers: rng.usize(1..=24),
+        ..Machine::default()
+    };
+    (machine, tests)
+}
+
+#[test]
+fn left_in_peace_every_test_gets_its_lease() {
+    for seed in 0..300 {
+        let (machine, tests) = random_case(&mut Rng::with_seed(seed));
+        for (fate, test) in machine.run(&tests).fates.iter().zip(&tests) {
+            assert_eq!(fate.leased.is_some(), test.demand.is_some(), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn with_other_programs_and_dying_cards_only_what_cannot_run_is_refused() {
+    let (mut short, mut lost) = (0, 0);
+    for seed in 0..300 {
+        let rng = &mut Rng::with_seed(seed);
+        let (mut machine, tests) = random_case(rng);
+        for _ in 0..rng.usize(1..10) {
+            let card = rng.usize(..machine.totals.len());
+            let event = match rng.u8(..8) {
+                0 => Event::Retire(card),
+                _ => Event::Outside(card, Bytes(rng.u64(..=machine.totals[card].0))),
+            };
+            machine.events.push((seconds(rng.f64() * 100.0), event));
+        }
+        for (fate, test) in machine.run(&tests).fates.iter().zip(&tests) {
+            let Some(refusal) = fate.refused else {
+                continue;
+            };
+            let (demand, ended) = (test.demand.unwrap(), fate.ended.unwrap());
+            let pool = &machine.pools[demand.pool];
+            if let Refusal::Short { available, .. } = refusal {
+                short += 1;
+                assert!(available < demand.memory, "seed {seed}");
+                assert!(ended >= PATIENCE, "seed {seed}");
+            } else {
+                lost += 1;
+                let past = || machine.events.iter().filter(|event| event.0 <= ended);
+                let live = |card: &&usize| past().all(|event| event.1 != Event::Retire(**card));
+                assert!(pool.cards.iter().filter(live).count() < pool.count);
+            }
+        }
+    }
+    assert!(short > 100 && lost > 100, "{short} short, {lost} lost");
+}
+
+#[test]
+fn a_stream_of_small_tests_does_not_starve_a_large_one() {
+    let wide = gib_for(1, 1.0).with(|demand| demand.pool = 1);
+    let alone = gib_for(0, 1.0).with(|demand| demand.limit = 1);
+    for (seed, large) in (0..60).zip([gib_for(7, 1.0), wide, alone].iter().cycle()) {
+        let rng = &mut Rng::with_seed(seed);
+        let mut machine = Machine::new(2, Bytes::gib(8), 32);
+        let cards = vec![0, 1];
+        machine.pools.push(Pool { cards, count: 2 });
+        // Each lasts up to 2 s, whatever was expected.
+        let small = |_| {
+            let expected = (seed % 2 == 0 && rng.bool()).then(|| seconds(rng.f64() * 2.0));
+            gib_for(1, rng.f64() * 2.0).with(|demand| demand.duration = expected)
+        };
+        let mut tests: Vec<Test> = (0..500).map(small).collect();
+        tests[16] = large.clone();
+        let waited = leased_at(&machine.run(&tests), 16);
+        assert!(waited <= seconds(6.0), "seed {seed}: {waited:?}");
+    }
+}
+
+#[test]
+fn a_gap_is_filled_only_by_what_delays_nobody() {
+    let (long, short) = (gib_for(3, 20.0), gib_for(2, 5.0));
+    let tests = [gib_for(5, 10.0), gib_for(7, 1.0), long, short, gib_for(1, 99.0)];
+    let outcome = Machine::new(1, Bytes::gib(8), 8).run(&tests);
+    let starts: Vec<_> = (0..5).map(|n| leased_at(&outcome, n).as_secs()).collect();
+    assert_eq!(starts, [0, 10, 11, 0, 0]);
+}
+
+#[test]
+fn waiting_for_a_card_or_a_group_holds_no_worker() {
+    let mut machine = Machine::new(1, Bytes::gib(8), 3);
+    machine.groups = vec![1];
+    let plain = |group| Test {
+        group,
+        build: seconds(10.0),
+        ..Test::default()
+    };
+    let large = || gib_for(8, 10.0);
+    let tests = [large(), large(), plain(Some(0)), plain(Some(0)), plain(None)];
+    assert_eq!(machine.run(&tests).fates[4].ended, Some(seconds(10.0)));
+}
+
+#[test]
+fn a_shortage_is_waited_out_once_and_smaller_tests_go_on() {
+    let mut machine = Machine::new(1, Bytes::gib(8), 1);
+    machine.groups = vec![1];
+    machine.events = vec![(Duration::ZERO, Event::Outside(0, Bytes::gib(6)))];
+    // The group brings them to the card one after another.
+    let mut tests = [7, 6, 5, 4, 3, 1].map(|gib| gib_for(gib, 1.0));
+    tests[..5].iter_mut().for_each(|test| test.group = Some(0));
+    let outcome = machine.run(&tests);
+    assert_eq!((leased_at(&outcome, 5), outcome.elapsed), (Duration::ZERO, PATIENCE));
+    let (card, available) = (0, Bytes::gib(2));
+    for fate in &outcome.fates[..5] {
+        assert_eq!(fate.refused, Some(Refusal::Short { card, available }));
+    }
+}
+
+#[test]
+fn a_new_shortage_gets_a_new_wait() {
+    let mut machine = Machine::new(1, Bytes::gib(8), 2);
+    machine.events = [(0.0, 1), (100.0, 7), (130.0, 1)]
+        .map(|(at, gib)| (seconds(at), Event::Outside(0, Bytes::gib(gib))))
+        .to_vec();
+    let mut late = gib_for(4, 1.0);
+    late.build = seconds(110.0);
+    let outcome = machine.run(&[gib_for(8, 1.0), late]);
+    assert!(outcome.fates[0].refused.is_some());
+    assert_eq!(leased_at(&outcome, 1), seconds(130.0));
+}
+
+/// Sizes from 64 MiB to the whole card and durations from 0.1 s to 100 s, each even on a log scale.
+fn skewed(count: usize) -> Vec<Test> {
+    let rng = &mut Rng::with_seed(1);
+    let test = |_| {
+        let memory = Bytes::mib((64.0 * 1024f64.powf(rng.f64())) as u64);
+        Test::timed(memory, seconds(0.1 * 1000f64.powf(rng.f64())))
+    };
+    (0..count).map(test).collect()
+}
+
+/// No schedule beats the total of memory, nor of workers, nor the longest test.
+fn over_lower_bound(machine: &Machine, tests: &[Test], outcome: &Outcome) -> f64 {
+    let memory: f64 = machine.totals.iter().map(|total| total.0 as f64).sum();
+    let (mut by_memory, mut by_workers, mut longest) = (0.0, 0.0, 0f64);
+    for test in tests {
+        let hold = test.hold.as_secs_f64();
+        by_memory += hold * test.demand.unwrap().memory.0 as f64 / memory;
+        by_workers += hold / machine.workers as f64;
+        longest = longest.max(hold);
+    }
+    outcome.elapsed.as_secs_f64() / longest.max(by_memory).max(by_workers)
+}
+
+#[test]
+fn a_hundred_thousand_tests_end_near_the_lower_bound_at_a_flat_cost() {
+    let machine = Machine::new(8, Bytes::gib(64), 128);
+    let tests = skewed(100_000);
+    let outcome = machine.run_reordered(&tests);
+    let ratio = over_lower_bound(&machine, &tests, &outcome);
+    let tenth = machine.run_reordered(&tests[..10_000]);
+    eprintln!("{ratio:.3} of the bound; effort {:.1}, and {:.1} at a tenth", outcome.effort, tenth.effort);
+    assert!(ratio <= 1.10, "{ratio}");
+    assert!(outcome.effort <= tenth.effort * 1.2);
+}
+
+#[test]
+fn the_bound_is_near_whether_workers_or_memory_run_out_first() {
+    let tests = skewed(10_000);
+    for workers in [8, 32, 48, 56, 64, 96] {
+        let machine = Machine::new(8, Bytes::gib(64), workers);
+        let ratio = over_lower_bound(&machine, &tests, &machine.run_reordered(&tests));
+        assert!(ratio <= 1.10, "{workers} workers: {ratio}");
+    }
+}
+
+/// The benchmark's workload on an H200, whose driver makes one context at a time.
+#[test]
+fn the_memory_mix_keeps_the_driver_busy() {
+    let mut machine = Machine::new(1, Bytes::mib(143_155), 16);
+    machine.context = seconds(0.23);
+    for (build, known) in [(0.0, false), (0.0, true), (3.0, false), (3.0, true)] {
+        let rng = &mut Rng::with_seed(7);
+        let mut tests = Vec::new();
+        for (count, mib) in [(32, 256), (16, 8 << 10), (10, 24 << 10), (5, 48 << 10)] {
+            for _ in 0..count {
+                // A recorded duration includes the queue for a context.
+                let recorded = known.then(|| seconds(1.4 + rng.f64() * 2.3));
+                let mut test = Test::timed(Bytes::mib(mib + 600), seconds(1.16));
+                test.build = seconds(build * (0.9 + rng.f64() * 0.2));
+                tests.push(test.with(|demand| demand.duration = recorded));
+            }
+        }
+        rng.shuffle(&mut tests);
+        let mut boundless = machine.clone();
+        boundless.totals[0] = Bytes(u64::MAX);
+        let (ours, careless) = (machine.run_reordered(&tests), boundless.run(&tests));
+        let ratio = ours.elapsed.div_duration_f64(careless.elapsed);
+        assert!(ratio <= 1.05, "build {build}, known {known}: {ratio}");
+    }
+}
