@@ -1,11 +1,28 @@
 //! Drives the scheduler, runs instances and emits their results.
+//!
+//! `layout` turns instances into the scheduler's tasks, and `workers` ask it for them. `cards` keeps the scheduler
+//! told of live memory and of other runs, `trial` decides whether a test goes again, and `history` carries what was
+//! measured to the next run.
 
+mod advice;
+mod books;
+mod cards;
+mod driver;
 pub mod execute;
 pub mod gtest;
+mod health;
+mod history;
+mod layout;
+mod ledger;
 pub mod python;
+mod results;
+mod trial;
+mod usage;
+mod workers;
 
-use crate::outcome::{Attempt, TestResult, Verdict};
-use crate::plan::{Action, Instance};
+use crate::outcome::TestResult;
+use crate::plan::Instance;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub struct Options {
@@ -45,65 +62,13 @@ pub fn run(
     options: &Options,
     emit: &mut (dyn FnMut(Event) + Send),
 ) -> Ending {
-    let began = std::time::Instant::now();
-    let next = std::sync::atomic::AtomicUsize::new(0);
-    let emit = std::sync::Mutex::new(emit);
-    let card = std::sync::Mutex::new(());
     crate::os::prepare();
-    let work = |worker: u32| loop {
-        let position = next.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        let Some(instance) = instances.get(position) else {
-            break;
-        };
-        let result = match &instance.action {
-            Action::Decided(verdict, log) => {
-                instance.result(Attempt::new(verdict.clone(), log.as_bytes()))
-            }
-            Action::Run(job) => {
-                let allowed = job.retries.max(options.retries) + 1;
-                let mut attempts = Vec::new();
-                let mut last = loop {
-                    let started = began.elapsed();
-                    let tree = crate::os::Tree::default();
-                    let mut execution =
-                        execute::Execution::new(instance, job, &options.execute, tree.clone());
-                    let mut wants = job.lease.as_ref().is_some_and(|need| need.from_start);
-                    let mut attempt = loop {
-                        let need = job.lease.as_ref().filter(|_| wants);
-                        let _held = need.map(|_| card.lock());
-                        let devices = need.map_or(&[][..], |n| &n.devices[..n.count as usize]);
-                        match execution.advance(devices) {
-                            execute::Progress::Finished(attempt) => break attempt,
-                            execute::Progress::WantsDevice => wants = true,
-                            execute::Progress::DoneWithDevice => wants = false,
-                        }
-                    };
-                    tree.end();
-                    (attempt.started, attempt.worker) = (started, worker);
-                    if attempt.verdict != Verdict::Fail || attempts.len() + 1 >= allowed as usize {
-                        break attempt;
-                    }
-                    attempts.push(attempt);
-                };
-                last.verdict = match last.verdict {
-                    Verdict::Pass if !attempts.is_empty() => Verdict::FlakyPass,
-                    Verdict::Pass if job.expect_failure => Verdict::XPass,
-                    Verdict::Fail if job.expect_failure => Verdict::XFail,
-                    verdict => verdict,
-                };
-                TestResult {
-                    earlier: attempts,
-                    allowed_attempts: allowed,
-                    ..instance.result(last)
-                }
-            }
-        };
-        emit.lock().unwrap()(Event::Finished(position, result));
-    };
-    std::thread::scope(|scope| {
-        for worker in 0..options.workers.min(instances.len()) {
-            scope.spawn(move || work(worker as u32));
-        }
-    });
-    Ending::default()
+    let driver = driver::Driver::new(instances, options, emit);
+    workers::run(&driver);
+    driver.conclude()
+}
+
+/// A panic in one test must not take the locks, and so the other tests, with it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,7 +13,7 @@ mod simulation;
 
 pub use card::{Load, View};
 pub use order::urgency;
-pub use packer::{Demand, Packer, Pool, Refusal};
+pub use packer::{Demand, Kept, Packer, Pool, Refusal};
 
 use std::collections::VecDeque;
 use std::time::Duration;

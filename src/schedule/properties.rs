@@ -127,7 +127,13 @@ fn a_stream_of_small_tests_does_not_starve_a_large_one() {
 #[test]
 fn a_gap_is_filled_only_by_what_delays_nobody() {
     let (long, short) = (gib_for(3, 20.0), gib_for(2, 5.0));
-    let tests = [gib_for(5, 10.0), gib_for(7, 1.0), long, short, gib_for(1, 99.0)];
+    let tests = [
+        gib_for(5, 10.0),
+        gib_for(7, 1.0),
+        long,
+        short,
+        gib_for(1, 99.0),
+    ];
     let outcome = Machine::new(1, Bytes::gib(8), 8).run(&tests);
     let starts: Vec<_> = (0..5).map(|n| leased_at(&outcome, n).as_secs()).collect();
     assert_eq!(starts, [0, 10, 11, 0, 0]);
@@ -143,7 +149,13 @@ fn waiting_for_a_card_or_a_group_holds_no_worker() {
         ..Test::default()
     };
     let large = || gib_for(8, 10.0);
-    let tests = [large(), large(), plain(Some(0)), plain(Some(0)), plain(None)];
+    let tests = [
+        large(),
+        large(),
+        plain(Some(0)),
+        plain(Some(0)),
+        plain(None),
+    ];
     assert_eq!(machine.run(&tests).fates[4].ended, Some(seconds(10.0)));
 }
 
@@ -156,7 +168,10 @@ fn a_shortage_is_waited_out_once_and_smaller_tests_go_on() {
     let mut tests = [7, 6, 5, 4, 3, 1].map(|gib| gib_for(gib, 1.0));
     tests[..5].iter_mut().for_each(|test| test.group = Some(0));
     let outcome = machine.run(&tests);
-    assert_eq!((leased_at(&outcome, 5), outcome.elapsed), (Duration::ZERO, PATIENCE));
+    assert_eq!(
+        (leased_at(&outcome, 5), outcome.elapsed),
+        (Duration::ZERO, PATIENCE)
+    );
     let (card, available) = (0, Bytes::gib(2));
     for fate in &outcome.fates[..5] {
         assert_eq!(fate.refused, Some(Refusal::Short { card, available }));
@@ -206,7 +221,10 @@ fn a_hundred_thousand_tests_end_near_the_lower_bound_at_a_flat_cost() {
     let outcome = machine.run_reordered(&tests);
     let ratio = over_lower_bound(&machine, &tests, &outcome);
     let tenth = machine.run_reordered(&tests[..10_000]);
-    eprintln!("{ratio:.3} of the bound; effort {:.1}, and {:.1} at a tenth", outcome.effort, tenth.effort);
+    eprintln!(
+        "{ratio:.3} of the bound; effort {:.1}, and {:.1} at a tenth",
+        outcome.effort, tenth.effort
+    );
     assert!(ratio <= 1.10, "{ratio}");
     assert!(outcome.effort <= tenth.effort * 1.2);
 }
