@@ -1,87 +1,30 @@
 //! From tests and targets to instances, each with work to do or a verdict already.
+//!
+//! Planning has two steps, so that filters and shards can act on names before anything costly is asked:
+//! [`Planner::instances`] names the instances, and [`Planner::decide`] evaluates the directives of those that are left.
 
-use crate::backend::Target;
+mod decide;
+mod facts;
+mod gate;
+mod instance;
+mod lines;
+mod need;
+mod probes;
+pub mod select;
+mod spelling;
+mod spread;
+pub mod times;
+
+pub use facts::Facts;
+pub use instance::{Action, Instance, Job, Need};
+pub use spelling::Misspelling;
+
+use crate::backend::Machine;
 use crate::discover::Test;
-use crate::outcome::{Attempt, Reason, TestName, TestResult, Verdict};
-use crate::units::Bytes;
-use std::sync::Arc;
-
-/// One test on one target: what gets a verdict.
-#[derive(Clone)]
-pub struct Instance {
-    pub test: Test,
-    /// Also set for a test under a plain name that asks about devices or holds a lease.
-    pub target: Option<Arc<Target>>,
-    /// Whether the target is part of the name.
-    pub named: bool,
-    pub action: Action,
-}
-
-#[derive(Clone)]
-pub enum Action {
-    /// Nothing to run: the verdict and its log.
-    Decided(Verdict, Arc<str>),
-    Run(Job),
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Job {
-    pub lease: Option<Box<Need>>,
-    /// Further attempts after a FAIL, from `ALLOW_RETRIES:` or the config.
-    pub retries: u32,
-    pub expect_failure: bool,
-    /// Run only the lines before the first `%{run}`; if they pass, the verdict is UNSUPPORTED for this reason.
-    pub build_only: Option<Reason>,
-    /// `--mode run-only`: the compiling lines are left out, and their files must already be in place.
-    pub prebuilt: bool,
-}
-
-/// What an instance asks of devices.
-#[derive(Clone, Debug)]
-pub struct Need {
-    /// The devices that suit it; at least `count`.
-    pub devices: Arc<[Arc<crate::device::Device>]>,
-    /// On each device, if the test declares it.
-    pub memory: Option<Bytes>,
-    pub count: u32,
-    /// `REQUIRES: gpu-exclusive`.
-    pub exclusive: bool,
-    /// The lease is needed before anything runs, rather than after some building.
-    pub from_start: bool,
-}
-
-impl Instance {
-    pub fn name(&self) -> TestName {
-        let target = self.target.as_ref().filter(|_| self.named);
-        TestName {
-            suite: self.test.suite().name.clone(),
-            path: self.test.path.clone(),
-            target: target.map(|target| target.label.clone()),
-        }
-    }
-
-    /// The result of an instance whose only attempt is `last`.
-    pub fn result(&self, last: Attempt) -> TestResult {
-        static HOST: std::sync::LazyLock<Arc<str>> = std::sync::LazyLock::new(|| "host".into());
-        TestResult {
-            name: self.name(),
-            source_root: self.test.suite().source_root.clone(),
-            backend: self
-                .target
-                .as_ref()
-                .map_or(&*HOST, |target| &target.backend)
-                .clone(),
-            last,
-            earlier: Vec::new(),
-            allowed_attempts: 1,
-        }
-    }
-
-    /// `%t` without `.tmp`. The instance's own files all start with it.
-    pub fn scratch(&self) -> std::path::PathBuf {
-        todo!()
-    }
-}
+use crate::script::{self, Script};
+use crate::shell::BuiltinTools;
+use rayon::prelude::*;
+use std::collections::HashSet;
 
 /// `--mode`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -93,4 +36,105 @@ pub enum Mode {
     BuildOnly,
     /// Run what a build-only run compiled
     RunOnly,
+}
+
+/// Tests named on the command line, by path or by full name.
+#[derive(Clone, Debug, Default)]
+pub struct Names(pub HashSet<String>);
+
+impl Names {
+    fn has(&self, instance: &Instance) -> bool {
+        if self.0.is_empty() {
+            return false;
+        }
+        let name = instance.name();
+        let plain = format!("{} :: {}", name.suite, name.path);
+        let labelled = name.target.iter().flat_map(|label| [format!("{} [{label}]", name.path), name.to_string()]);
+        [name.path.to_string(), plain].into_iter().chain(labelled).any(|spelling| self.0.contains(&spelling))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub mode: Mode,
+    /// The backends were chosen with `--backend`, so that a missing toolchain is an error.
+    pub backends_chosen: bool,
+    /// `--backend` or `--device` was given: in a suite with no backends, every test is leased and pinned.
+    pub pin_all: bool,
+    pub xfail: Names,
+    pub xfail_not: Names,
+    pub unsupported: Names,
+    pub unsupported_not: Names,
+    pub exclude_xfail: bool,
+    pub no_execute: bool,
+    pub forward_slashes: bool,
+    pub builtin_tools: BuiltinTools,
+    /// Warn of misspelt directives and features.
+    pub warn: bool,
+}
+
+/// Instances by name only. They cannot run until [`Planner::decide`] has seen them.
+#[derive(Default)]
+pub struct Spread {
+    pub instances: Vec<Instance>,
+    /// Tests that have no instance on the selected backends.
+    pub excluded: Vec<Instance>,
+}
+
+pub struct Planner {
+    pub machine: Machine,
+    pub options: Options,
+    probes: probes::Answers,
+    spelling: spelling::Checker,
+}
+
+/// With fewer tests than this, starting threads costs more than it saves.
+const PARALLEL_FROM: usize = 16;
+
+impl Planner {
+    pub fn new(machine: Machine, options: Options) -> Planner {
+        Planner { machine, options, probes: Default::default(), spelling: Default::default() }
+    }
+
+    /// One instance for each test and target. Reads only the tests of suites that have backends.
+    pub fn instances(&self, tests: Vec<Test>) -> Spread {
+        let (plain, targeted): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| test.config().backends.is_empty());
+        let mut spread = Spread { instances: plain.into_iter().map(Instance::plain).collect(), excluded: Vec::new() };
+        let each: Vec<_> = match targeted.len() {
+            ..PARALLEL_FROM => targeted.iter().map(|test| self.spread(test)).collect(),
+            _ => targeted.par_iter().map(|test| self.spread(test)).collect(),
+        };
+        for (test, instances) in targeted.into_iter().zip(each) {
+            if instances.is_empty() {
+                spread.excluded.push(Instance::plain(test));
+            }
+            spread.instances.extend(instances);
+        }
+        spread
+    }
+
+    /// Gives each instance its action. Fails if a chosen backend has to compile and cannot.
+    pub fn decide(&self, instances: &mut [Instance]) -> anyhow::Result<()> {
+        match instances.len() {
+            ..PARALLEL_FROM => instances.iter_mut().try_for_each(|instance| self.decide_one(instance)),
+            _ => instances.par_iter_mut().try_for_each(|instance| self.decide_one(instance)),
+        }
+    }
+}
+
+/// Reads and parses a test's file.
+pub fn read_script(test: &Test) -> Result<Script, script::Error> {
+    let path = test.source_path();
+    let source = std::fs::read(&path)
+        .map_err(|error| script::Error { line: None, cause: format!("cannot read {}: {error}", path.display()) })?;
+    let (config, dialect) = (test.config(), test.suite().dialect);
+    let mut script = Script::parse(&source, dialect, config.gpu_mem_unit)?;
+    for (list, texts) in [(&mut script.requires, &config.requires), (&mut script.unsupported, &config.unsupported_if)] {
+        for text in texts {
+            let expr = script::Expr::parse(text, config.gpu_mem_unit);
+            let expr = expr.map_err(|cause| script::Error { line: None, cause: format!("in the config: {cause}") })?;
+            list.push(script::Condition { text: text.clone(), line: None, expr });
+        }
+    }
+    Ok(script)
 }

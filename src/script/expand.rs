@@ -44,6 +44,13 @@ impl Line {
         self.text.contains(COMPILE)
     }
 
+    /// Whether it does nothing but change the shell's own state.
+    pub fn only_sets_up(&self) -> bool {
+        let word = self.text.split_whitespace().next().unwrap_or_default();
+        let changes_state = ["cd", "pushd", "popd", "export", "ulimit", "umask"].contains(&word);
+        changes_state && !self.runs() && !self.compiles()
+    }
+
     /// The command, with `run` for `%{run}`.
     pub fn text(&self, run: &str) -> String {
         self.text.replace(COMPILE, "").replace(RUN, run)
