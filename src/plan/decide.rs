@@ -34,7 +34,7 @@ impl Planner {
                 return Ok(());
             }
         };
-        if self.options.warn && matches!(instance.test.kind, Kind::Script) {
+        if matches!(instance.test.kind, Kind::Script) {
             self.spelling.warn(&instance.test, &script);
         }
         if instance.test.config().backends.is_empty() && self.needs_implied_target(instance, &script) {
@@ -146,6 +146,9 @@ impl Planner {
             return Ok(Action::Decided(if expect_failure { Verdict::XPass } else { Verdict::Pass }, "".into()).into());
         }
         self.place(&mut job, gate, &lines, &branches, facts);
+        if let Some(reason) = job.build_only.take_if(|_| prebuilt) {
+            return Ok(unsupported(reason).into());
+        }
         if let Some(line) = lines.iter().zip(self.is_run(&job, &lines)).find(|(line, is_run)| *is_run && line.undecided) {
             let cause = "this line builds, and its %if needs a device, which --mode build-only does not have";
             let error = crate::script::Error { line: line.0.number, cause: cause.to_owned() };

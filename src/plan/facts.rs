@@ -5,7 +5,7 @@ use crate::backend::Target;
 use crate::config::Config;
 use crate::device::{Kind, Runtime};
 use crate::discover::Test;
-use crate::script::{Atom, Expr};
+use crate::script::{Atom, Expr, Quantity};
 
 pub const NO_DEVICE: &str = "no-device";
 pub const EXCLUSIVE: &str = "gpu-exclusive";
@@ -30,6 +30,11 @@ impl Hardware {
             no_device: devices.is_empty(),
             exclusive: !devices.is_empty(),
         }
+    }
+
+    pub fn with(mut self, quantity: Quantity, measure: Option<u64>) -> Hardware {
+        self.measures[quantity as usize] = measure;
+        self
     }
 
     /// `None` if the atom is about something else.

@@ -83,9 +83,8 @@ fn shortfall(condition: &Condition, wanted: bool, facts: Facts<'_>) -> Option<St
         let (quantity, threshold) = (comparison.quantity, comparison.threshold);
         let has = actual.measures[quantity as usize];
         let too_large = has.is_some_and(|has| has >= threshold);
-        let mut other = Hardware { no_device: false, ..actual };
-        other.measures[quantity as usize] = Some(if too_large { threshold.saturating_sub(1) } else { threshold });
-        if !would_do(other) {
+        let other = Some(if too_large { threshold.saturating_sub(1) } else { threshold });
+        if !would_do(Hardware { no_device: false, ..actual.with(quantity, other) }) {
             continue;
         }
         let (needed, has) = match quantity {

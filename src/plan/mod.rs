@@ -6,8 +6,10 @@
 mod decide;
 mod facts;
 mod gate;
+mod inputs;
 mod instance;
 mod lines;
+mod lint;
 mod need;
 mod probes;
 pub mod select;
@@ -17,7 +19,7 @@ pub mod times;
 
 pub use facts::Facts;
 pub use instance::{Action, Instance, Job, Need};
-pub use spelling::Misspelling;
+pub use inputs::files_under;
 
 use crate::backend::Machine;
 use crate::discover::Test;
@@ -69,8 +71,6 @@ pub struct Options {
     pub no_execute: bool,
     pub forward_slashes: bool,
     pub builtin_tools: BuiltinTools,
-    /// Warn of misspelt directives and features.
-    pub warn: bool,
 }
 
 /// Instances by name only. They cannot run until [`Planner::decide`] has seen them.

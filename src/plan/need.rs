@@ -28,11 +28,7 @@ impl Claim {
         for (quantity, nothing) in [(Quantity::Count, Some(0)), (Quantity::Memory, None)] {
             let actual = least.measures[quantity as usize];
             let smaller = std::iter::once(nothing).chain(thresholds(quantity).into_iter().map(Some));
-            let mut supposed = smaller.filter(|&measure| measure <= actual).map(|measure| {
-                let mut hardware = least;
-                hardware.measures[quantity as usize] = measure;
-                hardware
-            });
+            let mut supposed = smaller.filter(|&measure| measure <= actual).map(|measure| least.with(quantity, measure));
             least = supposed.find(|&hardware| runs_the_same(hardware)).unwrap_or(least);
         }
         Claim {

@@ -31,7 +31,7 @@ impl Facts<'_> {
     }
 
     fn probe_commands(&self, probe: &Probe, scratch: std::path::PathBuf) -> Result<Vec<String>, String> {
-        let host = backend::Spec::host();
+        let host = backend::Spec::of(device::Runtime::Host);
         let hosts = self.target.is_none().then(|| self.planner.machine.targets(&[&host], &self.test.config().env).concat());
         let target = self.target.or_else(|| hosts.as_ref()?.first().map(|target| &**target));
         let values = target.map(|target| Values::new(target, ""));

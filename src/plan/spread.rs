@@ -15,6 +15,7 @@ pub(super) struct Survey {
     pub uses_target: bool,
     pub runs: bool,
     pub branches: Vec<Expr>,
+    pub fault: Option<crate::script::Error>,
 }
 
 struct Recorder(Cell<bool>);
@@ -51,12 +52,11 @@ impl Planner {
         };
         let paths = self.paths(test, instance.scratch());
         let target = (!test.config().backends.is_empty()).then_some(&recorder as &dyn TargetValues);
-        // A fault shows when the test is expanded for real.
-        let lines = expander(test, &paths, target, &keep_both).expand(preamble(test), script).unwrap_or_default();
+        let lines = expander(test, &paths, target, &keep_both).expand(preamble(test), script);
         let branches = branches.into_inner();
         let mut atoms = script.conditions().map(|condition| &condition.expr).chain(&branches).flat_map(Expr::atoms);
         let uses_target = recorder.0.get() || atoms.any(|atom| asks_target(atom, test.config()));
-        Survey { uses_target, runs: lines.iter().any(Line::runs), branches }
+        Survey { uses_target, runs: lines.iter().flatten().any(Line::runs), branches, fault: lines.err() }
     }
 
     /// How many GPUs a machine needs for this test, as far as its text tells.

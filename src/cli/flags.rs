@@ -1,0 +1,282 @@
+//! The flags, as typed. Those for output and for CI have files of their own.
+
+use super::ci::CiFlags;
+use super::output::OutputFlags;
+use crate::plan::select::Order;
+use crate::shell::BuiltinTools;
+use clap::{Args, Parser};
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+
+const AFTER_HELP: &str = "\
+Arguments can also come from @FILE, one to a line, and from LIT_OPTS, which wins.
+Exit status: 0 fine, 1 tests failed or a guard tripped, 2 the run could not start.";
+
+/// A drop-in replacement for LLVM's lit test driver that understands GPUs
+#[derive(Parser, Debug)]
+#[command(name = "rlit", version, after_help = AFTER_HELP, args_override_self = true, max_term_width = 120)]
+pub struct Flags {
+    /// Test files, or folders to search for them
+    #[arg(value_name = "PATH", required_unless_present_any = ["merge", "init", "show_devices", "generate", "tool"])]
+    pub paths: Vec<PathBuf>,
+
+    /// How many tests run at once [default: the usable cores]
+    #[arg(short = 'j', long = "threads", visible_alias = "workers", value_name = "N", env = "LIT_MAX_WORKERS")]
+    pub workers: Option<NonZeroUsize>,
+
+    /// A parameter for the suite's config
+    #[arg(short = 'D', long = "param", value_name = "NAME=VALUE")]
+    pub params: Vec<String>,
+
+    /// Look for NAME.cfg.toml and NAME.cfg.py, not lit.cfg.toml and lit.cfg.py
+    #[arg(long, value_name = "NAME")]
+    pub config_prefix: Option<String>,
+
+    /// The Python that loads Python configs, or a lit script such as llvm-lit [env: RLIT_PYTHON]
+    #[arg(long, value_name = "PROGRAM")]
+    pub python: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub devices: DeviceFlags,
+    #[command(flatten)]
+    pub selection: SelectionFlags,
+    #[command(flatten)]
+    pub execution: ExecutionFlags,
+    #[command(flatten)]
+    pub output: OutputFlags,
+    #[command(flatten)]
+    pub ci: CiFlags,
+    #[command(flatten)]
+    pub modes: ModeFlags,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Devices")]
+pub struct DeviceFlags {
+    /// Only these backends, as in hip,host
+    #[arg(long, value_name = "LIST", env = "RLIT_BACKEND")]
+    pub backend: Option<String>,
+
+    /// Only these devices: a comma list of BACKEND[:gpu|cpu|INDEX|ARCH], * for any, ! to exclude; or none
+    #[arg(long, value_name = "FILTER", env = "RLIT_DEVICE")]
+    pub device: Option<String>,
+
+    /// Run each test on every device, not on one of each kind
+    #[arg(long)]
+    pub each_device: bool,
+
+    /// How long a test waits for memory that other programs hold, before it is SKIPPED
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    pub device_wait: std::time::Duration,
+}
+
+fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {
+    // The bound keeps a deadline that is this far away within what a clock can hold.
+    let seconds = text.parse().ok().filter(|seconds| (0.0..1e9).contains(seconds));
+    seconds.map(std::time::Duration::from_secs_f64).ok_or("expected a number of seconds")
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Selection")]
+pub struct SelectionFlags {
+    /// Only tests whose names match, in any letter case
+    #[arg(long, value_name = "REGEX", env = "LIT_FILTER")]
+    pub filter: Option<String>,
+
+    /// No tests whose names match, in any letter case
+    #[arg(long, value_name = "REGEX", env = "LIT_FILTER_OUT")]
+    pub filter_out: Option<String>,
+
+    /// Only tests that failed when they last ran
+    #[arg(long)]
+    pub filter_failed: bool,
+
+    /// As --filter-failed, but it is no error if none did
+    #[arg(long)]
+    pub rerun_failed: bool,
+
+    /// Only the tests whose files this file lists; --watch passes it
+    #[arg(long, value_name = "FILE", hide = true)]
+    pub changed_tests: Option<PathBuf>,
+
+    /// Exit with 0 if the filters leave no test
+    #[arg(long)]
+    pub allow_empty_runs: bool,
+
+    /// The order in which tests start
+    #[arg(long, value_enum, default_value_t, overrides_with = "shuffle")]
+    pub order: Order,
+
+    /// The same as --order=random
+    #[arg(long, overrides_with = "order")]
+    pub shuffle: bool,
+
+    /// Only prints a warning, as in lit: the default order runs failed tests first
+    #[arg(short, long)]
+    pub incremental: bool,
+
+    /// Only the first N tests
+    #[arg(long, value_name = "N")]
+    pub max_tests: Option<NonZeroUsize>,
+
+    /// Deal the sorted tests into M shards; see also --shard
+    #[arg(long, value_name = "M", env = "LIT_NUM_SHARDS")]
+    pub num_shards: Option<NonZeroU32>,
+
+    /// Run shard N of --num-shards, counted from 1
+    #[arg(long, value_name = "N", env = "LIT_RUN_SHARD")]
+    pub run_shard: Option<NonZeroU32>,
+
+    /// Expect these tests to fail: paths or full names, with ; between them
+    #[arg(long, value_name = "LIST", env = "LIT_XFAIL")]
+    pub xfail: Option<String>,
+
+    /// Do not expect these tests to fail, whatever else says so
+    #[arg(long, value_name = "LIST", env = "LIT_XFAIL_NOT")]
+    pub xfail_not: Option<String>,
+
+    /// Exclude the tests that are expected to fail
+    #[arg(long)]
+    pub exclude_xfail: bool,
+
+    /// Make these tests UNSUPPORTED: paths or full names, with ; between them
+    #[arg(long, value_name = "LIST", env = "LIT_UNSUPPORTED")]
+    pub unsupported: Option<String>,
+
+    /// Lift --unsupported and UNSUPPORTED: lines from these tests
+    #[arg(long, value_name = "LIST", env = "LIT_UNSUPPORTED_NOT")]
+    pub unsupported_not: Option<String>,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Execution")]
+pub struct ExecutionFlags {
+    /// The time limit of each test, not counting its wait for a device; 0 is none
+    #[arg(long, value_name = "SECONDS")]
+    pub timeout: Option<u64>,
+
+    /// Stop after this long; the tests that are left are SKIPPED
+    #[arg(long, value_name = "SECONDS")]
+    pub max_time: Option<NonZeroU32>,
+
+    /// Stop after N failures; the tests that are left are SKIPPED
+    #[arg(long, value_name = "N")]
+    pub max_failures: Option<NonZeroUsize>,
+
+    /// Rerun any failed test up to N times; a later pass is FLAKYPASS
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub retries: u16,
+
+    /// As --retries, but only where neither the test nor its config gives a count
+    #[arg(long, value_name = "N")]
+    pub max_retries_per_test: Option<std::num::NonZeroU16>,
+
+    /// Run each test N times and print failure rates; any failure fails it
+    #[arg(long, value_name = "N", conflicts_with = "retries")]
+    pub stress: Option<NonZeroU32>,
+
+    /// Exit with 0 even if tests fail
+    #[arg(long)]
+    pub ignore_fail: bool,
+
+    /// Read the tests but run nothing; they count as passing
+    #[arg(long)]
+    pub no_execute: bool,
+
+    /// When FileCheck, not, count and split-file run inside rlit
+    #[arg(long, value_name = "WHEN", value_enum, default_value_t)]
+    pub builtin_tools: BuiltinTools,
+
+    /// Put this folder at the front of the tests' PATH
+    #[arg(long, value_name = "FOLDER")]
+    pub path: Vec<PathBuf>,
+
+    /// Run external-shell and GoogleTest tests under valgrind, and add the feature valgrind
+    #[arg(long)]
+    pub vg: bool,
+
+    /// With --vg, also look for leaks, and add the feature vg_leak
+    #[arg(long)]
+    pub vg_leak: bool,
+
+    /// An argument for valgrind
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    pub vg_arg: Vec<String>,
+
+    /// Give each RUN line an LLVM_PROFILE_FILE of its own
+    #[arg(long)]
+    pub per_test_coverage: bool,
+
+    /// Rewrite the expected file of a failing diff
+    #[arg(long)]
+    pub update_tests: bool,
+
+    /// Run each GoogleTest program in shards (the default)
+    #[arg(long, overrides_with = "no_gtest_sharding")]
+    pub gtest_sharding: bool,
+
+    /// Run each GoogleTest program as one process
+    #[arg(long, overrides_with = "gtest_sharding")]
+    pub no_gtest_sharding: bool,
+
+    /// Leave .lit_test_times.txt and the memory history as they are
+    #[arg(long, conflicts_with = "time_tests")]
+    pub skip_test_time_recording: bool,
+
+    /// Trace the loading of configs
+    #[arg(long)]
+    pub debug: bool,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Other modes")]
+#[command(group = clap::ArgGroup::new("other_mode").args(["init", "show_devices", "explain", "lint", "watch", "convert", "generate", "tool"]))]
+pub struct ModeFlags {
+    /// Write a lit.cfg.toml and a first test in PATH, or here. Overwrites nothing
+    #[arg(long)]
+    pub init: bool,
+
+    /// List the devices, and each backend's toolchain or why it has none
+    #[arg(long)]
+    pub show_devices: bool,
+
+    /// With --show-devices, print JSON
+    #[arg(long, requires = "show_devices")]
+    pub json: bool,
+
+    /// For each selected test, show its targets, directives, memory and commands. Runs nothing
+    #[arg(long)]
+    pub explain: bool,
+
+    /// List misspelt directives and features, and tests that no target can ever run
+    #[arg(long)]
+    pub lint: bool,
+
+    /// Run the tests, then rerun those whose files change
+    #[arg(long)]
+    pub watch: bool,
+
+    /// List the suites
+    #[arg(long)]
+    pub show_suites: bool,
+
+    /// List the tests
+    #[arg(long)]
+    pub show_tests: bool,
+
+    /// List the features that the tests' directives use
+    #[arg(long)]
+    pub show_used_features: bool,
+
+    /// Print the lit.cfg.toml that equals the Python config of PATH
+    #[arg(long)]
+    pub convert: bool,
+
+    /// Print the man page, a shell's completions, or the JSON schema of lit.cfg.toml
+    #[arg(long, value_name = "WHAT")]
+    pub generate: Option<super::generate::Document>,
+
+    /// Run FileCheck, not, count or split-file with the arguments that follow. It must come first
+    #[arg(long, value_name = "NAME")]
+    pub tool: Option<String>,
+}

@@ -1,0 +1,29 @@
+//! `--generate`: documents made from the flag table and the config's types.
+
+use super::flags::Flags;
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Document {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
+    Powershell,
+    Schema,
+}
+
+pub fn text(document: Document) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    let mut complete = |shell| clap_complete::generate(shell, &mut Flags::command(), "rlit", &mut bytes);
+    match document {
+        Document::Schema => return Ok(crate::config::schema()),
+        Document::Man => clap_mangen::Man::new(Flags::command()).render(&mut bytes)?,
+        Document::Bash => complete(Shell::Bash),
+        Document::Zsh => complete(Shell::Zsh),
+        Document::Fish => complete(Shell::Fish),
+        Document::Powershell => complete(Shell::PowerShell),
+    }
+    Ok(String::from_utf8(bytes)?)
+}
