@@ -13,6 +13,8 @@ mod diag;
 mod dialect;
 mod discover;
 mod filecheck;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod os;
 mod outcome;
 mod plan;

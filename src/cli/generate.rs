@@ -12,13 +12,16 @@ pub enum Document {
     Fish,
     Powershell,
     Schema,
+    Cmake,
 }
 
 pub fn text(document: Document) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
-    let mut complete = |shell| clap_complete::generate(shell, &mut Flags::command(), "rlit", &mut bytes);
+    let mut complete =
+        |shell| clap_complete::generate(shell, &mut Flags::command(), "rlit", &mut bytes);
     match document {
         Document::Schema => return Ok(crate::config::schema()),
+        Document::Cmake => return Ok(include_str!("../../cmake/Rlit.cmake").to_owned()),
         Document::Man => clap_mangen::Man::new(Flags::command()).render(&mut bytes)?,
         Document::Bash => complete(Shell::Bash),
         Document::Zsh => complete(Shell::Zsh),
