@@ -1,9 +1,12 @@
 //! `lit.cfg.toml` and Python configs, which both give a [`Suite`].
 
+mod convert;
 mod files;
 mod loader;
+pub mod python;
 mod toml;
 
+pub use convert::convert;
 pub use files::{Names, Present};
 pub use loader::{Loader, Root, ScopeId};
 pub use toml::schema;
@@ -18,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 /// What the command line tells configs.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Options {
     pub params: BTreeMap<String, String>,
     /// `--path`.
@@ -185,4 +188,15 @@ pub fn real_path(path: &Path) -> PathBuf {
 fn switched_off_by(file: &Path, source_root: &Path) -> String {
     let file = file.strip_prefix(source_root).unwrap_or(file);
     format!("marked unsupported by {}", file.display())
+}
+
+fn skip_patterns(patterns: &[String]) -> Result<Option<Arc<regex::bytes::RegexSet>>, String> {
+    if patterns.is_empty() {
+        return Ok(None);
+    }
+    let set = regex::bytes::RegexSetBuilder::new(patterns).multi_line(true).build();
+    match set.map_err(|error| error.to_string())? {
+        set if set.is_match(b"") => Err("this matches empty output, so it would skip every test".into()),
+        set => Ok(Some(Arc::new(set))),
+    }
 }

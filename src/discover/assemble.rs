@@ -1,11 +1,12 @@
 //! Makes suites and tests out of what the walk found, once no config can change any more.
 
 use super::walk::{Batch, Found};
-use super::{Folder, Kind, Test, gtest};
-use crate::config::{Format, Group, Loader, Options, ScopeId, Suite};
-use anyhow::Result;
+use super::{Folder, Kind, PythonTest, Test, gtest};
+use crate::config::{Format, Group, Loader, Options, ScopeId, Suite, python};
+use crate::diag;
+use anyhow::{Result, bail};
 use rayon::prelude::*;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub struct Assembler<'a, 'o> {
@@ -13,6 +14,8 @@ pub struct Assembler<'a, 'o> {
     pub suites: Vec<Arc<Suite>>,
     folders: HashMap<ScopeId, Arc<Folder>>,
     groups: HashMap<String, Arc<Group>>,
+    /// The suites known to use Python workers.
+    announced: HashSet<Arc<str>>,
 }
 
 impl<'a, 'o> Assembler<'a, 'o> {
@@ -33,6 +36,7 @@ impl<'a, 'o> Assembler<'a, 'o> {
             suites: suites.collect(),
             groups: groups.collect(),
             folders: HashMap::new(),
+            announced: HashSet::new(),
             loader,
         })
     }
@@ -50,43 +54,78 @@ impl<'a, 'o> Assembler<'a, 'o> {
     }
 
     /// Adds the tests of `batches` to `tests`.
-    pub fn add(
-        &mut self,
-        batches: Vec<Batch>,
-        options: &Options,
-        tests: &mut Vec<Test>,
-    ) -> Result<()> {
-        let mut programs = Vec::new();
+    pub fn add(&mut self, batches: Vec<Batch>, options: &Options, tests: &mut Vec<Test>) -> Result<()> {
+        let folders: Vec<_> = batches.iter().map(|batch| self.folder(batch)).collect();
+        // Listing starts each program, which is worth threads even for two folders.
+        let list = |(batch, folder): (&Batch, &Arc<Folder>)| match &batch.found {
+            Found::Programs(path, only) => programs_in(folder, path, only.as_deref(), options),
+            _ => Ok(Vec::new()),
+        };
+        let is_programs = |batch: &&Batch| matches!(batch.found, Found::Programs(..));
+        let programs: Result<Vec<_>> = match batches.iter().filter(is_programs).count() {
+            0 | 1 => batches.iter().zip(&folders).map(list).collect(),
+            _ => batches.par_iter().zip(&folders).map(list).collect(),
+        };
+
         tests.reserve(batches.iter().map(Batch::known_size).sum());
-        for batch in batches {
-            let folder = self.folder(&batch);
-            let group = (folder.config.group.as_ref()).and_then(|name| self.groups.get(name));
+        for ((batch, folder), programs) in batches.into_iter().zip(folders).zip(programs?) {
+            let start = tests.len();
+            let test = |path, kind| Test {
+                folder: folder.clone(),
+                path,
+                group: None,
+                kind,
+            };
+            // A listed test may have a config of its own.
+            let is_listed = matches!(batch.found, Found::Listed(_));
+            let python = self.loader.python_test(batch.scope);
             match batch.found {
-                Found::Files(paths) => tests.extend(paths.into_iter().map(|path| Test {
-                    folder: folder.clone(),
-                    path,
-                    group: group.cloned(),
-                    kind: Kind::Script,
-                })),
-                Found::Programs(path, only) => {
-                    programs.push((folder.clone(), path, only, group.cloned()))
+                Found::Files(paths) => {
+                    let kind = match (&folder.config.format, &python) {
+                        (Format::Python, Some(python)) => Kind::Python(Arc::new(python.clone())),
+                        _ => Kind::Script,
+                    };
+                    tests.extend(paths.into_iter().map(|path| test(path, kind.clone())));
                 }
+                Found::Listed(listed) => {
+                    let listed = listed.into_iter();
+                    tests.extend(listed.map(|(path, it)| test(path, Kind::Python(Arc::new(it)))));
+                }
+                Found::Programs(..) => tests.extend(programs),
+            }
+            let added = &mut tests[start..];
+            let loaded = self.loader.python_config(batch.scope);
+            match (&folder.config.group, python) {
+                (Some(name), _) => added.iter_mut().for_each(|test| test.group = self.group(name)),
+                (None, Some(python)) if is_listed || loaded.is_some_and(|it| it.group_per_test) => {
+                    self.ask_for_groups(&python, added)?;
+                }
+                (None, _) => {}
+            }
+            if let Some(format) = loaded.and_then(|it| it.own_format.as_ref())
+                && !added.is_empty()
+                && self.announced.insert(folder.suite.name.clone())
+            {
+                let (suite, why) = (&folder.suite.name, &format.why);
+                diag::note(format_args!("Python workers run the tests of '{suite}', because {why}"));
             }
         }
-        // Listing starts each program, which is worth threads even for two folders.
-        let list = |(folder, path, only, group): (
-            Arc<Folder>,
-            String,
-            Option<String>,
-            Option<Arc<Group>>,
-        )| {
-            let mut tests = programs_in(&folder, &path, only.as_deref(), options);
-            tests.iter_mut().for_each(|test| test.group = group.clone());
-            tests
-        };
-        match programs.len() {
-            0 | 1 => tests.extend(programs.into_iter().flat_map(list)),
-            _ => tests.par_extend(programs.into_par_iter().flat_map_iter(list)),
+        Ok(())
+    }
+
+    /// A group with no size has no limit.
+    fn group(&self, name: &str) -> Option<Arc<Group>> {
+        self.groups.get(name).cloned()
+    }
+
+    fn ask_for_groups(&self, files: &PythonTest, tests: &mut [Test]) -> Result<()> {
+        let addresses = tests.iter().map(|test| match &test.kind {
+            Kind::Python(own) => own.address(&test.path),
+            _ => files.address(&test.path),
+        });
+        let names = python::groups(&files.bridge, addresses.collect())?;
+        for (test, name) in tests.iter_mut().zip(names) {
+            test.group = name.and_then(|name| self.group(&name));
         }
         Ok(())
     }
@@ -96,6 +135,7 @@ impl Batch {
     fn known_size(&self) -> usize {
         match &self.found {
             Found::Files(paths) => paths.len(),
+            Found::Listed(tests) => tests.len(),
             Found::Programs(..) => 0,
         }
     }
@@ -107,16 +147,16 @@ fn programs_in(
     path: &str,
     only: Option<&str>,
     options: &Options,
-) -> Vec<Test> {
+) -> Result<Vec<Test>> {
     let Format::GoogleTest(format) = &folder.config.format else {
-        return Vec::new();
+        bail!("a later config changed the test format of '{}' after its folders were searched", folder.suite.name);
     };
     let Some(program) = only else {
-        return gtest::list(folder, format, path, options);
+        return Ok(gtest::list(folder, format, path, options));
     };
     let name = program.rsplit('/').next().unwrap_or(program);
     if !format.suffixes.iter().any(|suffix| name.ends_with(suffix)) {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     let narrowed = crate::config::GoogleTest {
         subdirs: vec![".".into()],
@@ -126,5 +166,5 @@ fn programs_in(
         python: format.python.clone(),
         listed: Default::default(),
     };
-    gtest::list(folder, &narrowed, path, options)
+    Ok(gtest::list(folder, &narrowed, path, options))
 }

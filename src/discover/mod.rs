@@ -6,6 +6,9 @@ mod listing;
 mod locate;
 mod walk;
 
+pub use crate::config::python::PythonTest;
+
+use crate::config::python::Bridge;
 use crate::config::{self, Config, Group, Loader, Suite};
 use crate::diag;
 use assemble::Assembler;
@@ -38,11 +41,6 @@ pub enum Kind {
     Python(Arc<PythonTest>),
 }
 
-pub struct PythonTest {
-    /// The format reads lit's directives from the test's file.
-    pub has_directives: bool,
-}
-
 impl Test {
     pub fn suite(&self) -> &Suite {
         &self.folder.suite
@@ -66,6 +64,16 @@ pub struct Discovery {
     /// Every suite that was loaded, with or without tests.
     pub suites: Vec<Arc<Suite>>,
     pub tests: Vec<Test>,
+    _python: Option<Closer>,
+}
+
+/// Tests hold on to the bridge too, and may never be dropped.
+struct Closer(Arc<Bridge>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.close();
+    }
 }
 
 /// Finds the tests under `inputs`. An input with none is a warning; a bad config is an error.
@@ -102,8 +110,11 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
             ));
         }
     }
-    let suites = assembler.suites;
-    Ok(Discovery { suites, tests })
+    Ok(Discovery {
+        suites: assembler.suites,
+        tests,
+        _python: loader.bridge().map(Closer),
+    })
 }
 
 /// Loads the suites that hold `inputs` without looking for tests. An input outside any suite is passed over.
@@ -117,7 +128,18 @@ pub fn suites(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result<V
 
 /// `--convert`: the TOML equal to the Python config of `input`.
 pub fn convert(input: &std::path::Path, options: &config::Options) -> anyhow::Result<String> {
-    todo!()
+    let mut loader = Loader::new(options);
+    // `rlit --convert . > lit.cfg.toml` makes an empty TOML config before rlit starts.
+    loader.names.python_only = true;
+    anyhow::ensure!(input.exists(), "{} does not exist", input.display());
+    let Some(place) = Locator::default().locate(&mut loader, input)?.pop() else {
+        anyhow::bail!("neither {} nor a folder above it has a Python config", input.display());
+    };
+    // Searching the whole suite is what runs its local configs.
+    let whole = locate::Place { path: PathBuf::new(), ..place };
+    Walker::new(&mut loader).search(&whole)?;
+    let groups = loader.finish()?;
+    Ok(config::convert(&loader, whole.suite, &groups, options))
 }
 
 /// The path of `name` in the suite-relative `folder`.

@@ -1,6 +1,7 @@
 //! Searches a suite's folders, one level at a time: the level is read in parallel, and its configs then load
 //! in a fixed order, because a Python config may depend on those before it.
 
+use super::PythonTest;
 use super::listing::{self, Listing, why_no_test};
 use super::locate::Place;
 use crate::config::{Format, Loader, ScopeId, real_path};
@@ -25,6 +26,8 @@ pub enum Found {
     Files(Vec<Arc<str>>),
     /// A folder to ask for GoogleTest programs, and the only one wanted if one was named.
     Programs(String, Option<String>),
+    /// What a Python format found by itself.
+    Listed(Vec<(Arc<str>, PythonTest)>),
 }
 
 /// A folder that waits to be read.
@@ -116,6 +119,8 @@ impl<'a, 'o> Walker<'a, 'o> {
         let config = self.loader.config(scope);
         let found = if let Format::GoogleTest(_) = config.format {
             Found::Programs(folder, Some(path))
+        } else if let Some(lister) = self.lister(scope) {
+            Found::Listed(lister.list(&path, true)?)
         } else if let Some(why) = why_no_test(config, &path).filter(|_| !config.standalone_tests) {
             return Ok(Some(why));
         } else {
@@ -127,6 +132,12 @@ impl<'a, 'o> Walker<'a, 'o> {
             found,
         });
         Ok(None)
+    }
+
+    /// Whom to ask for tests, if the format has its own way of finding them.
+    fn lister(&self, scope: ScopeId) -> Option<PythonTest> {
+        let format = self.loader.python_config(scope)?.own_format.as_ref()?;
+        self.loader.python_test(scope).filter(|_| format.lists_itself)
     }
 
     /// Searches `top` and all below it. Returns the config files of the suites nested there.
@@ -208,6 +219,11 @@ impl<'a, 'o> Walker<'a, 'o> {
 
         let found = if let Format::GoogleTest(_) = config.format {
             Found::Programs(folder.path, None)
+        } else if let Some(lister) = self.lister(scope) {
+            match lister.list(&folder.path, false)? {
+                tests if tests.is_empty() => return Ok(()),
+                tests => Found::Listed(tests),
+            }
         } else {
             listing
                 .files

@@ -31,6 +31,9 @@ impl Editor<'_> {
         self.environment(settings, false)?;
         self.queries(&settings.queries)?;
         self.environment(settings, true)?;
+        if !self.flag(settings.inherit_substitutions.as_ref(), true)? {
+            self.lists().clear();
+        }
         self.tools(&settings.tools)?;
         self.features(settings)?;
         self.files(settings)?;
@@ -259,17 +262,9 @@ impl Editor<'_> {
 
     fn skip_patterns(&self, items: &[Text]) -> Result<Option<Arc<regex::bytes::RegexSet>>> {
         let compile = |items: &[Text]| {
-            let mut builder = regex::bytes::RegexSetBuilder::new(self.list(items)?);
-            let set = self.at(items[0].span(), builder.multi_line(true).build())?;
-            if set.is_match(b"") {
-                let message = "this matches empty output, so it would skip every test";
-                return self.fail(items[0].span(), message);
-            }
-            Ok(Some(Arc::new(set)).filter(|set| !set.is_empty()))
+            let span = items.first().map_or(0..0, Text::span);
+            self.at(span, crate::config::skip_patterns(&self.list(items)?))
         };
-        if items.is_empty() {
-            return Ok(None);
-        }
         // One by one only to find the pattern at fault.
         compile(items).map_err(|whole| {
             items

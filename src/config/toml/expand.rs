@@ -1,7 +1,8 @@
 //! From written values to real ones: `${env:NAME}` and its kin, then numbers, switches and paths.
 
 use super::Editor;
-use super::file::{SIZE_LIMIT, suggest};
+use super::file::suggest;
+use crate::config::files::SIZE_LIMIT;
 use super::keys::Size;
 use super::values::{At, Flag, Number, Scalar, Shape, Span, Text, Texts};
 use crate::units::Bytes;

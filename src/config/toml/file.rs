@@ -2,14 +2,11 @@
 
 use super::keys::Settings;
 use super::values::Span;
+use crate::config::files;
 use crate::text;
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use std::fmt::Display;
-use std::io::Read;
 use std::path::{Path, PathBuf};
-
-/// The most that a config file, or one of its strings once expanded, may hold.
-pub const SIZE_LIMIT: usize = 16 << 20;
 
 /// How many characters on each side of a fault an error shows.
 const CONTEXT: usize = 100;
@@ -22,7 +19,8 @@ pub struct File {
 
 impl File {
     pub fn read(path: &Path) -> anyhow::Result<File> {
-        let bytes = contents(path).with_context(|| path.display().to_string())?;
+        files::check(path)?;
+        let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
         let mut file = File {
             path: path.to_owned(),
             text: text::decode(&bytes),
@@ -61,20 +59,6 @@ impl File {
             "^".repeat(marked.clamp(1, CONTEXT)),
         )
     }
-}
-
-fn contents(path: &Path) -> anyhow::Result<Vec<u8>> {
-    // Opening a pipe would wait for ever.
-    let metadata = path.metadata()?;
-    ensure!(metadata.is_file(), "a config must be a regular file");
-    ensure!(
-        metadata.len() <= SIZE_LIMIT as u64,
-        "the file is over the config size limit of 16 MiB"
-    );
-    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-    let mut file = std::fs::File::open(path)?.take(SIZE_LIMIT as u64);
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// Serde lists every key that it knows; the user wants the one that was meant.

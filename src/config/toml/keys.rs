@@ -66,6 +66,8 @@ pub struct Settings {
     pub substitutions: Table<Text>,
     /// Substitutions in a fixed order, with literal or regex keys. They come before [substitutions].
     pub substitute: Vec<At<Substitute>>,
+    /// false drops the substitutions and tools of the files and folders above.
+    pub inherit_substitutions: Option<Flag>,
     /// Programs to look for. The first one found gives %{NAME} and the feature NAME.
     pub tools: Table<Tool>,
     /// Variables copied from rlit's environment if they are set. * matches any text.

@@ -11,6 +11,7 @@ mod programs;
 mod substitutions;
 mod values;
 
+pub use environment::defaults;
 pub use file::File;
 pub use keys::schema;
 

@@ -1,7 +1,7 @@
 //! Programs that a config looks for (`[tools]`) or asks (`[queries]`) while it loads.
 
 use super::Editor;
-use super::file::SIZE_LIMIT;
+use crate::config::files::SIZE_LIMIT;
 use super::keys::{Query, Tool, ToolSearch};
 use super::values::{Shape, Table, Text};
 use crate::os::Tree;

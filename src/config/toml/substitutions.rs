@@ -23,6 +23,13 @@ pub struct Lists {
 }
 
 impl Lists {
+    pub fn clear(&mut self) {
+        *self = Lists {
+            changed: true,
+            ..Lists::default()
+        };
+    }
+
     pub fn set_tool(&mut self, name: &str, entry: Substitution) {
         self.table.remove(&format!("%{{{name}}}"));
         self.tools.insert(name.to_owned(), entry);

@@ -1,0 +1,226 @@
+//! The Python process that holds the configs, and the lines of JSON between it, its workers and rlit.
+
+use super::interpreter::{self, Interpreter};
+use crate::config::{Exit, Options};
+use crate::diag::{self, Level, Location};
+use crate::os::Tree;
+use anyhow::{Context, Result, anyhow, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, HashMap};
+use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+const BOOT: &str = include_str!("rlit_bridge/__init__.py");
+const MODULES: [(&str, &str); 6] = [
+    ("rlit_bridge", ""),
+    ("rlit_bridge.wire", include_str!("rlit_bridge/wire.py")),
+    ("rlit_bridge.session", include_str!("rlit_bridge/session.py")),
+    ("rlit_bridge.describe", include_str!("rlit_bridge/describe.py")),
+    ("rlit_bridge.server", include_str!("rlit_bridge/server.py")),
+    ("rlit_bridge.worker", include_str!("rlit_bridge/worker.py")),
+];
+
+/// How long the configs' exit hooks may take.
+const EXIT_HOOKS: Duration = Duration::from_secs(30);
+
+/// What the bridge or a worker says.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Reply(Value),
+    Error(String),
+    /// A config called `sys.exit`.
+    Exit(u8),
+    Message {
+        level: String,
+        at: Option<Location>,
+        text: String,
+    },
+    /// A worker needs the value of a device feature.
+    Ask(String),
+    /// A worker starts a further script of the same test.
+    Again(()),
+    /// A worker is gone, with this status.
+    Ended(i32),
+}
+
+/// Who waits for the lines of each number. `None` once Python is gone.
+type Routes = Mutex<Option<HashMap<u32, Sender<Event>>>>;
+
+pub struct Bridge {
+    tree: Tree,
+    input: Mutex<Option<PipeWriter>>,
+    routes: Arc<Routes>,
+    replies: Mutex<Receiver<Event>>,
+    workers_started: AtomicU32,
+    idle: Mutex<Vec<Worker>>,
+}
+
+pub struct Worker {
+    number: u32,
+    pub pid: u32,
+    pub events: Receiver<Event>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Bridge {
+    /// Starts the first Python that has lit, and returns lit's major version too.
+    pub fn start(config: &Path, options: &Options) -> Result<(Bridge, u32)> {
+        let mut tried = String::new();
+        for interpreter in interpreter::candidates(config, options) {
+            match Bridge::start_with(&interpreter, options) {
+                Ok((bridge, version)) => {
+                    if options.debug {
+                        diag::note(format_args!("using lit {version} of {interpreter}"));
+                    }
+                    return Ok((bridge, version));
+                }
+                Err(cause) => tried += &format!("\n  tried {interpreter}: {cause:#}"),
+            }
+        }
+        if tried.is_empty() {
+            tried += "\n  there is no python3 or python on PATH";
+        }
+        bail!(
+            "{} is a Python config, so it needs a Python that has the lit package{tried}\n\
+             Install lit (python3 -m pip install lit), or choose another Python, or an llvm-lit script, \
+             with --python PATH or RLIT_PYTHON.",
+            config.display()
+        )
+    }
+
+    fn start_with(interpreter: &Interpreter, options: &Options) -> Result<(Bridge, u32)> {
+        let read_boot = format!("import sys; exec(sys.stdin.buffer.read({}))", BOOT.len());
+        let argv = [interpreter.program.clone().into(), "-c".into(), read_boot.into()];
+        let tree = Tree::default();
+        let mut python = tree.converse(&argv, &std::env::vars_os().collect(), None)?;
+        let (sender, replies) = mpsc::channel();
+        let routes = Arc::new(Mutex::new(Some(HashMap::from([(0, sender)]))));
+        let shared = routes.clone();
+        std::thread::Builder::new().spawn(move || listen(python.output, &shared))?;
+
+        let sources = BTreeMap::from(MODULES);
+        let (script, options) = (serde_json::to_value(&interpreter.script)?, serde_json::to_value(options)?);
+        let request = json!({ "sources": sources, "script": script, "options": options });
+        // If this fails, the program has ended, which the reply will show.
+        let _ = python.input.write_all(format!("{BOOT}{request}\n").as_bytes());
+        let bridge = Bridge {
+            tree,
+            input: Mutex::new(Some(python.input)),
+            routes,
+            replies: Mutex::new(replies),
+            workers_started: AtomicU32::new(0),
+            idle: Mutex::default(),
+        };
+        let event = lock(&bridge.replies).recv();
+        let version = reply(event.map_err(|_| anyhow!("it gave no answer; it must be Python 3.8 or later"))?)?;
+        Ok((bridge, version))
+    }
+
+    /// A line that cannot be written is not an error here: whoever waits for its answer sees that Python is gone.
+    fn write(&self, number: u32, body: &impl Serialize) {
+        if let (Ok(text), Some(input)) = (serde_json::to_string(body), &mut *lock(&self.input)) {
+            let _ = input.write_all(format!("{number} {text}\n").as_bytes());
+        }
+    }
+
+    /// Calls a method of the bridge's `Requests`.
+    pub fn request<T: DeserializeOwned>(&self, name: &str, arguments: Value) -> Result<T> {
+        let replies = lock(&self.replies);
+        self.write(0, &(name, arguments));
+        reply(replies.recv().map_err(|_| anyhow!("Python ended without an answer"))?)
+    }
+
+    /// An idle worker, or a new one.
+    pub fn hire(&self) -> Result<Worker> {
+        while let Some(worker) = { lock(&self.idle).pop() } {
+            // An idle worker says nothing, unless it has died.
+            if worker.events.try_recv().is_err() {
+                return Ok(worker);
+            }
+        }
+        let number = self.workers_started.fetch_add(1, Ordering::Relaxed) + 1;
+        let (sender, events) = mpsc::channel();
+        let gone = "the Python that loaded the config has ended";
+        lock(&self.routes).as_mut().context(gone)?.insert(number, sender);
+        self.write(number, &"start");
+        let pid = reply(events.recv().ok().context(gone)?)?;
+        Ok(Worker { number, pid, events })
+    }
+
+    pub fn tell(&self, worker: &Worker, body: &impl Serialize) {
+        self.write(worker.number, body);
+    }
+
+    /// Keeps a worker that has answered for the next test.
+    pub fn rest(&self, worker: Worker) {
+        lock(&self.idle).push(worker);
+    }
+
+    /// Kills a worker, and waits for at most `patience` until it is gone.
+    pub fn dismiss(&self, worker: Worker, patience: Duration) {
+        self.write(worker.number, &"end");
+        while worker.events.recv_timeout(patience).is_ok() {}
+    }
+
+    /// Lets Python run its exit hooks, and ends whatever the configs left running.
+    pub fn close(&self) {
+        if lock(&self.input).take().is_some() {
+            let replies = lock(&self.replies);
+            if let Err(RecvTimeoutError::Timeout) = replies.recv_timeout(EXIT_HOOKS) {
+                diag::warn("the Python that loaded the configs did not exit, and was ended");
+            }
+            self.tree.end();
+        }
+    }
+}
+
+impl Drop for Bridge {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn reply<T: DeserializeOwned>(event: Event) -> Result<T> {
+    match event {
+        Event::Reply(value) => Ok(serde_json::from_value(value)?),
+        Event::Error(text) => Err(anyhow!(text)),
+        Event::Exit(status) => Err(Exit(status).into()),
+        _ => bail!("Python ended without an answer"),
+    }
+}
+
+/// Prints messages, and hands every other line to whoever waits for it.
+fn listen(output: PipeReader, routes: &Routes) {
+    for line in BufReader::with_capacity(1 << 16, output).split(b'\n').map_while(Result::ok) {
+        let text = String::from_utf8_lossy(&line);
+        let numbered = text.split_once(" {").and_then(|(number, _)| Some((number.parse().ok()?, &text[number.len()..])));
+        let Some((number, body)) = numbered else {
+            // Printed by a start-up hook, before the bridge could move standard output.
+            diag::print(&format!("{text}\n"));
+            continue;
+        };
+        let event = serde_json::from_str(body)
+            .unwrap_or_else(|error| Event::Error(format!("cannot read Python's answer: {error}")));
+        if let Event::Message { level, at, text } = event {
+            let level = clap::ValueEnum::from_str(&level, false).unwrap_or(Level::Note);
+            diag::emit(level, at.as_ref(), text);
+        } else if let Some(routes) = &mut *lock(routes) {
+            let is_last = matches!(event, Event::Ended(_));
+            let unheard = routes.get(&number).is_none_or(|route| route.send(event).is_err());
+            if is_last || unheard {
+                routes.remove(&number);
+            }
+        }
+    }
+    lock(routes).take();
+}

@@ -1,0 +1,169 @@
+//! A Python config as the bridge describes it, and the [`Config`] made of that.
+
+use crate::config::{Config, Format, GoogleTest, Options, skip_patterns};
+use crate::os::Env;
+use crate::script::{Substitution, Substitutions};
+use crate::units::Bytes;
+use anyhow::{Context, Result, anyhow};
+use serde::Deserialize;
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+#[derive(Deserialize)]
+pub struct Described {
+    format: DescribedFormat,
+    suffixes: Vec<String>,
+    suffix_is_extension: bool,
+    excludes: BTreeSet<String>,
+    /// A missing value is rlit's own.
+    env: Shared<(String, Option<String>)>,
+    substitutions: Shared<(String, String, bool)>,
+    recursion_limit: Option<u32>,
+    features: BTreeSet<String>,
+    limit_to_features: BTreeSet<String>,
+    unsupported: bool,
+    target_triple: Option<String>,
+    pipefail: bool,
+    timeout: u64,
+    retries: Option<u32>,
+    per_test_coverage: Option<bool>,
+    standalone_tests: bool,
+    group: Option<String>,
+    group_per_test: bool,
+    skip_patterns: Vec<String>,
+    max_processes_per_device: u32,
+    gpu_mem_unit: Option<String>,
+    default_gpu_mem: Option<String>,
+    gpu_process_cost: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum DescribedFormat {
+    Shell {
+        external: bool,
+        preamble: Vec<String>,
+    },
+    GoogleTest {
+        subdirs: Vec<String>,
+        suffixes: Vec<String>,
+        prefix: Option<String>,
+        run_under: Vec<String>,
+        python: PathBuf,
+    },
+    Other(OwnFormat),
+}
+
+/// A format that only Python can run.
+#[derive(Clone, Deserialize)]
+pub struct OwnFormat {
+    pub why: String,
+    /// Its tests are not simply the files with a suffix.
+    pub lists_itself: bool,
+    pub has_directives: bool,
+}
+
+/// A list that many configs have. Its items come only the first time.
+#[derive(Deserialize)]
+struct Shared<T> {
+    id: u32,
+    items: Option<Vec<T>>,
+}
+
+impl<T> Shared<T> {
+    fn get<U>(self, known: &mut HashMap<u32, Arc<U>>, make: impl Fn(Vec<T>) -> U) -> Result<Arc<U>> {
+        known.extend(self.items.map(|items| (self.id, Arc::new(make(items)))));
+        known.get(&self.id).cloned().context("Python named a list that it never sent")
+    }
+}
+
+/// The shared lists received so far.
+#[derive(Default)]
+pub struct Lists {
+    envs: HashMap<u32, Arc<Env>>,
+    substitutions: HashMap<u32, Arc<Substitutions>>,
+}
+
+/// One Python config object.
+pub struct Loaded {
+    pub file: PathBuf,
+    pub config: Config,
+    pub own_format: Option<OwnFormat>,
+    /// `parallelism_group` is a function of the test.
+    pub group_per_test: bool,
+}
+
+impl Described {
+    /// `reason` is given to the tests if the config makes them unsupported.
+    pub fn resolve(self, file: PathBuf, reason: String, lists: &mut Lists, options: &Options) -> Result<Loaded> {
+        let mut own_format = None;
+        let format = match self.format {
+            DescribedFormat::Shell { external, preamble } => Format::Shell { external, preamble },
+            DescribedFormat::GoogleTest { subdirs, suffixes, prefix, run_under, python } => {
+                let listed = Default::default();
+                Format::GoogleTest(Arc::new(GoogleTest { subdirs, suffixes, prefix, run_under, python, listed }))
+            }
+            DescribedFormat::Other(format) => {
+                own_format = Some(format);
+                Format::Python
+            }
+        };
+        let fault = |attribute: &str, cause: String| anyhow!("{}: config.{attribute}: {cause}", file.display());
+        let unit = self.gpu_mem_unit.map(|unit| Bytes::unit(&unit)).transpose();
+        let unit = unit.map_err(|cause| fault("gpu_mem_unit", cause))?;
+        let size = |attribute, text: Option<String>| {
+            let size = text.map(|text| Bytes::parse(&text, unit)).transpose();
+            size.map_err(|cause| fault(attribute, cause))
+        };
+        let config = Config {
+            format,
+            suffixes: self.suffixes,
+            suffix_is_extension: self.suffix_is_extension,
+            excludes: self.excludes,
+            env: self.env.get(&mut lists.envs, environment)?,
+            substitutions: self.substitutions.get(&mut lists.substitutions, substitutions)?,
+            recursion_limit: self.recursion_limit,
+            features: self.features,
+            limit_to_features: self.limit_to_features,
+            unsupported: self.unsupported.then_some(reason),
+            target_triple: self.target_triple,
+            pipefail: self.pipefail,
+            timeout: Some(self.timeout).filter(|seconds| *seconds > 0),
+            retries: self.retries.or(options.max_retries).unwrap_or(0),
+            per_test_coverage: self.per_test_coverage.unwrap_or(options.per_test_coverage),
+            standalone_tests: self.standalone_tests,
+            group: self.group,
+            gpu_mem_unit: unit,
+            default_gpu_mem: size("default_gpu_mem", self.default_gpu_mem)?.unwrap_or_default(),
+            gpu_process_cost: size("gpu_process_cost", self.gpu_process_cost)?,
+            max_processes_per_device: Some(self.max_processes_per_device).filter(|count| *count > 0),
+            skip_patterns: skip_patterns(&self.skip_patterns).map_err(|cause| fault("skip_patterns", cause))?,
+            ..Config::default()
+        };
+        Ok(Loaded {
+            file,
+            config,
+            own_format,
+            group_per_test: self.group_per_test,
+        })
+    }
+}
+
+fn environment(items: Vec<(String, Option<String>)>) -> Env {
+    let entry = |(name, value): (String, Option<String>)| {
+        let value = value.map(Into::into).or_else(|| std::env::var_os(&name))?;
+        Some((name.into(), value))
+    };
+    items.into_iter().filter_map(entry).collect()
+}
+
+fn substitutions(items: Vec<(String, String, bool)>) -> Substitutions {
+    let entry = |(key, value, captures)| Substitution {
+        key,
+        regex: true,
+        value,
+        captures,
+    };
+    Substitutions::new(items.into_iter().map(entry).collect())
+}

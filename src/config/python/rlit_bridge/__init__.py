@@ -1,0 +1,79 @@
+"""Starts the bridge that evaluates Python configs for rlit.
+
+rlit sends this file on standard input, then one line of JSON with the options and
+the sources of the other modules, so nothing has to be installed or written to disk.
+"""
+
+from __future__ import annotations
+
+import sys
+
+# `python -c` puts the current folder first, where a stray json.py or lit/ may lie.
+if sys.path[:1] == [""]:
+    del sys.path[0]
+
+import json
+import os
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+SCRIPT_STOP = "def main(builtin_params={}): raise SystemExit(dict(builtin_params))"
+
+
+class Importer:
+    """Imports modules from the sources that rlit sent."""
+
+    def __init__(self, sources: dict[str, str]) -> None:
+        self.sources = sources
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name not in self.sources:
+            return None
+        return ModuleSpec(name, self, is_package="." not in name)  # type: ignore[arg-type]
+
+    def create_module(self, _: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+        exec(compile(self.sources[name], f"<{name}>", "exec"), vars(module))
+
+
+def read_script(path: str, importer: Importer) -> dict[str, object]:
+    """Runs a script such as llvm-lit up to its call of lit, and returns the
+    parameters that it passes. Its changes to sys.path stay."""
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    sys.argv = [path]
+    importer.sources["lit.main"] = SCRIPT_STOP
+    try:
+        with open(path, "rb") as script:
+            code = compile(script.read(), path, "exec")
+        exec(code, {"__name__": "__main__", "__file__": path})
+    except SystemExit as stop:
+        if isinstance(stop.code, dict):
+            del sys.modules["lit.main"], sys.modules["lit"].main
+            return stop.code
+    finally:
+        del importer.sources["lit.main"]
+    raise ImportError("the script does not call lit.main.main")
+
+
+def start() -> None:
+    request = json.loads(sys.stdin.buffer.readline())
+    importer = Importer(request["sources"])
+    sys.meta_path.insert(0, importer)
+    from rlit_bridge import wire
+
+    wire.claim_standard_streams()
+    try:
+        script = request["script"]
+        params = read_script(script, importer) if script else {}
+        from rlit_bridge import server
+    except Exception as error:
+        wire.send("error", f"{type(error).__name__}: {error}")
+    else:
+        server.serve(request["options"], params)
+
+
+if __name__ == "__main__":
+    start()
