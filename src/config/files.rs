@@ -48,7 +48,10 @@ impl Names {
 
     /// Takes note of one name in a listing, so that a folder that is listed anyway needs no further look-up.
     pub fn notice(&self, file_name: &str, present: &mut Present) {
-        let Some(ending) = file_name.strip_prefix(&self.prefix).filter(|ending| self.counts(ending)) else {
+        let Some(ending) = file_name
+            .strip_prefix(&self.prefix)
+            .filter(|ending| self.counts(ending))
+        else {
             return;
         };
         let best = |endings: &[&str], so_far: Option<usize>| {
@@ -76,7 +79,10 @@ impl Names {
     }
 
     fn first(&self, folder: &Path, endings: &[&str]) -> Option<PathBuf> {
-        let mut paths = endings.iter().filter(|ending| self.counts(ending)).map(|ending| self.path(folder, ending));
+        let mut paths = endings
+            .iter()
+            .filter(|ending| self.counts(ending))
+            .map(|ending| self.path(folder, ending));
         paths.find(|path| path.symlink_metadata().is_ok())
     }
 
@@ -97,7 +103,10 @@ pub fn is_toml(file: &Path) -> bool {
 pub fn check(file: &Path) -> anyhow::Result<()> {
     let name = file.display();
     let metadata = file.metadata().with_context(|| name.to_string())?;
-    ensure!(metadata.is_file(), "{name}: a config must be a regular file");
+    ensure!(
+        metadata.is_file(),
+        "{name}: a config must be a regular file"
+    );
     ensure!(
         metadata.len() <= SIZE_LIMIT as u64,
         "{name}: the file is over the config size limit of 16 MiB"

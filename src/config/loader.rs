@@ -70,7 +70,10 @@ impl<'a> Loader<'a> {
         let start = self.roots.len();
         if is_toml(file) {
             for draft in toml::load(file, &self.names, self.options)? {
-                let scope = Scope { draft, ..Scope::default() };
+                let scope = Scope {
+                    draft,
+                    ..Scope::default()
+                };
                 self.add_root(file, Dialect::Toml, scope);
             }
         } else {
@@ -164,7 +167,8 @@ impl<'a> Loader<'a> {
     /// The folders of a suite that have settings of their own.
     pub fn locals(&self, suite: usize) -> BTreeMap<&str, ScopeId> {
         let own = self.locals.iter().filter(|((owner, _), _)| *owner == suite);
-        own.map(|((_, path), scope)| (path.as_str(), *scope)).collect()
+        own.map(|((_, path), scope)| (path.as_str(), *scope))
+            .collect()
     }
 
     /// Ends the loading, and returns the size of each parallelism group. Of two sizes for one name, the smaller holds.
@@ -204,7 +208,9 @@ impl Scope {
         let (config, roots) = (python.configs[index].config.clone(), python.roots(index));
         self.draft = Draft::over(config, &roots.source_root, &roots.exec_root);
         self.draft.name = roots.name.clone();
-        self.overlays.iter().try_for_each(|file| self.draft.add(file, options))
+        self.overlays
+            .iter()
+            .try_for_each(|file| self.draft.add(file, options))
     }
 
     /// A worker knows only the Python config, so a TOML file may change only what rlit itself enforces.
@@ -220,7 +226,14 @@ impl Scope {
             let lists = (Arc::as_ptr(&config.env), Arc::as_ptr(&config.substitutions));
             let additions = (config.probes.len(), config.backends.len());
             let shell = (config.pipefail, config.retries, config.recursion_limit);
-            (files, features, lists, additions, shell, matches!(config.format, Format::Python))
+            (
+                files,
+                features,
+                lists,
+                additions,
+                shell,
+                matches!(config.format, Format::Python),
+            )
         };
         match &loaded.own_format {
             Some(format) if seen_by_format(before) != seen_by_format(after) => bail!(

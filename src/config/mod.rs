@@ -194,9 +194,13 @@ fn skip_patterns(patterns: &[String]) -> Result<Option<Arc<regex::bytes::RegexSe
     if patterns.is_empty() {
         return Ok(None);
     }
-    let set = regex::bytes::RegexSetBuilder::new(patterns).multi_line(true).build();
+    let set = regex::bytes::RegexSetBuilder::new(patterns)
+        .multi_line(true)
+        .build();
     match set.map_err(|error| error.to_string())? {
-        set if set.is_match(b"") => Err("this matches empty output, so it would skip every test".into()),
+        set if set.is_match(b"") => {
+            Err("this matches empty output, so it would skip every test".into())
+        }
         set => Ok(Some(Arc::new(set))),
     }
 }

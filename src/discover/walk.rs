@@ -137,7 +137,9 @@ impl<'a, 'o> Walker<'a, 'o> {
     /// Whom to ask for tests, if the format has its own way of finding them.
     fn lister(&self, scope: ScopeId) -> Option<PythonTest> {
         let format = self.loader.python_config(scope)?.own_format.as_ref()?;
-        self.loader.python_test(scope).filter(|_| format.lists_itself)
+        self.loader
+            .python_test(scope)
+            .filter(|_| format.lists_itself)
     }
 
     /// Searches `top` and all below it. Returns the config files of the suites nested there.

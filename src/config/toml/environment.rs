@@ -18,17 +18,7 @@ const GENERAL: &str = "HOME TERM TMP TMPDIR TEMP TEMPDIR LIBRARY_PATH LD_LIBRARY
     DFLTCC QEMU_CPU QEMU_LD_PREFIX SYSTEMROOT VCINSTALLDIR VCToolsinstallDir VSINSTALLDIR \
     WindowsSdkDir WindowsSDKLibVersion";
 
-const WINDOWS: &str = "SystemRoot ComSpec COMSPEC INCLUDE LIB PATHEXT USERPROFILE";
-
-/// What toolchains need, and what selects devices. Empty values count: an empty device list hides every device.
-const OFFLOAD: &str = "*_VISIBLE_DEVICES GPU_DEVICE_ORDINAL \
-    ROCM_PATH ROCM_HOME HIP_PATH HIP_PLATFORM HIP_COMPILER HIP_RUNTIME HIP_CLANG_PATH \
-    HIP_DEVICE_LIB_PATH DEVICE_LIB_PATH HIPCC_* HSA_* \
-    CUDA_HOME CUDA_PATH CUDA_DEVICE_ORDER CUDA_MPS_* CUDA_CACHE_* NVCC_* \
-    ONEAPI_* CMPLR_ROOT SYCL_* ZE_* ZES_* UR_* ACPP_* LIBOMPTARGET_* \
-    OCL_ICD_* OPENCL_VENDOR_PATH POCL_* RUSTICL_ENABLE \
-    CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH CONDA_PREFIX CONDA_BUILD_SYSROOT SDKROOT DEVELOPER_DIR \
-    DYLD_LIBRARY_PATH CCACHE_* SCCACHE_* XDG_CACHE_HOME";
+const WINDOWS: &str = "SystemRoot ComSpec COMSPEC PATHEXT USERPROFILE";
 
 /// Whether `name` fits `pattern`, in which one `*` stands for any text.
 fn fits(pattern: &str, name: &str) -> bool {
@@ -60,7 +50,10 @@ pub fn defaults(options: &Options) -> Config {
     let mut env = Env::new();
     let words = |list: &'static str| list.split(' ').collect::<Vec<_>>();
     pass(&mut env, &words(GENERAL), false);
-    pass(&mut env, &words(OFFLOAD), true);
+    // Empty values count here: an empty device list hides every device.
+    env.extend(
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(crate::backend::inherits)),
+    );
     if cfg!(windows) {
         pass(&mut env, &words(WINDOWS), false);
     }

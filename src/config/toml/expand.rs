@@ -2,9 +2,9 @@
 
 use super::Editor;
 use super::file::suggest;
-use crate::config::files::SIZE_LIMIT;
 use super::keys::Size;
 use super::values::{At, Flag, Number, Scalar, Shape, Span, Text, Texts};
+use crate::config::files::SIZE_LIMIT;
 use crate::units::Bytes;
 use anyhow::Result;
 use std::path::PathBuf;

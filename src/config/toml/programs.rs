@@ -1,9 +1,9 @@
 //! Programs that a config looks for (`[tools]`) or asks (`[queries]`) while it loads.
 
 use super::Editor;
-use crate::config::files::SIZE_LIMIT;
 use super::keys::{Query, Tool, ToolSearch};
 use super::values::{Shape, Table, Text};
+use crate::config::files::SIZE_LIMIT;
 use crate::os::Tree;
 use crate::script::Substitution;
 use crate::{shell, text};
