@@ -133,7 +133,8 @@ pub fn compilers(spec: &Spec, toolchain: &Toolchain, arch: &str, file_name: &str
             Runtime::OpenMp | Runtime::OpenCl | Runtime::Host
         );
         let flags = offload_flags(spec.runtime, toolchain, arch, file_name);
-        let mut words = launcher::prefix(&spec.launcher);
+        let launch = launcher::prefix(&spec.launcher, toolchain.driver);
+        let mut words = launch.clone().unwrap_or_default();
         words.push(
             if has_c && file_name.ends_with(".c") {
                 &cc
@@ -144,6 +145,7 @@ pub fn compilers(spec: &Spec, toolchain: &Toolchain, arch: &str, file_name: &str
         );
         words.extend(flags.before.iter().map(|flag| literal(flag)));
         words.extend(spec.flags.iter().map(|flag| quote(flag).into_owned()));
+        words.extend(launch.map(|_| launcher::SEPARATOR.into()));
         words.push("%s".into());
         words.extend(flags.after.iter().map(|flag| literal(flag)));
         words.extend(spec.link_flags.iter().map(|flag| quote(flag).into_owned()));

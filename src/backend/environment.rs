@@ -2,7 +2,7 @@
 
 use crate::device::VISIBILITY_VARIABLES;
 
-const NAMES: [&str; 17] = [
+const NAMES: &[&str] = &[
     "COMPILER_PATH",
     "CONDA_BUILD_SYSROOT",
     "CONDA_PREFIX",
@@ -13,6 +13,8 @@ const NAMES: [&str; 17] = [
     "DEVICE_LIB_PATH",
     "GCC_EXEC_PREFIX",
     "GPU_MAX_HEAP_SIZE",
+    "ICPXCFG",
+    "ICXCFG",
     "INCLUDE",
     "LD_RUN_PATH",
     "LIB",
@@ -22,7 +24,7 @@ const NAMES: [&str; 17] = [
     "XDG_CONFIG_HOME",
 ];
 
-const PREFIXES: [&str; 16] = [
+const PREFIXES: &[&str] = &[
     "ACPP_", "CCACHE_", "CUDA_", "HIPCC_", "HIP_", "HSA_", "NIX_", "NVCC_", "OCL_ICD_", "ONEAPI_",
     "POCL_", "ROCM_", "ROCR_", "SCCACHE_", "SYCL_", "ZE_",
 ];

@@ -18,6 +18,26 @@ pub enum Driver {
     Clang,
 }
 
+impl Driver {
+    /// What the program's name says.
+    pub fn of(program: &Path) -> Option<Driver> {
+        let signs = [
+            ("hipcc", Driver::Hipcc),
+            ("nvcc", Driver::Nvcc),
+            ("acpp", Driver::AdaptiveCpp),
+            ("syclcc", Driver::AdaptiveCpp),
+            ("clang", Driver::Clang),
+            ("gcc", Driver::Gcc),
+            ("g++", Driver::Gcc),
+        ];
+        let name = file_name(program);
+        signs
+            .into_iter()
+            .find(|(sign, _)| name.contains(sign))
+            .map(|(_, driver)| driver)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Toolchain {
     pub cc: PathBuf,
@@ -46,24 +66,12 @@ fn file_name(path: &Path) -> String {
 impl Toolchain {
     fn new(program: PathBuf, arguments: Vec<String>, runtime: Runtime) -> Toolchain {
         let name = file_name(&program);
-        let signs = [
-            ("hipcc", Driver::Hipcc),
-            ("nvcc", Driver::Nvcc),
-            ("acpp", Driver::AdaptiveCpp),
-            ("syclcc", Driver::AdaptiveCpp),
-            ("clang", Driver::Clang),
-            ("gcc", Driver::Gcc),
-            ("g++", Driver::Gcc),
-        ];
         let unknown = match runtime {
             Runtime::Hip => Driver::Hipcc,
             Runtime::Cuda => Driver::Nvcc,
             _ => Driver::Clang,
         };
-        let driver = signs
-            .iter()
-            .find(|(sign, _)| name.contains(sign))
-            .map_or(unknown, |(_, driver)| *driver);
+        let driver = Driver::of(&program).unwrap_or(unknown);
         // `x86_64-linux-gnu-gcc-12`, `amdclang++`: the twin differs in one part of the name.
         let twin = |from: &str, to: &str| {
             let part = |part: &str| match part.strip_suffix(from) {

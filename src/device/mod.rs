@@ -20,7 +20,9 @@ pub use inventory::{Found, Inventory, Source};
 pub use messages::{mentions_device_error, mentions_out_of_memory};
 pub use monitor::{Monitor, Reading};
 pub use pin::{VISIBILITY_VARIABLES, hiding, pinning};
-pub use probe::{child_main, own_program};
+pub use probe::child_main;
+#[cfg(fuzzing)]
+pub use sycl::exercise as exercise_sycl_ls;
 
 use crate::units::Bytes;
 use std::sync::Arc;

@@ -65,7 +65,7 @@ impl Helper {
     fn start(runtime: Runtime) -> io::Result<Helper> {
         let tree = Tree::default();
         let argv = [
-            probe::own_program().into(),
+            crate::os::own_program()?.into(),
             FLAG.into(),
             runtime.name().into(),
         ];

@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use super::library::{self, Library};
-use super::probe::{Card, Failure, Report, own_program};
+use super::probe::{Card, Failure, Report};
 use super::{HOST_ARCH, Kind};
 use std::ffi::c_int;
 use std::io::Read;
@@ -32,7 +32,7 @@ struct ElfHeader([u8; 64]);
 /// rlit's own ELF header, which names this processor, with no segments or sections.
 fn empty_image() -> std::io::Result<ElfHeader> {
     let mut header = ElfHeader([0; 64]);
-    std::fs::File::open(own_program())?.read_exact(&mut header.0)?;
+    std::fs::File::open(crate::os::own_program()?)?.read_exact(&mut header.0)?;
     for table in [32..48, 56..58, 60..64] {
         header.0[table].fill(0);
     }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 const PROBE_FLAG: &str = "--internal-probe";
@@ -84,11 +84,6 @@ pub fn time_limit() -> Duration {
     })
 }
 
-/// The file that this process was started from.
-pub fn own_program() -> PathBuf {
-    std::env::current_exe().unwrap_or_else(|_| "rlit".into())
-}
-
 /// Runs a program that queries devices, under the time limit. `what` names it in the error.
 pub fn query(what: &str, argv: &[OsString], env: &Env) -> Result<Captured, Failure> {
     let tree = Tree::default();
@@ -100,7 +95,11 @@ pub fn query(what: &str, argv: &[OsString], env: &Env) -> Result<Captured, Failu
     if hung {
         return Err(Failure::Broken(hang(what)));
     }
-    captured.map_err(|error| Failure::Broken(format!("{what} could not be started: {error}")))
+    captured.map_err(|error| unstarted(what, error))
+}
+
+fn unstarted(what: &str, error: std::io::Error) -> Failure {
+    Failure::Broken(format!("{what} could not be started: {error}"))
 }
 
 pub fn hang(what: &str) -> String {
@@ -131,11 +130,8 @@ pub fn ask(
     added: &[(String, String)],
 ) -> Result<Report, Failure> {
     let what = format!("the {} device probe", runtime.name());
-    let mut argv = vec![
-        own_program().into(),
-        PROBE_FLAG.into(),
-        runtime.name().into(),
-    ];
+    let rlit = os::own_program().map_err(|error| unstarted(&what, error))?;
+    let mut argv = vec![rlit.into(), PROBE_FLAG.into(), runtime.name().into()];
     argv.extend(folder.map(OsString::from));
     let mut env: Env = std::env::vars_os().collect();
     env.extend(added.iter().map(|(k, v)| (k.into(), v.into())));
