@@ -19,7 +19,7 @@ use windows as sys;
 pub use kept::{Excerpt, Kept};
 pub use pump::{KILLED, Member, Outlet, Pump, Unread};
 pub use sys::{
-    NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, is_executable,
+    NULL_DEVICE, available_memory, child_main, signal_description, status_number, forbid_core_dumps, create_shared_dir, die_by_signal, is_executable,
     is_exhaustion, is_stream, link_program, max_parallel_tests, on_interrupt, open_shared,
     own_program, pipe, prepare, set_nonblocking, signal_name, silence_stderr,
 };

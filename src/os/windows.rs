@@ -363,6 +363,18 @@ pub fn signal_name(signal: i32) -> String {
     format!("exception {:#x}", signal.wrapping_neg())
 }
 
+pub fn signal_description(signal: i32) -> String {
+    signal_name(signal)
+}
+
+/// The exit status; that of a crash is negative.
+pub fn status_number(status: std::process::ExitStatus) -> i32 {
+    status.code().unwrap_or(super::KILLED)
+}
+
+/// Windows writes none unless it is set up to.
+pub fn forbid_core_dumps() {}
+
 /// Ends this process as the program that it ran was ended.
 pub fn die_by_signal(signal: i32) {
     std::process::exit(signal.wrapping_neg());

@@ -115,10 +115,7 @@ pub fn reap(pid: u32) -> Option<i32> {
         0 => None,
         // Its status is lost, so it must not count as a success.
         -1 => Some(crate::os::KILLED),
-        _ => {
-            let status = std::process::ExitStatus::from_raw(raw);
-            status.code().or(status.signal().map(|signal| -signal))
-        }
+        _ => Some(super::status_number(ExitStatusExt::from_raw(raw))),
     }
 }
 

@@ -128,15 +128,18 @@ fn under_nohup() -> bool {
     }
 }
 
+/// For this process and the programs that it starts.
+pub fn forbid_core_dumps() {
+    let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call reads one structure.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &none) };
+}
+
 /// Ends this process as the program that it ran was ended.
 pub fn die_by_signal(signal: i32) {
-    let no_core = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: the calls read one structure and install no handler.
+    forbid_core_dumps();
+    // SAFETY: the calls take only numbers and install no handler.
     unsafe {
-        libc::setrlimit(libc::RLIMIT_CORE, &no_core);
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }

@@ -1,0 +1,261 @@
+//! One member of a pipeline: which program it is, where it runs, and what its status means.
+
+use super::call::Call;
+use super::redirect::Streams;
+use super::tools::{self, Context, Files, Not, Tool};
+use super::{Abort, Shell, paths};
+use crate::os::{self, Env, Launch, Limits, Outlet, Pump, Resource, Tree};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// A tool that needs all of its input at once gets a process of its own beyond this size,
+/// so that one test's output cannot use up the memory of the whole run.
+const LARGEST_INPUT: u64 = 16 << 20;
+
+/// `cat` hands this much to another built-in tool in memory.
+const LARGEST_HANDOVER: u64 = 1 << 20;
+
+pub enum Program {
+    External(PathBuf),
+    Tool(Tool),
+    /// The built-in `not` has no program to run; with its message.
+    Missing(String),
+}
+
+pub struct Stage<'a> {
+    pub call: Call<'a>,
+    pub streams: Streams,
+    pub program: Program,
+    /// The tool that it is, whether that runs in this process or another.
+    pub tool: Option<Tool>,
+    pub argv: Vec<OsString>,
+    env: Arc<Env>,
+    cwd: PathBuf,
+    limits: Limits,
+    /// It prints until it is broken off, and has no other way to fail.
+    pub is_endless: bool,
+    /// It is a `cat` of small files.
+    pub is_quick: bool,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(mut call: Call<'a>, shell: &mut Shell) -> Result<Stage<'a>, Abort> {
+        let streams = Streams::open(&call.source.redirections, shell)?;
+        let mut limits = shell.limits.clone();
+        if call.env.is_some() && !call.under_run {
+            // lit loses them under `env`.
+            limits.resources.clear();
+        }
+        call.take_wrappers(shell);
+        let options = &shell.options;
+        let mut stage = Stage {
+            streams,
+            program: Program::Missing(String::new()),
+            tool: match call.name() {
+                "cat" if call.wrappers.is_empty() => Some(Tool::Cat),
+                "diff" if call.wrappers.is_empty() => Some(Tool::Diff),
+                name => Tool::of(name, options.builtin_tools),
+            },
+            argv: call.argv(&options.cwd),
+            env: call.env.clone().unwrap_or_else(|| options.env.clone()),
+            cwd: options.cwd.clone(),
+            limits,
+            is_endless: Path::new(call.name()).ends_with("yes"),
+            is_quick: false,
+            call,
+        };
+        if stage.tool == Some(Tool::Cat) && !options.dialect.since(22) {
+            // Until then, lit's `cat` did not read its standard input.
+            let null = File::open(os::NULL_DEVICE);
+            stage.streams.stdin = Some(null.map_err(|error| Abort::broken(os::NULL_DEVICE, &error))?);
+        }
+        let path = OsStr::new("PATH");
+        let path = stage.env.get(path).or(options.env.get(path)).map(OsString::as_os_str);
+        stage.program = match stage.tool {
+            Some(tool) => stage.place(tool)?,
+            None if stage.call.wrappers.is_empty() => {
+                let name = stage.call.name();
+                let found = paths::find_program(name.as_ref(), path, &stage.cwd);
+                Program::External(found.ok_or_else(|| Abort::Error(format!("'{name}': command not found")))?)
+            }
+            None => match Not::find(stage.call.name(), path, &stage.cwd) {
+                Ok(program) => Program::External(program),
+                Err(message) => Program::Missing(message),
+            },
+        };
+        if !matches!(stage.program, Program::External(_)) || !stage.call.wrappers.is_empty() {
+            // A program could not even have started here, which `not` must not turn into success.
+            fs::metadata(stage.cwd.join(".")).map_err(|error| stage.cannot_start(&error))?;
+        }
+        Ok(stage)
+    }
+
+    /// A tool runs in this process unless it might block, is limited, or needs much memory.
+    fn place(&mut self, tool: Tool) -> Result<Program, Abort> {
+        let mut is_apart = self.streams.may_block
+            || !self.limits.resources.is_empty()
+            || (self.limits.umask.is_some() && tool == Tool::SplitFile);
+        let mut files: Vec<Metadata> = Vec::new();
+        for arg in &self.argv[1..] {
+            let arg = arg.to_string_lossy();
+            let name = match arg.strip_prefix('-') {
+                Some(option) => option.split_once('=').map_or("", |(_, value)| value),
+                None => &arg,
+            };
+            // These mean another thing in each process.
+            is_apart |= ["/dev/std", "/dev/fd/", "/proc/self/"].iter().any(|it| name.starts_with(it));
+            files.extend((!name.is_empty()).then(|| fs::metadata(self.cwd.join(name)).ok()).flatten());
+            self.is_endless |= tool == Tool::Cat && matches!(name, "/dev/zero" | "/dev/random" | "/dev/urandom");
+        }
+        self.is_quick = tool == Tool::Cat && !files.is_empty() && self.streams.stdin.is_none()
+            && files.iter().map(Metadata::len).sum::<u64>() <= LARGEST_HANDOVER;
+        files.extend(self.streams.stdin.as_ref().and_then(|file| file.metadata().ok()));
+        is_apart |= files.iter().any(|found| {
+            os::is_stream(found)
+                || (tool.holds_input() && found.len() > LARGEST_INPUT)
+                || (tool == Tool::Diff && found.is_dir())
+        });
+        if !is_apart {
+            return Ok(Program::Tool(tool));
+        }
+        Ok(Program::External(os::own_program().map_err(|error| self.cannot_start(&error))?))
+    }
+
+    pub fn cannot_start(&self, error: &io::Error) -> Abort {
+        let program = match &self.program {
+            Program::External(path) if self.tool.is_none() => path,
+            _ => Path::new(self.call.name()),
+        };
+        let is_ours = !matches!(self.program, Program::External(_)) && self.cwd.is_dir();
+        if is_ours || os::is_exhaustion(error) || error.kind() == io::ErrorKind::InvalidInput {
+            return Abort::broken(format_args!("cannot run {}", program.display()), error);
+        }
+        let hint = if self.cwd.is_dir() { String::new() } else { format!(": no folder {}", self.cwd.display()) };
+        Abort::Error(format!("Could not create process ({}) due to {error}{hint}", program.display()))
+    }
+
+    /// Starts `program` as `member`. For a tool, that is another rlit.
+    pub fn spawn<S: Write>(
+        &self,
+        program: &Path,
+        streams: [&File; 3],
+        pump: &mut Pump<'_, S>,
+        member: os::Member,
+    ) -> io::Result<()> {
+        let as_tool = self.tool.map(|tool| {
+            let start = ["rlit", "--tool", tool.name()].map(OsString::from);
+            [&start, &self.argv[1..]].concat()
+        });
+        let mut limits = self.limits.clone();
+        if self.call.wrappers.iter().any(|not| not.crash) {
+            limits.resources.insert(Resource::CoreSize, Some(0));
+        }
+        let launch = Launch {
+            program,
+            argv: as_tool.as_ref().unwrap_or(&self.argv),
+            env: &self.env,
+            cwd: Some(&self.cwd),
+            streams: streams.map(Some),
+            limits: &limits,
+        };
+        pump.spawn(member, &launch)
+    }
+
+    /// Runs the program as the program `not` would, and returns the program's own status.
+    pub fn run_under_not(&self, program: &Path, streams: [&File; 3], tree: &Tree) -> io::Result<i32> {
+        let mut pump = Pump::<io::Sink>::new(tree);
+        let member = pump.member();
+        let status = match self.spawn(program, streams, &mut pump, member) {
+            Ok(()) => {
+                pump.run();
+                pump.status(member)
+            }
+            Err(error) if os::is_exhaustion(&error) => return Err(error),
+            Err(error) => Not::status_of_unstarted(&error),
+        };
+        if let Some(complaint) = Not::complaint(status) {
+            // If nobody reads it any more, nobody misses it.
+            let _ = pump.stream(streams[2]).write_all(complaint.as_bytes());
+        }
+        Ok(status)
+    }
+
+    /// Runs a stage that needs no program. An error means that rlit ran short of something.
+    pub fn run_inside(
+        &self,
+        stdin: &mut dyn Read,
+        may_be_large: bool,
+        stdout: &mut dyn Write,
+        stderr: &mut dyn Write,
+        tree: &Tree,
+    ) -> io::Result<i32> {
+        let tool = match &self.program {
+            Program::Tool(tool) => *tool,
+            // To `not`, this is the same as a program that succeeds.
+            Program::Missing(message) => return stderr.write_all(message.as_bytes()).map(|()| 0),
+            Program::External(_) => unreachable!("a program is spawned"),
+        };
+        let mut start = Vec::new();
+        if tool.holds_input() && may_be_large {
+            stdin.take(LARGEST_INPUT + 1).read_to_end(&mut start)?;
+        }
+        let stdin = &mut start.chain(stdin);
+        if start.len() as u64 > LARGEST_INPUT {
+            return self.hand_over(stdin, stdout, stderr, tree);
+        }
+        let files = Files::new(&self.cwd);
+        let status = tool.run(&mut Context {
+            args: &self.argv[1..],
+            filecheck_options: self.env.get(OsStr::new(tools::FILECHECK_OPTIONS)).map(OsString::as_os_str),
+            files: &files,
+            stdin,
+            stdout,
+            stderr,
+            stderr_is_terminal: false,
+            stopped: &|| tree.stopped().is_some(),
+        });
+        files.shortage().map_or(Ok(status), Err)
+    }
+
+    /// Gives a tool whose input turned out large a process of its own.
+    fn hand_over(
+        &self,
+        stdin: &mut dyn Read,
+        stdout: &mut dyn Write,
+        stderr: &mut dyn Write,
+        tree: &Tree,
+    ) -> io::Result<i32> {
+        let mut pump = Pump::<&mut dyn Write>::new(tree);
+        let member = pump.member();
+        let ((input, feed), out, err) = (os::pipe()?, os::pipe()?, os::pipe()?);
+        pump.add(Outlet::new(out.0, member, stdout));
+        pump.add(Outlet::new(err.0, member, stderr));
+        self.spawn(&os::own_program()?, [&input, &out.1, &err.1], &mut pump, member)?;
+        drop((input, out.1, err.1));
+        os::set_nonblocking(&feed, true)?;
+        let fed = tools::copy(stdin, &mut pump.stream(&feed), &|| false);
+        drop(feed);
+        pump.run();
+        // A tool may stop reading; it must not be judged on input that rlit failed to bring.
+        match fed {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+            _ => Ok(pump.status(member)),
+        }
+    }
+
+    /// The command's status, given that of its program.
+    pub fn judge(&self, status: i32) -> i32 {
+        let status = self.call.wrappers.iter().rfold(status, |status, not| not.judge(status));
+        // lit sets limits through a launcher, which turns a signal into an ordinary status.
+        let is_launched = !self.limits.resources.is_empty() && !self.call.under_run;
+        self.call.negate(if is_launched { status & 0xff } else { status })
+    }
+
+    /// Whether the program's base name is that of `tool`, built in or not.
+    pub fn is_named(&self, tool: Tool) -> bool {
+        Path::new(self.call.name()).file_stem().is_some_and(|stem| stem == tool.name())
+    }
+}
