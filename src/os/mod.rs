@@ -19,9 +19,10 @@ use windows as sys;
 pub use kept::{Excerpt, Kept};
 pub use pump::{KILLED, Member, Outlet, Pump, Unread};
 pub use sys::{
-    NULL_DEVICE, available_memory, child_main, signal_description, status_number, forbid_core_dumps, create_shared_dir, die_by_signal, is_executable,
-    is_exhaustion, is_stream, link_program, max_parallel_tests, on_interrupt, open_shared,
-    own_program, pipe, prepare, set_nonblocking, signal_name, silence_stderr,
+    NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, forbid_core_dumps,
+    is_executable, is_exhaustion, is_stream, link_program, max_parallel_tests, on_interrupt,
+    open_shared, own_program, pipe, prepare, set_nonblocking, signal_description, signal_name,
+    silence_stderr, status_number,
 };
 pub use tree::{Captured, Conversation, HostGuard, Leftovers, Stop, Tree};
 

@@ -49,12 +49,14 @@ pub struct Captured {
     pub stderr: Vec<u8>,
 }
 
-/// While this lives, a helper's descendants belong to the tree.
+/// While this lives, a helper's descendants belong to the tree. They end with it, and the tree's next `end` lists them.
 pub struct HostGuard(Tree);
 
 impl Drop for HostGuard {
     fn drop(&mut self) {
-        self.0.state().host = None;
+        let mut state = self.0.state();
+        let leftovers = state.end();
+        (state.leaked, state.stuck, state.host) = (leftovers.leaked, leftovers.unkillable, None);
     }
 }
 
@@ -73,6 +75,8 @@ struct State {
     host: Option<u32>,
     /// Leaks that were ended before the test was, to unblock a pipeline.
     leaked: Vec<(u32, String)>,
+    /// Processes of a former host that would not die.
+    stuck: Vec<u32>,
     /// When the processes that are still there were first killed.
     killed_at: Option<Instant>,
     /// A thread enforces the deadline, because the caller may be blocked on a helper.
@@ -164,9 +168,10 @@ impl State {
             }
             self.group = None;
         }
+        let living = living.iter().map(|process| process.pid);
         Leftovers {
             leaked: std::mem::take(&mut self.leaked),
-            unkillable: living.iter().map(|process| process.pid).collect(),
+            unkillable: living.chain(self.stuck.drain(..)).collect(),
         }
     }
 }

@@ -51,7 +51,12 @@ enum Token {
 
 /// Parses a line, or gives the cause of its syntax error.
 pub fn parse(text: &str, dialect: Dialect) -> Result<Line, String> {
-    let mut lexer = Lexer { rest: text, chunk_end: text.len(), special: None, dialect };
+    let mut lexer = Lexer {
+        rest: text,
+        chunk_end: text.len(),
+        special: None,
+        dialect,
+    };
     let (mut line, mut joint) = (Vec::new(), Joint::Then);
     let (mut pipeline, mut command) = (Vec::new(), Simple::default());
     while let Some(token) = lexer.token()? {
@@ -63,19 +68,30 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Line, String> {
             Token::Redirect(..) if command.words.is_empty() => {
                 return Err("a command cannot begin with a redirection".into());
             }
-            _ if command.words.is_empty() => return Err("an operator has no command before it".into()),
+            _ if command.words.is_empty() => {
+                return Err("an operator has no command before it".into());
+            }
             Token::Redirect(descriptor, operator) => {
                 let target = match lexer.token()? {
                     Some(Token::Word(word)) if !word.text.is_empty() => Some(word),
-                    Some(Token::Word(_)) | None => return Err(format!("'{operator}' has no file after it")),
+                    Some(Token::Word(_)) | None => {
+                        return Err(format!("'{operator}' has no file after it"));
+                    }
                     Some(_) => None,
                 };
-                command.redirections.push(Redirection { descriptor, operator, target });
+                command.redirections.push(Redirection {
+                    descriptor,
+                    operator,
+                    target,
+                });
             }
             Token::Pipe => pipeline.push(std::mem::take(&mut command)),
             Token::Joint(next) => {
                 pipeline.push(std::mem::take(&mut command));
-                line.push((std::mem::replace(&mut joint, next), std::mem::take(&mut pipeline)));
+                line.push((
+                    std::mem::replace(&mut joint, next),
+                    std::mem::take(&mut pipeline),
+                ));
             }
         }
     }
@@ -113,7 +129,9 @@ impl Lexer<'_> {
     }
 
     fn operator(&mut self, descriptor: Option<u32>) -> Option<Token> {
-        let spellings = ["&&", "||", "&>", ">&", ">>", "<&", "<>", ";", "&", "|", ">", "<"];
+        let spellings = [
+            "&&", "||", "&>", ">&", ">>", "<&", "<>", ";", "&", "|", ">", "<",
+        ];
         let spelling = spellings.into_iter().find(|it| self.rest.starts_with(it))?;
         self.rest = &self.rest[spelling.len()..];
         Some(match spelling {
@@ -150,7 +168,10 @@ impl Lexer<'_> {
         }
         let (text, rest) = self.rest.split_at(left - self.chunk_end);
         self.rest = rest;
-        Some(Token::Word(Word { text: text.into(), is_glob: text.contains(WILDCARDS) }))
+        Some(Token::Word(Word {
+            text: text.into(),
+            is_glob: text.contains(WILDCARDS),
+        }))
     }
 
     /// As in lit, what such a word begins with is taken as it stands: a leading backslash is kept,
@@ -185,7 +206,9 @@ impl Lexer<'_> {
             }
         }
         if is_glob && has_quoted_wildcard {
-            return Err(format!("the word {text} has wildcards both inside and outside quotes"));
+            return Err(format!(
+                "the word {text} has wildcards both inside and outside quotes"
+            ));
         }
         Ok(Some(Token::Word(Word { text, is_glob })))
     }
@@ -212,17 +235,27 @@ mod tests {
     use crate::shell::quote;
 
     const ALPHABET: [char; 22] = [
-        'a', '2', ' ', ' ', '\t', '\n', '\'', '"', '\\', '|', '&', ';', '<', '>', '*', '?', '$', '`', 'é',
-        '\u{a0}', '=', '!',
+        'a', '2', ' ', ' ', '\t', '\n', '\'', '"', '\\', '|', '&', ';', '<', '>', '*', '?', '$',
+        '`', 'é', '\u{a0}', '=', '!',
     ];
 
     fn text(random: &mut fastrand::Rng) -> String {
-        (0..random.usize(..12)).filter_map(|_| random.choice(ALPHABET)).collect()
+        (0..random.usize(..12))
+            .filter_map(|_| random.choice(ALPHABET))
+            .collect()
     }
 
     fn words(line: &str) -> Vec<(String, bool)> {
-        let words = parse(line, Dialect::Toml).unwrap().remove(0).1.remove(0).words;
-        words.into_iter().map(|word| (word.text, word.is_glob)).collect()
+        let words = parse(line, Dialect::Toml)
+            .unwrap()
+            .remove(0)
+            .1
+            .remove(0)
+            .words;
+        words
+            .into_iter()
+            .map(|word| (word.text, word.is_glob))
+            .collect()
     }
 
     #[test]
@@ -242,13 +275,23 @@ mod tests {
         let mut compared = 0;
         for _ in 0..50_000 {
             let texts = [text(&mut random), text(&mut random)];
-            let [Ok(mut first), Ok(second)] = texts.each_ref().map(|it| parse(it, Dialect::Toml)) else {
+            let [Ok(mut first), Ok(second)] = texts.each_ref().map(|it| parse(it, Dialect::Toml))
+            else {
                 continue;
             };
             if !first.is_empty() && !second.is_empty() {
                 first.extend(second);
-                assert!(first.iter().flat_map(|it| &it.1).all(|it| !it.words.is_empty()));
-                assert_eq!(parse(&texts.join(" ; "), Dialect::Toml), Ok(first), "{texts:?}");
+                assert!(
+                    first
+                        .iter()
+                        .flat_map(|it| &it.1)
+                        .all(|it| !it.words.is_empty())
+                );
+                assert_eq!(
+                    parse(&texts.join(" ; "), Dialect::Toml),
+                    Ok(first),
+                    "{texts:?}"
+                );
                 compared += 1;
             }
         }

@@ -56,14 +56,20 @@ impl Group {
 
     /// Collects the adopted processes that have ended, and says whether any others than `children` may be alive.
     pub fn reap_strays(&mut self, children: &[u32]) -> bool {
-        let mut adopted = kernel::adopted();
-        adopted.retain(|pid| !children.contains(pid) && self.contains(*pid));
-        // The children of one that is collected here are adopted too late for this list.
-        let count = adopted.len();
-        adopted.retain(|pid| reap(*pid).is_none());
-        self.ids.has_unlisted(children)
-            || !adopted.is_empty()
-            || (count > 0 && self.reap_strays(children))
+        // The children of one that is collected are adopted too late for the same list.
+        for _ in 0..4 {
+            let mut strays = kernel::adopted();
+            let is_leader = |pid: u32| self.ids.all().contains(&(pid as pid_t));
+            strays.retain(|pid| !children.contains(pid) && !is_leader(*pid) && self.contains(*pid));
+            if strays.is_empty() {
+                return self.ids.has_unlisted(children);
+            }
+            strays.retain(|pid| reap(*pid).is_none());
+            if !strays.is_empty() {
+                break;
+            }
+        }
+        true
     }
 
     /// If `attended`, the program is killed when this thread ends.

@@ -130,7 +130,10 @@ fn under_nohup() -> bool {
 
 /// For this process and the programs that it starts.
 pub fn forbid_core_dumps() {
-    let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    let none = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
     // SAFETY: the call reads one structure.
     unsafe { libc::setrlimit(libc::RLIMIT_CORE, &none) };
 }

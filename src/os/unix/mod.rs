@@ -16,7 +16,9 @@ use linux as kernel;
 pub(super) use group::{Child, Group, await_running_spawns, kill, processes};
 pub use kernel::{available_memory, own_program};
 pub(super) use kernel::{command, may_have_children, may_write_to};
-pub use lifetime::{child_main, die_by_signal, forbid_core_dumps, max_parallel_tests, on_interrupt, prepare};
+pub use lifetime::{
+    child_main, die_by_signal, forbid_core_dumps, max_parallel_tests, on_interrupt, prepare,
+};
 
 use super::{Access, Interest};
 use std::ffi::CString;
@@ -197,7 +199,11 @@ pub fn signal_description(signal: i32) -> String {
     // SAFETY: the text is checked for null and copied at once.
     let text = unsafe {
         let text = libc::strsignal(signal);
-        (!text.is_null()).then(|| std::ffi::CStr::from_ptr(text).to_string_lossy().into_owned())
+        (!text.is_null()).then(|| {
+            std::ffi::CStr::from_ptr(text)
+                .to_string_lossy()
+                .into_owned()
+        })
     };
     text.unwrap_or_else(|| signal_name(signal))
 }
