@@ -97,6 +97,10 @@ impl Script {
                     ),
                 )
             })?;
+            if scan::hides_directive(text, keywords) {
+                let cause = "line runs into another after a lone carriage return: save the file with LF or CRLF line ends";
+                return Err(Error::at(line, format!("the {}: {cause}", keyword.name())));
+            }
             let piece = Piece {
                 keyword,
                 line,
@@ -109,6 +113,12 @@ impl Script {
                 Keyword::Xfail => add_items(&mut lists[2], piece)?,
                 Keyword::AllowRetries => script.set_retries(&piece)?,
             }
+        }
+        if steps.is_empty() && memchr::memmem::find(&source, b"R\0U\0N\0:").is_some() {
+            return Err(Error::at(
+                1,
+                "the file is UTF-16 with no byte-order mark: save it as UTF-8",
+            ));
         }
         script.steps = steps.into_iter().map(step).collect::<Result<_, _>>()?;
         let [requires, unsupported, xfail] = lists.map(|list| {

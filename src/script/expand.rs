@@ -104,6 +104,21 @@ struct Definitions<'a> {
     of_paths: HashMap<&'a str, &'a str>,
 }
 
+impl Definitions<'_> {
+    /// The newest of the first `count` definitions that `text` uses. Going by the text keeps a test with
+    /// thousands of definitions from trying each on every line.
+    fn newest_in(&self, text: &str, count: usize) -> Option<usize> {
+        let names = text
+            .match_indices('%')
+            .take_while(|_| count > 0)
+            .filter_map(|(start, _)| {
+                let end = start + 1 + text[start + 1..].find(['}', '%'])?;
+                self.own_positions.get(&text[start..=end]).copied()
+            });
+        names.filter(|&position| position < count).max()
+    }
+}
+
 impl Expander<'_> {
     pub fn expand(&self, preamble: &[String], script: &Script) -> Result<Vec<Line>, Error> {
         let mut definitions = Definitions::default();
@@ -250,11 +265,11 @@ impl Expander<'_> {
                 Ok(value)
             })?);
         }
-        for (name, value) in definitions.own.iter().rev() {
-            if !text.0.contains("%{") {
-                break;
-            }
+        let mut applied = definitions.own.len();
+        while let Some(position) = definitions.newest_in(&text.0, applied) {
+            let (name, value) = definitions.own[position];
             text.replace(name, value)?;
+            applied = position;
         }
         // A backend's own build command may use the config's substitutions, and those may use `%{build}`.
         if !self

@@ -76,6 +76,13 @@ pub fn scan<'a>(source: &'a [u8], keywords: &'a [Keyword]) -> impl Iterator<Item
     })
 }
 
+/// Whether a directive's text holds further ones, because the file's lines end in a carriage return alone.
+/// lit would pass them all as arguments to the first command.
+pub fn hides_directive(text: &str, keywords: &[Keyword]) -> bool {
+    text.split_once('\r')
+        .is_some_and(|(_, rest)| leftmost_keyword(rest.as_bytes(), keywords).is_some())
+}
+
 fn line_around(source: &[u8], at: usize) -> (usize, usize) {
     let start = memchr::memrchr(b'\n', &source[..at]).map_or(0, |newline| newline + 1);
     let end = memchr::memchr(b'\n', &source[at..]).map_or(source.len(), |newline| at + newline);

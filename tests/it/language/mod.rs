@@ -1,1 +1,7 @@
-//! language
+//! The test language, targets and the command line.
+
+mod directives;
+mod flags;
+mod limits;
+mod modes;
+mod targets;
