@@ -6,6 +6,8 @@ mod expand;
 mod expr;
 pub mod near_miss;
 mod paths;
+#[cfg(test)]
+mod properties;
 mod pyregex;
 mod quoting;
 mod scan;

@@ -118,7 +118,7 @@ fn line_ends_that_would_hide_commands_are_refused() {
 fn a_path_stays_one_word_whether_or_not_it_is_quoted() {
     let source = "RUN: cp %s %t\nRUN: diff \"%s\" '%t'\nRUN: sh -c 'cmp %s \"%t\"'\nRUN: cat %S/*.test > %t.all\n\
         RUN: FileCheck --input-file=%t.all %s\nCHECK: cmp\n";
-    for shell in ["", "external-shell = true"] {
+    for shell in ["", "shell = \"external\""] {
         let dir = Dir::suite(shell);
         for folder in ["a b", "it's", "\"q\"", "é ü", "%s %t", "$(x);&|"] {
             dir.write(&format!("{folder}/a b.test"), source);
