@@ -160,6 +160,8 @@ pub struct Extra {
     pub lease: Option<LeaseRecord>,
     /// The CHECK or RUN line that failed.
     pub failed_at: Option<Location>,
+    /// `--update-tests` rewrote a file, so that a retry that passes is FIXED.
+    pub updated: bool,
     /// From a Python test format.
     pub metrics: serde_json::Map<String, serde_json::Value>,
     /// Results inside this one that stand in its place in the summary and the reports (GoogleTest).

@@ -112,7 +112,7 @@ pub struct Context<'a> {
     pub backends: Option<&'a [String]>,
     pub ignore_fail: bool,
     /// Plans the run as other machines would, with no look at this one's devices.
-    pub survey: &'a dyn Fn() -> anyhow::Result<Survey>,
+    pub survey: &'a dyn Fn(bool) -> anyhow::Result<Survey>,
 }
 
 /// The tests that the filters select, with one instance for each declared arch.
@@ -227,7 +227,7 @@ impl CiFlags {
             shards: self.shards.unwrap_or(1),
             require_device: self.require_device,
         };
-        let text = matrix::emit(format, &(context.survey)()?.instances, &request)?;
+        let text = matrix::emit(format, &(context.survey)(false)?.instances, &request)?;
         std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes())
             .context("cannot print the matrix")
     }
@@ -240,7 +240,7 @@ impl CiFlags {
         let Survey {
             instances,
             mut gpus,
-        } = (context.survey)()?;
+        } = (context.survey)(false)?;
         let tests = HashSet::<_>::from_iter(instances.iter().map(shard::key)).len();
         ensure!(tests > 0, "no test is selected, so there is no job");
         gpus.retain(|count| *count > 0 && self.mode != Mode::BuildOnly);

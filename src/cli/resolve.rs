@@ -93,11 +93,12 @@ impl Flags {
     }
 
     pub fn planner(&self, mode: Mode) -> Result<Planner> {
-        let filter = self
-            .devices
-            .device
-            .as_deref()
-            .filter(|filter| !filter.is_empty());
+        self.planner_on(self.devices.device.as_deref(), mode)
+    }
+
+    /// With `filter` in place of `--device`.
+    pub fn planner_on(&self, filter: Option<&str>, mode: Mode) -> Result<Planner> {
+        let filter = filter.filter(|filter| !filter.is_empty());
         let devices = filter
             .map(|filter| {
                 filter

@@ -32,7 +32,7 @@ pub fn test(invocation: &Invocation) -> Result<u8> {
         machine: &planner.machine,
         backends: backends.as_deref(),
         ignore_fail: flags.execution.ignore_fail,
-        survey: &|| survey(invocation),
+        survey: &|on_any_device| survey(invocation, on_any_device),
     };
     if let Some(status) = flags.ci.other_mode(&context)? {
         return Ok(status);
@@ -56,8 +56,10 @@ pub fn test(invocation: &Invocation) -> Result<u8> {
     Ok(exit_status(&run, tripped, flags.execution.ignore_fail))
 }
 
-fn survey(invocation: &Invocation) -> Result<ci::Survey> {
-    let planner = invocation.flags.planner(Mode::BuildOnly)?;
+fn survey(invocation: &Invocation, on_any_device: bool) -> Result<ci::Survey> {
+    let flags = &invocation.flags;
+    let filter = flags.devices.device.as_deref().filter(|_| !on_any_device);
+    let planner = flags.planner_on(filter, Mode::BuildOnly)?;
     let instances = invocation.filter(&planner)?.selected;
     let gpus = instances
         .iter()

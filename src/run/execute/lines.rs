@@ -197,8 +197,7 @@ impl Lines {
                 .build_only
                 .clone()
                 .map_or(Verdict::Pass, Verdict::Unsupported),
-            Ending::Failure(_) => Verdict::Fail,
-            Ending::Updated => Verdict::Fixed,
+            Ending::Failure(_) | Ending::Updated => Verdict::Fail,
             Ending::Skipped(message) => Verdict::Skipped(Reason {
                 text: message.as_str().into(),
                 line,
@@ -220,6 +219,7 @@ impl Lines {
         let mut attempt = Attempt::new(verdict, self.shell.into_log(ending));
         if failed_at.is_some() {
             attempt.extra_mut().failed_at = failed_at;
+            attempt.extra_mut().updated = *ending == Ending::Updated;
         }
         attempt
     }
