@@ -22,7 +22,7 @@ jobs:
       fail-fast: false
       matrix:
         arch: [gfx90a, gfx1100]
-    runs-on: [self-hosted, "${{ matrix.arch }}"]
+    runs-on: ${{ fromJSON(format('["self-hosted", "{0}"]', matrix.arch)) }}
     steps:
       - uses: actions/checkout@v5
       - run: pipx install --force "$RLIT_WHEEL"

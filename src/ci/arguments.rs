@@ -70,15 +70,12 @@ fn text(value: &OsStr) -> anyhow::Result<&str> {
         .with_context(|| format!("{value:?} cannot be passed to a job: it is not UTF-8"))
 }
 
-/// The words as one line for a POSIX shell.
+/// The words as one line for a POSIX shell. The commonest need no quotes, and read better without.
 pub fn quote<S: AsRef<str>>(words: &[S]) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_=+,./:@".contains(c);
-    let quoted = words.iter().map(AsRef::as_ref).map(|word| {
-        if !word.is_empty() && word.chars().all(plain) {
-            word.to_owned()
-        } else {
-            format!("'{}'", word.replace('\'', r"'\''"))
-        }
+    let quoted = words.iter().map(|word| match word.as_ref() {
+        word if !word.is_empty() && word.chars().all(plain) => word.into(),
+        word => crate::shell::quote(word),
     });
     quoted.collect::<Vec<_>>().join(" ")
 }

@@ -168,7 +168,11 @@ impl Merger {
         }
         let results = &mut self.run.results;
         results.sort_by(|a, b| a.name.cmp(&b.name));
+        // Each job lists the tests of the others as excluded.
         let excluded = |result: &&TestResult| *result.verdict() == Verdict::Excluded;
+        let test = |result: &TestResult| (result.name.suite.clone(), result.name.path.clone());
+        let taken: HashSet<_> = results.iter().filter(|r| !excluded(r)).map(test).collect();
+        results.retain(|result| !excluded(&result) || !taken.contains(&test(result)));
         self.run.info.discovered = results.len();
         self.run.info.selected = results.len() - results.iter().filter(excluded).count();
         self.run

@@ -35,18 +35,23 @@ pub fn parse(text: &str) -> Result<Shard, String> {
 
 /// Moves the tests of other shards to `excluded`. Returns a digest of the whole deal, by which a
 /// merge tells that its shards belong together.
+///
+/// `elsewhere` are instances that other machines may have selected, though this one's `--device` did not.
 pub fn keep(
     shard: Shard,
     timings: Option<&Run>,
+    elsewhere: &[Instance],
     selected: &mut Vec<Instance>,
     excluded: &mut Vec<Instance>,
 ) -> String {
-    let mut tests: Vec<Key> = selected.iter().map(key).collect();
+    let all = || selected.iter().chain(elsewhere);
+    let mut tests: Vec<Key> = all().map(key).collect();
     tests.sort_unstable();
     tests.dedup();
 
     let known = timings.map_or(vec![None; tests.len()], |run| {
-        recorded_costs(run, &tests, selected)
+        let backends = all().filter_map(super::spec_of).map(|spec| &*spec.name);
+        recorded_costs(run, &tests, &backends.collect())
     });
     let recorded = known.iter().flatten().count() as u64;
     if timings.is_some() && recorded == 0 && !tests.is_empty() {
@@ -75,7 +80,7 @@ pub fn keep(
 pub fn key(instance: &Instance) -> Key {
     let test = &instance.test;
     let path = match &test.kind {
-        Kind::GoogleTest(piece) => test.path.clone(), // PIECE
+        Kind::GoogleTest(piece) => piece.program.name.as_str().into(),
         _ => test.path.clone(),
     };
     (test.suite().name.clone(), path)
@@ -83,13 +88,8 @@ pub fn key(instance: &Instance) -> Key {
 
 /// What each of `tests` took in `run`, in microseconds.
 ///
-/// The file may be a merge of many jobs, so only the backends in use here count, each with its slowest target.
-fn recorded_costs(run: &Run, tests: &[Key], selected: &[Instance]) -> Vec<Option<u64>> {
-    let named = selected.iter().filter(|instance| instance.named);
-    let backends: HashSet<&str> = named
-        .filter_map(|instance| Some(&*instance.target.as_ref()?.backend))
-        .collect();
-
+/// The file may be a merge of many jobs, so only these backends count, each with its slowest target.
+fn recorded_costs(run: &Run, tests: &[Key], backends: &HashSet<&str>) -> Vec<Option<u64>> {
     let mut slowest: HashMap<_, u64> = HashMap::new();
     for result in &run.results {
         let name = &result.name;

@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 
 const SLURM_SHARDS: u32 = 4;
 
-#[derive(Args, Debug)]
+#[derive(Args)]
 #[command(next_help_heading = "Continuous integration")]
 #[command(group = clap::ArgGroup::new("many_jobs").args(["emit_matrix", "slurm"]).conflicts_with_all(["shard", "merge"]))]
 pub struct CiFlags {
@@ -99,6 +99,16 @@ pub struct CiFlags {
 
     #[arg(skip)]
     builds: OnceLock<archive::Pending>,
+
+    /// What `--shard` deals if `--device` is given, since that filter keeps other tests on other machines.
+    #[arg(skip)]
+    surveyed: OnceLock<Vec<Instance>>,
+}
+
+impl std::fmt::Debug for CiFlags {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("CiFlags").finish_non_exhaustive()
+    }
 }
 
 /// The rest of the command line, as the CI modes need it.
@@ -160,6 +170,10 @@ impl CiFlags {
         if let Some(path) = &self.compare {
             let baseline = Run::read(path)?;
             self.baseline.get_or_init(|| baseline);
+        }
+        if self.shard.is_some() && !context.options(|name| name == "device")?.is_empty() {
+            let instances = (context.survey)()?.instances;
+            self.surveyed.get_or_init(|| instances);
         }
         if let Some(format) = self.emit_matrix {
             self.print_matrix(format, context)?;
@@ -243,7 +257,10 @@ impl CiFlags {
         } = (context.survey)(false)?;
         let tests = HashSet::<_>::from_iter(instances.iter().map(shard::key)).len();
         ensure!(tests > 0, "no test is selected, so there is no job");
-        gpus.retain(|count| *count > 0 && self.mode != Mode::BuildOnly);
+        let hidden = context.options(|name| name == "device")? == ["--device=none"];
+        let wanted =
+            !hidden && self.mode != Mode::BuildOnly && instances.iter().any(slurm::may_use_gpu);
+        gpus.retain(|count| wanted && *count > 0);
 
         // Reporting and judging are done here, on the merged results.
         let output = OutputFlags::augment_args(clap::Command::new(""));
@@ -331,7 +348,14 @@ impl CiFlags {
         if let Some(part) = self.shard {
             let timings = self.timings.as_deref().map(Run::read).transpose()?;
             let all = selected.len();
-            info.split = Some(shard::keep(part, timings.as_ref(), selected, excluded));
+            let elsewhere = self.surveyed.get().map_or(&[][..], |instances| instances);
+            info.split = Some(shard::keep(
+                part,
+                timings.as_ref(),
+                elsewhere,
+                selected,
+                excluded,
+            ));
             (info.shard, info.sharded) = (Some(part), true);
             let (index, count, all) = (part.index, part.count, text::count(all, "test"));
             diag::note(format!(

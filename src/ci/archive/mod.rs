@@ -10,7 +10,7 @@ mod sources;
 
 pub use restore::restore;
 
-use crate::device::Runtime;
+use crate::device::{HOST_ARCH, PORTABLE_ARCH, Runtime};
 use crate::outcome::{Reason, TestName, TestResult, Verdict};
 use crate::plan::{Action, Instance};
 use crate::report::Run;
@@ -21,15 +21,26 @@ use sources::Sources;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-/// The backend and arch that an instance is compiled for. The arch is empty where programs do not depend on it.
+/// The backend and processor that an instance is compiled for: `sm_90` also where the compiler was told `sm_90a`.
 fn compiled_for(instance: &Instance) -> (&str, &str) {
-    match &instance.target {
-        Some(target) if instance.named => match target.runtime {
-            Runtime::Host | Runtime::OpenCl => (&target.backend, ""),
-            _ => (&target.backend, &target.arch),
-        },
-        _ => ("host", ""),
-    }
+    let Some(target) = instance.target.as_ref().filter(|_| instance.named) else {
+        return ("host", HOST_ARCH);
+    };
+    let processor = target
+        .features
+        .iter()
+        .find_map(|name| name.strip_prefix("arch-"));
+    (&target.backend, processor.unwrap_or(&target.arch))
+}
+
+/// The archs whose builds an instance can run, the best first. Some programs compile their kernels as they start.
+fn runnable_archs(instance: &Instance) -> impl Iterator<Item = &str> {
+    let portable = super::spec_of(instance).and_then(|spec| match spec.runtime {
+        Runtime::Sycl => Some(PORTABLE_ARCH),
+        Runtime::OpenCl => Some(HOST_ARCH),
+        _ => None,
+    });
+    [compiled_for(instance).1].into_iter().chain(portable)
 }
 
 /// Paths are left out, since they differ from one machine to the next.
@@ -44,9 +55,9 @@ fn portable_flags(instance: &Instance) -> Vec<String> {
 }
 
 /// Where a build is kept when there is no `--archive`. Unlike `%t`, it does not depend on the target's label.
-fn kept_at(instance: &Instance) -> PathBuf {
+fn kept_at(instance: &Instance, arch: &str) -> PathBuf {
     let test = instance.test.exec_path();
-    let (backend, arch) = compiled_for(instance);
+    let (backend, _) = compiled_for(instance);
     let target = format!("{backend}-{arch}").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let name = test.file_name().unwrap_or_default().to_string_lossy();
     test.with_file_name("Output")
@@ -55,7 +66,6 @@ fn kept_at(instance: &Instance) -> PathBuf {
 }
 
 /// What a build-only run is about to compile.
-#[derive(Debug)]
 pub struct Pending {
     /// One for each selected instance, with the reason that its verdict gives if it builds.
     builds: Vec<(Build, Option<Reason>)>,
@@ -76,14 +86,14 @@ pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<
             Action::Run(job) => job.build_only.clone(),
             Action::Decided(..) => None,
         };
-        outputs::remove(&kept_at(instance))?;
+        let (backend, arch) = compiled_for(instance);
+        outputs::remove(&kept_at(instance, arch))?;
         if built.is_some() {
             outputs
                 .of(instance)
                 .iter()
                 .try_for_each(|path| outputs::remove(path))?;
         }
-        let (backend, arch) = compiled_for(instance);
         let build = Build {
             suite: instance.test.suite().name.to_string(),
             path: instance.test.path.to_string(),
@@ -123,10 +133,11 @@ impl Pending {
                 }
                 (verdict, _) => build.unbuilt = Some(unbuilt(verdict, &result.last.output)),
             }
+            let kept = kept_at(instance, &build.arch);
             let entry = (build, outputs::folder(instance));
             match self.archive {
                 Some(_) => packed.push(entry),
-                None => format::write(&kept_at(instance), &[entry], Compression::none())?,
+                None => format::write(&kept, &[entry], Compression::none())?,
             }
         }
         if let Some(path) = &self.archive {

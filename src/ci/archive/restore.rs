@@ -3,7 +3,7 @@
 use super::format::{Archive, Build, Unbuilt};
 use super::outputs::{self, Outputs};
 use super::sources::Sources;
-use super::{compiled_for, kept_at, portable_flags};
+use super::{compiled_for, kept_at, portable_flags, runnable_archs};
 use crate::outcome::Verdict;
 use crate::plan::{Action, Instance};
 use anyhow::{Context, bail};
@@ -13,8 +13,13 @@ use std::path::{Path, PathBuf};
 /// How many problems a refusal lists.
 const LISTED: usize = 10;
 
-/// The places of builds, as an archive's position and the build's within it, by suite and path.
-type Index<'a> = HashMap<(&'a str, &'a str), Vec<(usize, usize)>>;
+#[derive(Default)]
+struct Index<'a> {
+    /// By suite and path: an archive's position, and the build's within it.
+    places: HashMap<(&'a str, &'a str), Vec<(usize, usize)>>,
+    /// By backend.
+    archs: HashMap<&'a str, BTreeSet<&'a str>>,
+}
 
 /// Nothing is written unless every instance has a current build, or a record of why it has none.
 pub fn restore(selected: &mut [Instance], given: &[PathBuf]) -> anyhow::Result<()> {
@@ -24,17 +29,23 @@ pub fn restore(selected: &mut [Instance], given: &[PathBuf]) -> anyhow::Result<(
     let paths: BTreeSet<PathBuf> = match given {
         [] => instances
             .iter()
-            .map(|i| kept_at(i))
+            .flat_map(|instance| runnable_archs(instance).map(|arch| kept_at(instance, arch)))
             .filter(|path| path.exists())
             .collect(),
         given => given.iter().cloned().collect(),
     };
     let archives = paths.iter().map(|path| Archive::open(path));
     let archives = archives.collect::<anyhow::Result<Vec<_>>>()?;
-    let mut index = Index::new();
+    let mut index = Index::default();
     for (position, archive) in archives.iter().enumerate() {
         for (number, build) in archive.builds.iter().enumerate() {
             index
+                .archs
+                .entry(&build.backend)
+                .or_default()
+                .insert(&build.arch);
+            index
+                .places
                 .entry((&build.suite, &build.path))
                 .or_default()
                 .push((position, number));
@@ -101,7 +112,10 @@ fn find(
     let (suite, path) = (&*instance.test.suite().name, &*instance.test.path);
     let (backend, arch) = compiled_for(instance);
     let mut problem = None;
-    for &(position, number) in index.get(&(suite, path)).into_iter().flatten() {
+    let places = || index.places.get(&(suite, path)).into_iter().flatten();
+    let candidates =
+        runnable_archs(instance).flat_map(|arch| places().map(move |place| (arch, place)));
+    for (arch, &(position, number)) in candidates {
         let build = &archives[position].builds[number];
         if build.backend == backend && build.arch == arch {
             match check_current(instance, build, sources) {
@@ -111,15 +125,12 @@ fn find(
         }
     }
     Err(problem.unwrap_or_else(|| {
-        let builds = archives.iter().flat_map(|archive| &archive.builds);
-        let mut others = builds
-            .filter(|build| build.backend == backend)
-            .map(|b| &*b.arch);
-        if arch.is_empty() || others.clone().any(|other| other == arch) {
+        let built = index.archs.get(backend).cloned().unwrap_or_default();
+        if runnable_archs(instance).any(|arch| built.contains(arch)) {
             return format!("{} was not built", instance.name());
         }
-        let others = Vec::from_iter(others.by_ref().collect::<BTreeSet<_>>()).join(", ");
-        let but = if others.is_empty() { "" } else { ", only for " };
+        let but = if built.is_empty() { "" } else { ", only for " };
+        let others = Vec::from_iter(built).join(", ");
         format!("nothing was built for {backend} arch {arch}{but}{others}")
     }))
 }
@@ -129,6 +140,8 @@ fn check_current(instance: &Instance, build: &Build, sources: &mut Sources) -> R
         match sources.hash(&instance.test.suite().source_root.join(name)) {
             Some(now) if now == *hash => {}
             Some(_) => return Err(format!("the source {name} has changed since the build")),
+            // A runner may be given the suite alone, without the headers and tools beside it.
+            None if name.starts_with("../") => {}
             None => {
                 return Err(format!(
                     "the source {name} has changed since the build: it is gone"

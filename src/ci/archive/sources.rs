@@ -120,20 +120,24 @@ fn named_paths(test: &Test, spec: Option<&Spec>) -> Vec<PathBuf> {
         let flags = spec.flags.iter().chain(&spec.link_flags);
         flags.chain(&spec.build)
     });
-    let entries = test.config().substitutions.entries().iter();
-    let values = entries
-        .filter(|entry| !entry.regex)
-        .map(|entry| &entry.value);
-    for setting in settings.chain(values) {
-        commands.push('\n');
-        commands.push_str(setting);
+    for setting in settings {
+        commands.extend(["\n", setting]);
+    }
+    // A value may hold the key of another substitution.
+    let mut unused = Vec::from_iter(test.config().substitutions.entries());
+    while let Some(position) = unused
+        .iter()
+        .position(|entry| commands.contains(&entry.key))
+    {
+        commands.extend(["\n", &unused.swap_remove(position).value]);
     }
 
     // Absolute paths in the project become relative to the test, since the project will move.
     let folder = Path::new(&*test.path).parent().unwrap_or(Path::new(""));
-    let config_folder = suite.config_file.parent().unwrap_or(&suite.source_root);
-    let below_config = suite.source_root.strip_prefix(config_folder);
-    let top = below_config.map_or(0, |below| below.components().count());
+    let is_top = |folder: &Path| {
+        suite.config_file.parent() == Some(folder) || folder.join("lit.cfg.toml").exists()
+    };
+    let top = suite.source_root.ancestors().position(is_top).unwrap_or(0);
     let ancestors = suite.source_root.ancestors().take(top + 1).enumerate();
     for (height, ancestor) in ancestors.filter(|(_, ancestor)| ancestor.parent().is_some()) {
         let climb = "/..".repeat(folder.components().count() + height);

@@ -59,14 +59,20 @@ impl Batch {
         let script = folder.join(SCRIPT);
         std::fs::write(&script, script_text(request, folder, managed)?)
             .with_context(|| format!("cannot write {}", script.display()))?;
+        // Slurm's own words on a task, such as that it ran out of time, belong in its log. But Slurm
+        // reads the path as a pattern.
+        let log = match arguments::path(folder)? {
+            folder if folder.contains(['%', '\\']) => "/dev/null".to_owned(),
+            folder => format!("{folder}/%A-%a.log"),
+        };
         let fixed = [
             "--parsable",
             "--job-name=rlit",
             "--no-requeue",
-            "--output=%A-%a.log",
+            "--open-mode=append",
         ];
         let mut options = Vec::from(fixed.map(String::from));
-        options.push(format!("--chdir={}", arguments::path(folder)?));
+        options.push(format!("--output={log}"));
         options.extend(request.sbatch.iter().cloned());
         Ok(Batch {
             options,
@@ -117,6 +123,7 @@ fn script_text(request: &Request, folder: &Path, gpus_managed: bool) -> anyhow::
 unset LIT_OPTS HIP_VISIBLE_DEVICES GITHUB_ACTIONS
 {RENUMBER_CARDS}{hide}export LIT_MAX_WORKERS="${{LIT_MAX_WORKERS:-${{SLURM_CPUS_ON_NODE:-1}}}}"
 task={folder}/$SLURM_ARRAY_JOB_ID-$SLURM_ARRAY_TASK_ID
+exec >>"$task.log" 2>&1
 cd {here} && {rlit} --shard "$SLURM_ARRAY_TASK_ID/{count}" --output "$task.json" {arguments}
 status=$?
 echo $status >"$task.status"

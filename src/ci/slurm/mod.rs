@@ -6,6 +6,8 @@ mod batch;
 mod client;
 
 use super::merge::{self, Part};
+use crate::device::Runtime;
+use crate::plan::Instance;
 use crate::report::{self, Run};
 use crate::{diag, text};
 use anyhow::Context;
@@ -34,6 +36,12 @@ pub struct Request {
     /// The numbers of GPUs that tests ask for.
     pub gpus: BTreeSet<u32>,
     pub quiet: bool,
+}
+
+/// In a suite that declares backends, only their tests do, and not those of `host`.
+pub fn may_use_gpu(instance: &Instance) -> bool {
+    instance.test.config().backends.is_empty()
+        || super::spec_of(instance).is_some_and(|spec| spec.runtime != Runtime::Host)
 }
 
 /// A shard that has no results yet.
