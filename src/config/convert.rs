@@ -59,6 +59,10 @@ pub fn convert(
     let mut locals = loader.locals(suite);
     let top = locals.remove("").unwrap_or(root.scope);
     writer.scope(loader, top, &toml::defaults(options), "");
+    if top != root.scope {
+        writer.text +=
+            "\n# The local config of the source root is part of the above.\n[folders.\".\"]\n";
+    }
     for (path, &scope) in &locals {
         let mut above = path.rmatch_indices('/').map(|(slash, _)| &path[..slash]);
         let parent = above.find_map(|path| locals.get(path)).unwrap_or(&top);

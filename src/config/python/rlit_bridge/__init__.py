@@ -36,7 +36,7 @@ class Importer:
 
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
-        exec(compile(self.sources[name], f"<{name}>", "exec"), vars(module))
+        exec(compile(self.sources[name], f"<{name}>", "exec"), vars(module))  # noqa: S102
 
 
 def read_script(path: str, importer: Importer) -> dict[str, object]:
@@ -48,7 +48,7 @@ def read_script(path: str, importer: Importer) -> dict[str, object]:
     try:
         with open(path, "rb") as script:
             code = compile(script.read(), path, "exec")
-        exec(code, {"__name__": "__main__", "__file__": path})
+        exec(code, {"__name__": "__main__", "__file__": path})  # noqa: S102
     except SystemExit as stop:
         if isinstance(stop.code, dict):
             del sys.modules["lit.main"], sys.modules["lit"].main
@@ -69,7 +69,7 @@ def start() -> None:
         script = request["script"]
         params = read_script(script, importer) if script else {}
         from rlit_bridge import server
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         wire.send("error", f"{type(error).__name__}: {error}")
     else:
         server.serve(request["options"], params)

@@ -80,7 +80,7 @@ class Requests:
             if stop.code is None or isinstance(stop.code, int):
                 return "exit", (stop.code or 0) % 256
             return "error", f"the config ended the run: {stop.code}"
-        except Exception:
+        except Exception:  # noqa: BLE001
             return "error", traceback.format_exc().rstrip()
         finally:
             sys.stdout.flush()
@@ -165,7 +165,7 @@ def serve(options: dict[str, Any], params: dict[str, object]) -> None:
     try:
         session = Session(options, params)
         requests, workers = Requests(session), Workers(session)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         wire.send("error", f"its lit {lit.__version__} does not work as lit 15 to 23 do: {error}")
         return
     wire.send("reply", lit.__versioninfo__[0])

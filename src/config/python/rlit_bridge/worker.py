@@ -78,7 +78,7 @@ def fresh(test: Any) -> Any:
     """lit sends each test to its worker as a copy, and formats change it and its config freely."""
     try:
         return pickle.loads(pickle.dumps(test, pickle.HIGHEST_PROTOCOL))
-    except Exception:
+    except Exception:  # noqa: BLE001
         return copy.deepcopy(test)
 
 
@@ -169,7 +169,7 @@ def work(session: Session) -> None:
             result = execute(session, hooks, order)
         except Fatal as fatal:
             result = describe(lit.Test.Result(lit.Test.UNRESOLVED, fatal.text))
-        except BaseException:
+        except BaseException:  # noqa: BLE001
             log = f"Exception during script execution:\n{traceback.format_exc()}\n"
             result = describe(lit.Test.Result(lit.Test.UNRESOLVED, log))
         # One test's pinning must not reach the next.

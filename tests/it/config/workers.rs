@@ -1,0 +1,188 @@
+//! Formats and patches that only Python can run.
+
+use super::{PASS, all_pass, as_lit_does, python_suite, rlit_with};
+use crate::support::{Dir, need_lit};
+
+/// A suite whose format is a subclass of `ShTest` with these methods. lit needs it in a module.
+fn with_format(methods: &str) -> Dir {
+    let dir = python_suite(
+        "sys.path.insert(0, os.path.dirname(__file__))\nimport own\nconfig.test_format = own.Own()",
+    );
+    let start =
+        "import os, time, lit.formats\nfrom lit import Test\nclass Own(lit.formats.ShTest):";
+    dir.write("own.py", format!("{start}{methods}\n"));
+    dir
+}
+
+const PLAIN: &str = "
+    def execute(self, test, lit_config):
+        test.config.substitutions.append(('%own', test.path_in_suite[-1]))
+        return super().execute(test, lit_config)";
+
+#[test]
+fn a_subclass_is_never_taken_for_shtest() {
+    let dir = with_format(PLAIN);
+    dir.write("a.test", "RUN: test %own = a.test\n")
+        .write("b.test", "RUN: test %own = b.test\n")
+        .write("fail.test", "RUN: false\n")
+        .write("listed.test", "RUN: false\n")
+        .write("unlisted.test", "XFAIL: *\nRUN: false\n")
+        .write("xpass.test", "XFAIL: *\nRUN: true\n")
+        .write("needs.test", "REQUIRES: absent\nRUN: false\n");
+    for major in [15, 23] {
+        let Some(python) = need_lit(major) else {
+            return;
+        };
+        let args = [
+            "-j1",
+            "--xfail=listed.test",
+            "--xfail-not=s :: unlisted.test",
+            ".",
+        ];
+        let answer = as_lit_does(&dir, &python, &args);
+        answer
+            .gives("b.test", "PASS")
+            .gives("listed.test", "XFAIL")
+            .gives("unlisted.test", "FAIL");
+        assert_eq!(
+            answer
+                .stderr
+                .matches("because the format Own has its own execute()")
+                .count(),
+            1
+        );
+    }
+}
+
+#[test]
+fn a_patch_to_lit_holds_for_every_test() {
+    let Some(python) = need_lit(23) else { return };
+    let dir = python_suite("");
+    let patch = "import lit.TestRunner\nlit.TestRunner.executeShTest = lambda *_, Test=lit.Test: (Test.FAIL, 'patched')";
+    dir.write("a.test", PASS).write("sub/lit.local.cfg", patch);
+    as_lit_does(&dir, &python, &["."])
+        .gives("a.test", "FAIL")
+        .says("replaces lit.TestRunner.executeShTest");
+}
+
+#[test]
+fn a_format_has_its_own_tests_codes_and_metrics() {
+    let Some(python) = need_lit(23) else { return };
+    let dir = with_format(
+        "
+    def getTestsInDirectory(self, suite, path, lit_config, config):
+        for name in () if path else ('made-up', 'odd'):
+            test = Test.Test(suite, (name,), config)
+            test.size = len(name)
+            yield test
+    def execute(self, test, lit_config):
+        result = Test.Result(NOEXE if test.size == 3 else Test.PASS, 'the log')
+        result.addMetric('size', Test.IntMetricValue(test.size))
+        result.addMetric('broken', Test.RealMetricValue(float('nan')))
+        result.addMicroResult('part', Test.Result(Test.PASS, elapsed=2.0))
+        return result
+NOEXE = Test.ResultCode('NOEXE', 'Executable Missing', True)",
+    );
+    let answer = as_lit_does(&dir, &python, &["."]);
+    answer
+        .exits(1)
+        .gives("made-up", "PASS")
+        .gives("odd", "NOEXE")
+        .says("Executable Missing");
+    rlit_with(&dir, &python, &["-o", "out.json", "."]);
+    let results = dir.json("out.json");
+    let named = |name: &str| {
+        results["tests"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|test| test["name"] == name)
+            .unwrap()
+    };
+    assert_eq!(named("s :: made-up")["metrics"]["size"], 7);
+    assert_eq!(named("s :: odd:part")["elapsed"], 2.0);
+}
+
+#[test]
+fn a_worker_that_fails_costs_only_its_own_test() {
+    let Some(python) = need_lit(23) else { return };
+    let dir = with_format(
+        "
+    def execute(self, test, lit_config):
+        print('noise')
+        exec(open(test.getSourcePath()).read())
+        return Test.PASS, ''",
+    );
+    dir.write("a.test", "os.kill(os.getpid(), 9)")
+        .write("b.test", "os._exit(0)")
+        .write("c.test", "raise SystemExit(0)")
+        .write("d.test", "os.fork() or time.sleep(100); os._exit(3)")
+        .write(
+            "e.test",
+            "open(os.path.join(test.suite.exec_root, 'pids'), 'a').write(f'{os.getpid()} ')",
+        )
+        .write("f.test", dir.read("e.test"));
+    let answer = rlit_with(&dir, &python, &["-v", "-j1", "--order=lexical", "."]);
+    let codes: Vec<_> = answer.verdicts().into_values().collect();
+    assert_eq!(
+        codes.join(" "),
+        "UNRESOLVED UNRESOLVED UNRESOLVED UNRESOLVED PASS PASS"
+    );
+    answer.says("died of SIGKILL").says("exited with status 3");
+    let pids = dir.read("pids");
+    let pids: Vec<_> = pids.split_whitespace().collect();
+    assert_eq!(pids[0], pids[1], "a worker serves many tests");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_timeout_ends_the_workers_tree_and_keeps_the_log() {
+    let Some(python) = need_lit(18) else { return };
+    let dir = with_format(
+        "
+    def execute(self, test, lit_config):
+        while test.path_in_suite == ('spin.test',):
+            time.sleep(1)
+        return super().execute(test, lit_config)",
+    );
+    let hang = "RUN: echo so-far | tr a-z A-Z\nRUN: sh -c 'setsid sleep 100 & echo $! > %S/pid; sleep 100'\n";
+    dir.write("hang.test", hang).write("spin.test", PASS);
+    let answer = rlit_with(&dir, &python, &["-v", "-j2", "--timeout=3", "."]);
+    answer
+        .gives("hang.test", "TIMEOUT")
+        .gives("spin.test", "TIMEOUT")
+        .says("SO-FAR");
+    let command = std::fs::read(format!("/proc/{}/cmdline", dir.read("pid").trim()));
+    assert!(command.unwrap_or_default().is_empty());
+}
+
+#[test]
+fn device_directives_work_in_a_subclass() {
+    let Some(python) = need_lit(23) else { return };
+    let dir = with_format(PLAIN);
+    dir.write("memory.test", "REQUIRES: gpu-mem >= 8 GiB\nRUN: false\n")
+        .write("device.test", "UNSUPPORTED: no-device\nRUN: false\n")
+        .write("either.test", "REQUIRES: gpu-count>=2 || no-device\nRUN: %if no-device %{ true %} %else %{ false %}\n")
+        .write("unit.test", "REQUIRES: gpu-mem>=8XB\nRUN: true\n");
+    let answer = rlit_with(&dir, &python, &["-v", "--device=none", "."]);
+    answer
+        .gives("memory.test", "UNSUPPORTED")
+        .gives("device.test", "UNSUPPORTED");
+    answer
+        .gives("either.test", "PASS")
+        .gives("unit.test", "UNRESOLVED")
+        .says("unknown unit");
+}
+
+#[test]
+fn a_local_toml_file_may_not_set_what_a_worker_cannot_see() {
+    let Some(python) = need_lit(23) else { return };
+    let dir = with_format(PLAIN);
+    dir.write("a.test", PASS)
+        .write("lit.local.cfg.toml", "timeout = 100");
+    all_pass(&rlit_with(&dir, &python, &["."]), 1);
+    dir.write("lit.local.cfg.toml", "env.A = '1'");
+    rlit_with(&dir, &python, &["."])
+        .exits(2)
+        .says("this file may set only");
+}
