@@ -47,20 +47,13 @@ pub fn run(test: &PythonTest, whole: &Whole<'_>) -> Attempt {
     let answer = wait(bridge, &worker, whole);
     let stop = whole.tree.stopped();
 
-    // The test's processes can be found only while the worker is theirs.
-    let leftovers = whole.tree.end();
+    // This ends the test's processes, which can be found only while the worker lives and is theirs.
+    drop(host);
     match answer {
-        Ok(_) => {
-            drop(host);
-            bridge.rest(worker);
-        }
+        Ok(_) => bridge.rest(worker),
         Err(_) => bridge.dismiss(worker, LAST_WORDS),
     }
-    let mut attempt = answer.map_or_else(unresolved, |reported| reported.into_attempt(whole));
-    for (pid, command) in leftovers.leaked {
-        let line = format!("\n# note: process {pid} ({command}) outlived the test and was ended\n");
-        attempt.output.extend(line.bytes());
-    }
+    let attempt = answer.map_or_else(unresolved, |reported| reported.into_attempt(whole));
     match stop {
         None => attempt,
         Some(_) if attempt.verdict == Verdict::Timeout => attempt,

@@ -13,13 +13,13 @@ fn strings_take_variables_parameters_and_folders() {
         "%a" = "${env:RLIT_A}-${env:RLIT_UNSET:-none}"
         "%b" = "${param:level}-${param:mode}-${param:other:-${env:RLIT_A}}"
         "%c" = "${dir:config}/x"
-        "%d" = "$${env:RLIT_A} ${HOME} ${x:-y}"
+        "%e" = "$${env:RLIT_A} ${HOME} ${x:-y}"
         "#,
     );
     dir.write("a.test", expands("%a", "one-none"))
         .write("b.test", expands("%b", "1-fast-one"))
         .write("c.test", expands("%c", dir.path("x").to_str().unwrap()))
-        .write("d.test", expands("%d", "${env:RLIT_A} ${HOME} ${x:-y}"));
+        .write("d.test", expands("%e", "${env:RLIT_A} ${HOME} ${x:-y}"));
     let mut command = dir.command(&["-v", "-Dmode=fast", "."]);
     all_pass(&Answer::of(command.env("RLIT_A", "one")), 4);
 }
