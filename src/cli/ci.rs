@@ -172,7 +172,7 @@ impl CiFlags {
             self.baseline.get_or_init(|| baseline);
         }
         if self.shard.is_some() && !context.options(|name| name == "device")?.is_empty() {
-            let instances = (context.survey)()?.instances;
+            let instances = (context.survey)(true)?.instances;
             self.surveyed.get_or_init(|| instances);
         }
         if let Some(format) = self.emit_matrix {
