@@ -9,7 +9,7 @@ use crate::{diag, text};
 use anyhow::{Context as _, bail, ensure};
 use clap::Args;
 use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 const SLURM_SHARDS: u32 = 4;
@@ -182,7 +182,15 @@ impl CiFlags {
         let run = if self.slurm {
             self.run_on_slurm(context)?
         } else if !self.merge.is_empty() {
-            self.merge_files(context)?
+            if let Some(path) = context.paths.first() {
+                bail!(
+                    "--merge runs no tests: put {} after it if it is a results file",
+                    path.display()
+                );
+            }
+            merge_files(&self.merge, context)?
+        } else if self.compare.is_some() && context.paths.iter().all(|path| is_results(path)) {
+            merge_files(context.paths, context)?
         } else {
             return Ok(None);
         };
@@ -299,23 +307,6 @@ impl CiFlags {
         Ok(run)
     }
 
-    fn merge_files(&self, context: &Context<'_>) -> anyhow::Result<Run> {
-        if let Some(path) = context.paths.first() {
-            bail!(
-                "--merge runs no tests: put {} after it if it is a results file",
-                path.display()
-            );
-        }
-        report::check_files(context.report)?;
-        let read = |path: &PathBuf| {
-            let origin = path.display().to_string();
-            Run::read(path).map(|run| merge::Part { origin, run })
-        };
-        Ok(merge::merge(
-            self.merge.iter().map(read).collect::<Result<_, _>>()?,
-        ))
-    }
-
     /// Reports a merged run, and returns the exit status.
     fn conclude(&self, run: &Run, context: &Context<'_>) -> u8 {
         report::conclude(context.report, run);
@@ -406,6 +397,22 @@ impl CiFlags {
                 .and_then(|least| guards::min_run(run, built, least)),
         )
     }
+}
+
+fn merge_files(files: &[PathBuf], context: &Context<'_>) -> anyhow::Result<Run> {
+    report::check_files(context.report)?;
+    let read = |path: &PathBuf| {
+        let origin = path.display().to_string();
+        Run::read(path).map(|run| merge::Part { origin, run })
+    };
+    Ok(merge::merge(
+        files.iter().map(read).collect::<Result<_, _>>()?,
+    ))
+}
+
+/// In `rlit --compare old.json new.json`, the path is plainly not a test.
+fn is_results(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "json") && Run::read(path).is_ok()
 }
 
 /// Says why a guard tripped, if it did. A `diag` error would make the exit status 2 rather than 1.

@@ -74,9 +74,8 @@ pub struct Pending {
 
 /// Removes what earlier runs left, and hashes the sources before a compiler reads them.
 pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<Pending> {
-    // An empty archive comes first: a bad path is refused before any compiling, and a run that is
-    // killed leaves no older builds under this name.
-    if let Some(path) = archive {
+    // A path that cannot be written is refused before any compiling.
+    if let Some(path) = archive.filter(|path| !path.is_file()) {
         format::write(path, &[], Compression::fast())?;
     }
     let (mut sources, mut outputs) = (Sources::default(), Outputs::default());

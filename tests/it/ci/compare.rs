@@ -52,7 +52,7 @@ Not in this run (1):
   s :: deleted
 "
     );
-    dir.rlit(&words("--merge new.json --compare new.json"))
+    dir.rlit(&words("--compare new.json new.json"))
         .says("no change");
 }
 
