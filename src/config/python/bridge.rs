@@ -123,7 +123,10 @@ impl Bridge {
             serde_json::to_value(&interpreter.script)?,
             serde_json::to_value(options)?,
         );
-        let request = json!({ "sources": sources, "script": script, "options": options });
+        let arguments: Vec<_> = (std::env::args_os().skip(1))
+            .map(|it| it.to_string_lossy().into_owned())
+            .collect();
+        let request = json!({ "sources": sources, "script": script, "arguments": arguments, "options": options });
         // If this fails, the program has ended, which the reply will show.
         let _ = python
             .input

@@ -123,6 +123,9 @@ impl Python {
         arguments["file"] = (file.to_str())
             .with_context(|| format!("{path}: the path is not UTF-8"))?
             .into();
+        let bytes = std::fs::read(file).with_context(|| path.clone())?;
+        let text = crate::text::decode(&bytes);
+        arguments["text"] = (text.as_bytes() != bytes).then_some(text).into();
         // A config's own fatal() names the file already, and an exit is no fault.
         self.bridge.request(request, arguments).map_err(|error| {
             match error.is::<super::Exit>() || error.to_string().contains(&path) {

@@ -36,6 +36,17 @@ fn has_variable(name: &str, value: &str) -> String {
     format!("RUN: sh -c 'test \"${{{name}-unset}}\" = \"{value}\"'\n")
 }
 
+/// `text` as UTF-8 with a byte-order mark, as Latin-1, and as UTF-16.
+fn encodings(text: &str) -> [Vec<u8>; 3] {
+    let marked = format!("\u{feff}{text}");
+    let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    [
+        marked.into_bytes(),
+        text.chars().map(|c| c as u8).collect(),
+        utf16,
+    ]
+}
+
 /// The sorted names that `--show-tests` printed.
 fn listed(answer: &Answer) -> Vec<&str> {
     let names = answer

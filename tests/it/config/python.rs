@@ -280,3 +280,14 @@ fn a_local_toml_file_applies_on_top_of_python() {
         .write("sub/deep/a.test", expands("%a %b %c", "python toml deep"));
     all_pass(&rlit_with(&dir, &python, &["-v", "."]), 1);
 }
+
+#[test]
+fn any_ordinary_encoding_gives_the_same_suite() {
+    let Some(python) = need_lit(23) else { return };
+    let text = format!("{SH_TEST}config.name = open.__name__ + '\u{e9}'").replace('\n', "\r\n");
+    for bytes in super::encodings(&text) {
+        let dir = Dir::new();
+        dir.write("a b/lit.cfg", bytes).write("a b/a.test", PASS);
+        rlit_with(&dir, &python, &["a b"]).says("PASS: open\u{e9} :: a.test");
+    }
+}

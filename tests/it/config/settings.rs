@@ -268,12 +268,7 @@ fn a_group_of_one_never_overlaps() {
 #[test]
 fn any_ordinary_encoding_gives_the_same_suite() {
     let text = "# caf\u{e9}\r\nname = \"caf\u{e9}\"\r\nsuffixes = [\".test\"]";
-    let utf16 = "\u{feff}".encode_utf16().chain(text.encode_utf16());
-    for bytes in [
-        format!("\u{feff}{text}").into_bytes(),
-        text.chars().map(|c| c as u8).collect(),
-        utf16.flat_map(u16::to_le_bytes).collect(),
-    ] {
+    for bytes in super::encodings(text) {
         let dir = Dir::new();
         dir.write("it's h\u{e9}re/lit.cfg.toml", bytes)
             .write("it's h\u{e9}re/a.test", PASS);

@@ -186,3 +186,35 @@ fn a_local_toml_file_may_not_set_what_a_worker_cannot_see() {
         .exits(2)
         .says("this file may set only");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_workers_test_is_leased_and_pinned_and_the_next_is_not() {
+    let Some(python) = need_lit(23) else { return };
+    let dir = with_format(PLAIN);
+    let passed = "config.environment.update(os.environ)";
+    dir.write("lit.cfg.py", dir.read("lit.cfg.py") + passed);
+    for index in 0..4 {
+        dir.write(
+            &format!("{index}.test"),
+            "REQUIRES: gpu-mem>=6G\nRUN: hold 6G 0.2\n",
+        );
+    }
+    dir.write("large.test", "REQUIRES: gpu-mem>=9G\nRUN: false\n")
+        .write(
+            "z.test",
+            "RUN: env > %t\nRUN: not grep ^HIP_VISIBLE_DEVICES %t\n",
+        );
+    let hip = crate::support::fake_hip::FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
+    let answer = hip.rlit(&["-v", "-j4", "--python", python.to_str().unwrap(), "."]);
+    answer
+        .exits(0)
+        .gives("large.test", "UNSUPPORTED")
+        .gives("z.test", "PASS");
+    let allocations = hip.allocations();
+    assert!(
+        allocations.len() == 4 && allocations.iter().all(|it| it.fitted),
+        "{allocations:?}"
+    );
+    assert!(allocations.iter().any(|it| it.card == 1), "{allocations:?}");
+}

@@ -43,7 +43,6 @@ def read_script(path: str, importer: Importer) -> dict[str, object]:
     """Runs a script such as llvm-lit up to its call of lit, and returns the
     parameters that it passes. Its changes to sys.path stay."""
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    sys.argv = [path]
     importer.sources["lit.main"] = SCRIPT_STOP
     try:
         with open(path, "rb") as script:
@@ -67,6 +66,7 @@ def start() -> None:
     wire.claim_standard_streams()
     try:
         script = request["script"]
+        sys.argv = [script or "lit", *request["arguments"]]
         params = read_script(script, importer) if script else {}
         from rlit_bridge import server
     except Exception as error:  # noqa: BLE001

@@ -32,8 +32,8 @@ class Requests:
         self.roots.append(root)
         return self.describer.config(configs[-1], root, self.describer.change_to_lit())
 
-    def suite(self, file: str) -> dict[str, object]:
-        suite = self.session.load_suite(file)
+    def suite(self, file: str, text: str | None) -> dict[str, object]:
+        suite = self.session.load_suite(file, text)
         return {
             "name": suite.name,
             "source_root": suite.source_root,
@@ -41,8 +41,8 @@ class Requests:
             "config": self.loaded(suite.config),
         }
 
-    def local(self, parent: int, file: str) -> dict[str, object]:
-        self.session.load_local(parent, file)
+    def local(self, parent: int, file: str, text: str | None) -> dict[str, object]:
+        self.session.load_local(parent, file, text)
         return self.loaded(self.roots[parent])
 
     def tests(self, **place: Any) -> list[tuple[str, int]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import importlib
+import io
 import os
 import sys
 from typing import Any
@@ -105,7 +106,20 @@ class Session:
         }
         self.lit_config: Any = LitConfig(**accepted(LitConfig.__init__, arguments))
 
-    def load_suite(self, file: str) -> Any:
+    def load(self, config: Any, file: str, text: str | None) -> None:
+        """`text` is given for a file in an encoding that lit cannot read."""
+
+        # The config's globals are a copy of that module's, so this must be gone before it runs.
+        def open_once(*_: object, **__: object) -> io.StringIO:
+            del lit.TestingConfig.open
+            return io.StringIO(text, newline=None)
+
+        if text is not None:
+            lit.TestingConfig.open = open_once
+        config.load_from_path(file, self.lit_config)
+        self.configs.append(config)
+
+    def load_suite(self, file: str, text: str | None) -> Any:
         folder = os.path.dirname(file)
         config_map = self.lit_config.params.get("config_map")
         if config_map and not hasattr(config_map, "get"):
@@ -113,9 +127,10 @@ class Session:
         if config_map:
             real = os.path.realpath(file)
             spellings = (os.path.normcase(path) for path in (real, file))
-            file = next(filter(None, map(config_map.get, spellings)), real)
+            mapped = next(filter(None, map(config_map.get, spellings)), None)
+            file, text = (mapped, None) if mapped else (real, text)
         config = lit.TestingConfig.TestingConfig.fromdefaults(self.lit_config)
-        config.load_from_path(file, self.lit_config)
+        self.load(config, file, text)
 
         # Not through its constructor, which would read the times file.
         suite = object.__new__(lit.Test.TestSuite)
@@ -123,13 +138,10 @@ class Session:
         suite.source_root = os.path.realpath(config.test_source_root or folder)
         suite.exec_root = os.path.realpath(config.test_exec_root or folder)
         self.suites.append(suite)
-        self.configs.append(config)
         return suite
 
-    def load_local(self, parent: int, file: str) -> None:
-        config = copy.deepcopy(self.configs[parent])
-        config.load_from_path(file, self.lit_config)
-        self.configs.append(config)
+    def load_local(self, parent: int, file: str, text: str | None) -> None:
+        self.load(copy.deepcopy(self.configs[parent]), file, text)
 
     def ask_format(self, suite: int, config: int, path: str, is_file: bool) -> list[Any]:
         """The tests that a format finds in a folder, or makes of a named file."""

@@ -1,6 +1,8 @@
 //! `--convert`: writes the TOML that gives the same settings as a Python suite did when it was evaluated.
 //! The suite's keys are its differences from an empty TOML file, and each folder's those from its parent.
 
+mod syntax;
+
 use super::{Config, Format, Loader, Options, ScopeId, real_path, toml};
 use crate::diag;
 use crate::dialect::Dialect;
@@ -9,9 +11,7 @@ use ::toml::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::Path;
-
-/// A longer list gets a line for each item.
-const SHORT_LIST: usize = 70;
+use syntax::{key_name, list};
 
 struct Writer {
     text: String,
@@ -90,7 +90,7 @@ pub fn convert(
         .to_string_lossy();
     let mut heading = format!(
         "# A snapshot of {file}: what it gave on one machine, with one set of parameters.\n\
-         # Save it in the same folder as {}.\n",
+         # Save it beside that file, as {}.\n",
         loader.names.main_toml()
     );
     if let Dialect::Lit(version) = root.dialect
@@ -108,15 +108,6 @@ pub fn convert(
     format!("{heading}\n{}", writer.text)
 }
 
-fn key_name(name: &str) -> String {
-    let bare = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-    match !name.is_empty() && name.chars().all(bare) {
-        true => name.to_owned(),
-        // JSON's escapes are all TOML's, and never span lines as a key must not.
-        false => serde_json::Value::from(name).to_string(),
-    }
-}
-
 /// Whether a Python regex matches only its own text.
 fn is_literal(regex: &str) -> bool {
     let mut after_braces = regex.split('{').skip(1);
@@ -125,66 +116,7 @@ fn is_literal(regex: &str) -> bool {
         && !after_braces.any(|rest| rest.starts_with(|c: char| c.is_ascii_digit() || c == ','))
 }
 
-/// Whether `c` can be part of a file's name, next to the text of a path.
-fn joins_a_name(c: char) -> bool {
-    c.is_alphanumeric() || "._-+$".contains(c)
-}
-
 impl Writer {
-    fn key(&mut self, key: &str, value: impl std::fmt::Display) {
-        self.text += &format!("{key} = {value}\n");
-    }
-
-    fn changed<T: PartialEq>(
-        &mut self,
-        key: &str,
-        old: T,
-        new: T,
-        show: impl Fn(&Self, T) -> String,
-    ) {
-        if old != new {
-            self.key(key, show(self, new));
-        }
-    }
-
-    fn table(&mut self, name: &str, entries: Vec<(&str, String)>) {
-        for (key, value) in entries {
-            self.key(&format!("{name}.{}", key_name(key)), value);
-        }
-    }
-
-    fn string(&self, text: &str) -> String {
-        let text = text.replace("${", "$${");
-        let (mut result, mut rest) = (String::new(), text.as_str());
-        while let Some((before, after)) =
-            rest.split_once(&self.home).filter(|_| self.home.len() > 1)
-        {
-            result += before;
-            let whole = !result.ends_with(joins_a_name) && !after.starts_with(joins_a_name);
-            result += if whole { "${dir:config}" } else { &self.home };
-            rest = after;
-        }
-        Value::from(result + rest).to_string()
-    }
-
-    fn strings<S: AsRef<str>>(&self, items: impl IntoIterator<Item = S>) -> String {
-        list(
-            items
-                .into_iter()
-                .map(|item| self.string(item.as_ref()))
-                .collect(),
-        )
-    }
-
-    /// Names to add, and `!names` to take away.
-    fn set(&mut self, key: &str, old: &BTreeSet<String>, new: &BTreeSet<String>) {
-        let removed = old.difference(new).map(|name| format!("!{name}"));
-        let edits: Vec<_> = new.difference(old).cloned().chain(removed).collect();
-        if !edits.is_empty() {
-            self.key(key, self.strings(edits));
-        }
-    }
-
     fn scope(&mut self, loader: &Loader<'_>, scope: ScopeId, old: &Config, path: &str) {
         let new = loader.config(scope);
         let mut lose = |what: &str| {
@@ -436,12 +368,5 @@ impl Writer {
             "{{ {kind} = {key}, value = {value}{} }}",
             position.unwrap_or_default()
         )
-    }
-}
-
-fn list(items: Vec<String>) -> String {
-    match items.join(", ") {
-        line if line.len() < SHORT_LIST => format!("[{line}]"),
-        _ => format!("[\n    {},\n]", items.join(",\n    ")),
     }
 }
