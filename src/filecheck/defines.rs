@@ -48,7 +48,6 @@ impl Defines {
             };
             if let Err(fault) = outcome {
                 printer.fault(&self.source, &fault);
-                printer.plain("\n");
                 all_good = false;
             }
         }

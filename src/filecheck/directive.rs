@@ -196,7 +196,7 @@ impl<'a> Reader<'a> {
                 pattern: Pattern::default(),
                 source,
                 at: from,
-                origin: Origin::Line(0),
+                origin: Origin::Line(line),
             });
         }
         Ok(directives)

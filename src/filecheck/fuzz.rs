@@ -54,3 +54,56 @@ pub fn fuzz(data: &[u8]) {
         "a silent failure"
     );
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_check_files_get_a_status_and_never_a_panic() {
+        let sound: &[u8] = b"  C-LABEL: f\nC: [[R:%[a-z]+]] = {{(add|sub)*x{0,2}()}} [[R]]\n\
+            C-NEXT: [[#%#.2x,N:]]\nC-DAG: [[#%d,mul(N,-1)+@LINE]]\nC-NOT: [[D]]\nC-COUNT-2: {{^}}\n\
+            \0f\n%a = add %a\n0x0f\t-11\r\n\0-DD=z";
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..3000 {
+            let mut data = sound.to_vec();
+            data[..2].copy_from_slice(&rng.u16(..).to_le_bytes());
+            for _ in 0..rng.usize(1..5) {
+                let (at, byte) = (rng.usize(2..data.len()), sound[rng.usize(..sound.len())]);
+                match rng.u8(..4) {
+                    0 => _ = data.remove(at),
+                    1 => data[at] = rng.u8(..),
+                    _ => data.insert(at, byte),
+                }
+            }
+            fuzz(&data);
+        }
+    }
+
+    fn stopped_at_once(checks: &str, input: &mut dyn io::Read) -> i32 {
+        run(Invocation {
+            args: &["checks".into()],
+            extra_options: None,
+            read_file: &|_| Ok(checks.into()),
+            stdin: input,
+            stdout: &mut io::sink(),
+            stderr: &mut io::sink(),
+            stderr_is_terminal: false,
+            stopped: &|| true,
+        })
+    }
+
+    /// Left alone, the first three would pass in the end, and the last never end.
+    #[test]
+    fn long_work_can_be_stopped() {
+        let line = "a".repeat(10_000);
+        for checks in [
+            "CHECK-COUNT-2000000000: {{b*}}",
+            "CHECK-NOT: [[X:.*]][[Y:.*]][[X]][[Y]]{{[b]}}",
+            "CHECK-NOT: {{((a|b){200}){50}[b]}}",
+        ] {
+            assert_eq!(stopped_at_once(checks, &mut line.as_bytes()), 2, "{checks}");
+        }
+        assert_eq!(stopped_at_once("CHECK: a", &mut io::repeat(b'a')), 2);
+    }
+}

@@ -3,6 +3,7 @@
 use super::directive::{Directive, Kind};
 use super::dump::{Mark, Meaning};
 use super::options::{Dump, Options};
+use super::pattern::Capture;
 use super::printer::{Printer, Severity};
 use super::similar;
 use super::source::{Fault, Source, shown};
@@ -98,10 +99,15 @@ impl<'a, 'w> Reporter<'a, 'w> {
             _ => (Meaning::Matched, Severity::Remark),
         };
         let mut notes = attempt.substitutions();
-        notes.extend(directive.pattern.captures.iter().filter_map(|capture| {
-            let name = shown(attempt.variables.get(capture.variable).name);
-            Some((group(capture.group)?, format!("captured var \"{name}\"")))
-        }));
+        let name = |capture: &Capture| attempt.variables.get(capture.variable).name;
+        let captures = directive.pattern.captures.iter();
+        let mut captures: Vec<_> = captures
+            .filter_map(|c| Some((group(c.group)?, c)))
+            .collect();
+        captures.sort_by_key(|(range, c)| (range.start, c.format.is_some(), name(c)));
+        for (range, capture) in captures {
+            notes.push((range, format!("captured var \"{}\"", shown(name(capture)))));
+        }
         self.mark(directive, meaning, &attempt.range, &notes);
         if self.prints(severity) {
             self.headline(directive, severity, &attempt.summary("found"));

@@ -24,33 +24,43 @@ impl Source {
     /// A file as checks see it: CRLF is LF and, unless `strict`, each run of blanks is one space.
     pub fn canonical(name: impl Into<String>, mut text: Vec<u8>, strict: bool) -> Source {
         const CHUNK: usize = 64;
-        let changes = |byte: u8, next: u8| {
-            let blanks = (byte == b'\t') | (byte == b' ') & is_blank(next);
-            (byte == b'\r') & (next == b'\n') | blanks & !strict
-        };
         let length = text.len();
-        // The extra byte gives the last one something to be followed by.
-        text.push(0);
-        let mut kept = 0;
+        let (mut kept, mut padding) = (0, 0);
+        let mut window = [0; CHUNK + 1];
         for start in (0..length).step_by(CHUNK) {
-            let end = length.min(start + CHUNK);
-            // Written without branches, so that it compiles to vector instructions.
-            let pairs = text[start..end].iter().zip(&text[start + 1..=end]);
-            if !pairs.fold(false, |any, (&byte, &next)| any | changes(byte, next)) {
-                if kept != start {
-                    text.copy_within(start..end, kept);
+            match text[start..].first_chunk() {
+                Some(bytes) => window = *bytes,
+                None => {
+                    padding = start + CHUNK - length;
+                    window.fill(0);
+                    window[..length - start].copy_from_slice(&text[start..]);
+                    text.reserve_exact(padding);
+                    text.resize(start + CHUNK, 0);
                 }
-                kept += end - start;
-                continue;
             }
-            for at in start..end {
-                let (byte, next) = (text[at], text[at + 1]);
+            // Of fixed length and without branches, so that it compiles to vector instructions.
+            let (mut bytes, mut dropped) = ([0; CHUNK], [0; CHUNK]);
+            for at in 0..CHUNK {
+                let (byte, next) = (window[at], window[at + 1]);
                 let blank = is_blank(byte) & !strict;
-                text[kept] = if blank { b' ' } else { byte };
-                kept += usize::from(!(blank & is_blank(next) | (byte == b'\r') & (next == b'\n')));
+                bytes[at] = if blank { b' ' } else { byte };
+                dropped[at] = u8::from(blank & is_blank(next) | (byte == b'\r') & (next == b'\n'));
+            }
+            for (bytes, dropped) in bytes.as_chunks::<8>().0.iter().zip(dropped.as_chunks().0) {
+                let (mut bytes, mut dropped) =
+                    (u64::from_le_bytes(*bytes), u64::from_le_bytes(*dropped));
+                let place = kept..kept + 8;
+                kept += 8;
+                while dropped != 0 {
+                    let before = (1 << dropped.trailing_zeros()) - 1;
+                    bytes = bytes & before | bytes >> 8 & !before;
+                    dropped = dropped >> 8 & !before;
+                    kept -= 1;
+                }
+                text[place].copy_from_slice(&bytes.to_le_bytes());
             }
         }
-        text.truncate(kept);
+        text.truncate(kept - padding);
         Source::new(name, text)
     }
 
@@ -150,4 +160,27 @@ impl<'a> Cursor<'a> for &'a [u8] {
 /// The part of `start` that was read on the way to `rest`, which is its tail.
 pub fn consumed<'a>(start: &'a [u8], rest: &[u8]) -> &'a [u8] {
     &start[..start.len() - rest.len()]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn canonical_text_is_what_two_replacements_give() {
+        let blanks = regex::Regex::new("[ \t]+").unwrap();
+        let mut rng = fastrand::Rng::with_seed(1);
+        for length in (0..200).cycle().take(2000) {
+            let text: String = (0..length)
+                .map(|_| rng.choice(*b"ab  \t\r\n\0").unwrap() as char)
+                .collect();
+            let canonical = |strict| Source::canonical("", text.clone().into(), strict).text;
+            let expected = text.replace("\r\n", "\n");
+            assert_eq!(canonical(true), expected.as_bytes());
+            assert_eq!(
+                canonical(false),
+                blanks.replace_all(&expected, " ").as_bytes()
+            );
+        }
+    }
 }

@@ -1,0 +1,62 @@
+//! Generated cases, compared with LLVM's FileCheck 19. `RLIT_CASES` and `RLIT_SEED` set a longer run.
+
+use super::generator::{self, Case};
+use super::{command, reference};
+use crate::support::{Answer, Dir};
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect(name))
+}
+
+/// Whether the messages should be the same too, and not only the exit status.
+fn compares_text(case: &Case, theirs: &Answer) -> bool {
+    // A bad check file gets fuller messages from us, and after a lone CR LLVM's marks are out of line.
+    theirs.status != Some(2) && !case.input.replace("\r\n", "").contains('\r')
+}
+
+fn lines(answer: &Answer) -> Vec<&str> {
+    answer
+        .stderr
+        .lines()
+        .filter(|line| !line.is_empty())
+        .collect()
+}
+
+#[test]
+fn generated_cases_agree_with_llvm() {
+    let (first, cases) = (setting("RLIT_SEED", 0), setting("RLIT_CASES", 400));
+    let dir = Dir::new();
+    let (mut by_status, mut crashes, mut disagreements) = ([0; 3], 0, Vec::new());
+    for seed in first..first + cases {
+        let case = generator::case(seed);
+        let args: Vec<&str> = case.args.iter().map(String::as_str).collect();
+        dir.write("checks", &case.checks).write("in", &case.input);
+        let Some(theirs) = reference(&dir, &args) else {
+            return;
+        };
+        let ours = Answer::of(&mut command(&dir, &args));
+        let agrees = match theirs.status {
+            Some(status) => {
+                by_status[status as usize] += 1;
+                ours.status == theirs.status
+                    && (!compares_text(&case, &theirs) || lines(&ours) == lines(&theirs))
+            }
+            None => {
+                crashes += 1;
+                matches!(ours.status, Some(0 | 1))
+            }
+        };
+        if !agrees {
+            disagreements.push(format!(
+                "RLIT_SEED={seed} RLIT_CASES=1: {case:#?}\nLLVM: {:?}\n{}rlit: {:?}\n{}",
+                theirs.status, theirs.stderr, ours.status, ours.stderr
+            ));
+        }
+    }
+    println!("{cases} cases: LLVM exited 0, 1, 2 on {by_status:?} and crashed on {crashes}");
+    assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
+    if cases >= 400 {
+        let varied = by_status.iter().all(|&count| count > cases / 12);
+        assert!(varied, "the generator is lopsided: {by_status:?}");
+    }
+}
