@@ -260,9 +260,10 @@ impl<'a> Checker<'a, '_, '_> {
         for capture in &pattern.captures {
             let text = &self.input[self.searcher.group(capture.group).unwrap_or(0..0)];
             match capture.format {
-                Some(format) => self
-                    .variables
-                    .set_number(capture.variable, format.read(text)),
+                Some(format) => match format.read(text) {
+                    Some(value) => self.variables.set_number(capture.variable, value),
+                    None => return Err(self.give_up(directive, super::number::TOO_LONG)),
+                },
                 None => self.variables.set_text(capture.variable, text),
             }
         }
@@ -272,7 +273,7 @@ impl<'a> Checker<'a, '_, '_> {
     }
 
     fn give_up(&mut self, directive: &Directive<'_>, why: &str) -> Failure {
-        self.reporter.too_complex(directive, why);
+        self.reporter.over_limit(directive, why);
         Failure::Halted
     }
 

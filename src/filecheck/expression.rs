@@ -8,7 +8,7 @@ use num_bigint::BigInt;
 use num_traits::CheckedDiv;
 
 /// Repeated squaring would otherwise fill the memory in a few dozen lines.
-const MAX_PRODUCT_BITS: u64 = 1 << 20;
+const MAX_PRODUCT_BITS: u64 = 4 * number::MAX_DIGITS as u64;
 
 #[derive(Clone, Copy)]
 enum Operator {
@@ -283,6 +283,9 @@ impl<'a> Parser<'a, '_> {
     fn literal(&mut self, decimal: bool, opens_block: bool) -> Result<Operand<'a>, Fault<'a>> {
         let start = self.rest;
         let Some(value) = number::literal(&mut self.rest, decimal) else {
+            if consumed(start, self.rest).len() > number::MAX_DIGITS {
+                return Err(Fault::new(start, number::TOO_LONG));
+            }
             let also = if opens_block {
                 "matching constraint or "
             } else {

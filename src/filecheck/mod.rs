@@ -43,6 +43,9 @@ const UNUSABLE: i32 = 2;
 /// Of groups in a regular expression, and of parentheses in a numeric one.
 const MAX_NESTING: usize = 256;
 
+/// The input is held in rlit's own memory, so a test that prints without end must not fill it.
+const MAX_STDIN: u64 = 4 << 30;
+
 /// One call of the tool, and its only way to the outside.
 pub struct Invocation<'a> {
     /// Without the program name.
@@ -198,7 +201,7 @@ impl Files<'_> {
 
     fn read(&mut self, role: &str, name: &[u8], printer: &mut Printer<'_>) -> Result<Vec<u8>, i32> {
         let text = match name {
-            b"-" => self.read_stdin(),
+            b"-" => read_stream(self.stdin, MAX_STDIN, self.stopped),
             _ => (self.read_file)(&words::path(name, self.args)),
         };
         text.map_err(|error| {
@@ -207,20 +210,49 @@ impl Files<'_> {
             UNUSABLE
         })
     }
+}
 
-    /// In pieces, since the writer may never end.
-    fn read_stdin(&mut self) -> io::Result<Vec<u8>> {
-        const PIECE: usize = 1 << 20;
-        let mut text = Vec::with_capacity(4096);
-        while (&mut self.stdin)
-            .take(PIECE as u64)
-            .read_to_end(&mut text)?
-            == PIECE
-        {
-            if (self.stopped)() {
-                return Err(io::Error::other("stopped while reading"));
-            }
+/// Reads in pieces, since the writer may never end. What comes after `limit` bytes is read and dropped, so
+/// that such a test still ends by its timeout.
+fn read_stream(
+    stream: &mut dyn Read,
+    limit: u64,
+    stopped: &dyn Fn() -> bool,
+) -> io::Result<Vec<u8>> {
+    const PIECE: u64 = 1 << 20;
+    let (mut text, mut total) = (Vec::with_capacity(4096), 0);
+    loop {
+        let length = (&mut *stream).take(PIECE).read_to_end(&mut text)? as u64;
+        total += length;
+        if total > limit {
+            text = Vec::new();
         }
-        Ok(text)
+        match length < PIECE {
+            true if total <= limit => return Ok(text),
+            true => {
+                let limit = crate::units::Bytes(limit);
+                return Err(io::Error::other(format!(
+                    "it is longer than the limit of {limit}"
+                )));
+            }
+            false if stopped() => return Err(io::Error::other("stopped while reading")),
+            false => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_over_the_limit_is_read_to_its_end_and_refused() {
+        let limit = 2 << 20;
+        let whole = read_stream(&mut io::repeat(1).take(limit), limit, &|| false);
+        assert_eq!(whole.unwrap().len() as u64, limit);
+        let mut longer = io::repeat(1).take(2 * limit + 1);
+        let error = read_stream(&mut longer, limit, &|| false).unwrap_err();
+        assert!(error.to_string().ends_with("limit of 2 MiB"), "{error}");
+        assert_eq!(longer.limit(), 0);
     }
 }

@@ -4,8 +4,9 @@ use super::source::{Cursor, Fault};
 use num_bigint::{BigInt, BigUint, Sign};
 use std::fmt;
 
-/// A match of a wider number could not be more than an expanded line long.
-const MAX_PRECISION: usize = 16 << 20;
+/// Converting a number costs the square of its length, and cannot be interrupted.
+pub const MAX_DIGITS: usize = 100_000;
+pub const TOO_LONG: &str = "a number is longer than the limit of 100000 digits";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Digits {
@@ -47,7 +48,7 @@ impl Specifier {
         };
         if text.eat(".") {
             let digits = text;
-            let precision = text.eat_number().filter(|&n| n <= MAX_PRECISION);
+            let precision = text.eat_number().filter(|&n| n <= MAX_DIGITS);
             format.precision = precision
                 .ok_or_else(|| Fault::new(digits, "invalid precision in format specifier"))?;
         }
@@ -126,8 +127,8 @@ impl Format {
         Some(())
     }
 
-    /// The value of text that matched this format.
-    pub fn read(self, mut text: &[u8]) -> BigInt {
+    /// The value of text that matched this format, unless it is too long.
+    pub fn read(self, mut text: &[u8]) -> Option<BigInt> {
         let negative = text.eat("-");
         let digits = text.get(if self.prefixed { 2 } else { 0 }..);
         signed(negative, digits.unwrap_or_default(), self.radix())
@@ -163,10 +164,14 @@ pub fn literal(text: &mut &[u8], decimal: bool) -> Option<BigInt> {
     };
     *text = &text[prefix..];
     let digits = text.eat_while(|byte| char::from(byte).is_digit(radix));
-    (prefix + digits.len() > 0).then(|| signed(negative, digits, radix))
+    (prefix + digits.len() > 0).then(|| signed(negative, digits, radix))?
 }
 
-fn signed(negative: bool, digits: &[u8], radix: u32) -> BigInt {
+fn signed(negative: bool, digits: &[u8], radix: u32) -> Option<BigInt> {
+    if digits.len() > MAX_DIGITS {
+        return None;
+    }
     let magnitude = BigUint::parse_bytes(digits, radix).unwrap_or_default();
-    BigInt::from_biguint(if negative { Sign::Minus } else { Sign::Plus }, magnitude)
+    let sign = if negative { Sign::Minus } else { Sign::Plus };
+    Some(BigInt::from_biguint(sign, magnitude))
 }

@@ -191,8 +191,8 @@ impl<'a, 'w> Reporter<'a, 'w> {
         }
     }
 
-    pub fn too_complex(&mut self, directive: &Directive<'_>, why: &str) {
-        let message = format!("{}: pattern is too complex: {why}", directive.name());
+    pub fn over_limit(&mut self, directive: &Directive<'_>, why: &str) {
+        let message = format!("{}: cannot be checked: {why}", directive.name());
         self.headline(directive, Severity::Error, &message);
     }
 

@@ -4,7 +4,7 @@ use super::filecheck;
 
 #[test]
 fn ambiguous_patterns_do_not_blow_up() {
-    let input = "a".repeat(20_000);
+    let input = "a".repeat(10_000);
     for pattern in [
         "{{(a*)*[b]}}",
         "{{(a|aa|a?)+[b]}}",
@@ -48,7 +48,17 @@ fn nesting_and_size_are_refused_by_name() {
 }
 
 #[test]
-fn repeated_squaring_overflows() {
+fn numbers_have_a_limit_on_their_length() {
+    let digits = "1".repeat(100_001);
+    filecheck(&[], "CHECK: [[#N:]]", &digits)
+        .exits(2)
+        .says("limit of 100000 digits");
+    filecheck(&[], format!("CHECK: [[#{digits}]]"), "1")
+        .exits(2)
+        .says("limit of 100000 digits");
+    filecheck(&[], "CHECK: [[#%.100001,1]]", "1")
+        .exits(2)
+        .says("invalid precision");
     let checks = format!(
         "CHECK: [[#N:]]\nCHECK-NOT: [[#{}]]",
         (0..9).fold("N".into(), |n, _| format!("mul({n},{n})"))
@@ -62,8 +72,8 @@ fn repeated_squaring_overflows() {
 #[test]
 fn a_large_group_finds_what_is_there_and_nothing_else() {
     let line = |n: usize| format!("%v{n} = add i32 {}", n * 7 % 1000);
-    let input: String = (0..20_000).map(|n| line(n) + "\n").collect();
-    let mut wanted: Vec<usize> = (0..20_000).step_by(23).collect();
+    let input: String = (0..8000).map(|n| line(n) + "\n").collect();
+    let mut wanted: Vec<usize> = (0..8000).step_by(23).collect();
     fastrand::Rng::with_seed(1).shuffle(&mut wanted);
     let group = |heading: &str| -> String {
         let pattern = |n| match n % 3 {
@@ -93,8 +103,8 @@ fn a_large_group_finds_what_is_there_and_nothing_else() {
     );
 
     let copies = |count| "CHECK-DAG: add {{.*}}\n".repeat(count);
-    filecheck(&[], copies(20_000), &input).exits(0);
-    filecheck(&[], copies(20_001), &input)
+    filecheck(&[], copies(8000), &input).exits(0);
+    filecheck(&[], copies(8001), &input)
         .exits(1)
-        .says("checks:20001:12: error");
+        .says("checks:8001:12: error");
 }

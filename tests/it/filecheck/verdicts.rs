@@ -38,7 +38,7 @@ fn ordered_directives() {
         ("", "CHECK: a\nCHECK-NEXT: b", "a\rb", 0),
         ("", "CHECK: a\nCHECK-SAME: b", "a\nb", 1),
         ("", "CHECK: a\nCHECK-EMPTY:\nCHECK-NEXT: b", "a\n\nb", 0),
-        ("", "CHECK: a\nCHECK-EMPTY:", "a\n \nb", 1),
+        ("", "CHECK: a\nCHECK-EMPTY:\n", "a\n \nb", 1),
         ("", "CHECK-COUNT-2: a", "aaa", 0),
         ("", "CHECK-COUNT-4: a", "aaa", 1),
         ("", "CHECK-DAG: a\nCHECK-NEXT: b", "a\nb", 2),
@@ -158,8 +158,10 @@ fn regular_expressions_are_posix() {
         ("", "CHECK: a{{[[:space:]]}}b", "a\nb", 0),
         ("", "CHECK: {{[[:<:]]b}}", "ab", 1),
         ("", "CHECK: {{a[[.hyphen.]][[=b=]]}}", "a-b", 0),
-        ("", r"CHECK: {{(a|b)\1}}", "abb", 0),
-        ("", r"CHECK: {{(a|b)\1}}", "aba", 1),
+        ("", r"CHECK: {{([ab])\1}}", "abb", 0),
+        ("", r"CHECK: {{([ab])\1}}", "aba", 1),
+        ("", r"CHECK: {{(a|b)\2}}", "abb", 2),
+        ("", r"CHECK: {{(a|b)\1}}", "abb", 1),
         ("", "CHECK: {{a*?}}", "a", 2),
         ("", "CHECK: {{(?:a)}}", "a", 2),
         ("", "CHECK: {{a|}}", "a", 2),
@@ -255,6 +257,8 @@ fn where_llvm_is_at_fault_the_pattern_means_what_it_says() {
         .exits(2)
         .says("missing operand");
     filecheck(&[], "CHECK: {{[[:<:]][[:<:]]}}a", "a").exits(0);
+    filecheck(&[], "CHECK: a\nCHECK-EMPTY:", "a\n\n").exits(0);
+    filecheck(&[], "CHECK-NOT:", "a").exits(2);
     filecheck(
         &["--ignore-case"],
         "CHECK: [[#%#x,N:]]\nCHECK: <[[#%u,N]]>",
