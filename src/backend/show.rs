@@ -157,7 +157,7 @@ impl Machine {
         }
     }
 
-    /// `--show-devices`. With no specs, every built-in backend is shown.
+    /// `--show-devices`. With no specs every built-in backend is shown, and otherwise those that `--backend` names.
     pub fn show(
         &self,
         specs: &[&Spec],
@@ -166,11 +166,11 @@ impl Machine {
         out: &mut dyn Write,
     ) -> anyhow::Result<()> {
         let builtins = builtins();
-        let mut specs = if specs.is_empty() {
-            builtins.iter().collect()
-        } else {
-            specs.to_vec()
+        let wanted = |builtin: &&Spec| {
+            let declared = specs.iter().any(|spec| spec.name == builtin.name);
+            specs.is_empty() || !declared && self.selection.backends.is_some()
         };
+        let mut specs: Vec<&Spec> = specs.iter().copied().chain(builtins.iter().filter(wanted)).collect();
         // Folders may each have their own flags for a backend; it is still one backend.
         let mut seen = std::collections::HashSet::new();
         specs.retain(|spec| self.selects(&spec.name) && seen.insert((&spec.name, &spec.compiler)));
