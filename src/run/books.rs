@@ -170,10 +170,9 @@ impl Books {
     pub fn digest(&mut self, card: usize, reading: &Reading) {
         let known = std::mem::take(&mut self.accounts[card].owners);
         let owner = |pid: u32| match known.get(&pid) {
-            Some(&owner) => owner,
-            None => {
-                (self.holds_on(card).find(|(_, hold)| hold.tree.owns(pid))).map(|found| *found.0)
-            }
+            // A Python worker outlives a lease, and may be the next test's.
+            Some(&owner) if owner.is_none_or(|task| self.holds.contains_key(&task)) => owner,
+            _ => (self.holds_on(card).find(|(_, hold)| hold.tree.owns(pid))).map(|found| *found.0),
         };
         let processes = reading.processes.iter().flatten();
         let owners: HashMap<_, _> = processes.map(|&(pid, _)| (pid, owner(pid))).collect();

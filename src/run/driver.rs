@@ -329,6 +329,7 @@ impl<'a> Driver<'a> {
             peak: seen.peak.max(tenure.peak),
             at_most: tenure.at_most,
             crowded: active.trial.alone && !short,
+            exhausted: short && !shared && (active.trial.alone || tenure.load.limit == 1),
             failed: false,
         };
         if card_out {

@@ -46,6 +46,8 @@ pub struct Sighting {
     pub at_most: Option<Bytes>,
     /// It ran out of memory in company, and not alone.
     pub crowded: bool,
+    /// It ran out of memory alone too. Starting it alone next time saves the rerun.
+    pub exhausted: bool,
 }
 
 impl Record {
@@ -70,7 +72,7 @@ impl Record {
         let mut record = self.for_declaration(seen.declared);
         // Either no allocation was seen, or reserving the peak that was seen did not help.
         let elusive = seen.peak <= Some(seen.cost) || record.peak() >= seen.peak;
-        record.runs_alone = match seen.crowded && elusive {
+        record.runs_alone = match seen.exhausted || seen.crowded && elusive {
             true => RUNS_ALONE,
             false => record.runs_alone.saturating_sub(1),
         };
