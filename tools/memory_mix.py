@@ -216,7 +216,7 @@ class Benchmark:
             return self.rlit(scenario, f"rlit, process {name}", self.rlit_suite(name))
 
         with ThreadPoolExecutor() as pool:
-            clean = all([run.clean for run in pool.map(one, "AB")])
+            clean = all(run.clean for run in list(pool.map(one, "AB")))
         self.expect(scenario, clean, "no false failure and no rerun")
 
     def play(self, scenario: str) -> None:

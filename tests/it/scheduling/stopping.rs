@@ -55,7 +55,7 @@ fn a_signal_ends_the_tests_skips_the_rest_and_keeps_what_was_done() {
         wait_until("two tests sleep", || sleepers(&dir).len() == 2);
         run.signal(signal);
         let answer = run.finish();
-        assert_counts(answer.exits(1).says("interrupted by user"), &[("PASS", 1)]);
+        assert_counts(answer.exits(130).says("interrupted by user"), &[("PASS", 1)]);
         assert_cut_short(&dir, 5, "interrupt");
     }
 }
@@ -68,7 +68,7 @@ fn a_signal_also_reaches_tests_that_hold_or_wait_for_a_card() {
     let run = Running::start(hip.command(&["-j4", "--xunit-xml-output=out.xml", "."]));
     wait_until("a test sleeps", || sleepers(&dir).len() == 1);
     run.signal("INT");
-    run.finish().exits(1);
+    run.finish().exits(130);
     assert_cut_short(&dir, 4, "interrupt");
     assert_eq!(
         std::fs::read_dir(dir.root().with_file_name("leases"))
