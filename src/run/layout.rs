@@ -5,7 +5,7 @@ use super::history::{History, Record};
 use crate::config::Config;
 use crate::device::Device;
 use crate::plan::{Action, Instance, Job, Need};
-use crate::schedule::{Demand, Packer, Pool, Scheduler, Task, urgency};
+use crate::schedule::{Demand, Packer, Pool, Scheduler, Task, order};
 use crate::units::Bytes;
 use indexmap::{IndexMap, IndexSet};
 use std::collections::HashMap;
@@ -190,23 +190,17 @@ impl<'a> Layout<'a> {
 
     /// Sorts the device tests among the places that they have, and leaves the others where they are.
     fn reorder(&mut self, workers: usize) {
-        let claims = self.entries.iter().filter_map(|entry| entry.claim.as_ref());
-        let mut known: Vec<_> = claims.filter_map(|claim| claim.demand.duration).collect();
-        known.sort_unstable();
-        let typical = *known
-            .get(known.len() / 2)
-            .unwrap_or(&Duration::from_secs(1));
-        let mut keyed = Vec::new();
-        for (place, entry) in self.entries.iter().enumerate() {
-            if let Some(claim) = &entry.claim {
-                let pool = &self.pools[claim.demand.pool];
-                let cards = (pool.count, pool.cards.len());
-                let urgency = urgency(&claim.demand, typical, claim.total, cards, workers);
-                keyed.push((place, claim.failed_before, urgency));
-            }
-        }
-        keyed.sort_by(|a, b| b.1.cmp(&a.1).then(b.2.total_cmp(&a.2)));
-        let mut sorted = keyed.into_iter().map(|(place, ..)| place);
+        let places = self.entries.iter().enumerate();
+        let claims: Vec<_> = places
+            .filter_map(|(place, entry)| Some((place, entry.claim.as_deref()?)))
+            .collect();
+        let sizes: Vec<_> = claims
+            .iter()
+            .map(|(_, claim)| (claim.demand, claim.total))
+            .collect();
+        let mut order = order(&sizes, &self.pools, workers);
+        order.sort_by_key(|&n| !claims[n].1.failed_before);
+        let mut sorted = order.into_iter().map(|n| claims[n].0);
         let source = |(place, entry): (usize, &Entry<'_>)| match entry.claim {
             Some(_) => sorted.next(),
             None => Some(place),

@@ -43,10 +43,10 @@ impl Demand {
         self.duration.map(|duration| now.saturating_add(duration))
     }
 
-    /// Sizes on one shelf differ by at most a quarter.
+    /// Sizes on one shelf differ by at most an eighth.
     fn shelf(&self) -> Shelf {
         let mib = self.memory.0 >> 20;
-        let shift = (mib | 1).ilog2().saturating_sub(2);
+        let shift = (mib | 1).ilog2().saturating_sub(3);
         (self.pool, self.limit, mib >> shift << shift)
     }
 }

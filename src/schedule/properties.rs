@@ -231,11 +231,20 @@ fn a_hundred_thousand_tests_end_near_the_lower_bound_at_a_flat_cost() {
 
 #[test]
 fn the_bound_is_near_whether_workers_or_memory_run_out_first() {
-    let tests = skewed(10_000);
-    for workers in [8, 32, 48, 56, 64, 96] {
+    let sizes: [fn(&mut Rng) -> u64; 3] = [
+        |rng| rng.u64(1..64 << 10),
+        |rng| rng.u64(1..16 << 10),
+        |rng| 300 + (256 << rng.u8(..8)),
+    ];
+    let holds: [fn(&mut Rng) -> f64; 2] = [|_| 1.0, |rng| 0.1 + rng.f64() * 10.0];
+    for (case, workers) in (0..6).flat_map(|case| [(case, 16), (case, 64)]) {
+        let rng = &mut Rng::with_seed(1);
+        let (size, hold) = (sizes[case / 2], holds[case % 2]);
+        let test = |_| Test::timed(Bytes::mib(size(rng)), seconds(hold(rng)));
+        let tests: Vec<_> = (0..5000).map(test).collect();
         let machine = Machine::new(8, Bytes::gib(64), workers);
         let ratio = over_lower_bound(&machine, &tests, &machine.run_reordered(&tests));
-        assert!(ratio <= 1.10, "{workers} workers: {ratio}");
+        assert!(ratio <= 1.10, "case {case}, {workers} workers: {ratio}");
     }
 }
 

@@ -100,12 +100,10 @@ impl Machine {
 
     /// Runs the tests in the order that a real run gives them.
     pub fn run_reordered(&self, tests: &[Test]) -> Outcome {
-        let urgency = |test: &Test| {
-            let (demand, cards) = (test.demand.unwrap(), (1, self.totals.len()));
-            urgency(&demand, seconds(1.0), self.totals[0], cards, self.workers).to_bits()
-        };
-        let mut tests = tests.to_vec();
-        tests.sort_by_cached_key(|test| Reverse(urgency(test)));
+        let sized = |test: &Test| (test.demand.unwrap(), self.totals[0]);
+        let sized: Vec<_> = tests.iter().map(sized).collect();
+        let order = order(&sized, &self.pools, self.workers).into_iter();
+        let tests: Vec<_> = order.map(|place| tests[place].clone()).collect();
         self.run(&tests)
     }
 

@@ -55,7 +55,10 @@ fn a_signal_ends_the_tests_skips_the_rest_and_keeps_what_was_done() {
         wait_until("two tests sleep", || sleepers(&dir).len() == 2);
         run.signal(signal);
         let answer = run.finish();
-        assert_counts(answer.exits(130).says("interrupted by user"), &[("PASS", 1)]);
+        assert_counts(
+            answer.exits(130).says("interrupted by user"),
+            &[("PASS", 1)],
+        );
         assert_cut_short(&dir, 5, "interrupt");
     }
 }
