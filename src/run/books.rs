@@ -106,10 +106,6 @@ impl Books {
         self.holds_on(card).next().is_some()
     }
 
-    pub fn has_been_alone(&self, task: usize) -> bool {
-        self.holds[&task].tenure.neighbours.is_empty()
-    }
-
     fn holds_on(&self, card: usize) -> impl Iterator<Item = (&usize, &Hold)> {
         (self.holds.iter()).filter(move |(_, hold)| hold.tenure.cards.contains(&card))
     }
@@ -325,26 +321,24 @@ impl Books {
         self.set_peers(peers);
     }
 
-    /// Ends a lease. If its test was alone, the cards have been read since its processes ended.
     pub fn release(&mut self, task: usize, stuck: bool) -> Tenure {
         self.endings += 1;
-        let mut tenure = self
-            .holds
-            .remove(&task)
-            .map(|hold| hold.tenure)
-            .unwrap_or_default();
-        let alone = tenure.neighbours.is_empty();
-        for &card in &tenure.cards {
+        let hold = self.holds.remove(&task);
+        let tenure = hold.map(|hold| hold.tenure).unwrap_or_default();
+        for &card in tenure.cards.iter().filter(|_| stuck) {
             let account = &mut self.accounts[card];
-            tenure.intruded |= alone && account.usage.untraced > tenure.outside + NOISE;
-            if stuck {
-                account.stuck =
-                    account.stuck + tenure.load.memory.max(tenure.peak.unwrap_or_default());
-            }
-        }
-        if alone && !tenure.intruded {
-            tenure.peak = tenure.peak.or(tenure.at_most.take());
+            account.stuck = account.stuck + tenure.load.memory.max(tenure.peak.unwrap_or_default());
         }
         tenure
+    }
+
+    /// For a test that had no neighbours, once its cards have been read without it: whatever else it shared them
+    /// with is still there, and if nothing is, all that came and went was its own.
+    pub fn settle_alone(&self, tenure: &mut Tenure) {
+        let grew = |&card: &usize| self.accounts[card].usage.untraced > tenure.outside + NOISE;
+        tenure.intruded = tenure.cards.iter().any(grew);
+        if !tenure.intruded {
+            tenure.peak = tenure.peak.or(tenure.at_most.take());
+        }
     }
 }

@@ -165,12 +165,14 @@ impl Cards {
     }
 
     /// Ends a lease whose processes have been ended. With `stuck`, some would not die, and its memory stays taken.
-    pub fn release(&self, task: usize, cards: &[usize], stuck: bool) -> Tenure {
-        if lock(&self.desk).books.has_been_alone(task) {
-            cards
-                .iter()
-                .for_each(|&card| self.read(card, Duration::ZERO));
+    pub fn release(&self, task: usize, stuck: bool) -> Tenure {
+        let mut tenure = self.with_books(|books| books.release(task, stuck));
+        if tenure.neighbours.is_empty() {
+            for &card in &tenure.cards {
+                self.read(card, Duration::ZERO);
+            }
+            lock(&self.desk).books.settle_alone(&mut tenure);
         }
-        self.with_books(|books| books.release(task, stuck))
+        tenure
     }
 }

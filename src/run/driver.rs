@@ -182,8 +182,8 @@ impl<'a> Driver<'a> {
         lock(&self.results).catch_up(entry.position);
         loop {
             let progress = self.advance(&mut active, &cards, worker);
-            if !cards.is_empty() {
-                self.release(&mut active, &std::mem::take(&mut cards));
+            if !std::mem::take(&mut cards).is_empty() {
+                self.release(&mut active);
             }
             let mut attempt = match progress {
                 Progress::DoneWithDevice => continue,
@@ -249,10 +249,10 @@ impl<'a> Driver<'a> {
         })
     }
 
-    fn release(&self, active: &mut Active<'a>, cards: &[usize]) {
+    fn release(&self, active: &mut Active<'a>) {
         let stuck = active.end_tree();
         let until = self.now();
-        let tenure = self.cards.release(active.task, cards, stuck);
+        let tenure = self.cards.release(active.task, stuck);
         active.tenure = Some(Tenure { until, ..tenure });
         let mut queue = lock(&self.queue);
         queue.scheduler.packer.release(active.task);

@@ -90,7 +90,11 @@ impl Trial {
         let retried = self.stress.is_none() && !self.counted.is_empty();
         if retried && last.verdict == Verdict::Pass {
             // As in lit, even where a failure was expected.
-            last.verdict = Verdict::FlakyPass;
+            let mut extras = self.earlier.iter().flat_map(|attempt| &attempt.extra);
+            last.verdict = match extras.any(|extra| extra.updated) {
+                true => Verdict::Fixed,
+                false => Verdict::FlakyPass,
+            };
         }
         // A skip does not undo a failure, and under --stress neither does a pass.
         let skipped = matches!(last.verdict, Verdict::Skipped(_));

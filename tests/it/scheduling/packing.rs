@@ -200,14 +200,14 @@ fn waiting_for_a_card_holds_no_worker() {
 
 #[test]
 fn large_tests_go_first_unless_an_order_is_asked_for() {
-    let dir = hip_suite("max-processes-per-device = 1");
-    for (name, gib) in [("a", 1), ("b", 7), ("c", 4)] {
+    let dir = hip_suite("");
+    for (name, gib) in [("a", 5), ("b", 7), ("c", 6)] {
         dir.write(
             &format!("{name}.test"),
             format!("REQUIRES: gpu-mem>={gib}G\nRUN: %{{run}} hold {gib}G 0\n"),
         );
     }
-    for (order, sizes) in [("--order=smart", [7, 4, 1]), ("--order=lexical", [1, 7, 4])] {
+    for (order, sizes) in [("--order=smart", [7, 6, 5]), ("--order=lexical", [5, 7, 6])] {
         let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
         hip.rlit(&["-j2", order, "."]).exits(0);
         let started: Vec<_> = hip
