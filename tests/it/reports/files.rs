@@ -1,7 +1,7 @@
 //! The report files: what they add to lit's, and that they stay valid whatever tests print.
 
 use super::{ODD_NAME, each_verdict, entry, in_order, odd_suite};
-use crate::support::{Dir, project};
+use crate::support::{Dir, fake_hip::FakeHip, project};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
@@ -51,6 +51,24 @@ fn the_results_file_has_reasons_and_every_attempt() {
 
     assert_eq!(results["tests"].as_array().unwrap().len(), 6);
     assert_eq!(results["rlit"]["excluded"][0]["name"], "s :: xpass.test");
+}
+
+#[test]
+fn the_header_and_the_files_name_the_card() {
+    let dir = Dir::suite("[backends.hip]");
+    dir.write("a.test", "REQUIRES: gpu-mem>=3G\nRUN: %{run} hold 3G 0\n");
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
+    let answer = hip.rlit(&in_order(&ALL_FILES));
+    let header = answer.exits(0).stdout.lines().nth(1).unwrap();
+    assert!(header.contains("gfx90a") && header.contains("8 GiB"), "{header}");
+
+    let results = dir.json("r.json");
+    let test = entry(&results, "a.test [hip:gfx90a]");
+    assert_eq!([&test["backend"], &test["device"]], ["hip", "hip:0"]);
+    assert!(test["lease"]["reserved_bytes"].as_u64() >= Some(3 << 30), "{test}");
+    assert_eq!(results["rlit"]["run"]["devices"][0]["total_bytes"], 8u64 << 30);
+    assert!(dir.read("r.xml").contains(r#"name="a.test [hip:gfx90a]""#));
+    assert_eq!(dir.json("trace.json")["traceEvents"][0]["args"]["device"], "hip:0");
 }
 
 #[test]
