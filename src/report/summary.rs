@@ -51,12 +51,16 @@ impl<'a> Tally<'a> {
 
     /// The warning for a run in which every selected test was unsupported or skipped.
     pub fn nothing_ran(&self) -> Option<String> {
-        let verdicts = || self.groups.iter().map(|group| (group[0].verdict(), group));
-        let skipped: usize = verdicts()
-            .filter(|(verdict, _)| verdict.reason().is_some())
-            .map(|(_, group)| group.len())
-            .sum();
-        (skipped > 0 && verdicts().all(|(verdict, _)| left_out(verdict))).then(|| {
+        let mut skipped = 0;
+        for verdict in self.groups.iter().flatten().map(|result| result.verdict()) {
+            // Under that mode, building is all that was asked for.
+            let built = view::reason(verdict).is_some_and(|why| why.ends_with("--mode build-only"));
+            if built || !left_out(verdict) {
+                return None;
+            }
+            skipped += usize::from(verdict.reason().is_some());
+        }
+        (skipped > 0).then(|| {
             let tests = count(skipped, "test");
             format!("NO TEST RAN: {tests} selected, all unsupported or skipped")
         })

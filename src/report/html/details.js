@@ -32,14 +32,22 @@ function describeLease(lease) {
   ].filter(Boolean).join(", ");
 }
 
-function logElement(log) {
-  const plain = visible(log.replace(/\x1b\[[0-9;]*[mK]|\r(?=\n)/g, ""), /[\0-\x08\x0b-\x1f]/g);
+function highlighted(text) {
   const pre = element("pre");
   // The odd pieces are the lines worth finding at a glance.
-  plain.trimEnd().split(/^(# RUN: at line .*|.*\berror: .*)$/m).forEach((piece, place) => {
+  text.trimEnd().split(/^(# RUN: at line .*|.*\berror: .*)$/m).forEach((piece, place) => {
     pre.append(place % 2 ? element("span", piece.startsWith("# RUN") ? "run" : "error", piece) : piece);
   });
   return pre;
+}
+
+// The last RUN line is the one that decided, so what led up to it is folded away.
+function logElements(log) {
+  const text = visible(log.replace(/\x1b\[[0-9;]*[mK]|\r(?=\n)/g, ""), /[\0-\x08\x0b-\x1f]/g);
+  const [first, last] = [text.indexOf("\n# RUN: at line "), text.lastIndexOf("\n# RUN: at line ")];
+  if (first === last) return [highlighted(text)];
+  const before = element("details", "", element("summary", "dim", "Earlier RUN lines"), highlighted(text.slice(0, last)));
+  return [before, highlighted(text.slice(last + 1))];
 }
 
 function attemptElement(attempt, place, all) {
@@ -54,7 +62,7 @@ function attemptElement(attempt, place, all) {
     made.append(element("p", "reason", visible(attempt.reason) + (attempt.line ? ` (line ${attempt.line})` : "")));
   }
   if (attempt.at) made.append(element("p", "dim", `Failed at ${visible(attempt.at)}`));
-  if (attempt.log) made.append(logElement(attempt.log));
+  if (attempt.log) made.append(...logElements(attempt.log));
   return made;
 }
 

@@ -1,7 +1,7 @@
-// For each card, the leases on it over time, stacked so that the top edge is all that was held.
+// For each card, its leases as blocks: time across, memory up.
 
 const MARGIN = { left: 58, right: 4, top: 8, bottom: 18 };
-const HUES = ["#4c6fe0", "#2f93b8", "#6a63d2", "#2c9a8f", "#3f7fc9"];
+const HUES = ["#4c6fe0", "#2f93b8", "#35569f", "#2c9a8f", "#3f7fc9"];
 
 const cards = new Map();
 let runEnd = 0;
@@ -27,26 +27,39 @@ function mostHeld(holds) {
   return most;
 }
 
+// Gives `block` the lowest gap that fits among `stack`. If there is none, the others first settle at the bottom.
+function stackUp(block, stack, height) {
+  let floor = 0;
+  for (const other of stack) {
+    if (other.bottom - floor >= block.height - 0.01) break;
+    floor = other.bottom + other.height;
+  }
+  if (floor + block.height > height + 0.01) {
+    floor = 0;
+    stack = stack.map((other) => {
+      const bottom = floor;
+      floor += other.height;
+      return bottom === other.bottom ? other : { ...other, x: block.x, width: 0, bottom };
+    });
+  }
+  return [...stack, { ...block, bottom: floor }].sort((a, b) => a.bottom - b.bottom);
+}
+
 // Samples one instant for each column of pixels, so the cost of drawing does not grow with the run.
-// A hold stays one block until the stack under it changes.
+// A hold is one block, unless it had to move.
 function layOut(card, width, height) {
   const blocks = [];
-  const open = new Map();
-  let [active, next] = [[], 0];
+  let [stack, next] = [[], 0];
   for (let x = 0; x < width; x++) {
     const time = span[0] + ((x + 0.5) / width) * (span[1] - span[0]);
-    while (next < card.holds.length && card.holds[next].from <= time) active.push(card.holds[next++]);
-    active = active.filter((hold) => hold.until > time);
-    let bottom = 0;
-    for (const hold of active) {
-      let block = open.get(hold);
-      if (block?.bottom !== bottom) {
-        block = { hold, x, bottom, width: 0, height: Math.max(3, (hold.bytes / card.top) * height) };
-        open.set(hold, block);
-        blocks.push(block);
-      }
-      block.width++;
-      bottom += block.height;
+    stack = stack.filter((block) => block.hold.until > time);
+    while (next < card.holds.length && card.holds[next].from <= time) {
+      const hold = card.holds[next++];
+      const block = { hold, x, width: 0, height: Math.max(3, (hold.bytes / card.top) * height) };
+      if (hold.until > time) stack = stackUp(block, stack, height);
+    }
+    for (const block of stack) {
+      if (block.width++ === 0) blocks.push(block);
     }
   }
   return blocks;
@@ -89,7 +102,7 @@ function drawCard(card) {
     block.y = height - block.bottom - block.height;
     const kind = hold.attempt.code.kind;
     pen.fillStyle = kind === "pass" ? hold.hue : colour(kind);
-    pen.fillRect(block.x, block.y + 1, block.width, block.height - 1);
+    pen.fillRect(block.x, block.y + 1, block.width > 3 ? block.width - 1 : block.width, block.height - 1);
     if (hold.result === selected) {
       Object.assign(pen, { strokeStyle: colour("text"), lineWidth: 1.5 });
       pen.strokeRect(block.x, block.y + 1, block.width, block.height - 1);
@@ -151,7 +164,7 @@ for (const card of [...cards.values()].sort((a, b) => a.label.localeCompare(b.la
   const [total, most] = [device?.total_bytes ?? 0, mostHeld(card.holds)];
   // On a card that stayed nearly empty, its full height would hide the blocks.
   card.top = most > total / 8 ? Math.max(total, most) : most || total || 1024;
-  const facts = [device?.name, device?.arch, `at most ${size(most)}${total ? ` of ${size(total)}` : ""} held`];
+  const facts = [device?.name, !device?.name.includes(device.arch) && device?.arch, `at most ${size(most)}${total ? ` of ${size(total)}` : ""} held`];
   const caption = element("small", "", visible(facts.filter(Boolean).join(" \u00b7 ")));
   card.canvas = element("canvas");
   card.canvas.setAttribute("aria-label", `${plural(card.holds.length, "lease")} on ${visible(card.label)} over time`);

@@ -65,6 +65,14 @@ fn a_run_in_which_nothing_ran_warns() {
 }
 
 #[test]
+fn a_run_that_was_only_to_build_does_not_warn() {
+    let dir = Dir::suite("[backends.host]");
+    dir.write("a.test", "RUN: echo building\nRUN: %{run} false\n");
+    let answer = dir.rlit(&["--mode=build-only", "."]);
+    answer.says("built, not run").never_says("NO TEST RAN");
+}
+
+#[test]
 fn stress_prints_failure_rates() {
     let dir = each_verdict();
     dir.rlit(&["--stress=4", "flaky.test", "pass.test"]).exits(1).says(
