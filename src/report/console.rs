@@ -3,9 +3,10 @@
 //! A write after a pause goes out at once. Writes in quick succession are gathered,
 //! and a background thread sees to it that none waits longer than [`PATIENCE`].
 
+use super::bar::Bar;
 use super::github;
 use crate::diag;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use crate::outcome::TestResult;
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -14,8 +15,6 @@ use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_millis(25);
 const BUFFER: usize = 64 << 10;
-/// The bar is redrawn no more often than this, whatever `--min-output-interval` allows.
-const FASTEST_BAR: Duration = Duration::from_millis(80);
 
 #[derive(Clone, Copy)]
 pub enum Colour {
@@ -79,62 +78,23 @@ pub fn carry_diagnostics() {
     });
 }
 
-/// Shows a bar for `total` tests below whatever is printed, until [`end_bar`].
-pub fn start_bar(total: usize, interval: Duration) {
+/// Shows `bar` below whatever is printed, until [`end_bar`].
+pub fn start_bar(bar: Bar) {
     let mut console = lock();
     console.flush();
-    let mut bar = Bar {
-        widget: ProgressBar::with_draw_target(Some(total as u64), ProgressDrawTarget::stdout()),
-        interval: interval.max(FASTEST_BAR),
-        drawn: Instant::now(),
-        done: 0,
-        failed: 0,
-        latest: String::new(),
-    };
-    bar.draw();
-    console.bar = Some(bar);
+    console.bar.insert(bar).draw();
     wake_ticker();
 }
 
-pub fn advance_bar(name: &str, failed: bool) {
+pub fn advance_bar(result: &TestResult) {
     if let Some(bar) = &mut lock().bar {
-        bar.done += 1;
-        bar.failed += u64::from(failed);
-        name.clone_into(&mut bar.latest);
+        bar.advance(result);
     }
 }
 
 pub fn end_bar() {
     if let Some(bar) = lock().bar.take() {
-        bar.widget.finish_and_clear();
-    }
-}
-
-struct Bar {
-    widget: ProgressBar,
-    interval: Duration,
-    drawn: Instant,
-    done: u64,
-    failed: u64,
-    latest: String,
-}
-
-impl Bar {
-    fn draw(&mut self) {
-        let (colour, failed) = match self.failed {
-            0 => ("green", String::new()),
-            n => ("red", paint(&format!(", {n} failed"), Colour::Red).into()),
-        };
-        let template = format!(
-            "{{percent:>3}}% [{{bar:24.{colour}}}] {{pos}}/{{len}}{failed}  {{elapsed_precise}}  {{wide_msg:.dim}}"
-        );
-        if let Ok(style) = ProgressStyle::with_template(&template) {
-            self.widget.set_style(style.progress_chars("=>-"));
-        }
-        self.widget.update(|state| state.set_pos(self.done));
-        self.widget
-            .set_message(super::markup::one_line(&self.latest));
-        self.drawn = Instant::now();
+        bar.erase();
     }
 }
 
@@ -157,10 +117,10 @@ fn lock() -> MutexGuard<'static, Console> {
 
 impl Console {
     fn above_bar<T>(&self, write: impl FnOnce() -> T) -> T {
-        match &self.bar {
-            Some(bar) => bar.widget.suspend(write),
-            None => write(),
-        }
+        self.bar.iter().for_each(Bar::erase);
+        let written = write();
+        self.bar.iter().for_each(Bar::draw);
+        written
     }
 
     fn flush(&mut self) {
@@ -184,7 +144,7 @@ impl Console {
 }
 
 /// Some CI agents hand us a pipe that does not block; a full one is no reason to lose text.
-fn write_patiently(mut bytes: &[u8]) -> io::Result<()> {
+pub fn write_patiently(mut bytes: &[u8]) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     loop {
         let step = match bytes {
@@ -217,8 +177,7 @@ fn tick() {
         let mut console = lock();
         console.flush();
         match &mut console.bar {
-            Some(bar) if bar.drawn.elapsed() >= bar.interval => bar.draw(),
-            Some(_) => {}
+            Some(bar) => bar.refresh(),
             None => {
                 drop(console);
                 thread::park();

@@ -2,6 +2,7 @@
 //!
 //! Buildbots parse this text, so apart from the lines about devices it is lit's to the byte.
 
+use super::bar::Bar;
 use super::console::{self, Colour, paint};
 use super::{Options, Run, RunInfo, Show, view};
 use crate::outcome::{TestResult, Verdict};
@@ -51,7 +52,7 @@ impl Display {
             console::write(&header(info, options.terse));
         }
         match progress {
-            Progress::Bar => console::start_bar(info.selected, options.bar_interval),
+            Progress::Bar => console::start_bar(Bar::new(info.selected, options.bar_interval)),
             Progress::Ruler(_) => console::write(RULER_TITLE),
             Progress::Hidden => {}
         }
@@ -79,9 +80,7 @@ impl Display {
         }
         match &mut self.progress {
             Progress::Hidden => {}
-            Progress::Bar => {
-                console::advance_bar(&result.name.to_string(), result.verdict().is_failure());
-            }
+            Progress::Bar => console::advance_bar(result),
             Progress::Ruler(shown) => {
                 let reached = RULER.len() * self.done / self.total.max(self.done);
                 // Both digits of a number appear together.

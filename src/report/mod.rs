@@ -4,6 +4,7 @@
 //! The summary and each file are then written from that run alone, so a merged
 //! run is reported exactly as a live one is.
 
+mod bar;
 mod console;
 mod files;
 mod github;

@@ -60,15 +60,27 @@ fn the_header_and_the_files_name_the_card() {
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     let answer = hip.rlit(&in_order(&ALL_FILES));
     let header = answer.exits(0).stdout.lines().nth(1).unwrap();
-    assert!(header.contains("gfx90a") && header.contains("8 GiB"), "{header}");
+    assert!(
+        header.contains("gfx90a") && header.contains("8 GiB"),
+        "{header}"
+    );
 
     let results = dir.json("r.json");
     let test = entry(&results, "a.test [hip:gfx90a]");
     assert_eq!([&test["backend"], &test["device"]], ["hip", "hip:0"]);
-    assert!(test["lease"]["reserved_bytes"].as_u64() >= Some(3 << 30), "{test}");
-    assert_eq!(results["rlit"]["run"]["devices"][0]["total_bytes"], 8u64 << 30);
+    assert!(
+        test["lease"]["reserved_bytes"].as_u64() >= Some(3 << 30),
+        "{test}"
+    );
+    assert_eq!(
+        results["rlit"]["run"]["devices"][0]["total_bytes"],
+        8u64 << 30
+    );
     assert!(dir.read("r.xml").contains(r#"name="a.test [hip:gfx90a]""#));
-    assert_eq!(dir.json("trace.json")["traceEvents"][0]["args"]["device"], "hip:0");
+    assert_eq!(
+        dir.json("trace.json")["traceEvents"][0]["args"]["device"],
+        "hip:0"
+    );
 }
 
 #[test]

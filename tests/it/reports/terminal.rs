@@ -154,6 +154,17 @@ fn a_terminal_gets_colour_and_a_bar() {
 }
 
 #[test]
+fn min_output_interval_holds_the_bar_still() {
+    let dir = Dir::suite("");
+    dir.write("a.test", "RUN: true\n")
+        .write("b.test", "RUN: sleep 0.3\n");
+    let Some(text) = on_terminal(&dir, r#""$RLIT" --min-output-interval=600"#) else {
+        return;
+    };
+    assert!(text.contains("0/2") && !text.contains("1/2"), "{text:?}");
+}
+
+#[test]
 fn a_pipe_gets_colour_only_on_request() {
     let dir = each_verdict();
     let mut command = dir.command(&["-v", "."]);
