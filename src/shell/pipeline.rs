@@ -117,7 +117,7 @@ impl Shell {
         let (mut status, mut skip) = (0, None);
         for (stage, mut report) in stages.iter().zip(reports) {
             if stage.is_endless && report.status == BROKEN_PIPE {
-                report.status = 0;
+                (report.status, report.stdout) = (0, Excerpt::default());
             }
             let asked = stage.call.under_run && report.status == skip::STATUS;
             if stage.is_watched(&self.options.skip_patterns)
@@ -451,7 +451,7 @@ fn run_tool<S: Write>(
     tree: &Tree,
 ) -> io::Result<i32> {
     let mut stdin: Box<dyn Read> = match (&ends.stdin, &feed) {
-        (Some(file), _) => Box::new(file),
+        (Some(file), _) => Box::new(tools::as_it_is_now(file)?),
         (None, Feed::Bytes(bytes)) => Box::new(&bytes[..]),
         (None, Feed::Pipe(pipe)) => Box::new(pump.stream(pipe)),
     };

@@ -93,10 +93,8 @@ impl<'a> Stage<'a> {
                 Err(message) => Program::Missing(message),
             },
         };
-        if !matches!(stage.program, Program::External(_)) || !stage.call.wrappers.is_empty() {
-            // A program could not even have started here, which `not` must not turn into success.
-            fs::metadata(stage.cwd.join(".")).map_err(|error| stage.cannot_start(&error))?;
-        }
+        // No program could start in a missing folder, so no tool may, and `not` must not hide it.
+        fs::metadata(stage.cwd.join(".")).map_err(|error| stage.cannot_start(&error))?;
         Ok(stage)
     }
 

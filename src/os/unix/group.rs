@@ -27,6 +27,8 @@ pub static RUN: LazyLock<u32> =
 pub struct Group {
     mark: u64,
     ids: kernel::ProcessGroups,
+    /// Adopted members. Once they have ended, a mark in their environment can no longer be read.
+    adopted: Vec<u32>,
 }
 
 impl Group {
@@ -35,11 +37,14 @@ impl Group {
         Ok(Group {
             mark: u64::from(*RUN) << 32 | u64::from(NEXT.fetch_add(1, Ordering::Relaxed)),
             ids: kernel::ProcessGroups::new()?,
+            adopted: Vec::new(),
         })
     }
 
     pub fn contains(&self, pid: u32) -> bool {
-        self.is_in_process_group(pid) || kernel::mark(pid) == Some(self.mark)
+        self.adopted.contains(&pid)
+            || self.is_in_process_group(pid)
+            || kernel::mark(pid) == Some(self.mark)
     }
 
     fn is_in_process_group(&self, pid: u32) -> bool {
@@ -65,7 +70,8 @@ impl Group {
                 return self.ids.has_unlisted(children);
             }
             strays.retain(|pid| reap(*pid).is_none());
-            if !strays.is_empty() {
+            self.adopted = strays;
+            if !self.adopted.is_empty() {
                 break;
             }
         }

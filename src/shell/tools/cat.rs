@@ -17,14 +17,14 @@ pub fn run(context: &mut Context<'_>) -> Result<i32, Complaint> {
             .map_err(|error| failed(&"standard input", error))?;
     }
     for name in &parsed.operands {
-        let copied =
-            context
-                .files
-                .with(name, File::open)
-                .and_then(|mut file| match parsed.has('v') {
-                    true => copy(&mut file, &mut Visible(context.stdout), context.stopped),
-                    false => copy(&mut file, context.stdout, context.stopped),
-                });
+        let copied = context
+            .files
+            .with(name, File::open)
+            .and_then(super::as_it_is_now)
+            .and_then(|mut file| match parsed.has('v') {
+                true => copy(&mut file, &mut Visible(context.stdout), context.stopped),
+                false => copy(&mut file, context.stdout, context.stopped),
+            });
         match copied {
             // A device such as `/dev/zero` has no end but the reader's.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe && name.starts_with("/dev") => {

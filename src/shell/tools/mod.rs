@@ -10,8 +10,10 @@ pub use not::Not;
 use super::{BuiltinTools, external};
 use crate::diag::Location;
 use crate::{filecheck, os};
+use std::borrow::Borrow;
 use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -156,6 +158,13 @@ pub fn run_tool(name: &str, args: &[OsString]) -> Option<i32> {
         stopped: &|| false,
     });
     Some(io::stdout().flush().map_or(status.max(1), |()| status))
+}
+
+/// A file up to its present end, so that `cat f >> f` ends.
+pub fn as_it_is_now<F: Borrow<File> + Read>(file: F) -> io::Result<io::Take<F>> {
+    // Pipes, devices and the files of `/proc` have no size.
+    let size = Some(file.borrow().metadata()?).filter(|found| found.is_file() && found.len() > 0);
+    Ok(file.take(size.map_or(u64::MAX, |found| found.len())))
 }
 
 /// Copies in large pieces, each as soon as it has come, until the end or until `stopped`.

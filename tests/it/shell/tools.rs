@@ -1,0 +1,134 @@
+//! The built-in `FileCheck`, `not`, `count` and `split-file`, and `--update-tests`.
+
+use super::{Table, test_file};
+use crate::support::{Answer, Dir, RLIT, need};
+
+/// LLVM's own tools give the same verdicts.
+const TOOLS: &str = r#"
+    PASS  echo a | FileCheck %s ;; @CHECK: a
+    FAIL  echo b | FileCheck %s ;; @CHECK: a
+    PASS  echo a > f ;; cat f | FileCheck %s ;; FileCheck --input-file f %s ;; FileCheck %s < f ;; @CHECK: a
+    PASS  mkdir d ;; cd d ;; echo a > f ;; FileCheck --input-file=f ../t.test ;; @CHECK: a
+    PASS  echo a | FileCheck --input-file /dev/stdin %s ;; echo a | cat /dev/stdin | count 1 ;; @CHECK: a
+    PASS  echo b | not FileCheck %s 2>&1 | FileCheck --check-prefix E %s ;; @CHECK: a ;; @E: expected string not found
+    PASS  echo b | not FileCheck %s 2> f ;; grep 'not found' f ;; @CHECK: a
+    PASS  echo A | env FILECHECK_OPTS=--ignore-case FileCheck %s ;; @CHECK: a
+    PASS  seq 200000 | cat | sort -n | cat | FileCheck %s ;; @CHECK: 200000
+    PASS  seq 3 | count 3 ;; printf x | count 0 ;; true | count none
+    FAIL  seq 3 | count 2
+    PASS  not count 3x ;; not count
+    PASS  not --crash sh -c 'kill -SEGV $$' 2>&1 | grep 'error: Segmentation fault'
+    FAIL  not --crash false
+    FAIL  not --crash true
+    FAIL  not --crash nothing
+    PASS  not not --crash false ;; env A=1 not --crash env B=2 sh -c 'test $A$B$LLVM_DISABLE_SYMBOLIZATION = 121 && kill $$'
+    FAIL  not --crash FileCheck missing
+    PASS  split-file %s d ;; count 1 < d/a ;; grep -x y d/e/b ;; @//--- a ;; @x ;; @#--- e/b ;; @y
+    PASS  touch d ;; split-file --leading-lines %s d ;; count 5 < d/a ;; @;--- a ;; @x
+    PASS  umask 077 ;; split-file - d < %s ;; ls -l d/a | grep -e -rw------- ;; @#--- a
+    FAIL  split-file %s d
+    FAIL  split-file %s d ;; @#--- a ;; @#--- a
+    FAIL  split-file %s d ;; @#---  a
+"#;
+
+#[test]
+fn the_tools_need_no_llvm() {
+    let answer = Table::new(TOOLS).run("[env]\nPATH = '/usr/bin:/bin'", &[]);
+    answer
+        .says("Expected 2 lines, got 3.")
+        .says("'#--- a' occurs more than once");
+}
+
+#[test]
+fn llvms_tools_agree() {
+    let Some(filecheck) = need(&["/usr/lib/llvm-19/bin/FileCheck", "FileCheck"]) else {
+        return;
+    };
+    let folder = filecheck.parent().unwrap().to_str().unwrap();
+    Table::new(TOOLS).run("", &["--builtin-tools=never", "--path", folder]);
+}
+
+#[test]
+fn the_mode_says_which_names_are_built_in() {
+    for shell in ["internal", "external"] {
+        let dir = Dir::suite(&format!("shell = '{shell}'"));
+        dir.script("bin/count", "#!/bin/sh\nexit 9\n")
+            .script("bin/not", "#!/bin/sh\nexit 9\n");
+        dir.write("bare.test", test_file("true | env A=1 count 0"));
+        dir.write("path.test", test_file("true | %S/bin/count 0"));
+        dir.write(
+            "nested.test",
+            test_file("true | %S/bin/not env A=1 %S/bin/count 1"),
+        );
+        dir.write(
+            "data.test",
+            test_file("echo x > %S/count ;; grep x %S/count"),
+        );
+        let bin = dir.path("bin");
+        for (mode, bare, path) in [
+            ("auto", "PASS", "FAIL"),
+            ("always", "PASS", "PASS"),
+            ("never", "FAIL", "FAIL"),
+        ] {
+            let answer = dir.rlit(&[
+                "-a",
+                ".",
+                "--path",
+                bin.to_str().unwrap(),
+                "--builtin-tools",
+                mode,
+            ]);
+            answer
+                .gives("bare.test", bare)
+                .gives("path.test", path)
+                .gives("nested.test", path)
+                .gives("data.test", "PASS");
+        }
+    }
+}
+
+#[test]
+fn a_link_to_rlit_is_the_tool() {
+    let dir = Dir::new();
+    std::os::unix::fs::symlink(RLIT, dir.path("not")).unwrap();
+    let not = |args: &[&str]| Answer::of(dir.program(dir.path("not")).args(args));
+    not(&["false"]).exits(0);
+    not(&["true"]).exits(1);
+    not(&["nothing"]).exits(1).says("unable to find `nothing'");
+    not(&["sh", "-c", "kill -ABRT $$"]).exits(1).says("Abort");
+    not(&["--crash", "sh", "-c", "kill -ABRT $$"]).exits(0);
+    dir.rlit(&["--tool", "count", "1"])
+        .exits(1)
+        .says("Expected 1 lines, got 0.");
+}
+
+#[test]
+fn update_tests_rewrites_what_was_expected() {
+    let dir = Dir::suite("");
+    dir.write("a.test", test_file("echo new > %t ;; diff %t %S/a.out"))
+        .write("a.out", "old\n");
+    dir.write(
+        "b.test",
+        test_file("echo new > b.out ;; diff -u b.expected b.out"),
+    )
+    .write("b.expected", "old\n");
+    let split = |text: &str| {
+        test_file(&format!(
+            "split-file %s %t ;; printf new > %t/got ;; diff -b %t/want %t/got ;; @#--- want ;; @{text} ;; @#--- rest"
+        ))
+    };
+    dir.write("c.test", split("old"));
+    dir.write("d.test", test_file("diff d1 d2"))
+        .write("d1", "1\n")
+        .write("d2", "2\n");
+
+    dir.rlit(&["."]).exits(1);
+    assert_eq!(dir.read("a.out"), "old\n");
+    dir.rlit(&["-a", "--update-tests", "."])
+        .gives("d.test", "FAIL")
+        .says("could not deduce source and target");
+    assert_eq!([dir.read("a.out"), dir.read("b.expected")], ["new\n"; 2]);
+    assert_eq!(dir.read("c.test"), split("new"));
+    assert_eq!(dir.read("d1") + &dir.read("d2"), "1\n2\n");
+    dir.rlit(&["a.test", "b.test", "c.test"]).exits(0);
+}
