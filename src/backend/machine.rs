@@ -170,7 +170,9 @@ impl Machine {
                 .iter()
                 .any(|spec| spec.name.eq_ignore_ascii_case(name))
             {
-                crate::diag::warn(format!("--backend: the config of these tests has no [backends.{name}]"));
+                crate::diag::warn(format!(
+                    "--backend: the config of these tests has no [backends.{name}]"
+                ));
             }
         }
         for arch in &self.selection.archs {

@@ -170,7 +170,11 @@ impl Machine {
             let declared = specs.iter().any(|spec| spec.name == builtin.name);
             specs.is_empty() || !declared && self.selection.backends.is_some()
         };
-        let mut specs: Vec<&Spec> = specs.iter().copied().chain(builtins.iter().filter(wanted)).collect();
+        let mut specs: Vec<&Spec> = specs
+            .iter()
+            .copied()
+            .chain(builtins.iter().filter(wanted))
+            .collect();
         // Folders may each have their own flags for a backend; it is still one backend.
         let mut seen = std::collections::HashSet::new();
         specs.retain(|spec| self.selects(&spec.name) && seen.insert((&spec.name, &spec.compiler)));

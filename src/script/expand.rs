@@ -207,18 +207,19 @@ impl Expander<'_> {
         command: &str,
         definitions: &Definitions<'_>,
     ) -> Result<Line, String> {
-        // Patterns see lit's own label ahead of the command, and some suites rewrite it.
         let origin = number.map_or("preamble command line".to_owned(), |number| {
             format!("RUN: at line {number}")
         });
+        // Under a Python config, patterns see lit's own label ahead of the command, and some suites rewrite it.
+        let is_labelled = self.dialect != Dialect::Toml;
+        let mut before = if is_labelled {
+            format!("%dbg({origin}) {command}")
+        } else {
+            command.trim_start().to_owned()
+        };
         let mut undecided = false;
-        let mut text = self.round(
-            format!("%dbg({origin}) {command}"),
-            definitions,
-            &mut undecided,
-        )?;
+        let mut text = self.round(before.clone(), definitions, &mut undecided)?;
         if let Some(limit) = self.recursion_limit {
-            let mut before = format!("%dbg({origin}) {command}");
             for _ in 0..limit {
                 if text == before {
                     break;
@@ -234,11 +235,11 @@ impl Expander<'_> {
             }
         }
         let text = text.replace(HIDDEN_PERCENT, "%");
-        let labelled = text
-            .strip_prefix("%dbg(")
-            .and_then(|rest| rest.split_once(')'));
-        let labelled = labelled.filter(|(origin, _)| !origin.contains(['\'', '"']));
-        let (origin, text) = labelled.unwrap_or(("command line", &text));
+        let (origin, text) = if is_labelled {
+            split_label(&text)
+        } else {
+            (&*origin, &*text)
+        };
         Ok(Line {
             origin: origin.to_owned(),
             number,
@@ -310,6 +311,16 @@ impl Expander<'_> {
         }
         Ok(())
     }
+}
+
+/// The label, as the substitutions have left it, and the command.
+fn split_label(text: &str) -> (&str, &str) {
+    let parts = text
+        .strip_prefix("%dbg(")
+        .and_then(|rest| rest.split_once(')'));
+    parts
+        .filter(|(label, _)| !label.contains(['\'', '"']))
+        .unwrap_or(("command line", text))
 }
 
 /// A line in which every `%%` is hidden, including any that a substitution has just brought in.
@@ -412,6 +423,19 @@ mod tests {
             expand(&table, "RUN: %a <x> %greeting"),
             ["%a %b xx helloing"]
         );
+    }
+
+    #[test]
+    fn only_a_python_suite_sees_lits_label() {
+        let table = [("line", "row"), ("^a", "b")];
+        let seen = |dialect| {
+            let line = expand_in(dialect, &table, None, "RUN: a")
+                .unwrap()
+                .remove(0);
+            format!("{}: {}", line.origin, line.text(""))
+        };
+        assert_eq!(seen(Dialect::Toml), "RUN: at line 1: b");
+        assert_eq!(seen(Dialect::Lit(23)), "RUN: at row 1: a");
     }
 
     #[test]
