@@ -135,15 +135,10 @@ impl<'a> Checker<'a, '_, '_> {
             let pattern = &directive.pattern;
             let feeds_itself = !pattern.captures.is_empty() && !pattern.substitutions.is_empty();
             let mut resume = None;
-            if group.len() > 16 && !feeds_itself && !self.options.very_verbose {
-                let mut regex = Vec::new();
-                if pattern.expand(&self.variables, &mut regex).is_ok() {
-                    resume = Some(
-                        resumes
-                            .entry((pattern.literal, regex))
-                            .or_insert(range.start),
-                    );
-                }
+            let worthwhile = group.len() > 16 && !self.options.very_verbose;
+            if worthwhile && !feeds_itself && self.expand(directive).is_ok() {
+                let key = (pattern.literal, self.regex.clone());
+                resume = Some(resumes.entry(key).or_insert(range.start));
             }
             let mut from = resume.as_deref().copied().unwrap_or(range.start);
             let matched = loop {
@@ -234,10 +229,7 @@ impl<'a> Checker<'a, '_, '_> {
         if let Some(literal) = pattern.literal {
             self.searcher.load_literal(literal);
         } else {
-            if !pattern.substitutions.is_empty() {
-                self.variables.line = directive.line().or(self.variables.line);
-            }
-            if let Err(faults) = pattern.expand(&self.variables, &mut self.regex) {
+            if let Err(faults) = self.expand(directive) {
                 return Ok(Outcome::Invalid(faults));
             }
             match self.searcher.load_regex(&self.regex) {
@@ -270,6 +262,15 @@ impl<'a> Checker<'a, '_, '_> {
         // The pattern of `-EMPTY` begins with the newline before the empty line.
         matched.start += usize::from(directive.kind == Kind::Empty);
         Ok(Outcome::Found(matched))
+    }
+
+    /// Puts the directive's regular expression, as it is now, into `self.regex`.
+    fn expand(&mut self, directive: &'a Directive<'a>) -> Result<(), Vec<Fault<'a>>> {
+        // An `--implicit-check-not` has no line, and sees that of the last directive with a substitution.
+        if !directive.pattern.substitutions.is_empty() {
+            self.variables.line = directive.line().or(self.variables.line);
+        }
+        directive.pattern.expand(&self.variables, &mut self.regex)
     }
 
     fn give_up(&mut self, directive: &Directive<'_>, why: &str) -> Failure {

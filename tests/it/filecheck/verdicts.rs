@@ -74,6 +74,17 @@ fn unordered_directives() {
     ]);
 }
 
+/// A large group remembers how far each pattern got, and must not confuse two of them.
+#[test]
+fn patterns_of_a_large_group_stay_apart() {
+    let patterns = ["{{3}}", "x[[@LINE]]", "[[@LINE]]", "{{2}}"].into_iter();
+    let checks: String = patterns
+        .chain(["z"; 14])
+        .map(|pattern| format!("CHECK-DAG: {pattern}\n"))
+        .collect();
+    hold(&[("", &checks, &format!("2 3 3 x2 {}", "z".repeat(14)), 0)]);
+}
+
 #[test]
 fn prefixes_and_comments() {
     hold(&[
