@@ -213,7 +213,7 @@ impl Expander<'_> {
         // Under a Python config, patterns see lit's own label ahead of the command, and some suites rewrite it.
         let is_labelled = self.dialect != Dialect::Toml;
         let mut before = if is_labelled {
-            format!("%dbg({origin}) {command}")
+            format!("%dbg({origin}) {command}").trim_end().to_owned()
         } else {
             command.trim_start().to_owned()
         };
@@ -460,6 +460,7 @@ mod tests {
 
     #[test]
     fn recursion_stops_at_its_limit() {
+        assert!(expand_in(Dialect::Lit(23), &[], Some(0), "RUN:").is_ok());
         let table = [("%a", "%if yes %{done%}"), ("%b", "%a")];
         assert_eq!(
             expand_in(Dialect::Toml, &table, Some(3), "RUN: %b %%b").unwrap()[0].text(""),

@@ -152,10 +152,17 @@ impl Lines {
         let (line, test) = (&self.lines[position], &setting.instance.test);
         let mut text = line.text(run);
         if test.config().per_test_coverage {
-            let profile = format!(
-                "LLVM_PROFILE_FILE={}-%p-%m{position}.profraw",
-                test.path.replace('/', "_")
-            );
+            let stem = std::path::Path::new(&*test.path)
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy();
+            let profile = match test.suite().dialect.since(23) {
+                true => format!(
+                    "LLVM_PROFILE_FILE={}-%p-%m{position}.profraw",
+                    test.path.replace('/', "_")
+                ),
+                false => format!("LLVM_PROFILE_FILE={stem}{position}.profraw"),
+            };
             let word = if profile.contains([' ', '\'', '"', ';', '&', '|']) {
                 shell::quote(&profile)
             } else {
