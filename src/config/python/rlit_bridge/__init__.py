@@ -12,6 +12,7 @@ import sys
 if sys.path[:1] == [""]:
     del sys.path[0]
 
+import gc
 import json
 import os
 from importlib.machinery import ModuleSpec
@@ -57,7 +58,22 @@ def read_script(path: str, importer: Importer) -> dict[str, object]:
     raise ImportError("the script does not call lit.main.main")
 
 
+def import_lit() -> None:
+    """Importing lit is most of the time that listing a suite takes. A fifth of that is
+    unittest, from which lit takes only a base class for tests of its own."""
+    stand_in = ModuleType("unittest")
+    vars(stand_in)["TestCase"] = object
+    sys.modules.setdefault("unittest", stand_in)
+    try:
+        __import__("lit.BooleanExpression")
+    finally:
+        if sys.modules["unittest"] is stand_in:
+            del sys.modules["unittest"]
+
+
 def start() -> None:
+    # Start-up makes no garbage, and forks share the pages that the collector leaves alone.
+    gc.disable()
     request = json.loads(sys.stdin.buffer.readline())
     importer = Importer(request["sources"])
     sys.meta_path.insert(0, importer)
@@ -68,10 +84,13 @@ def start() -> None:
         script = request["script"]
         sys.argv = [script or "lit", *request["arguments"]]
         params = read_script(script, importer) if script else {}
+        import_lit()
         from rlit_bridge import server
     except Exception as error:  # noqa: BLE001
         wire.send("error", f"{type(error).__name__}: {error}")
     else:
+        gc.freeze()
+        gc.enable()
         server.serve(request["options"], params)
 
 
