@@ -81,6 +81,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Bridge {
     /// Starts the first Python that has lit, and returns lit's major version too.
     pub fn start(config: &Path, options: &Options) -> Result<(Bridge, u32)> {
+        // A config that hangs must not outlive an rlit that is killed.
+        crate::os::prepare();
         let mut tried = String::new();
         for interpreter in interpreter::candidates(config, options) {
             match Bridge::start_with(&interpreter, options) {

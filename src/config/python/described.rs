@@ -156,7 +156,8 @@ impl Described {
             recursion_limit: self.recursion_limit,
             features: self.features,
             limit_to_features: self.limit_to_features,
-            unsupported: self.unsupported.then_some(reason),
+            // A format of the suite's own decides for itself what the attribute means.
+            unsupported: (self.unsupported && own_format.is_none()).then_some(reason),
             target_triple: self.target_triple,
             pipefail: self.pipefail,
             timeout: Some(self.timeout).filter(|seconds| *seconds > 0),

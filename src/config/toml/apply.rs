@@ -105,7 +105,8 @@ impl Editor<'_> {
             return self.fail(key.span(), message);
         }
         if let Some(name) = &settings.name {
-            self.draft.name = self.text(name)?;
+            let text = self.optional(Some(name))?;
+            self.draft.name = self.at(name.span(), text.ok_or("the name is empty"))?;
         }
         if let Some(root) = &settings.source_root {
             let path = real_path(&self.path(root)?);

@@ -89,16 +89,7 @@ impl Editor<'_> {
         };
         let spec = Spec {
             name: name.to_owned(),
-            runtime,
-            compiler: None,
-            flags: Vec::new(),
-            link_flags: Vec::new(),
-            suffixes: None,
-            archs: Vec::new(),
-            build: None,
-            run: None,
-            launcher: Vec::new(),
-            runners: Vec::new(),
+            ..Spec::builtin(runtime)
         };
         Ok(Entry {
             spec,

@@ -12,6 +12,8 @@ pub type Word = At<Scalar<Plain>>;
 pub type Test = At<Shape<String, Never, Condition>>;
 pub type Variable = At<Shape<Scalar<Plain>, Never, VariableEdit>>;
 pub type Tool = At<Shape<String, Vec<Text>, ToolSearch>>;
+pub type Unsupported = At<Shape<Scalar<bool>, Vec<Text>, Never>>;
+pub type Runners = At<Shape<String, Vec<Text>, Table<Texts>>>;
 pub type Backends = Shape<Never, Vec<Text>, Table<Backend>>;
 
 /// The settings of an rlit suite: lit.cfg.toml, lit.site.cfg.toml or lit.local.cfg.toml.
@@ -41,7 +43,7 @@ pub struct Settings {
     /// Feature expressions added to every test's REQUIRES.
     pub requires: Option<Texts>,
     /// true makes every test unsupported; feature expressions are added to every test's UNSUPPORTED.
-    pub unsupported: Option<At<Shape<Scalar<bool>, Vec<Text>, Never>>>,
+    pub unsupported: Option<Unsupported>,
     /// The reason shown for `unsupported = true`.
     pub unsupported_reason: Option<Text>,
     /// Seconds per test; 0 is no limit. --timeout wins.
@@ -238,7 +240,7 @@ pub struct Backend {
     /// A program such as ccache that %{build} goes through; "" for none.
     pub compiler_launcher: Option<Texts>,
     /// CI runner labels: one list, or a list for each arch with "*" as the default.
-    pub runners: Option<At<Shape<String, Vec<Text>, Table<Texts>>>>,
+    pub runners: Option<Runners>,
 }
 
 /// The JSON schema of `lit.cfg.toml`.

@@ -83,6 +83,8 @@ fn a_format_has_its_own_tests_codes_and_metrics() {
         return result
 NOEXE = Test.ResultCode('NOEXE', 'Executable Missing', True)",
     );
+    // This format does not look at it.
+    dir.write("lit.local.cfg", "config.unsupported = True");
     let answer = as_lit_does(&dir, &python, &["."]);
     answer
         .exits(1)

@@ -16,7 +16,7 @@ from rlit_bridge.describe import Describer
 from rlit_bridge.session import Fatal, Session
 
 # A worker's pipe stays open after its death if it forked, so its process is looked at too.
-CHECK_SECONDS = 0.25
+CHECK_MILLISECONDS = 250
 
 
 class Requests:
@@ -144,8 +144,10 @@ class Workers:
     def relay(self) -> None:
         """Passes on what the workers say, until rlit has something to say."""
         while self.living:
-            readers = [wire.current.reader, *(pair[1].reader for pair in self.living.values())]
-            ready = select.select(readers, [], [], CHECK_SECONDS)[0]
+            poll = select.poll()
+            for channel in (wire.current, *(pair[1] for pair in self.living.values())):
+                poll.register(channel.reader, select.POLLIN)
+            ready = {reader for reader, _ in poll.poll(CHECK_MILLISECONDS)}
             for number, (pid, channel) in list(self.living.items()):
                 if channel.reader in ready:
                     lines = channel.read()
@@ -153,7 +155,7 @@ class Workers:
                         self.end(number)
                     else:
                         wire.current.write(b"".join(line + b"\n" for line in lines))
-                elif not ready:
+                else:
                     ended, status = os.waitpid(pid, os.WNOHANG)
                     if ended:
                         self.end(number, status)

@@ -8,7 +8,7 @@ import os
 
 
 class Channel:
-    """A pair of pipes. It keeps its own buffer, so that select() can be trusted."""
+    """A pair of pipes. It keeps its own buffer, so that poll() can be trusted."""
 
     def __init__(self, number: int, reader: int, writer: int) -> None:
         self.number = number
