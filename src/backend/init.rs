@@ -26,7 +26,8 @@ int main() {
 }
 "#;
 
-const PLAIN_TEST: &str = "RUN: echo hello, world | FileCheck %s\nCHECK: hello, world\n";
+const PLAIN_TEST: &str =
+    "RUN: echo hello, world > %t\nRUN: FileCheck %s < %t\nCHECK: hello, world\n";
 
 fn config(folder: &Path, backends: &[&str]) -> String {
     let folder = std::path::absolute(folder).unwrap_or_default();

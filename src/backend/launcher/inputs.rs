@@ -18,7 +18,7 @@ const SILENT_VARIABLES: [&str; 4] = [
 ];
 
 /// Words with these in them differ in every run.
-const RANDOM: [&str; 2] = ["tmpxft_", "-fsycl-unique-prefix="];
+const RANDOM: [&str; 3] = ["-cuid=", "tmpxft_", "-fsycl-unique-prefix="];
 
 #[derive(Clone, Default)]
 struct Hash(Sha256);

@@ -75,11 +75,18 @@ fn build(launcher: &[OsString], head: &[OsString], tail: &[OsString]) -> Result<
             program.display()
         )
     })?;
-    if Split::new(head, tail).is_some_and(|split| build_cached(launcher, &split).is_some()) {
+    // A test of a compile error would otherwise pay for the scan and for two compiles in every run.
+    let split = Split::new(head, tail);
+    let mark = split.as_ref().map(Split::failure_mark);
+    let failed_before = mark.as_ref().is_some_and(|mark| mark.exists());
+    if split.is_some_and(|split| !failed_before && build_cached(launcher, &split).is_some()) {
         return Ok(0);
     }
     let status = command(head.iter().chain(tail)).status();
     let status = status.map_err(|error| format!("the compiler could not be started: {error}"))?;
+    if let Some(mark) = mark {
+        let _ = if status.success() { std::fs::remove_file(mark) } else { std::fs::write(mark, "") };
+    }
     // A compiler that crashed must look crashed to `not --crash`.
     Ok(status.code().unwrap_or_else(|| std::process::abort()))
 }

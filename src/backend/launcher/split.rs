@@ -38,37 +38,16 @@ const LINK_ONLY: [&str; 10] = [
     "--hip-link",
 ];
 
-/// How flags start that ask for something other than an object file, or for side files named after the output, or
-/// that read inputs which the preprocessor does not list.
-const UNSPLITTABLE: [&str; 27] = [
-    "@",
-    "-###",
-    "-E",
-    "-M",
-    "-S",
-    "--coverage",
-    "--cuda-device-only",
-    "--cuda-host-only",
-    "--genco",
-    "--offload-device-only",
-    "--offload-host-only",
-    "--ptx",
-    "--save-temps",
-    "-cubin",
-    "-emit-",
-    "-fatbin",
-    "-fmodule",
-    "-fplugin",
-    "-fprofile-",
-    "-fsycl-device-only",
-    "-fsyntax-only",
-    "-ftest-coverage",
-    "-ftime-trace",
-    "-gsplit-dwarf",
-    "-include-pch",
-    "-ptx",
+/// How flags start that ask for no output file, or for side files, or that read inputs which the preprocessor does
+/// not list.
+const UNCACHEABLE: &[&str] = &[
+    "@", "-###", "-E", "-M", "--coverage", "--genco", "--ptx", "--save-temps", "-cubin", "-fatbin", "-fmodule", "-fplugin", "-fpass-plugin",
+    "-fprofile-", "-fsave-optimization-record", "-fstack-usage", "-fdump-", "-fsycl-device-only", "-fsyntax-only", "-ftest-coverage", "-ftime-trace", "-gsplit-dwarf", "-include-pch", "-load", "-ptx",
     "-save-temps",
 ];
+
+/// How flags start that ask for an output which cannot be linked.
+const UNLINKABLE: [&str; 5] = ["--cuda-device-only", "--cuda-host-only", "--offload-device-only", "--offload-host-only", "-emit-"];
 
 #[derive(Debug)]
 pub struct Split {
@@ -78,7 +57,9 @@ pub struct Split {
     /// The file, after any `-x LANGUAGE`.
     pub source: Vec<OsString>,
     pub output: PathBuf,
-    /// What follows the object. `None` if the test itself asked for `-c`.
+    /// `-c` or `-S`.
+    step: &'static str,
+    /// What follows the object. `None` if the test itself asked for no link.
     link_flags: Option<Vec<OsString>>,
 }
 
@@ -94,14 +75,15 @@ impl Split {
         let ((compiler, before), (file, after)) = (head.split_first()?, tail.split_first()?);
         let (mut common, mut source, mut link_flags) =
             (vec![compiler.clone()], Vec::new(), Vec::new());
-        let (mut output, mut links) = (None, true);
+        let (mut output, mut step) = (None, None);
         let mut words = before.iter().chain(after).enumerate();
         while let Some((position, word)) = words.next() {
             let text = word.to_str()?;
             let starts = |starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
             let mut pair = || Some([word.clone(), words.next()?.1.clone()]);
             match text {
-                "-c" => links = false,
+                "-c" => step = step.or(Some("-c")),
+"-S" => step = Some("-S"),
                 "-o" => output = Some(PathBuf::from(&pair()?[1])),
                 "-x" if position < before.len() => source.extend(pair()?),
                 "-x" => drop(pair().filter(|[_, language]| language == "none")?),
@@ -111,12 +93,12 @@ impl Split {
                 {
                     let pair = pair()?;
                     let value = pair[1].to_string_lossy();
-                    if UNSPLITTABLE.iter().any(|start| value.starts_with(start)) {
+                    if UNCACHEABLE.iter().any(|start| value.starts_with(start)) {
                         return None;
                     }
                     common.extend(pair);
                 }
-                _ if starts(&UNSPLITTABLE) || starts(&["-o", "-x"]) => return None,
+                _ if starts(UNCACHEABLE) || starts(&["-o", "-x"]) => return None,
                 _ if starts(&LINK_ONLY) => link_flags.push(word.clone()),
                 _ if text.starts_with('-') => common.push(word.clone()),
                 // Another source, or a library whose place on the line matters.
@@ -128,6 +110,10 @@ impl Split {
                 _ => link_flags.push(word.clone()),
             }
         }
+        let unlinkable = |word: &OsString| UNLINKABLE.iter().any(|start| word.to_string_lossy().starts_with(start));
+        if step.is_none() && common.iter().any(unlinkable) {
+            return None;
+        }
         source.push(file.clone());
         Some(Split {
             driver: Driver::of(Path::new(compiler)).unwrap_or(Driver::Clang),
@@ -137,13 +123,19 @@ impl Split {
             output: output.filter(|output| {
                 output.is_file() || !output.exists() && output != Path::new("-")
             })?,
-            link_flags: links.then_some(link_flags),
+            step: step.unwrap_or("-c"),
+link_flags: step.is_none().then_some(link_flags),
         })
     }
 
     /// Where the list of inputs is kept between runs.
     pub fn notes(&self) -> PathBuf {
         with_ending(&self.output, ".inputs")
+    }
+
+    /// Exists while the source does not compile.
+    pub fn failure_mark(&self) -> PathBuf {
+        with_ending(&self.output, ".uncached")
     }
 
     fn object(&self) -> PathBuf {
@@ -166,7 +158,7 @@ impl Split {
         };
         let flags = [
             format!("{through}-frandom-seed={fingerprint}").into(),
-            "-c".into(),
+            self.step.into(),
         ];
         [
             &self.common[..],
@@ -224,7 +216,7 @@ mod tests {
     fn what_is_not_one_plain_build_is_left_whole() {
         for tail in [
             "",
-            " -S -o t",
+            " -E -o t",
             " b.c -o t",
             " -o -",
             " -o",

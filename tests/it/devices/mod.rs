@@ -1,1 +1,39 @@
 //! Probes, pinning, targets and toolchains.
+
+mod cuda;
+mod faults;
+mod hip;
+mod launcher;
+mod selection;
+mod sycl;
+mod toolchains;
+
+use crate::support::{Answer, Dir};
+use serde_json::Value;
+use std::process::Command;
+
+/// The devices in what a `--show-devices --json` command prints.
+fn listed(command: &mut Command) -> Vec<Value> {
+    let answer = Answer::of(command.args(["--show-devices", "--json"]));
+    let all: Value = serde_json::from_str(&answer.exits(0).stdout).unwrap();
+    all["devices"].as_array().unwrap().clone()
+}
+
+/// One field of each device.
+fn each(devices: &[Value], field: &str) -> Value {
+    devices.iter().map(|device| device[field].clone()).collect()
+}
+
+/// The names of the instances that a run had, with a space between them.
+fn names(answer: &Answer) -> String {
+    Vec::from_iter(answer.verdicts().into_keys()).join(" ")
+}
+
+/// A `PATH` with the folder's own `bin` in front.
+fn own_bin_first(dir: &Dir) -> String {
+    format!(
+        "{}:{}",
+        dir.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    )
+}
