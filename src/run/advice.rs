@@ -6,7 +6,7 @@ use super::layout::{Basis, Claim};
 use crate::device::Device;
 use crate::diag::{self, Level};
 use crate::os::Leftovers;
-use crate::outcome::Attempt;
+use crate::outcome::{Attempt, LeaseRecord, Verdict};
 use crate::plan::Instance;
 use crate::units::Bytes;
 use std::sync::Arc;
@@ -34,8 +34,28 @@ pub fn append(attempt: &mut Attempt, line: &str) {
     }
 }
 
+/// Puts a lease in the reports and, unless all went well, in the log.
+pub fn record_lease(
+    attempt: &mut Attempt,
+    tenure: &Tenure,
+    devices: &[Arc<Device>],
+    expect_failure: bool,
+) {
+    if attempt.verdict != Verdict::Pass || expect_failure {
+        append(attempt, &circumstances(tenure, devices));
+    }
+    attempt.extra_mut().lease = Some(LeaseRecord {
+        devices: devices.iter().map(|device| device.label.clone()).collect(),
+        from: tenure.from,
+        until: tenure.until,
+        reserved: tenure.load.memory,
+        free_at_start: tenure.free_at_start,
+        peak: tenure.peak,
+    });
+}
+
 /// Where a test ran, and in what company.
-pub fn circumstances(tenure: &Tenure, devices: &[Arc<Device>]) -> String {
+fn circumstances(tenure: &Tenure, devices: &[Arc<Device>]) -> String {
     let name = |device: &Arc<Device>| format!("{} ({})", device.label, device.name);
     let mut facts: Vec<_> = devices.iter().map(name).collect();
     facts.extend(
@@ -59,24 +79,27 @@ pub fn circumstances(tenure: &Tenure, devices: &[Arc<Device>]) -> String {
     format!("Device: {}\nRan beside it:{company}", facts.join(", "))
 }
 
+/// The figure that shows why `available` is too little for a test that asked for `asked`, and where it comes from.
+pub fn need(basis: Basis, cost: Bytes, asked: Bytes, available: Bytes) -> (Bytes, String) {
+    match basis {
+        Basis::Stated(stated) if stated > available => (stated, String::new()),
+        Basis::Stated(stated) if asked == stated + cost => {
+            (asked, format!(" ({stated}, and {cost} for its process)"))
+        }
+        Basis::Measured(peak) if peak > available => (peak, " (measured in an earlier run)".into()),
+        Basis::MoreThan(had) => (asked, format!(" or more (it ran out of memory with {had})")),
+        _ => (asked, String::new()),
+    }
+}
+
 /// Why a test is skipped when other programs leave `device` only `available`.
 pub fn shortage(
-    claim: &Claim<'_>,
-    asked: Bytes,
+    (amount, source): (Bytes, String),
     device: &Device,
     available: Bytes,
     waited: Duration,
 ) -> String {
     let (label, waited) = (&device.label, waited.as_secs_f64());
-    let (amount, source) = match claim.basis {
-        Basis::Stated(stated) if stated > available => (stated, String::new()),
-        Basis::Measured(peak) if peak > available => (peak, " (measured in an earlier run)".into()),
-        Basis::Stated(stated) if asked == stated + claim.cost => (
-            asked,
-            format!(" ({stated}, and {} for its process)", claim.cost),
-        ),
-        _ => (asked, String::new()),
-    };
     let (amount, available) = amount.contrast(available);
     format!(
         "needs {amount}{source}; {label} has {available} free after {waited} s, as other programs hold the rest"

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 const MOST_NEIGHBOURS: usize = 64;
 /// Growth in other programs' use that is no more than a desktop's noise.
-const NOISE: Bytes = Bytes::mib(64);
+pub const NOISE: Bytes = Bytes::mib(64);
 const WISH_RENEWAL_MS: u64 = 1000;
 const WISH_LIFE_MS: u64 = 5000;
 
@@ -340,5 +340,64 @@ impl Books {
         if !tenure.intruded {
             tenure.peak = tenure.peak.or(tenure.at_most.take());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn books(cards: u32, change: fn(&mut Device)) -> Books {
+        let card = |index| {
+            let mut device = Device::sample(index, Bytes::gib(8));
+            change(&mut device);
+            Arc::new(device)
+        };
+        Books::new(&(0..cards).map(card).collect::<Vec<_>>())
+    }
+
+    fn reading(free: u64, processes: &[u32]) -> Reading {
+        Reading {
+            free: Some(Bytes::gib(free)),
+            processes: Some(processes.iter().map(|&pid| (pid, Bytes::mib(1))).collect()),
+        }
+    }
+
+    fn grant(books: &mut Books, gib: u64) {
+        let tenure = Tenure {
+            cards: vec![0],
+            load: Load::memory(Bytes::gib(gib)),
+            ..Tenure::default()
+        };
+        books.grant(0, "a".into(), Tree::default(), tenure);
+    }
+
+    #[test]
+    fn host_memory_promised_on_one_apu_is_not_promised_on_another() {
+        let mut books = books(2, |device| device.integrated = true);
+        books.digest(1, &reading(8, &[]));
+        grant(&mut books, 6);
+        for (host, taken) in [(8, 6), (10, 4), (64, 0)] {
+            books.host_memory = Some(Bytes::gib(host));
+            assert_eq!(books.view(1).others.memory, Bytes::gib(taken));
+        }
+    }
+
+    #[test]
+    fn the_memory_of_a_process_that_will_not_die_stays_taken() {
+        let mut books = books(1, |_| ());
+        grant(&mut books, 6);
+        books.release(0, true);
+        books.digest(0, &reading(8, &[]));
+        assert_eq!(books.view(0).outside, Bytes::gib(6));
+    }
+
+    #[test]
+    fn another_programs_process_takes_all_of_a_card_that_admits_one() {
+        let mut books = books(1, |device| device.single_process = true);
+        books.digest(0, &reading(7, &[1]));
+        assert_eq!(books.view(0).outside, Bytes::gib(8));
+        books.digest(0, &reading(8, &[]));
+        assert_eq!(books.view(0).outside, Bytes::ZERO);
     }
 }

@@ -1,5 +1,6 @@
 //! Takes out of use a card that has died, or that hangs every test while others work.
 
+use super::books::Tenure;
 use super::lock;
 use crate::device::{self, Device, Monitor};
 use crate::diag;
@@ -98,19 +99,16 @@ impl Health {
         })
     }
 
-    /// Takes note of an attempt whose lease ran over `span`, and says whether it failed on a card that is out.
-    pub fn blames_card(
-        &self,
-        attempt: &Attempt,
-        cards: &[usize],
-        span: (Duration, Duration),
-        monitor: &Monitor,
-    ) -> bool {
+    /// Takes note of an attempt, and says whether it failed on a card that is out.
+    pub fn blames_card(&self, attempt: &Attempt, tenure: &Tenure, monitor: &Monitor) -> bool {
+        let cards = &tenure.cards;
         let timed_out = match attempt.verdict {
             Verdict::Timeout => true,
             Verdict::Fail | Verdict::XFail => false,
             Verdict::Pass => {
-                cards.iter().for_each(|&card| self.passed(card, span.1));
+                cards
+                    .iter()
+                    .for_each(|&card| self.passed(card, tenure.until));
                 return false;
             }
             _ => return false,
@@ -127,7 +125,7 @@ impl Health {
                 self.probe(card, monitor);
             }
             if timed_out && cards.len() == 1 {
-                self.timed_out(card, span.0);
+                self.timed_out(card, tenure.from);
             }
         }
         let conditions = lock(&self.conditions);

@@ -31,6 +31,8 @@ pub enum Basis {
     Measured(Bytes),
     /// An upper bound from an earlier run.
     Bounded,
+    /// It ran out of memory with this much free.
+    MoreThan(Bytes),
 }
 
 /// What an entry reserves.
@@ -100,6 +102,14 @@ impl<'a> Claim<'a> {
             total,
             failed_before: past.failed,
         }
+    }
+
+    /// Not on a CPU device.
+    pub fn has_memory(&self) -> bool {
+        self.need
+            .devices
+            .iter()
+            .any(|device| device.total.is_some())
     }
 
     /// For a rerun alone. Each one empties a card, so they go last, one after another.
@@ -211,6 +221,15 @@ impl<'a> Layout<'a> {
             .into_iter()
             .filter_map(|place| old[place].take())
             .collect();
+    }
+
+    /// Cards as the test's own runtime knows them.
+    pub fn devices(&self, entry: &Entry<'_>, cards: &[usize]) -> Vec<Arc<Device>> {
+        let device = |&card: &usize| {
+            let mut own = entry.job.lease.iter().flat_map(|need| &*need.devices);
+            own.find(|device| device.card == self.cards[card].card)
+        };
+        cards.iter().filter_map(device).cloned().collect()
     }
 
     pub fn scheduler(&self, device_wait: Duration) -> Scheduler {

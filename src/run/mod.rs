@@ -4,6 +4,7 @@
 //! told of live memory and of other runs, `trial` decides whether a test goes again, and `history` carries what was
 //! measured to the next run.
 
+mod active;
 mod advice;
 mod books;
 mod cards;

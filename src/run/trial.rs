@@ -12,6 +12,8 @@ const MOST_MOVES: u32 = 3;
 pub enum Excuse {
     /// It ran out of memory while sharing a card.
     Crowded,
+    /// It ran out of memory while other programs held most of the card.
+    Squeezed,
     /// Its card has been taken out.
     CardOut,
 }
@@ -27,7 +29,8 @@ pub struct Trial {
     counted: Vec<usize>,
     /// Further attempts must have the card to themselves.
     pub alone: bool,
-    pub moves: u32,
+    squeezed: bool,
+    moves: u32,
 }
 
 impl Trial {
@@ -50,6 +53,7 @@ impl Trial {
     pub fn judge(&mut self, mut attempt: Attempt, excuse: Option<Excuse>) -> Option<Attempt> {
         match excuse {
             Some(Excuse::Crowded) if !self.alone => self.alone = true,
+            Some(Excuse::Squeezed) if !self.squeezed => self.squeezed = true,
             Some(Excuse::CardOut) if self.moves < MOST_MOVES => self.moves += 1,
             _ if self.wants_more(&attempt.verdict) => {
                 self.counted.push(self.earlier.len());
@@ -64,6 +68,10 @@ impl Trial {
         }
         self.earlier.push(attempt);
         None
+    }
+
+    fn excused(&self) -> u32 {
+        u32::from(self.alone) + u32::from(self.squeezed) + self.moves
     }
 
     fn wants_more(&self, verdict: &Verdict) -> bool {
@@ -107,7 +115,7 @@ impl Trial {
             }
         }
         last.verdict = self.expected(last.verdict);
-        if last.verdict == Verdict::Pass && (self.alone || self.moves > 0) {
+        if last.verdict == Verdict::Pass && self.excused() > 0 {
             last.verdict = Verdict::FlakyPass;
         }
         last
@@ -115,7 +123,7 @@ impl Trial {
 
     pub fn into_result(self, instance: &Instance, mut last: Attempt) -> TestResult {
         self.mark_flaky_cases(&mut last);
-        let excused = u32::from(self.alone) + self.moves;
+        let excused = self.excused();
         let allowed = self.stress.unwrap_or(self.retries.0.saturating_add(1));
         TestResult {
             earlier: self.earlier,

@@ -1,7 +1,8 @@
 //! The threads of a run. Each worker asks the scheduler for its own next task, so no thread stands between two tests.
 
+use super::active::Active;
 use super::books::Tenure;
-use super::driver::{Active, Driver, Queue};
+use super::driver::{Driver, Queue};
 use super::lock;
 use super::results::Why;
 use crate::diag;

@@ -35,6 +35,24 @@ fn after_the_wait_it_is_skipped_with_both_figures() {
 }
 
 #[test]
+fn an_undeclared_test_that_another_program_leaves_too_little_waits_too() {
+    let dir = hip_suite("");
+    dir.write("a.test", "RUN: %{run} hold 4G 0\n");
+    dir.write("b.test", "RUN: %{run} hold 9G 0\n");
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
+    let outsider = hip.outsider(0, "7G");
+    let answer = hip.rlit(&["-j2", "--device-wait=0", "."]);
+    assert_counts(
+        answer.says("ran out of memory with 1 GiB"),
+        &[("SKIPPED", 2)],
+    );
+    let run = Running::start(hip.command(&["-j1", "."]));
+    run.wait_for("tests are waiting for a device");
+    drop(outsider);
+    assert_counts(&run.finish(), &[("FAIL", 1), ("FLAKYPASS", 1)]);
+}
+
+#[test]
 fn a_free_card_is_taken_when_another_is_occupied() {
     let dir = hip_suite("");
     write_many(&dir, 4, FOUR);
