@@ -119,7 +119,7 @@ fn execution_flags() {
         "-Dwith=two --path=bin",
         "--config-prefix=other",
         "--no-execute",
-        "--max-failures=1 --show-skipped",
+        "--max-failures=1 --show-skipped --print-result-after=off",
         "--max-retries-per-test=2",
         "--ignore-fail --skip-test-time-rec",
         "--timeout=600 -v",

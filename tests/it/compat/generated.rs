@@ -32,7 +32,7 @@ const ODD_ATOMS: &[&str] = &[
     "{{a}}{{b?}}",
     "v1{{.}}2",
     "v1.{{\\d}}",
-    "{{(?i)X86}}_64",
+    "{{(?i:X86)}}_64",
     "{{t.*}}",
     "{{(?!a).}}",
     "x86",
@@ -352,12 +352,14 @@ fn agree_with(major: u32, default_cases: u64, logs: bool) {
             our_log[*name]
         )
     });
-    assert!(
-        differing.is_empty(),
-        "{} of {cases} cases differ from lit {major} with seed {seed}; the shortest:\n{}",
-        differing.len(),
-        shown.collect::<String>()
-    );
+    if !differing.is_empty() {
+        let (count, shown) = (differing.len(), shown.collect::<String>());
+        let kept = std::mem::ManuallyDrop::new(dir);
+        panic!(
+            "{count} of {cases} cases differ from lit {major} with seed {seed}; all are kept in {}. The shortest:\n{shown}",
+            kept.root().display()
+        );
+    }
     let seen: BTreeSet<&str> = codes.values().map(String::as_str).collect();
     let every = [
         "FAIL",

@@ -14,19 +14,19 @@ use std::path::Path;
 use std::process::Command;
 
 /// A Python config for a suite named `s` of `.test` files.
-const PYTHON_CONFIG: &str = "import lit.formats
+pub const PYTHON_CONFIG: &str = "import lit.formats
 config.name = 's'
 config.suffixes = ['.test']
 config.test_format = lit.formats.ShTest()
 ";
 
 /// Real lit, from the environment that `python` belongs to.
-fn lit(dir: &Dir, python: &Path, args: &[&str]) -> Answer {
+pub fn lit(dir: &Dir, python: &Path, args: &[&str]) -> Answer {
     Answer::of(dir.program(python.with_file_name("lit")).args(args))
 }
 
 /// rlit, loading Python configs with the lit of that same environment.
-fn rlit(dir: &Dir, python: &Path, args: &[&str]) -> Answer {
+pub fn rlit(dir: &Dir, python: &Path, args: &[&str]) -> Answer {
     Answer::of(dir.command(args).env("RLIT_PYTHON", python))
 }
 
@@ -58,6 +58,6 @@ fn column(dir: &Dir, file: &str, field: &str) -> BTreeMap<String, String> {
 }
 
 /// A number from the environment, by which a long run is asked for.
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
