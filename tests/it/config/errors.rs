@@ -24,6 +24,7 @@ fn each_fault_names_its_line_and_cause() {
             "expected a whole number, 0 or more, found '-1'",
         ),
         ("timeout = [1]", "expected a single value"),
+        ("variants.a.name = ''", "the name is empty"),
         ("pipefail = 'maybe'", "expected true or false"),
         ("shell = 'zsh'", "\"internal\" or \"external\""),
         ("source-root = 'nowhere'", "is not a folder"),
