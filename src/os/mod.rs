@@ -3,6 +3,7 @@
 //! A [`Tree`] holds the processes of one test, and a [`Pump`] waits for them while it empties their pipes.
 //! Both are portable; what differs between systems is in `unix/` and `windows.rs`.
 
+mod helper;
 mod kept;
 mod pump;
 mod tree;
@@ -16,6 +17,7 @@ use unix as sys;
 #[cfg(windows)]
 use windows as sys;
 
+pub use helper::{Captured, Conversation};
 pub use kept::{Excerpt, Kept};
 pub use pump::{KILLED, Member, Outlet, Pump, Unread};
 pub use sys::{
@@ -24,7 +26,7 @@ pub use sys::{
     open_shared, own_program, pipe, prepare, set_nonblocking, signal_description, signal_name,
     silence_stderr, status_number,
 };
-pub use tree::{Captured, Conversation, HostGuard, Leftovers, Stop, Tree};
+pub use tree::{HostGuard, Leftovers, Stop, Tree};
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -93,7 +95,8 @@ impl Access {
 #[derive(Clone, Copy)]
 enum Interest<'a> {
     Readable(&'a File),
-    Writable(&'a File),
+    /// On Windows a write simply blocks.
+    Writable(#[cfg_attr(windows, allow(dead_code))] &'a File),
     Exit(&'a sys::Child),
 }
 

@@ -1,11 +1,9 @@
 //! All the processes of one test: starting them, finding them wherever they went, and ending them.
 
-use super::{Env, Kept, Launch, Limits, Outlet, Process, Pump, sys};
+use super::{Launch, Process, sys};
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -33,20 +31,6 @@ pub struct Leftovers {
     pub leaked: Vec<(u32, String)>,
     /// Processes that would not die.
     pub unkillable: Vec<u32>,
-}
-
-/// The pipes of a helper. It ends with its tree.
-pub struct Conversation {
-    pub pid: u32,
-    pub input: io::PipeWriter,
-    pub output: io::PipeReader,
-}
-
-pub struct Captured {
-    /// The exit status, or -N for death by signal N.
-    pub status: i32,
-    pub stdout: Vec<u8>,
-    pub stderr: Vec<u8>,
 }
 
 /// While this lives, a helper's descendants belong to the tree. They end with it, and the tree's next `end` lists them.
@@ -290,7 +274,8 @@ impl Tree {
         Ok(child)
     }
 
-    fn watch(&self) {
+    /// Has a thread enforce the deadline, for as long as a helper runs.
+    pub(super) fn watch(&self) {
         let keep_watching = |tree: &Weak<Mutex<State>>| {
             let tree = Tree(tree.upgrade()?);
             let mut state = tree.state();
@@ -311,98 +296,8 @@ impl Tree {
                 })
                 .is_ok();
     }
-
-    /// Runs one program to its end with empty input. Of each stream, the head and tail are kept, `keep` bytes in all.
-    pub fn capture(
-        &self,
-        argv: &[OsString],
-        env: &Env,
-        cwd: Option<&Path>,
-        keep: usize,
-    ) -> io::Result<Captured> {
-        self.collect(argv, env, cwd, keep, 2)
-    }
-
-    /// As `capture`, with both streams in `stdout`, in the order that they were written.
-    pub fn capture_merged(
-        &self,
-        argv: &[OsString],
-        env: &Env,
-        cwd: Option<&Path>,
-        keep: usize,
-    ) -> io::Result<Captured> {
-        self.collect(argv, env, cwd, keep, 1)
-    }
-
-    fn collect(
-        &self,
-        argv: &[OsString],
-        env: &Env,
-        cwd: Option<&Path>,
-        keep: usize,
-        streams: usize,
-    ) -> io::Result<Captured> {
-        let mut pump = Pump::new(self);
-        let program = pump.member();
-        let mut ends = Vec::new();
-        for _ in 0..streams {
-            let (read, write) = sys::pipe()?;
-            pump.add(Outlet::new(read, program, Kept::new(keep, None)));
-            ends.push(write);
-        }
-        let launch = Launch {
-            program: &locate(argv, env, cwd)?,
-            argv,
-            env,
-            cwd,
-            streams: [Some(&sys::pipe()?.0), ends.first(), ends.last()],
-            limits: &Limits::default(),
-        };
-        pump.spawn(program, &launch)?;
-        drop(ends);
-        pump.run();
-        let status = pump.status(program);
-        let mut texts = pump.into_sinks().map(|kept| kept.finish().text);
-        Ok(Captured {
-            status,
-            stdout: texts.next().unwrap_or_default(),
-            stderr: texts.next().unwrap_or_default(),
-        })
-    }
-
-    /// Starts a long-lived helper with piped input and output; its standard error is rlit's.
-    pub fn converse(
-        &self,
-        argv: &[OsString],
-        env: &Env,
-        cwd: Option<&Path>,
-    ) -> io::Result<Conversation> {
-        let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
-        let launch = Launch {
-            program: &locate(argv, env, cwd)?,
-            argv,
-            env,
-            cwd,
-            streams: [Some(&sys::file(stdin)), Some(&sys::file(stdout)), None],
-            limits: &Limits::default(),
-        };
-        let pid = self.spawn(&launch, false)?.pid();
-        self.watch();
-        Ok(Conversation { pid, input, output })
-    }
 }
 
 pub(super) fn stopped_error() -> io::Error {
     io::Error::other("the test was stopped")
-}
-
-/// The program that `argv` names: a path as it is, a bare name by the `PATH` of `env`, or else by rlit's.
-fn locate(argv: &[OsString], env: &Env, cwd: Option<&Path>) -> io::Result<PathBuf> {
-    let name = Path::new(argv.first().ok_or(io::ErrorKind::InvalidInput)?);
-    if name.components().count() > 1 {
-        return Ok(name.to_owned());
-    }
-    let path = (env.get(OsStr::new("PATH")).cloned()).or_else(|| std::env::var_os("PATH"));
-    which::which_in(name, path, cwd.unwrap_or(Path::new(".")))
-        .map_err(|_| io::Error::new(io::ErrorKind::NotFound, "not found on PATH"))
 }

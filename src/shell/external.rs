@@ -3,7 +3,7 @@
 use super::skip::{self, Tap, Watch};
 use super::tools::{self, Tool};
 use super::{Abort, BuiltinTools, Command, RUN_MARKER, Shell, call, paths, quote};
-use crate::os::{self, Env, Launch, Limits, Outlet, Pump};
+use crate::os::{self, Env};
 use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -57,69 +57,29 @@ impl Shell {
         })?;
         let _ = fs::remove_file(&flag);
 
-        let path = self
-            .options
-            .env
-            .get(OsStr::new("PATH"))
-            .map(OsString::as_os_str);
-        let find = |name: &OsStr| {
-            let own = std::env::var_os("PATH");
-            let search =
-                |path| paths::search(name.as_ref(), path, Path::new(""), os::is_executable);
-            search(own.as_deref()).or_else(|| search(path))
-        };
-        let bash = find("bash".as_ref()).unwrap_or("/bin/sh".into());
+        let paths = [std::env::var_os("PATH"), env.get(OsStr::new("PATH")).cloned()];
+        let find_bash = |path: &Option<OsString>| paths::search("bash".as_ref(), path.as_deref(), Path::new(""), os::is_executable);
+        let bash = paths.iter().find_map(find_bash).unwrap_or("/bin/sh".into());
         let argv = [wrapper, &[bash.into(), script.into()]].concat();
-        let cannot_start =
-            |error| Abort::broken(format_args!("cannot start {}", argv[0].display()), &error);
-        let program = find(&argv[0])
-            .ok_or(io::ErrorKind::NotFound.into())
-            .map_err(cannot_start)?;
-        let (status, seen) = self.run_bash(&program, &argv, &env).map_err(cannot_start)?;
+        let (status, seen) = (self.run_bash(&argv, &env))
+            .map_err(|error| Abort::broken(format_args!("cannot start {}", argv[0].display()), &error))?;
         let asked = fs::remove_file(&flag).is_ok();
         skip::reason(&seen, asked).map_or(Ok(status), |message| Err(Abort::Skipped(message)))
     }
 
-    fn run_bash(
-        &mut self,
-        program: &Path,
-        argv: &[OsString],
-        env: &Env,
-    ) -> io::Result<(i32, Vec<skip::Seen>)> {
-        let mut pump = Pump::new(&self.options.tree);
-        let (member, mut ends) = (pump.member(), Vec::new());
-        for stream in ["stdout", "stderr"] {
-            let (read, write) = os::pipe()?;
-            let watch = Some(Watch::new(self.options.skip_patterns.clone()));
-            pump.add(Outlet::new(
-                read,
-                member,
-                Tap {
-                    sink: self.log.script_block(stream),
-                    watch,
-                },
-            ));
-            ends.push(write);
-        }
-        let launch = Launch {
-            program,
-            argv,
-            env,
-            cwd: Some(&self.options.cwd),
-            streams: [Some(&os::pipe()?.0), ends.first(), ends.last()],
-            limits: &Limits::default(),
-        };
-        pump.spawn(member, &launch)?;
-        drop(ends);
-        pump.run();
-        let status = pump.status(member);
+    fn run_bash(&mut self, argv: &[OsString], env: &Env) -> io::Result<(i32, Vec<skip::Seen>)> {
+        let taps = ["stdout", "stderr"].map(|stream| Tap {
+            sink: self.log.script_block(stream),
+            watch: Some(Watch::new(self.options.skip_patterns.clone())),
+        });
+        let (status, taps) = self.options.tree.run_into(argv, env, Some(&self.options.cwd), taps)?;
         let finish = |tap: Tap<os::Kept>| {
             (
                 tap.sink.finish(),
                 tap.watch.map(Watch::finish).unwrap_or_default(),
             )
         };
-        let (mut texts, seen): (Vec<_>, Vec<_>) = pump.into_sinks().map(finish).unzip();
+        let (mut texts, seen): (Vec<_>, Vec<_>) = taps.into_iter().map(finish).unzip();
         if status != 0 {
             self.failed_check = tools::blamed_check(&texts[1].text, &self.options.cwd);
         }

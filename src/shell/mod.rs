@@ -16,6 +16,7 @@ mod stage;
 mod syntax;
 mod tools;
 mod update;
+mod wiring;
 
 pub use tools::run_tool;
 

@@ -5,6 +5,7 @@ use super::redirect::Streams;
 use super::tools::{self, Context, Files, Not, Tool};
 use super::{Abort, Shell, paths};
 use crate::os::{self, Env, Launch, Limits, Outlet, Pump, Resource, Tree};
+use regex::bytes::RegexSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
@@ -306,4 +307,17 @@ impl<'a> Stage<'a> {
             .file_stem()
             .is_some_and(|stem| stem == tool.name())
     }
+
+    /// Whether its output may hold a reason to skip. The tools only repeat what is in the test's files.
+    pub fn is_watched(&self, patterns: &Option<Arc<RegexSet>>) -> bool {
+        (patterns.is_some() || self.call.under_run)
+            && self.tool.is_none()
+            && !self.is_named(Tool::FileCheck)
+    }
+
+    /// Whether it runs in this process.
+    pub fn is_inside(&self) -> bool {
+        !matches!(self.program, Program::External(_))
+    }
 }
+

@@ -198,7 +198,8 @@ impl Lexer<'_> {
                     self.quoted(next, &mut text)?;
                     has_quoted_wildcard |= text[start..].contains(WILDCARDS);
                 }
-                '\\' => text.push(self.take().ok_or("the line ends in a backslash")?),
+                // On Windows it separates folders.
+                '\\' if !cfg!(windows) => text.push(self.take().ok_or("the line ends in a backslash")?),
                 _ => {
                     is_glob |= WILDCARDS.contains(&next);
                     text.push(next);

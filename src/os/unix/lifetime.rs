@@ -165,8 +165,8 @@ fn raise_descriptor_limit() {
         rlim_cur: original.rlim_max.min(10240),
         ..original
     };
-    // SAFETY: the call reads one structure.
     if raised.rlim_cur > original.rlim_cur
+        // SAFETY: the call reads one structure.
         && unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raised) } == 0
     {
         ORIGINAL_DESCRIPTOR_LIMIT.get_or_init(|| original);

@@ -19,6 +19,7 @@ struct Settings {
     /// What stands between the words of a line when white space is ignored.
     blank: Option<&'static str>,
     strips_cr: bool,
+    /// Lines that begin with a match are left out.
     ignored: Option<fancy_regex::Regex>,
 }
 
@@ -27,10 +28,9 @@ pub fn run(context: &mut Context<'_>) -> Result<i32, Complaint> {
     let parsed = getopt::parse(context.args, "wbuI:U:r", Some(("strip-trailing-cr", '\r')))
         .map_err(|cause| refuse(format!("Unsupported: 'diff': {cause}")))?;
     let lines = parsed.value('U').unwrap_or("3");
-    // Only a match at the start of a line counts.
     let ignored = parsed
         .value('I')
-        .map(|pattern| crate::script::compile_regex(pattern));
+        .map(crate::script::compile_regex);
     let settings = Settings {
         unified: parsed.has('u') || parsed.has('U'),
         context_lines: lines

@@ -176,7 +176,6 @@ impl Generator {
 
     /// The members of a pipeline run at once, so each writes only files of its own.
     fn pipeline(&mut self) -> String {
-        let length = self.0.usize(2..=3);
         let stage = |position: usize| {
             let own = [format!("p{position}"), format!("q{position}")];
             let redirections = match self.0.u8(..3) {
@@ -185,8 +184,12 @@ impl Generator {
             };
             format!("{} {} {redirections}", self.prefixes(), self.pick(PROGRAMS))
         };
-        let stages: Vec<_> = (0..length).map(stage).collect();
-        stages.join(" | ") + " >> piped"
+        let [first, last] = [0, 1].map(stage);
+        // Once the last member has ended, lit reads the other pipes, racing their readers. `sort` outlasts them.
+        match self.0.u8(..3) {
+            0 => format!("{first} | {} {} | sort >> piped", self.prefixes(), self.pick(PROGRAMS)),
+            _ => format!("{first} | {last} >> piped"),
+        }
     }
 
     fn command(&mut self) -> String {
@@ -298,7 +301,8 @@ fn random_lines_agree_with_lit() {
         let ours = run(&dir, tests, |args| rlit_with(&dir, &python, args));
         for (test, ((expected, log), (found, _))) in tests.iter().zip(theirs.into_iter().zip(ours))
         {
-            let crashed = ["\nTypeError", "\nAttributeError"]
+            // These are faults of lit's own, unlike a traceback over a file that cannot be opened.
+            let crashed = ["\nTypeError", "\nAttributeError", "\nKeyError"]
                 .iter()
                 .any(|it| log.contains(it));
             *counts

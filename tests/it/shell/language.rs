@@ -133,6 +133,8 @@ const MENDED: &str = r#"
     PASS        cat %s > f ;; not printenv PYTHONPATH
     PASS        mkdir 'a[1]' ;; touch 'a[1]/f' ;; ls a[1]/* ;; cd 'a[1]' ;; ls *
     PASS        yes | head -n 1 ;; cat /dev/zero | head -c 1
+    PASS        export -i ;; sh -c true
+    PASS        seq 3 | sh -c 'sleep 0.2; sort' > f | true ;; count 3 < f
     FAIL        true > f 2> f ;; false > f 2> f
 "#;
 

@@ -1,0 +1,124 @@
+//! Single programs in a tree: run to their end, or kept running to talk to.
+
+use super::{Env, Kept, Launch, Limits, Outlet, Pump, Tree, sys};
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The pipes of a helper. It ends with its tree.
+pub struct Conversation {
+    pub pid: u32,
+    pub input: io::PipeWriter,
+    pub output: io::PipeReader,
+}
+
+pub struct Captured {
+    /// The exit status, or -N for death by signal N.
+    pub status: i32,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+impl Tree {
+    /// Runs one program to its end with empty input. Of each stream, the head and tail are kept, `keep` bytes in all.
+    pub fn capture(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+        keep: usize,
+    ) -> io::Result<Captured> {
+        self.collect(argv, env, cwd, keep, 2)
+    }
+
+    /// As `capture`, with both streams in `stdout`, in the order that they were written.
+    pub fn capture_merged(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+        keep: usize,
+    ) -> io::Result<Captured> {
+        self.collect(argv, env, cwd, keep, 1)
+    }
+
+    fn collect(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+        keep: usize,
+        streams: usize,
+    ) -> io::Result<Captured> {
+        let sinks = (0..streams).map(|_| Kept::new(keep, None));
+        let (status, sinks) = self.run_into(argv, env, cwd, sinks)?;
+        let mut texts = sinks.into_iter().map(|kept| kept.finish().text);
+        Ok(Captured {
+            status,
+            stdout: texts.next().unwrap_or_default(),
+            stderr: texts.next().unwrap_or_default(),
+        })
+    }
+
+    /// Runs one program to its end with empty input. Its output goes to the first sink, and its errors to the last.
+    pub fn run_into<S: io::Write>(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+        sinks: impl IntoIterator<Item = S>,
+    ) -> io::Result<(i32, Vec<S>)> {
+        let mut pump = Pump::new(self);
+        let program = pump.member();
+        let mut ends = Vec::new();
+        for sink in sinks {
+            let (read, write) = sys::pipe()?;
+            pump.add(Outlet::new(read, program, sink));
+            ends.push(write);
+        }
+        let launch = Launch {
+            program: &locate(argv, env, cwd)?,
+            argv,
+            env,
+            cwd,
+            streams: [Some(&sys::pipe()?.0), ends.first(), ends.last()],
+            limits: &Limits::default(),
+        };
+        pump.spawn(program, &launch)?;
+        drop(ends);
+        pump.run();
+        Ok((pump.status(program), pump.into_sinks().collect()))
+    }
+
+    /// Starts a long-lived helper with piped input and output; its standard error is rlit's.
+    pub fn converse(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+    ) -> io::Result<Conversation> {
+        let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
+        let launch = Launch {
+            program: &locate(argv, env, cwd)?,
+            argv,
+            env,
+            cwd,
+            streams: [Some(&sys::file(stdin)), Some(&sys::file(stdout)), None],
+            limits: &Limits::default(),
+        };
+        let pid = self.spawn(&launch, false)?.pid();
+        self.watch();
+        Ok(Conversation { pid, input, output })
+    }
+}
+
+/// The program that `argv` names: a path as it is, a bare name by the `PATH` of `env`, or else by rlit's.
+fn locate(argv: &[OsString], env: &Env, cwd: Option<&Path>) -> io::Result<PathBuf> {
+    let name = Path::new(argv.first().ok_or(io::ErrorKind::InvalidInput)?);
+    if name.components().count() > 1 {
+        return Ok(name.to_owned());
+    }
+    let path = (env.get(OsStr::new("PATH")).cloned()).or_else(|| std::env::var_os("PATH"));
+    which::which_in(name, path, cwd.unwrap_or(Path::new(".")))
+        .map_err(|_| io::Error::new(io::ErrorKind::NotFound, "not found on PATH"))
+}
