@@ -70,6 +70,7 @@ impl Tree {
     ) -> io::Result<(i32, Vec<S>)> {
         let mut pump = Pump::new(self);
         let program = pump.member();
+        let empty = sys::pipe()?.0;
         let mut ends = Vec::new();
         for sink in sinks {
             let (read, write) = sys::pipe()?;
@@ -81,7 +82,7 @@ impl Tree {
             argv,
             env,
             cwd,
-            streams: [Some(&sys::pipe()?.0), ends.first(), ends.last()],
+            streams: [Some(&empty), ends.first(), ends.last()],
             limits: &Limits::default(),
         };
         pump.spawn(program, &launch)?;

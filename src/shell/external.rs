@@ -57,12 +57,23 @@ impl Shell {
         })?;
         let _ = fs::remove_file(&flag);
 
-        let paths = [std::env::var_os("PATH"), env.get(OsStr::new("PATH")).cloned()];
-        let find_bash = |path: &Option<OsString>| paths::search("bash".as_ref(), path.as_deref(), Path::new(""), os::is_executable);
+        let paths = [
+            std::env::var_os("PATH"),
+            env.get(OsStr::new("PATH")).cloned(),
+        ];
+        let find_bash = |path: &Option<OsString>| {
+            paths::search(
+                "bash".as_ref(),
+                path.as_deref(),
+                Path::new(""),
+                os::is_executable,
+            )
+        };
         let bash = paths.iter().find_map(find_bash).unwrap_or("/bin/sh".into());
         let argv = [wrapper, &[bash.into(), script.into()]].concat();
-        let (status, seen) = (self.run_bash(&argv, &env))
-            .map_err(|error| Abort::broken(format_args!("cannot start {}", argv[0].display()), &error))?;
+        let (status, seen) = (self.run_bash(&argv, &env)).map_err(|error| {
+            Abort::broken(format_args!("cannot start {}", argv[0].display()), &error)
+        })?;
         let asked = fs::remove_file(&flag).is_ok();
         skip::reason(&seen, asked).map_or(Ok(status), |message| Err(Abort::Skipped(message)))
     }
@@ -72,7 +83,10 @@ impl Shell {
             sink: self.log.script_block(stream),
             watch: Some(Watch::new(self.options.skip_patterns.clone())),
         });
-        let (status, taps) = self.options.tree.run_into(argv, env, Some(&self.options.cwd), taps)?;
+        let (status, taps) =
+            self.options
+                .tree
+                .run_into(argv, env, Some(&self.options.cwd), taps)?;
         let finish = |tap: Tap<os::Kept>| {
             (
                 tap.sink.finish(),

@@ -81,4 +81,3 @@ impl Shell {
         skip.map_or(Ok(status), |message| Err(Abort::Skipped(message)))
     }
 }
-

@@ -32,7 +32,7 @@ static DIAGNOSTIC: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Seen {
     /// The first line that a skip pattern matched.
     pub matched: Option<String>,
-    /// The last line that is not blank.
+    /// The last line that is neither blank nor a quotation.
     pub last: Option<String>,
 }
 
@@ -71,9 +71,11 @@ impl Watch {
     /// Takes whole lines, without the last newline.
     fn scan(&mut self, lines: &[u8]) {
         let last = |text: &[u8]| memchr::memrchr(b'\n', text).map_or(0, |at| at + 1);
-        let filled = lines.trim_ascii_end();
-        if !filled.is_empty() {
-            self.seen.last = Some(message(&filled[last(filled)..]));
+        let mut from_last = lines.trim_ascii_end().rsplit(|byte| *byte == b'\n');
+        if let Some(line) =
+            from_last.find(|it| !it.trim_ascii().is_empty() && !QUOTATION.is_match(it))
+        {
+            self.seen.last = Some(message(line));
         }
         let Some(patterns) = self
             .patterns

@@ -320,4 +320,3 @@ impl<'a> Stage<'a> {
         !matches!(self.program, Program::External(_))
     }
 }
-

@@ -199,7 +199,9 @@ impl Lexer<'_> {
                     has_quoted_wildcard |= text[start..].contains(WILDCARDS);
                 }
                 // On Windows it separates folders.
-                '\\' if !cfg!(windows) => text.push(self.take().ok_or("the line ends in a backslash")?),
+                '\\' if !cfg!(windows) => {
+                    text.push(self.take().ok_or("the line ends in a backslash")?)
+                }
                 _ => {
                     is_glob |= WILDCARDS.contains(&next);
                     text.push(next);

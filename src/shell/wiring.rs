@@ -4,12 +4,12 @@
 //! at the end of the pipeline. A thread is started only for what must act in the middle of a stream:
 //! an earlier tool, the program `not`, and the search for a reason to skip.
 
+use super::Options;
+use super::log::Log;
 use super::redirect::Route;
 use super::skip::{Seen, Tap, Watch};
 use super::stage::{Program, Stage};
 use super::tools;
-use super::Options;
-use super::log::Log;
 use crate::os::{self, Excerpt, Kept, Member, Outlet, Pump, Tree, Unread};
 use regex::bytes::RegexSet;
 use std::fs::File;
@@ -71,28 +71,32 @@ struct Ends {
 type Failure = (usize, io::Error);
 
 /// Runs the stages to their end. A failure is that of rlit to run the stage at that position.
-pub fn run(stages: &mut [Stage<'_>], options: &Options, log: &mut Log) -> Result<Vec<Report>, Failure> {
-        let take_ends = |stage: &mut Stage<'_>| Ends {
-            stdin: stage.streams.stdin.take(),
-            stdout: std::mem::replace(&mut stage.streams.stdout, Route::Onward),
-            stderr: std::mem::replace(&mut stage.streams.stderr, Route::Log),
+pub fn run(
+    stages: &mut [Stage<'_>],
+    options: &Options,
+    log: &mut Log,
+) -> Result<Vec<Report>, Failure> {
+    let take_ends = |stage: &mut Stage<'_>| Ends {
+        stdin: stage.streams.stdin.take(),
+        stdout: std::mem::replace(&mut stage.streams.stdout, Route::Onward),
+        stderr: std::mem::replace(&mut stage.streams.stderr, Route::Log),
+    };
+    let ends = stages.iter_mut().map(take_ends).collect();
+    let stages = &*stages;
+    thread::scope(|scope| {
+        let wiring = Wiring {
+            scope,
+            tree: &options.tree,
+            patterns: &options.skip_patterns,
+            log,
+            pump: Pump::new(&options.tree),
+            outlets: Vec::new(),
+            programs: Vec::new(),
+            threads: Vec::new(),
+            reports: stages.iter().map(|_| Report::default()).collect(),
         };
-        let ends = stages.iter_mut().map(take_ends).collect();
-        let stages = &*stages;
-thread::scope(|scope| {
-            let wiring = Wiring {
-                scope,
-                tree: &options.tree,
-                patterns: &options.skip_patterns,
-                log,
-                pump: Pump::new(&options.tree),
-                outlets: Vec::new(),
-                programs: Vec::new(),
-                threads: Vec::new(),
-                reports: stages.iter().map(|_| Report::default()).collect(),
-            };
-            wiring.run(stages, ends)
-        })
+        wiring.run(stages, ends)
+    })
 }
 
 impl<'scope, 'env> Wiring<'scope, 'env> {

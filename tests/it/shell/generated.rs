@@ -187,7 +187,11 @@ impl Generator {
         let [first, last] = [0, 1].map(stage);
         // Once the last member has ended, lit reads the other pipes, racing their readers. `sort` outlasts them.
         match self.0.u8(..3) {
-            0 => format!("{first} | {} {} | sort >> piped", self.prefixes(), self.pick(PROGRAMS)),
+            0 => format!(
+                "{first} | {} {} | sort >> piped",
+                self.prefixes(),
+                self.pick(PROGRAMS)
+            ),
             _ => format!("{first} | {last} >> piped"),
         }
     }
