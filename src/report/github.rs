@@ -150,6 +150,7 @@ fn job_summary(
     };
 
     let outcome = match (failed.len(), tally.nothing_ran()) {
+        (0, _) if view.info.fault.is_some() => ":x: the run is incomplete".to_owned(),
         (0, Some(warning)) => format!(":warning: {warning}"),
         (0, None) => ":white_check_mark: no test failed".to_owned(),
         (n, _) => format!(":x: {} failed", count(n, "test")),
@@ -163,7 +164,13 @@ fn job_summary(
         );
     }
     let _ = writeln!(text, "</table>\n\nTesting time: {:.2} s\n", view.seconds);
-    for line in view.info.header.iter().take(MOST_ITEMS) {
+    for line in view
+        .info
+        .fault
+        .iter()
+        .chain(&view.info.header)
+        .take(MOST_ITEMS)
+    {
         let _ = writeln!(text, "<p>{}</p>\n", code(line.trim()));
     }
 

@@ -144,7 +144,7 @@ impl Reader {
         last: Attempt,
     ) -> TestResult {
         let bare = (target.as_ref()).and_then(|target| name.strip_suffix(&format!(" [{target}]")));
-        let name = bare.unwrap_or(name);
+        let (name, target) = (bare.unwrap_or(name), bare.and(target));
         // The divider occurs in names of suites (`libomptarget :: amdgcn`), and more rarely in paths.
         let mut splits = (name.rmatch_indices(" :: "))
             .map(|(at, divider)| (&name[..at], &name[at + divider.len()..]));

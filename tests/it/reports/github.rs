@@ -124,3 +124,16 @@ fn a_job_in_which_nothing_ran_is_flagged() {
     on_github(&dir, &["unsupported.test"]).says("::warning title=rlit::NO TEST RAN");
     assert!(dir.read("summary.md").contains("NO TEST RAN"));
 }
+
+#[test]
+fn an_incomplete_run_is_not_shown_as_green() {
+    let dir = each_verdict();
+    dir.rlit(&["--shard=1/2", "-o", "r.json", "pass.test", "xfail.test"])
+        .exits(0);
+    on_github(&dir, &["--merge", "r.json"]).exits(1);
+    let summary = dir.read("summary.md");
+    assert!(
+        summary.contains(":x:") && summary.contains("shard 2/2"),
+        "{summary}"
+    );
+}
