@@ -5,7 +5,7 @@ use super::history::{History, Record};
 use crate::config::Config;
 use crate::device::Device;
 use crate::plan::{Action, Instance, Job, Need};
-use crate::schedule::{Demand, Packer, Pool, Scheduler, Task, order};
+use crate::schedule::{Demand, Packer, Pool, Scheduler, Task, head_start, order};
 use crate::units::Bytes;
 use indexmap::{IndexMap, IndexSet};
 use std::collections::HashMap;
@@ -92,6 +92,7 @@ impl<'a> Claim<'a> {
             memory,
             limit,
             duration,
+            head_start: Duration::ZERO,
             deferred: false,
         };
         Claim {
@@ -184,7 +185,11 @@ impl<'a> Layout<'a> {
             });
             let past = history.of(entry.instance, need.memory);
             let config = entry.instance.test.config();
-            let claim = Claim::new(need, config, pool, total.unwrap_or_default(), past);
+            let mut claim = Claim::new(need, config, pool, total.unwrap_or_default(), past);
+            if need.devices.iter().any(|device| device.vendor == "nvidia") {
+                let at_once = options.workers.div_ceil(pools[pool].cards.len().max(1));
+                claim.demand.head_start = head_start(claim.demand.duration, at_once);
+            }
             entry.claim = Some(Box::new(claim));
         }
         let mut layout = Layout {

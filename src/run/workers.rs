@@ -84,7 +84,9 @@ fn serve(driver: &Driver<'_>, worker: usize) {
             Decision::Done => break,
             Decision::Wait | Decision::Look => {
                 queue.idle += 1;
-                let woken = driver.wake.wait_timeout(queue, DOZE);
+                let alarm = queue.scheduler.packer.alarm();
+                let doze = alarm.map_or(DOZE, |alarm| alarm.saturating_sub(driver.now()).min(DOZE));
+                let woken = driver.wake.wait_timeout(queue, doze);
                 queue = woken.unwrap_or_else(PoisonError::into_inner).0;
                 queue.idle -= 1;
                 continue;

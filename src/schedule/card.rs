@@ -85,6 +85,8 @@ pub struct Card {
     holds: Vec<Hold>,
     /// `holds` and `view.others`.
     load: Load,
+    /// The task that started last, and when its head start ends.
+    newest: Option<(usize, Duration)>,
     /// Amounts that were once available, each with the last time it was: falling amounts, rising times.
     highs: VecDeque<(Bytes, Duration)>,
 }
@@ -97,6 +99,7 @@ impl Card {
             view: View::default(),
             holds: Vec::new(),
             load: Load::default(),
+            newest: None,
             highs: VecDeque::new(),
         }
     }
@@ -192,7 +195,19 @@ impl Card {
         self.load = self.load + load;
     }
 
+    /// Nothing else starts before `until`, or before `task` ends.
+    pub fn close(&mut self, task: usize, until: Duration) {
+        self.newest = Some((task, until));
+    }
+
+    pub fn closed_until(&self, now: Duration) -> Option<Duration> {
+        self.newest
+            .map(|(_, until)| until)
+            .filter(|&until| until > now)
+    }
+
     pub fn release(&mut self, task: usize) {
+        self.newest.take_if(|newest| newest.0 == task);
         self.holds.retain(|hold| hold.task != task);
         self.recount();
     }

@@ -12,7 +12,7 @@ mod properties;
 mod simulation;
 
 pub use card::{Load, View};
-pub use order::order;
+pub use order::{head_start, order};
 pub use packer::{Demand, Kept, Packer, Pool, Refusal};
 
 use std::collections::VecDeque;

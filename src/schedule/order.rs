@@ -10,6 +10,9 @@ use std::time::Duration;
 
 /// How far the light tests should have got when the heavy ones are done.
 const LEAD: f64 = 0.8;
+/// A little less than an H200's driver spends on each process.
+const CONTEXT: Duration = Duration::from_millis(180);
+const UNKNOWN_LEASE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Weight {
@@ -59,4 +62,14 @@ pub fn order(tests: &[(Demand, Bytes)], pools: &[Pool], workers: usize) -> Vec<u
     let mut due: Vec<_> = sorted.into_iter().map(deal).collect();
     due.sort_by(|a, b| a.0.total_cmp(&b.0));
     due.into_iter().map(|(_, place)| place).collect()
+}
+
+/// For a driver that sets up one process at a time, as NVIDIA's does.
+///
+/// It shares itself evenly among those that wait, so tests that start together get their contexts together, leave it
+/// idle while they run, and are replaced together. Starting them apart breaks that convoy. It is never so far apart
+/// that tests of this `duration` could not keep `at_once` workers busy.
+pub fn head_start(duration: Option<Duration>, at_once: usize) -> Duration {
+    let share = duration.unwrap_or(UNKNOWN_LEASE) / at_once.max(1) as u32;
+    share.min(CONTEXT)
 }

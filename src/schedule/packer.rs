@@ -26,6 +26,8 @@ pub struct Demand {
     pub limit: u32,
     /// How long the lease is expected to last.
     pub duration: Option<Duration>,
+    /// How long after its start no other test starts on its cards, unless it ends sooner.
+    pub head_start: Duration,
     /// It goes after all that are not deferred.
     pub deferred: bool,
 }
@@ -92,8 +94,9 @@ pub struct Packer {
     leases: HashMap<usize, Vec<usize>>,
     waiting: usize,
     kept: Vec<Kept>,
-    /// What the last search found, until something changes. Time alone counts only through `observe`.
+    /// What the last search found, until something changes. Time alone counts only at `alarm` and through `observe`.
     found: Option<Option<(usize, Demand, Answer)>>,
+    alarm: Option<Duration>,
     /// How many requests all searches have looked at.
     #[cfg(test)]
     pub examined: std::cell::Cell<u64>,
@@ -113,6 +116,7 @@ impl Packer {
             waiting: 0,
             kept: Vec::new(),
             found: None,
+            alarm: None,
             #[cfg(test)]
             examined: Default::default(),
         }
@@ -150,9 +154,14 @@ impl Packer {
         &self.kept
     }
 
+    /// When to ask again even if nothing happens, as of the last call of [`Packer::can_decide`].
+    pub fn alarm(&self) -> Option<Duration> {
+        self.alarm
+    }
+
     /// Whether some request can be granted or refused.
     pub fn can_decide(&mut self, now: Duration) -> bool {
-        if self.found.is_none() {
+        if self.found.is_none() || self.alarm.is_some_and(|alarm| alarm <= now) {
             self.found = Some(self.search(now));
         }
         matches!(self.found, Some(Some(_)))
@@ -167,6 +176,7 @@ impl Packer {
                 self.unshelve(task, demand);
                 for &card in cards {
                     self.cards[card].hold(task, demand.load(), now, demand.ends(now));
+                    self.cards[card].close(task, now + demand.head_start);
                 }
                 self.leases.insert(task, cards.clone());
             }
@@ -203,6 +213,8 @@ impl Packer {
 
     fn search(&mut self, now: Duration) -> Option<(usize, Demand, Answer)> {
         self.kept.clear();
+        let opens = self.cards.iter().filter_map(|card| card.closed_until(now));
+        self.alarm = opens.min().filter(|_| self.waiting > 0);
         if self.waiting == 0 {
             return None;
         }
@@ -285,7 +297,9 @@ impl Packer {
         let open = |&index: &usize| {
             let card = &self.cards[index];
             let mut kept = self.kept.iter().filter(|kept| kept.card == index);
-            card.fits(load) && kept.all(|kept| card.spares(&kept.opening, load, ends))
+            card.closed_until(now).is_none()
+                && card.fits(load)
+                && kept.all(|kept| card.spares(&kept.opening, load, ends))
         };
         let mut cards: Vec<usize> = pool.cards.iter().copied().filter(open).collect();
         if cards.len() < pool.count {

@@ -38,6 +38,7 @@ fn random_case(rng: &mut Rng) -> (Machine, Vec<Test>) {
                 memory: Bytes(rng.u64(..=total.0) >> rng.u32(0..6)),
                 limit: [1, 4, u32::MAX, u32::MAX][rng.usize(..4)],
                 duration: rng.bool().then(|| seconds(rng.f64() * 10.0)),
+                head_start: Duration::from_millis(200 * rng.u64(..2)),
                 deferred: rng.u8(..10) == 0,
             };
             Test {
@@ -248,28 +249,45 @@ fn the_bound_is_near_whether_workers_or_memory_run_out_first() {
     }
 }
 
-/// The benchmark's workload on an H200, whose driver makes one context at a time.
+#[test]
+fn a_head_start_ends_with_its_time_or_with_its_test() {
+    let tests = [5.0, 0.25, 5.0]
+        .map(|hold| gib_for(1, hold).with(|demand| demand.head_start = seconds(1.0)));
+    let outcome = Machine::new(1, Bytes::gib(8), 8).run(&tests);
+    assert_eq!(
+        [0, 1, 2].map(|n| leased_at(&outcome, n)),
+        [0.0, 1.0, 1.25].map(seconds)
+    );
+}
+
+/// The benchmark's workload with an H200's driver, against starting everything at once with no regard for memory.
 #[test]
 fn the_memory_mix_keeps_the_driver_busy() {
     let mut machine = Machine::new(1, Bytes::mib(143_155), 16);
-    machine.context = seconds(0.23);
+    machine.context = (seconds(0.15), seconds(0.065));
+    let mut boundless = machine.clone();
+    boundless.totals[0] = Bytes(u64::MAX);
     for (build, known) in [(0.0, false), (0.0, true), (3.0, false), (3.0, true)] {
         let rng = &mut Rng::with_seed(7);
         let mut tests = Vec::new();
         for (count, mib) in [(32, 256), (16, 8 << 10), (10, 24 << 10), (5, 48 << 10)] {
             for _ in 0..count {
-                // A recorded duration includes the queue for a context.
-                let recorded = known.then(|| seconds(1.4 + rng.f64() * 2.3));
-                let mut test = Test::timed(Bytes::mib(mib + 600), seconds(1.16));
+                // A recorded duration includes the wait for the driver.
+                let recorded = known.then(|| seconds(1.3 + rng.f64() * 2.3));
+                let mut test = Test::timed(Bytes::mib(mib + 600), seconds(1.05));
                 test.build = seconds(build * (0.9 + rng.f64() * 0.2));
                 tests.push(test.with(|demand| demand.duration = recorded));
             }
         }
         rng.shuffle(&mut tests);
-        let mut boundless = machine.clone();
-        boundless.totals[0] = Bytes(u64::MAX);
-        let (ours, careless) = (machine.run_reordered(&tests), boundless.run(&tests));
-        let ratio = ours.elapsed.div_duration_f64(careless.elapsed);
-        assert!(ratio <= 1.05, "build {build}, known {known}: {ratio}");
+        let careless = boundless.run(&tests).elapsed;
+        for demand in tests.iter_mut().flat_map(|test| &mut test.demand) {
+            demand.head_start = head_start(demand.duration, machine.workers);
+        }
+        let ours = machine.run_reordered(&tests).elapsed;
+        assert!(
+            ours < careless.mul_f64(0.9),
+            "build {build}, known {known}: {ours:?} against {careless:?}"
+        );
     }
 }

@@ -29,6 +29,7 @@ impl Test {
             memory,
             limit: u32::MAX,
             duration: Some(hold),
+            head_start: Duration::ZERO,
             deferred: false,
         };
         Test {
@@ -54,6 +55,8 @@ pub enum Event {
     Outside(usize, Bytes),
     Retire(usize),
     Built(usize),
+    HasContext(usize),
+    Exiting(usize),
     Ran(usize),
     Tick,
 }
@@ -64,8 +67,8 @@ pub struct Machine {
     pub pools: Vec<Pool>,
     pub groups: Vec<u32>,
     pub workers: usize,
-    /// What the driver takes to make a context; it makes one at a time.
-    pub context: Duration,
+    /// What the driver spends on making a context, and on ending it. It shares itself evenly among such jobs.
+    pub context: (Duration, Duration),
     pub events: Vec<(Duration, Event)>,
 }
 
@@ -120,7 +123,7 @@ impl Machine {
             now: Duration::ZERO,
             events: self.events.iter().copied().map(Reverse).collect(),
             busy: 0,
-            driver_free: Duration::ZERO,
+            driver: Vec::new(),
             outside: vec![Some(Bytes::ZERO); self.totals.len()],
             on_card: vec![Vec::new(); self.totals.len()],
             in_group: vec![Vec::new(); self.groups.len()],
@@ -142,7 +145,7 @@ impl Machine {
             if run.busy == 0 {
                 run.after(seconds(1.0), Event::Tick);
             }
-            run.now = run.events.peek().unwrap().0.0;
+            run.pass_time();
         }
         assert!(run.fates.iter().all(|fate| fate.ended.is_some()));
         Outcome {
@@ -160,7 +163,8 @@ struct Run<'a> {
     now: Duration,
     events: BinaryHeap<Reverse<(Duration, Event)>>,
     busy: usize,
-    driver_free: Duration,
+    /// The work left in each of the driver's jobs, and what follows it.
+    driver: Vec<(Duration, Event)>,
     /// `None` once the card is retired.
     outside: Vec<Option<Bytes>>,
     on_card: Vec<Vec<usize>>,
@@ -171,6 +175,34 @@ struct Run<'a> {
 impl Run<'_> {
     fn after(&mut self, delay: Duration, event: Event) {
         self.events.push(Reverse((self.now + delay, event)));
+    }
+
+    fn pass_time(&mut self) {
+        let sharing = self.driver.len() as u32;
+        let soonest = self
+            .driver
+            .iter()
+            .map(|job| self.now + job.0 * sharing)
+            .min();
+        let alarm = self
+            .scheduler
+            .packer
+            .alarm()
+            .filter(|&alarm| alarm > self.now);
+        let event = self.events.peek().map(|event| event.0.0);
+        let then = [soonest, alarm, event].into_iter().flatten().min().unwrap();
+        let done = (then - self.now).checked_div(sharing).unwrap_or_default();
+        self.now = then;
+        for (left, next) in std::mem::take(&mut self.driver) {
+            self.after_driver(left - done, next);
+        }
+    }
+
+    fn after_driver(&mut self, work: Duration, event: Event) {
+        match work.is_zero() {
+            true => self.after(Duration::ZERO, event),
+            false => self.driver.push((work, event)),
+        }
     }
 
     fn happen(&mut self, event: Event) {
@@ -190,6 +222,8 @@ impl Run<'_> {
                     None => self.end(task),
                 }
             }
+            Event::HasContext(task) => self.after(self.tests[task].hold, Event::Exiting(task)),
+            Event::Exiting(task) => self.after_driver(self.machine.context.1, Event::Ran(task)),
             Event::Ran(task) => {
                 self.busy -= 1;
                 for &card in &self.fates[task].leased.as_ref().unwrap().1 {
@@ -259,9 +293,7 @@ impl Run<'_> {
             assert!(used <= self.machine.totals[card], "overfilled");
         }
         assert!(self.fates[task].leased.replace((self.now, cards)).is_none());
-        self.driver_free = self.driver_free.max(self.now) + self.machine.context;
-        let lasts = self.driver_free - self.now + self.tests[task].hold;
-        self.after(lasts, Event::Ran(task));
+        self.after_driver(self.machine.context.0, Event::HasContext(task));
     }
 
     fn end(&mut self, task: usize) {

@@ -85,7 +85,11 @@ fn build(launcher: &[OsString], head: &[OsString], tail: &[OsString]) -> Result<
     let status = command(head.iter().chain(tail)).status();
     let status = status.map_err(|error| format!("the compiler could not be started: {error}"))?;
     if let Some(mark) = mark {
-        let _ = if status.success() { std::fs::remove_file(mark) } else { std::fs::write(mark, "") };
+        let _ = if status.success() {
+            std::fs::remove_file(mark)
+        } else {
+            std::fs::write(mark, "")
+        };
     }
     // A compiler that crashed must look crashed to `not --crash`.
     Ok(status.code().unwrap_or_else(|| std::process::abort()))

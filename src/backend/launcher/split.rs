@@ -41,13 +41,42 @@ const LINK_ONLY: [&str; 10] = [
 /// How flags start that ask for no output file, or for side files, or that read inputs which the preprocessor does
 /// not list.
 const UNCACHEABLE: &[&str] = &[
-    "@", "-###", "-E", "-M", "--coverage", "--genco", "--ptx", "--save-temps", "-cubin", "-fatbin", "-fmodule", "-fplugin", "-fpass-plugin",
-    "-fprofile-", "-fsave-optimization-record", "-fstack-usage", "-fdump-", "-fsycl-device-only", "-fsyntax-only", "-ftest-coverage", "-ftime-trace", "-gsplit-dwarf", "-include-pch", "-load", "-ptx",
+    "@",
+    "-###",
+    "-E",
+    "-M",
+    "--coverage",
+    "--genco",
+    "--ptx",
+    "--save-temps",
+    "-cubin",
+    "-fatbin",
+    "-fmodule",
+    "-fplugin",
+    "-fpass-plugin",
+    "-fprofile-",
+    "-fsave-optimization-record",
+    "-fstack-usage",
+    "-fdump-",
+    "-fsycl-device-only",
+    "-fsyntax-only",
+    "-ftest-coverage",
+    "-ftime-trace",
+    "-gsplit-dwarf",
+    "-include-pch",
+    "-load",
+    "-ptx",
     "-save-temps",
 ];
 
 /// How flags start that ask for an output which cannot be linked.
-const UNLINKABLE: [&str; 5] = ["--cuda-device-only", "--cuda-host-only", "--offload-device-only", "--offload-host-only", "-emit-"];
+const UNLINKABLE: [&str; 5] = [
+    "--cuda-device-only",
+    "--cuda-host-only",
+    "--offload-device-only",
+    "--offload-host-only",
+    "-emit-",
+];
 
 #[derive(Debug)]
 pub struct Split {
@@ -83,7 +112,7 @@ impl Split {
             let mut pair = || Some([word.clone(), words.next()?.1.clone()]);
             match text {
                 "-c" => step = step.or(Some("-c")),
-"-S" => step = Some("-S"),
+                "-S" => step = Some("-S"),
                 "-o" => output = Some(PathBuf::from(&pair()?[1])),
                 "-x" if position < before.len() => source.extend(pair()?),
                 "-x" => drop(pair().filter(|[_, language]| language == "none")?),
@@ -110,7 +139,11 @@ impl Split {
                 _ => link_flags.push(word.clone()),
             }
         }
-        let unlinkable = |word: &OsString| UNLINKABLE.iter().any(|start| word.to_string_lossy().starts_with(start));
+        let unlinkable = |word: &OsString| {
+            UNLINKABLE
+                .iter()
+                .any(|start| word.to_string_lossy().starts_with(start))
+        };
         if step.is_none() && common.iter().any(unlinkable) {
             return None;
         }
@@ -124,7 +157,7 @@ impl Split {
                 output.is_file() || !output.exists() && output != Path::new("-")
             })?,
             step: step.unwrap_or("-c"),
-link_flags: step.is_none().then_some(link_flags),
+            link_flags: step.is_none().then_some(link_flags),
         })
     }
 

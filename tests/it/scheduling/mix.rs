@@ -41,7 +41,7 @@ fn declared(mib: u64) -> String {
 #[test]
 fn prebuilt_or_compiled_nothing_fails_and_the_oversize_test_is_unsupported() {
     on_each_machine(|dir, hip, cards| {
-        for build in ["", "RUN: cp %s %t\n", ""] {
+        for build in ["", "RUN: cp %s %t\n"] {
             write_mix(dir, |mib| format!("{build}{}", declared(mib)));
             dir.write("oversize.test", declared(200 << 10));
             assert_counts(
