@@ -19,7 +19,7 @@ jobs:
     # .ci/install names the packages of Debian 12.
     container:
       image: rust:1.95-bookworm
-      options: --init
+      options: --init --cap-add SYS_PTRACE
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5

@@ -206,23 +206,30 @@ fn weight(verdict: &Verdict) -> u8 {
     }
 }
 
-/// Lists the tests that no job ran on any target, with the reasons.
+/// Lists the tests that no job ran on any target, with the reasons. Those that a filter left out
+/// are listed apart, since they are often many and meant.
 pub fn ran_nowhere(run: &Run) -> String {
     let mut tests: BTreeMap<_, Vec<&Verdict>> = BTreeMap::new();
     for result in &run.results {
         let test = (&result.name.suite, &result.name.path);
         tests.entry(test).or_default().push(result.verdict());
     }
-    let lines: Vec<String> = tests
-        .into_iter()
-        .filter(|(_, verdicts)| !verdicts.iter().any(|v| super::ran(v) || v.is_failure()))
-        .map(|((suite, path), verdicts)| {
-            let reasons: BTreeSet<&str> = verdicts
-                .iter()
-                .map(|verdict| verdict.reason().map_or("excluded", |reason| &reason.text))
-                .collect();
-            format!("{suite} :: {path}: {}", Vec::from_iter(reasons).join("; "))
-        })
-        .collect();
-    super::section("Tests that ran nowhere", &lines)
+    let (mut unselected, mut idle) = (Vec::new(), Vec::new());
+    for ((suite, path), verdicts) in tests {
+        if verdicts.iter().any(|v| super::ran(v) || v.is_failure()) {
+            continue;
+        }
+        let reasons = verdicts.iter().filter_map(|verdict| verdict.reason());
+        let reasons = BTreeSet::from_iter(reasons.map(|reason| &*reason.text));
+        if reasons.is_empty() {
+            unselected.push(format!("{suite} :: {path}"));
+        } else {
+            idle.push(format!(
+                "{suite} :: {path}: {}",
+                Vec::from_iter(reasons).join("; ")
+            ));
+        }
+    }
+    super::section("Tests that every job excluded", &unselected)
+        + &super::section("Tests that ran nowhere", &idle)
 }

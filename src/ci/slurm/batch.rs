@@ -120,7 +120,7 @@ fn script_text(request: &Request, folder: &Path, gpus_managed: bool) -> anyhow::
     Ok(format!(
         r#"#!/bin/sh
 # The arguments below already hold LIT_OPTS, and the cards of the submitting machine mean nothing here.
-unset LIT_OPTS HIP_VISIBLE_DEVICES GITHUB_ACTIONS
+unset LIT_OPTS HIP_VISIBLE_DEVICES GITHUB_ACTIONS GITHUB_STEP_SUMMARY
 {RENUMBER_CARDS}{hide}export LIT_MAX_WORKERS="${{LIT_MAX_WORKERS:-${{SLURM_CPUS_ON_NODE:-1}}}}"
 task={folder}/$SLURM_ARRAY_JOB_ID-$SLURM_ARRAY_TASK_ID
 exec >>"$task.log" 2>&1

@@ -109,12 +109,14 @@ fn tests_that_ran_nowhere_are_listed_with_each_reason() {
         "suite/huge.hip",
         format!("REQUIRES: gpu-mem>=99G\n{KERNEL}"),
     );
+    dir.write("suite/filtered.hip", KERNEL);
     for (card, file) in [("gfx90a:8G", "a.json"), ("gfx1100:16G", "b.json")] {
         FakeHip::new(&dir, &[card])
-            .rlit(&["suite", "-o", file])
+            .rlit(&["suite", "--filter-out=filtered", "-o", file])
             .exits(0);
     }
     let answer = dir.rlit(&words("--merge a.json b.json"));
+    answer.says("every job excluded (1):\n  s :: filtered.hip");
     let (_, list) = answer
         .exits(0)
         .stdout
