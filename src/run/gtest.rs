@@ -15,6 +15,7 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
 use std::io;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// How much of one process's console is kept.
@@ -53,6 +54,7 @@ struct Process {
     console: String,
     /// From the results file if there is a whole one, else from the console.
     cases: Vec<Case>,
+    results: PathBuf,
     wrote_results: bool,
     seed: Option<u64>,
 }
@@ -85,7 +87,8 @@ impl ShardRun<'_> {
         if let Some(seed) = first.seed.filter(|_| self.shard.program.shuffle) {
             variables.push(("GTEST_RANDOM_SEED", seed.to_string()));
         }
-        self.log.push_str("Script(shard):\n--\n");
+        let results = first.results.display();
+        self.log = format!("Script(shard):\n--\nGTEST_OUTPUT=json:{results} ");
         for (name, value) in &variables {
             let _ = write!(self.log, "{name}={value} ");
         }
@@ -163,7 +166,7 @@ impl ShardRun<'_> {
         let ended = tree.capture_merged(&self.argv, &env, None, CONSOLE_BYTES)?;
         let console = String::from_utf8_lossy(&ended.stdout).into_owned();
         let shown = records::from_console(&console);
-        let json = std::fs::read(results).ok();
+        let json = std::fs::read(&results).ok();
         let file = json.and_then(|json| records::from_file(&json, &shown).ok());
         let wrote_results = file.is_some();
         let (cases, seed) = file.unwrap_or((shown, None));
@@ -172,6 +175,7 @@ impl ShardRun<'_> {
             stopped: tree.stopped(),
             console,
             cases,
+            results,
             wrote_results,
             seed,
         })
@@ -272,9 +276,11 @@ impl ShardRun<'_> {
 
     fn blame_shard(&mut self, process: &Process) {
         let ending = self.ending(process);
-        let _ = write!(self.log, "{}\n{ending}", process.console);
+        let gap = if process.wrote_results { "\n" } else { "" };
+        let _ = write!(self.log, "{gap}{}\n{ending}", process.console);
         if !process.wrote_results && process.stopped.is_none() {
-            self.log += "shard JSON output does not exist\n";
+            let results = process.results.display();
+            let _ = writeln!(self.log, "shard JSON output does not exist: {results}");
         }
         self.fault.get_or_insert(process.verdict());
     }
