@@ -1,8 +1,9 @@
 //! Spells out `%{build}`: the compiler, its offload flags for an arch, the source, and what the link needs.
 
 use super::arch::Family;
+use super::target::Setup;
 use super::toolchain::{Driver, Toolchain};
-use super::{Compilers, Spec, launcher};
+use super::{Compilers, launcher};
 use crate::device::{HOST_ARCH, Runtime};
 use crate::shell::quote;
 use std::path::Path;
@@ -122,7 +123,13 @@ fn program(path: &Path, toolchain: &Toolchain) -> String {
     words.join(" ")
 }
 
-pub fn compilers(spec: &Spec, toolchain: &Toolchain, arch: &str, file_name: &str) -> Compilers {
+pub(super) fn compilers(
+    setup: &Setup,
+    toolchain: &Toolchain,
+    arch: &str,
+    file_name: &str,
+) -> Compilers {
+    let spec = &setup.spec;
     let (cc, cxx) = (
         program(&toolchain.cc, toolchain),
         program(&toolchain.cxx, toolchain),
@@ -133,7 +140,7 @@ pub fn compilers(spec: &Spec, toolchain: &Toolchain, arch: &str, file_name: &str
             Runtime::OpenMp | Runtime::OpenCl | Runtime::Host
         );
         let flags = offload_flags(spec.runtime, toolchain, arch, file_name);
-        let launch = launcher::prefix(&spec.launcher, toolchain.driver);
+        let launch = launcher::prefix(setup.launcher(), toolchain.driver);
         let mut words = launch.clone().unwrap_or_default();
         words.push(
             if has_c && file_name.ends_with(".c") {

@@ -29,7 +29,7 @@ int main() {
 const PLAIN_TEST: &str =
     "RUN: echo hello, world > %t\nRUN: FileCheck %s < %t\nCHECK: hello, world\n";
 
-fn config(folder: &Path, backends: &[&str]) -> String {
+fn config(folder: &Path, below: Option<&str>, backends: &[&str]) -> String {
     let folder = std::path::absolute(folder).unwrap_or_default();
     let name = folder
         .file_name()
@@ -37,11 +37,12 @@ fn config(folder: &Path, backends: &[&str]) -> String {
     let mut text = format!(
         "name = {}\n\
          suffixes = [\".c\", \".cpp\", \".hip\", \".cu\", \".test\"]\n\
-         source-root = \"test\"\n\
+         
          excludes = [\"Inputs\"]\n\
          timeout = 300\n",
         toml::Value::from(&*name)
     );
+    text.extend(below.map(|below| format!("source-root = \"{below}\"\n")));
     if !backends.is_empty() {
         text += "\n# The toolchains that were found. Each table takes compiler, flags, suffixes and archs.\n";
     }
@@ -69,9 +70,20 @@ pub fn init(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     } else {
         ("hello.cpp", COMPILED_TEST)
     };
+    // In a folder that is in use, the tests get one of their own: its other sources are not tests.
+    let mut entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let below = entries
+        .any(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+        .then_some("test");
     let files = [
-        (folder.join("lit.cfg.toml"), config(folder, &backends)),
-        (folder.join("test").join(test), text.into()),
+        (
+            folder.join("lit.cfg.toml"),
+            config(folder, below, &backends),
+        ),
+        (
+            folder.join(below.unwrap_or_default()).join(test),
+            text.into(),
+        ),
     ];
 
     // A TOML config wins over a Python one beside it, so writing one would replace that in effect.

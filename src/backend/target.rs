@@ -15,6 +15,7 @@ pub(super) struct Setup {
     pub spec: Spec,
     env: Env,
     toolchain: OnceLock<Result<Toolchain, String>>,
+    launcher: OnceLock<Vec<String>>,
 }
 
 impl Setup {
@@ -23,6 +24,7 @@ impl Setup {
             spec: spec.clone(),
             env: env.clone(),
             toolchain: OnceLock::new(),
+            launcher: OnceLock::new(),
         })
     }
 
@@ -30,6 +32,11 @@ impl Setup {
         self.toolchain
             .get_or_init(|| toolchain::find(&self.spec, &self.env))
             .as_ref()
+    }
+
+    pub fn launcher(&self) -> &[String] {
+        self.launcher
+            .get_or_init(|| toolchain::launcher(&self.spec, &self.env))
     }
 
     /// `None` for the host, which has no devices.
@@ -161,7 +168,7 @@ impl Target {
     pub fn compilers(&self, file_name: &str) -> Result<Compilers, String> {
         match (self.setup.toolchain(), self.setup.own_build()) {
             (Ok(toolchain), _) => Ok(command::compilers(
-                &self.setup.spec,
+                &self.setup,
                 toolchain,
                 &self.arch,
                 file_name,

@@ -224,6 +224,23 @@ fn named(compiler: &str, places: &Places, runtime: Runtime) -> Result<Toolchain,
     Ok(Toolchain::new(program, words.collect(), runtime))
 }
 
+/// The backend's `compiler-launcher`. One that is missing costs time, but must not change a verdict.
+pub fn launcher(spec: &Spec, env: &Env) -> Vec<String> {
+    static WARNING: std::sync::Once = std::sync::Once::new();
+    let Some((name, arguments)) = spec.launcher.split_first() else {
+        return Vec::new();
+    };
+    let Some(program) = Places::new(env, Runtime::Host).first(name) else {
+        WARNING.call_once(|| {
+            crate::diag::warn(format!(
+                "the compiler-launcher '{name}' was not found; compiling without it"
+            ))
+        });
+        return Vec::new();
+    };
+    [&[program.to_string_lossy().into_owned()], arguments].concat()
+}
+
 /// The error says what was looked for.
 pub fn find(spec: &Spec, env: &Env) -> Result<Toolchain, String> {
     let places = Places::new(env, spec.runtime);

@@ -12,6 +12,7 @@ use super::command::literal;
 use super::toolchain::Driver;
 use split::Split;
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
@@ -68,28 +69,25 @@ fn build_cached(launcher: &[OsString], split: &Split) -> Option<()> {
 }
 
 fn build(launcher: &[OsString], head: &[OsString], tail: &[OsString]) -> Result<i32, String> {
-    let program = launcher.first().ok_or("no launcher is named")?;
-    which::which(program).map_err(|_| {
-        format!(
-            "the compiler-launcher '{}' was not found",
-            program.display()
-        )
-    })?;
-    // A test of a compile error would otherwise pay for the scan and for two compiles in every run.
     let split = Split::new(head, tail);
+    // A test of a compile error would otherwise pay for the scan and for two compiles in every run.
+    let line = [head, tail]
+        .concat()
+        .join(OsStr::new(" "))
+        .into_encoded_bytes();
     let mark = split.as_ref().map(Split::failure_mark);
-    let failed_before = mark.as_ref().is_some_and(|mark| mark.exists());
+    let failed_before = mark
+        .as_ref()
+        .is_some_and(|mark| fs::read(mark).is_ok_and(|old| old == line));
     if split.is_some_and(|split| !failed_before && build_cached(launcher, &split).is_some()) {
         return Ok(0);
     }
     let status = command(head.iter().chain(tail)).status();
     let status = status.map_err(|error| format!("the compiler could not be started: {error}"))?;
-    if let Some(mark) = mark {
-        let _ = if status.success() {
-            std::fs::remove_file(mark)
-        } else {
-            std::fs::write(mark, "")
-        };
+    match mark {
+        Some(mark) if !status.success() => drop(fs::write(mark, line)),
+        Some(mark) if failed_before => drop(fs::remove_file(mark)),
+        _ => {}
     }
     // A compiler that crashed must look crashed to `not --crash`.
     Ok(status.code().unwrap_or_else(|| std::process::abort()))

@@ -166,7 +166,7 @@ impl Split {
         with_ending(&self.output, ".inputs")
     }
 
-    /// Exists while the source does not compile.
+    /// Holds the command that failed last time, if one did.
     pub fn failure_mark(&self) -> PathBuf {
         with_ending(&self.output, ".uncached")
     }

@@ -87,11 +87,15 @@ fn errors_warnings_and_other_outputs_are_as_without_it() {
 }
 
 #[test]
-fn a_launcher_that_is_missing_is_an_error() {
-    let dir = Dir::suite("compiler-launcher = 'no-such-cache'\n[backends.host]");
-    dir.write("a.test", "RUN: %{build} -o %t\n");
+fn a_launcher_that_is_missing_changes_no_verdict() {
+    let dir =
+        Dir::suite("extra-suffixes = ['.c']\ncompiler-launcher = 'no-such-cache'\n[backends.host]");
+    dir.write(
+        "a.c",
+        "// RUN: not %{build} -o %t\nint main(void) { return 0; }\n",
+    );
     rlit(&dir, &[])
-        .gives("a.test [host]", "FAIL")
+        .gives("a.c [host]", "FAIL")
         .says("'no-such-cache' was not found");
 }
 

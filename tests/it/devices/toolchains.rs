@@ -128,6 +128,9 @@ fn init_writes_a_suite_that_passes_and_overwrites_nothing() {
     dir.rlit(&["-v", "--backend", "host", "."])
         .exits(0)
         .gives("hello.cpp [host]", "PASS");
+    dir.rlit(&["--init"])
+        .exits(2)
+        .says("lit.cfg.toml already exists");
     dir.write("test/hello.cpp", "mine");
     std::fs::remove_file(dir.path("lit.cfg.toml")).unwrap();
     dir.rlit(&["--init"]).exits(2).says("already exists");
@@ -135,8 +138,9 @@ fn init_writes_a_suite_that_passes_and_overwrites_nothing() {
 }
 
 #[test]
-fn init_needs_no_compiler() {
+fn init_needs_no_compiler_and_leaves_other_sources_out() {
     let dir = Dir::new();
+    dir.write("main.cpp", "int main() {}");
     Answer::of(dir.command(&["--init"]).env("PATH", dir.path("empty"))).exits(0);
     let answer = Answer::of(
         dir.command(&["-v", "--device", "none", "."])

@@ -37,6 +37,7 @@ fn built() -> &'static Path {
             "cards.c",
             "runtime.c",
             "hold.c",
+            "no-cuda.c",
             "symbols.map",
         ] {
             fs::read(sources.join(name)).unwrap().hash(&mut hasher);
@@ -59,6 +60,7 @@ fn built() -> &'static Path {
         cc(&format!("{versioned} -DROCM=5"), &[], "Rocm5.so");
         cc(&format!("{versioned} -DROCM=6"), &[], "Rocm6.so");
         cc(&format!("{library} -DROCM=5 -DSPARSE"), &[], "Sparse.so");
+        cc("-shared -fPIC no-cuda.c", &[], "no-cuda.so");
         cc("hold.c", &[draft.path().join("Sparse.so")], "hold");
         // Another run may have got there first, with the same files.
         let _ = fs::rename(draft.path(), &folder);
@@ -151,6 +153,7 @@ impl<'a> FakeHip<'a> {
             let name = format!("libamdhip64.so{ending}");
             symlink(built().join(format!("{abi:?}.so")), state.join(name)).unwrap();
         }
+        symlink(built().join("no-cuda.so"), state.join("libcuda.so.1")).unwrap();
         FakeHip { dir, state }
     }
 
