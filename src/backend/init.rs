@@ -37,7 +37,6 @@ fn config(folder: &Path, below: Option<&str>, backends: &[&str]) -> String {
     let mut text = format!(
         "name = {}\n\
          suffixes = [\".c\", \".cpp\", \".hip\", \".cu\", \".test\"]\n\
-         
          excludes = [\"Inputs\"]\n\
          timeout = 300\n",
         toml::Value::from(&*name)

@@ -151,19 +151,6 @@ impl Target {
         Target { devices, ..target }
     }
 
-    /// The built-in backend of these like devices, or `hip:none`.
-    #[cfg(test)]
-    pub fn sample(devices: Vec<Arc<Device>>) -> Target {
-        let runtime = devices
-            .first()
-            .map_or(Runtime::Hip, |device| device.runtime);
-        let setup = Setup::new(&Spec::builtin(runtime), &Env::new());
-        match devices.first().map(|device| device.arch.clone()) {
-            Some(arch) => Target::pool(&setup, &arch, devices, &[]),
-            None => Target::absent(&setup, "no card".into()),
-        }
-    }
-
     /// The error says why there is no toolchain. The search happens on first use.
     pub fn compilers(&self, file_name: &str) -> Result<Compilers, String> {
         match (self.setup.toolchain(), self.setup.own_build()) {
