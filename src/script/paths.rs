@@ -63,7 +63,7 @@ impl Paths {
             }),
             ("%basename_t", 0, &|| name(&self.scratch)),
             ("%{s:basename}", 20, &|| name(&self.source)),
-            ("%{s:stem}", 20, &|| name(&self.source.with_extension(""))),
+            ("%{s:stem}", 23, &|| name(&self.source.with_extension(""))),
             ("%{t:stem}", 20, &|| name(&self.scratch)),
             ("%{fs-src-root}", 0, &|| root(&self.source)),
             ("%{fs-tmp-root}", 0, &|| root(&self.scratch)),
