@@ -67,7 +67,7 @@ impl<'a> Tally<'a> {
     }
 }
 
-/// Built-in codes keep lit's order; those of a Python format follow, by name.
+/// Built-in codes keep lit's order; those of a Python format follow, failures last.
 fn rank(verdict: &Verdict) -> (u8, &str) {
     let place = match verdict {
         Verdict::Excluded => 0,
@@ -81,7 +81,7 @@ fn rank(verdict: &Verdict) -> (u8, &str) {
         Verdict::Timeout => 8,
         Verdict::Fail => 9,
         Verdict::XPass => 10,
-        Verdict::Custom(code) => return (11, &code.name),
+        Verdict::Custom(code) => return (11 + u8::from(code.is_failure), &code.name),
     };
     (place, "")
 }

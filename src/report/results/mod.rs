@@ -156,6 +156,8 @@ fn tests_of(entry: Entry<'_>) -> impl Iterator<Item = Test<'_>> {
     let micro = view::micro_results(result).map(move |(key, attempt)| Test {
         name: format!("{}:{key}", result.name),
         micro: Some(key.to_owned()),
+        // A format need not time its micro-results.
+        elapsed: Some(attempt.elapsed.as_secs_f64()).filter(|&seconds| seconds > 0.0),
         ..describe(result, attempt, String::from_utf8_lossy(&attempt.output))
     });
     micro.chain([test])

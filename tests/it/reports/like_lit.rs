@@ -14,12 +14,13 @@ config.test_format = lit.formats.ShTest()
 
 /// Each file holds its test's time. One test has a code of its own, metrics and a micro-result.
 const OWN_FORMAT: &str = "import lit.formats, lit.Test as T
+SWIFT = T.ResultCode('SWIFT', 'Very Fast', False)
 SLOW = T.ResultCode('SLOW', 'Too Slow', True)
 class Timed(lit.formats.FileBasedTest):
     def execute(self, test, lit_config):
         seconds = float(open(test.getSourcePath()).read())
         if seconds < 9:
-            return T.Result(T.PASS, 'fine', seconds)
+            return T.Result(T.PASS if seconds > 0.1 else SWIFT, 'fine', seconds)
         result = T.Result(SLOW, 'took long', seconds)
         for name, value in [('count', 3), ('ratio', 0.25), ('more', {'b': [1], 'a': 'x'})]:
             result.addMetric(name, T.toMetricValue(value))
@@ -143,7 +144,8 @@ fn metrics_and_custom_codes_print_as_in_lit() {
     let Some(pair) = own_format() else { return };
     pair.print_alike("");
     pair.print_alike("-a");
-    pair.rlit(&["--show-code=pass"]).says("Passed Tests (4):");
+    pair.rlit(&["--show-code=swift"])
+        .says("Very Fast Tests (1):");
 }
 
 /// Every key of lit's is in ours with the same value, times apart.
