@@ -2,7 +2,6 @@
 //!
 //! The product is the command line. This library exposes only its entry point;
 //! `docs/architecture.md` describes the modules behind it.
-#![allow(dead_code, unused_variables, unused_imports)]
 
 mod backend;
 mod ci;

@@ -99,7 +99,7 @@ fn run_and_report(
                 (!skipped).then(|| times::signed(elapsed, result.verdict().is_failure()));
             reporter.finished(result);
         }
-        Event::Abandoned(_, result) => reporter.record(result),
+        Event::Abandoned(result) => reporter.record(result),
     });
     reporter.end_progress();
     if options.record_history {

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 /// The pipes of a helper. It ends with its tree.
 pub struct Conversation {
-    pub pid: u32,
     pub input: io::PipeWriter,
     pub output: io::PipeReader,
 }
@@ -107,9 +106,9 @@ impl Tree {
             streams: [Some(&sys::file(stdin)), Some(&sys::file(stdout)), None],
             limits: &Limits::default(),
         };
-        let pid = self.spawn(&launch, false)?.pid();
+        self.spawn(&launch, false)?;
         self.watch();
-        Ok(Conversation { pid, input, output })
+        Ok(Conversation { input, output })
     }
 }
 

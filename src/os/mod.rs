@@ -17,7 +17,7 @@ use unix as sys;
 #[cfg(windows)]
 use windows as sys;
 
-pub use helper::{Captured, Conversation};
+pub use helper::Captured;
 pub use kept::{Excerpt, Kept};
 pub use pump::{KILLED, Member, Outlet, Pump, Unread};
 pub use sys::{
@@ -26,7 +26,7 @@ pub use sys::{
     open_shared, own_program, pipe, prepare, set_nonblocking, signal_description, signal_name,
     silence_stderr, status_number,
 };
-pub use tree::{HostGuard, Leftovers, Stop, Tree};
+pub use tree::{Leftovers, Stop, Tree};
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -54,7 +54,7 @@ pub enum Event {
     /// The instance at this position has its result.
     Finished(usize, TestResult),
     /// The run stopped before this instance ended. It is SKIPPED, and like lit we print no result line.
-    Abandoned(usize, TestResult),
+    Abandoned(TestResult),
 }
 
 /// Runs `instances`, in about that order, and sends exactly one event for each. `emit` is never called twice at once.

@@ -132,7 +132,7 @@ impl<'a> Results<'a> {
 
     pub fn abandon(&mut self, position: usize, result: TestResult) {
         self.sent[position] = true;
-        (self.emit)(Event::Abandoned(position, result));
+        (self.emit)(Event::Abandoned(result));
     }
 
     /// Sends whatever is left.

@@ -43,10 +43,6 @@ impl Test {
         change(self.demand.as_mut().unwrap());
         self
     }
-
-    pub fn untimed(self) -> Test {
-        self.with(|demand| demand.duration = None)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -15,7 +15,7 @@ mod table;
 
 pub use directives::{Condition, Script};
 pub use expand::{Expander, Line, TargetValues};
-pub use expr::{Atom, Comparison, Expr, Quantity};
+pub use expr::{Atom, Expr, Quantity};
 pub use paths::Paths;
 pub use pyregex::compile as compile_regex;
 pub use table::{Substitution, Substitutions};

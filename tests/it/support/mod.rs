@@ -1,5 +1,4 @@
 //! What the tests share: a scratch folder, the real binary, and what it answered.
-#![allow(dead_code)]
 
 pub mod fake_hip;
 
