@@ -11,25 +11,11 @@ pub fn directives(data: &[u8]) {
         return;
     };
     let text = String::from_utf8_lossy(data);
-    let mut lines = text
-        .lines()
-        .map(|line| line.chars().take(24).collect::<String>());
-    let (key, value) = (
-        lines.next().unwrap_or_default(),
-        lines.next().unwrap_or_default(),
-    );
+    let mut lines = text.lines().map(|line| line.chars().take(24).collect::<String>());
+    let (key, value) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
     let expander = Expander {
-        table: &Substitutions::new(vec![Substitution {
-            key,
-            regex: true,
-            value,
-            captures: true,
-        }]),
-        paths: &Paths {
-            source: "/a b/it's.c".into(),
-            scratch: "/out/x".into(),
-            forward_slashes: false,
-        },
+        table: &Substitutions::new(vec![Substitution { key, regex: true, value, captures: true }]),
+        paths: &Paths { source: "/a b/it's.c".into(), scratch: "/out/x".into(), forward_slashes: false },
         dialect: Dialect::Toml,
         recursion_limit: data.len().is_multiple_of(2).then_some(1),
         gpu_mem_unit: None,
@@ -46,10 +32,7 @@ pub fn expressions(data: &[u8]) {
 }
 
 pub fn shell(data: &[u8]) {
-    let command = shell::Command {
-        origin: String::new(),
-        text: String::from_utf8_lossy(data).into_owned(),
-    };
+    let command = shell::Command { origin: String::new(), text: String::from_utf8_lossy(data).into_owned() };
     let _ = shell::check_syntax(&command, Dialect::Toml);
 }
 

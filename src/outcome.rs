@@ -16,10 +16,7 @@ pub struct Reason {
 
 impl<T: Into<Arc<str>>> From<T> for Reason {
     fn from(text: T) -> Reason {
-        Reason {
-            text: text.into(),
-            line: None,
-        }
+        Reason { text: text.into(), line: None }
     }
 }
 
@@ -81,12 +78,8 @@ impl Verdict {
     /// The built-in verdict that `code` names. `reason` is used by the two that need one.
     pub fn from_code(code: &str, reason: Reason) -> Option<Verdict> {
         use Verdict::*;
-        let plain = [
-            Excluded, Pass, FlakyPass, Fixed, XFail, Unresolved, Timeout, Fail, XPass,
-        ];
-        let mut all = plain
-            .into_iter()
-            .chain([Skipped(reason.clone()), Unsupported(reason)]);
+        let plain = [Excluded, Pass, FlakyPass, Fixed, XFail, Unresolved, Timeout, Fail, XPass];
+        let mut all = plain.into_iter().chain([Skipped(reason.clone()), Unsupported(reason)]);
         all.find(|verdict| verdict.code() == code)
     }
 
@@ -176,14 +169,7 @@ impl Attempt {
     /// An attempt whose times are not yet filled in.
     pub fn new(verdict: Verdict, output: impl Into<Vec<u8>>) -> Attempt {
         let (started, elapsed) = (Duration::ZERO, Duration::ZERO);
-        Attempt {
-            verdict,
-            output: output.into(),
-            started,
-            elapsed,
-            worker: 0,
-            extra: None,
-        }
+        Attempt { verdict, output: output.into(), started, elapsed, worker: 0, extra: None }
     }
 
     pub fn extra_mut(&mut self) -> &mut Extra {

@@ -6,29 +6,19 @@ use std::borrow::Cow;
 pub fn without_bom(bytes: &[u8]) -> Cow<'_, [u8]> {
     match encoding_rs::Encoding::for_bom(bytes) {
         None => Cow::Borrowed(bytes),
-        Some((encoding, length)) if encoding == encoding_rs::UTF_8 => {
-            Cow::Borrowed(&bytes[length..])
-        }
+        Some((encoding, length)) if encoding == encoding_rs::UTF_8 => Cow::Borrowed(&bytes[length..]),
         Some((encoding, _)) => Cow::Owned(encoding.decode(bytes).0.into_owned().into_bytes()),
     }
 }
 
 /// Decodes a whole file: by its byte-order mark, else as UTF-8, else as Latin-1.
 pub fn decode(bytes: &[u8]) -> String {
-    String::from_utf8(without_bom(bytes).into_owned()).unwrap_or_else(|error| {
-        encoding_rs::WINDOWS_1252
-            .decode(error.as_bytes())
-            .0
-            .into_owned()
-    })
+    String::from_utf8(without_bom(bytes).into_owned())
+        .unwrap_or_else(|error| encoding_rs::WINDOWS_1252.decode(error.as_bytes()).0.into_owned())
 }
 
 /// The known name nearest to `name`, if it is at most `slips` edits away.
-pub fn nearest<'a>(
-    name: &str,
-    known: impl IntoIterator<Item = &'a str>,
-    slips: usize,
-) -> Option<&'a str> {
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>, slips: usize) -> Option<&'a str> {
     known
         .into_iter()
         .filter(|candidate| candidate.len().abs_diff(name.len()) <= slips)

@@ -4,9 +4,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// An amount of memory.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Bytes(pub u64);
 
@@ -39,9 +37,7 @@ impl Bytes {
             "g" | "gb" | "gib" => 30,
             "t" | "tb" | "tib" => 40,
             _ => {
-                return Err(format!(
-                    "unknown unit '{unit}': use B, KiB, MiB, GiB or TiB"
-                ));
+                return Err(format!("unknown unit '{unit}': use B, KiB, MiB, GiB or TiB"));
             }
         };
         Ok(Bytes(1 << shift))
@@ -51,24 +47,20 @@ impl Bytes {
     /// A fraction of a byte is rounded up.
     pub fn parse(text: &str, bare_unit: Option<Bytes>) -> Result<Bytes, String> {
         let text = text.trim();
-        let end = text
-            .find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(text.len());
+        let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
         let (number, unit) = (&text[..end], text[end..].trim_start());
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         if number.len() > 24 {
             return Err(format!("'{text}' has too many digits"));
         }
-        let digits: u128 = format!("{whole}{fraction}").parse().map_err(|_| {
-            format!("'{text}' is not a size: write a number and a unit, as in 8GiB")
-        })?;
+        let digits: u128 = format!("{whole}{fraction}")
+            .parse()
+            .map_err(|_| format!("'{text}' is not a size: write a number and a unit, as in 8GiB"))?;
         let scale = 10u128.pow(fraction.len() as u32);
         let unit = match (unit, bare_unit) {
             ("", Some(unit)) => unit,
             ("", None) if digits > LARGEST_BARE * scale => {
-                return Err(format!(
-                    "'{text}' is ambiguous: add a unit ({text}MiB, {text}GiB) or set gpu-mem-unit"
-                ));
+                return Err(format!("'{text}' is ambiguous: add a unit ({text}MiB, {text}GiB) or set gpu-mem-unit"));
             }
             ("", None) => Bytes::gib(1),
             (unit, _) => Bytes::unit(unit)?,
@@ -82,10 +74,7 @@ impl Bytes {
     pub fn contrast(self, other: Bytes) -> (String, String) {
         let (a, b) = (self.to_string(), other.to_string());
         if a == b && self != other {
-            (
-                format!("{a} ({} bytes)", self.0),
-                format!("{b} ({} bytes)", other.0),
-            )
+            (format!("{a} ({} bytes)", self.0), format!("{b} ({} bytes)", other.0))
         } else {
             (a, b)
         }
@@ -118,15 +107,7 @@ mod tests {
 
     #[test]
     fn every_spelling_is_a_power_of_1024() {
-        for text in [
-            "8G",
-            "8gb",
-            "8 GiB",
-            "8192M",
-            "8",
-            "0.0078125T",
-            "8589934592B",
-        ] {
+        for text in ["8G", "8gb", "8 GiB", "8192M", "8", "0.0078125T", "8589934592B"] {
             assert_eq!(Bytes::parse(text, None), Ok(Bytes::gib(8)), "{text}");
         }
         assert_eq!(Bytes::parse("1.5", Some(Bytes::mib(1))), Ok(Bytes(3 << 19)));
@@ -135,11 +116,7 @@ mod tests {
     #[test]
     fn a_large_bare_number_needs_a_unit() {
         assert_eq!(Bytes::parse("1024", None), Ok(Bytes::gib(1024)));
-        assert!(
-            Bytes::parse("1025", None)
-                .unwrap_err()
-                .contains("add a unit")
-        );
+        assert!(Bytes::parse("1025", None).unwrap_err().contains("add a unit"));
         assert_eq!(Bytes::parse("4096", Some(Bytes::mib(1))), Ok(Bytes::gib(4)));
     }
 
@@ -153,10 +130,7 @@ mod tests {
     #[test]
     fn close_amounts_print_apart() {
         let (a, b) = Bytes((8 << 30) + 1).contrast(Bytes::gib(8));
-        assert_eq!(
-            (&*a, &*b),
-            ("8 GiB (8589934593 bytes)", "8 GiB (8589934592 bytes)")
-        );
+        assert_eq!((&*a, &*b), ("8 GiB (8589934593 bytes)", "8 GiB (8589934592 bytes)"));
         assert_eq!(Bytes::mib(1536).to_string(), "1.5 GiB");
     }
 }

@@ -35,11 +35,7 @@ impl Family {
     }
 
     pub fn kind(self) -> Kind {
-        if self == Family::Other {
-            Kind::Cpu
-        } else {
-            Kind::Gpu
-        }
+        if self == Family::Other { Kind::Cpu } else { Kind::Gpu }
     }
 }
 

@@ -73,8 +73,12 @@ fn offload_flags(runtime: Runtime, toolchain: &Toolchain, arch: &str, file_name:
         (Runtime::Sycl, _) => {
             // The long forms, which releases before 2023 know too.
             flags.add(&match family {
-                Family::Amd => format!("-fsycl -fsycl-targets=amdgcn-amd-amdhsa -Xsycl-target-backend --offload-arch={arch}"),
-                Family::Nvidia => format!("-fsycl -fsycl-targets=nvptx64-nvidia-cuda -Xsycl-target-backend --cuda-gpu-arch={arch}"),
+                Family::Amd => {
+                    format!("-fsycl -fsycl-targets=amdgcn-amd-amdhsa -Xsycl-target-backend --offload-arch={arch}")
+                }
+                Family::Nvidia => {
+                    format!("-fsycl -fsycl-targets=nvptx64-nvidia-cuda -Xsycl-target-backend --cuda-gpu-arch={arch}")
+                }
                 _ => format!("-fsycl -fsycl-targets={arch}"),
             });
             flags.run_path(toolchain, "libsycl.so");
@@ -90,16 +94,12 @@ fn offload_flags(runtime: Runtime, toolchain: &Toolchain, arch: &str, file_name:
             flags.add(&match family {
                 Family::Amd | Family::Nvidia => format!("-fopenmp --offload-arch={arch}"),
                 _ if arch == "x86_64" => "-fopenmp -fopenmp-targets=x86_64-pc-linux-gnu".into(),
-                _ if arch == "aarch64" => {
-                    "-fopenmp -fopenmp-targets=aarch64-unknown-linux-gnu".into()
-                }
+                _ if arch == "aarch64" => "-fopenmp -fopenmp-targets=aarch64-unknown-linux-gnu".into(),
                 _ => format!("-fopenmp -fopenmp-targets={arch}"),
             });
             flags.run_path(toolchain, "libomptarget.so");
         }
-        (Runtime::OpenCl, _) if cfg!(target_os = "macos") => {
-            flags.after.extend(["-framework".into(), "OpenCL".into()])
-        }
+        (Runtime::OpenCl, _) if cfg!(target_os = "macos") => flags.after.extend(["-framework".into(), "OpenCL".into()]),
         (Runtime::OpenCl, _) => flags.after.push("-lOpenCL".into()),
         (Runtime::Host, _) => {}
     }
@@ -112,44 +112,20 @@ pub fn literal(word: &str) -> String {
 }
 
 fn program(path: &Path, toolchain: &Toolchain) -> String {
-    let arguments = toolchain
-        .arguments
-        .iter()
-        .map(|word| quote(word).into_owned());
-    let words: Vec<_> = [literal(&path.to_string_lossy())]
-        .into_iter()
-        .chain(arguments)
-        .collect();
+    let arguments = toolchain.arguments.iter().map(|word| quote(word).into_owned());
+    let words: Vec<_> = [literal(&path.to_string_lossy())].into_iter().chain(arguments).collect();
     words.join(" ")
 }
 
-pub(super) fn compilers(
-    setup: &Setup,
-    toolchain: &Toolchain,
-    arch: &str,
-    file_name: &str,
-) -> Compilers {
+pub(super) fn compilers(setup: &Setup, toolchain: &Toolchain, arch: &str, file_name: &str) -> Compilers {
     let spec = &setup.spec;
-    let (cc, cxx) = (
-        program(&toolchain.cc, toolchain),
-        program(&toolchain.cxx, toolchain),
-    );
+    let (cc, cxx) = (program(&toolchain.cc, toolchain), program(&toolchain.cxx, toolchain));
     let build = spec.build.clone().unwrap_or_else(|| {
-        let has_c = matches!(
-            spec.runtime,
-            Runtime::OpenMp | Runtime::OpenCl | Runtime::Host
-        );
+        let has_c = matches!(spec.runtime, Runtime::OpenMp | Runtime::OpenCl | Runtime::Host);
         let flags = offload_flags(spec.runtime, toolchain, arch, file_name);
         let launch = launcher::prefix(setup.launcher(), toolchain.driver);
         let mut words = launch.clone().unwrap_or_default();
-        words.push(
-            if has_c && file_name.ends_with(".c") {
-                &cc
-            } else {
-                &cxx
-            }
-            .clone(),
-        );
+        words.push(if has_c && file_name.ends_with(".c") { &cc } else { &cxx }.clone());
         words.extend(flags.before.iter().map(|flag| literal(flag)));
         words.extend(spec.flags.iter().map(|flag| quote(flag).into_owned()));
         words.extend(launch.map(|_| launcher::SEPARATOR.into()));

@@ -26,14 +26,11 @@ int main() {
 }
 "#;
 
-const PLAIN_TEST: &str =
-    "RUN: echo hello, world > %t\nRUN: FileCheck %s < %t\nCHECK: hello, world\n";
+const PLAIN_TEST: &str = "RUN: echo hello, world > %t\nRUN: FileCheck %s < %t\nCHECK: hello, world\n";
 
 fn config(folder: &Path, below: Option<&str>, backends: &[&str]) -> String {
     let folder = std::path::absolute(folder).unwrap_or_default();
-    let name = folder
-        .file_name()
-        .map_or("tests".into(), |name| name.to_string_lossy());
+    let name = folder.file_name().map_or("tests".into(), |name| name.to_string_lossy());
     let mut text = format!(
         "name = {}\n\
          suffixes = [\".c\", \".cpp\", \".hip\", \".cu\", \".test\"]\n\
@@ -45,11 +42,7 @@ fn config(folder: &Path, below: Option<&str>, backends: &[&str]) -> String {
     if !backends.is_empty() {
         text += "\n# The toolchains that were found. Each table takes compiler, flags, suffixes and archs.\n";
     }
-    text.extend(
-        backends
-            .iter()
-            .map(|backend| format!("[backends.{backend}]\n")),
-    );
+    text.extend(backends.iter().map(|backend| format!("[backends.{backend}]\n")));
     text
 }
 
@@ -58,41 +51,22 @@ pub fn init(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let env = std::env::vars_os().collect();
     let specs = builtins();
     let found = all_at_once(&specs, |spec| toolchain::find(spec, &env).is_ok());
-    let backends: Vec<&str> = specs
-        .iter()
-        .zip(found)
-        .filter(|(_, found)| *found)
-        .map(|(spec, _)| &*spec.name)
-        .collect();
-    let (test, text) = if backends.is_empty() {
-        ("hello.test", PLAIN_TEST)
-    } else {
-        ("hello.cpp", COMPILED_TEST)
-    };
+    let backends: Vec<&str> =
+        specs.iter().zip(found).filter(|(_, found)| *found).map(|(spec, _)| &*spec.name).collect();
+    let (test, text) = if backends.is_empty() { ("hello.test", PLAIN_TEST) } else { ("hello.cpp", COMPILED_TEST) };
     // In a folder that is in use, the tests get one of their own: its other sources are not tests.
     let mut entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let below = entries
-        .any(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
-        .then_some("test");
+    let below = entries.any(|entry| !entry.file_name().to_string_lossy().starts_with('.')).then_some("test");
     let files = [
-        (
-            folder.join("lit.cfg.toml"),
-            config(folder, below, &backends),
-        ),
-        (
-            folder.join(below.unwrap_or_default()).join(test),
-            text.into(),
-        ),
+        (folder.join("lit.cfg.toml"), config(folder, below, &backends)),
+        (folder.join(below.unwrap_or_default()).join(test), text.into()),
     ];
 
     // A TOML config wins over a Python one beside it, so writing one would replace that in effect.
     let python = ["lit.cfg.py", "lit.cfg"].map(|name| folder.join(name));
     for file in files.iter().map(|(file, _)| file).chain(&python) {
         if file.symlink_metadata().is_ok() {
-            bail!(
-                "{} already exists, and --init overwrites nothing",
-                file.display()
-            );
+            bail!("{} already exists, and --init overwrites nothing", file.display());
         }
     }
     for (file, text) in files.iter().rev() {

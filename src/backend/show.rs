@@ -21,9 +21,7 @@ struct Row<'a> {
 /// Backends that share a runtime share its devices.
 fn devices<'a>(rows: &'a [Row]) -> impl Iterator<Item = &'a Arc<Device>> {
     let all = rows.iter().flat_map(|row| &row.devices);
-    let distinct: indexmap::IndexMap<_, _> = all
-        .map(|device| ((&device.label, &device.card), device))
-        .collect();
+    let distinct: indexmap::IndexMap<_, _> = all.map(|device| ((&device.label, &device.card), device)).collect();
     distinct.into_values()
 }
 
@@ -64,26 +62,12 @@ fn write_json(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{all:#}")
 }
 
-fn write_table<const N: usize>(
-    head: [&str; N],
-    body: Vec<[String; N]>,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+fn write_table<const N: usize>(head: [&str; N], body: Vec<[String; N]>, out: &mut dyn Write) -> io::Result<()> {
     let lines: Vec<_> = [head.map(String::from)].into_iter().chain(body).collect();
-    let width = |column: usize| {
-        lines
-            .iter()
-            .map(|line| line[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    };
+    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);
     for line in &lines {
-        let cells: Vec<_> = line
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}"))
-            .collect();
+        let cells: Vec<_> = line.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
         writeln!(out, "{}", cells.join("  ").trim_end())?;
     }
     Ok(())
@@ -93,28 +77,14 @@ fn write_text(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
     let size = |bytes: Option<Bytes>| bytes.map_or("-".into(), |bytes| bytes.to_string());
     let device = |device: &Arc<Device>| {
         let (label, kind) = (device.label.to_string(), device.kind.name().into());
-        [
-            label,
-            kind,
-            device.arch.clone(),
-            size(device.total),
-            size(device.free),
-            device.name.clone(),
-        ]
+        [label, kind, device.arch.clone(), size(device.total), size(device.free), device.name.clone()]
     };
     match devices(rows).map(device).collect::<Vec<_>>() {
         none if none.is_empty() => writeln!(out, "No devices.")?,
-        body => write_table(
-            ["DEVICE", "KIND", "ARCH", "MEMORY", "FREE", "NAME"],
-            body,
-            out,
-        )?,
+        body => write_table(["DEVICE", "KIND", "ARCH", "MEMORY", "FREE", "NAME"], body, out)?,
     }
     let backend = |row: &Row| {
-        let toolchain = row
-            .toolchain
-            .clone()
-            .unwrap_or_else(|why| format!("none: {why}"));
+        let toolchain = row.toolchain.clone().unwrap_or_else(|why| format!("none: {why}"));
         let devices = match (&row.no_device, row.devices.len()) {
             (Some(why), _) => format!("no device: {why}"),
             (None, 0) => "runs on the CPU".into(),
@@ -123,11 +93,7 @@ fn write_text(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
         [row.spec.name.clone(), toolchain, devices]
     };
     writeln!(out)?;
-    write_table(
-        ["BACKEND", "TOOLCHAIN", "DEVICES"],
-        rows.iter().map(backend).collect(),
-        out,
-    )
+    write_table(["BACKEND", "TOOLCHAIN", "DEVICES"], rows.iter().map(backend).collect(), out)
 }
 
 impl Machine {
@@ -144,45 +110,23 @@ impl Machine {
         };
         let toolchain = match setup.own_build() {
             Some(build) => Ok(build.clone()),
-            None => setup
-                .toolchain()
-                .map(|found| found.cxx.display().to_string())
-                .map_err(String::clone),
+            None => setup.toolchain().map(|found| found.cxx.display().to_string()).map_err(String::clone),
         };
-        Row {
-            spec,
-            toolchain,
-            devices,
-            no_device,
-        }
+        Row { spec, toolchain, devices, no_device }
     }
 
     /// `--show-devices`. With no specs every built-in backend is shown, and otherwise those that `--backend` names.
-    pub fn show(
-        &self,
-        specs: &[&Spec],
-        env: &Env,
-        json: bool,
-        out: &mut dyn Write,
-    ) -> anyhow::Result<()> {
+    pub fn show(&self, specs: &[&Spec], env: &Env, json: bool, out: &mut dyn Write) -> anyhow::Result<()> {
         let builtins = builtins();
         let wanted = |builtin: &&Spec| {
             let declared = specs.iter().any(|spec| spec.name == builtin.name);
             specs.is_empty() || !declared && self.selection.backends.is_some()
         };
-        let mut specs: Vec<&Spec> = specs
-            .iter()
-            .copied()
-            .chain(builtins.iter().filter(wanted))
-            .collect();
+        let mut specs: Vec<&Spec> = specs.iter().copied().chain(builtins.iter().filter(wanted)).collect();
         // Folders may each have their own flags for a backend; it is still one backend.
         let mut seen = std::collections::HashSet::new();
         specs.retain(|spec| self.selects(&spec.name) && seen.insert((&spec.name, &spec.compiler)));
         let rows = all_at_once(&specs, |spec| self.row(spec, env));
-        Ok(if json {
-            write_json(&rows, out)
-        } else {
-            write_text(&rows, out)
-        }?)
+        Ok(if json { write_json(&rows, out) } else { write_text(&rows, out) }?)
     }
 }

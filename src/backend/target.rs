@@ -20,23 +20,15 @@ pub(super) struct Setup {
 
 impl Setup {
     pub fn new(spec: &Spec, env: &Env) -> Arc<Setup> {
-        Arc::new(Setup {
-            spec: spec.clone(),
-            env: env.clone(),
-            toolchain: OnceLock::new(),
-            launcher: OnceLock::new(),
-        })
+        Arc::new(Setup { spec: spec.clone(), env: env.clone(), toolchain: OnceLock::new(), launcher: OnceLock::new() })
     }
 
     pub fn toolchain(&self) -> Result<&Toolchain, &String> {
-        self.toolchain
-            .get_or_init(|| toolchain::find(&self.spec, &self.env))
-            .as_ref()
+        self.toolchain.get_or_init(|| toolchain::find(&self.spec, &self.env)).as_ref()
     }
 
     pub fn launcher(&self) -> &[String] {
-        self.launcher
-            .get_or_init(|| toolchain::launcher(&self.spec, &self.env))
+        self.launcher.get_or_init(|| toolchain::launcher(&self.spec, &self.env))
     }
 
     /// `None` for the host, which has no devices.
@@ -47,10 +39,7 @@ impl Setup {
     /// The suite's own `build`, if that makes no use of a compiler that rlit would have to find.
     pub fn own_build(&self) -> Option<&String> {
         let uses_ours = |build: &str| build.contains("%{cc}") || build.contains("%{cxx}");
-        self.spec
-            .build
-            .as_ref()
-            .filter(|build| self.spec.compiler.is_none() && !uses_ours(build))
+        self.spec.build.as_ref().filter(|build| self.spec.compiler.is_none() && !uses_ours(build))
     }
 }
 
@@ -72,13 +61,7 @@ pub struct Target {
 }
 
 impl Target {
-    fn new(
-        setup: &Arc<Setup>,
-        label: String,
-        arch: &str,
-        kind: Option<Kind>,
-        vendor: Option<&str>,
-    ) -> Target {
+    fn new(setup: &Arc<Setup>, label: String, arch: &str, kind: Option<Kind>, vendor: Option<&str>) -> Target {
         let spec = &setup.spec;
         let mut features = vec![spec.name.clone(), format!("arch-{}", arch::processor(arch))];
         // A backend of the suite's own that only computes on the CPU is not `host`: tests use that name to pick one.
@@ -108,14 +91,8 @@ impl Target {
     pub(super) fn host(setup: &Arc<Setup>, arch: Option<&str>) -> Target {
         let name = &setup.spec.name;
         let label = arch.map_or(name.clone(), |arch| format!("{name}:{arch}"));
-        Target::new(
-            setup,
-            label,
-            arch.unwrap_or(HOST_ARCH),
-            Some(Kind::Cpu),
-            None,
-        )
-        .without_device(format!("{name} runs on the CPU"))
+        Target::new(setup, label, arch.unwrap_or(HOST_ARCH), Some(Kind::Cpu), None)
+            .without_device(format!("{name} runs on the CPU"))
     }
 
     /// `hip:none`.
@@ -133,12 +110,7 @@ impl Target {
     }
 
     /// `devices` are alike. `asked` are the archs that the user spelt out, perhaps with target features.
-    pub(super) fn pool(
-        setup: &Arc<Setup>,
-        name: &str,
-        devices: Vec<Arc<Device>>,
-        asked: &[String],
-    ) -> Target {
+    pub(super) fn pool(setup: &Arc<Setup>, name: &str, devices: Vec<Arc<Device>>, asked: &[String]) -> Target {
         let first = &devices[0];
         let mut spelt = asked.iter().chain(&setup.spec.archs);
         let arch = match spelt.find(|arch| arch::processor(arch) == first.arch) {
@@ -154,17 +126,8 @@ impl Target {
     /// The error says why there is no toolchain. The search happens on first use.
     pub fn compilers(&self, file_name: &str) -> Result<Compilers, String> {
         match (self.setup.toolchain(), self.setup.own_build()) {
-            (Ok(toolchain), _) => Ok(command::compilers(
-                &self.setup,
-                toolchain,
-                &self.arch,
-                file_name,
-            )),
-            (Err(_), Some(build)) => Ok(Compilers {
-                build: build.clone(),
-                cc: "cc".into(),
-                cxx: "c++".into(),
-            }),
+            (Ok(toolchain), _) => Ok(command::compilers(&self.setup, toolchain, &self.arch, file_name)),
+            (Err(_), Some(build)) => Ok(Compilers { build: build.clone(), cc: "cc".into(), cxx: "c++".into() }),
             (Err(why), None) => Err(why.clone()),
         }
     }
@@ -196,16 +159,8 @@ impl Target {
         let mut parts = Vec::new();
         if let Some(first) = self.devices.first() {
             let labels: Vec<&str> = self.devices.iter().map(|device| &*device.label).collect();
-            let memory = first
-                .total
-                .map(|total| format!(", {total}"))
-                .unwrap_or_default();
-            parts.push(format!(
-                "{} x {}{memory} ({})",
-                labels.len(),
-                first.name,
-                labels.join(", ")
-            ));
+            let memory = first.total.map(|total| format!(", {total}")).unwrap_or_default();
+            parts.push(format!("{} x {}{memory} ({})", labels.len(), first.name, labels.join(", ")));
         } else if self.runtime == Runtime::Host {
             parts.push("this machine's CPU".into());
         } else {

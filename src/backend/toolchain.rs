@@ -31,10 +31,7 @@ impl Driver {
             ("g++", Driver::Gcc),
         ];
         let name = file_name(program);
-        signs
-            .into_iter()
-            .find(|(sign, _)| name.contains(sign))
-            .map(|(_, driver)| driver)
+        signs.into_iter().find(|(sign, _)| name.contains(sign)).map(|(_, driver)| driver)
     }
 }
 
@@ -48,19 +45,11 @@ pub struct Toolchain {
 }
 
 /// The names of C drivers, each with its C++ twin.
-const TWINS: [(&str, &str); 5] = [
-    ("clang", "clang++"),
-    ("gcc", "g++"),
-    ("icx", "icpx"),
-    ("nvc", "nvc++"),
-    ("cc", "c++"),
-];
+const TWINS: [(&str, &str); 5] =
+    [("clang", "clang++"), ("gcc", "g++"), ("icx", "icpx"), ("nvc", "nvc++"), ("cc", "c++")];
 
 fn file_name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 impl Toolchain {
@@ -78,19 +67,12 @@ impl Toolchain {
                 Some(start @ ("" | "amd")) => format!("{start}{to}"),
                 _ => part.to_owned(),
             };
-            let twin =
-                program.with_file_name(name.split('-').map(part).collect::<Vec<_>>().join("-"));
+            let twin = program.with_file_name(name.split('-').map(part).collect::<Vec<_>>().join("-"));
             (twin != program && twin.is_file()).then_some(twin)
         };
         Toolchain {
-            cc: TWINS
-                .iter()
-                .find_map(|(c, cxx)| twin(cxx, c))
-                .unwrap_or(program.clone()),
-            cxx: TWINS
-                .iter()
-                .find_map(|(c, cxx)| twin(c, cxx))
-                .unwrap_or(program.clone()),
+            cc: TWINS.iter().find_map(|(c, cxx)| twin(cxx, c)).unwrap_or(program.clone()),
+            cxx: TWINS.iter().find_map(|(c, cxx)| twin(c, cxx)).unwrap_or(program.clone()),
             arguments,
             driver,
         }
@@ -102,9 +84,7 @@ impl Toolchain {
         let root = real.parent()?.parent()?;
         let per_target = format!("lib/{}-unknown-linux-gnu", device::HOST_ARCH);
         let folders = ["lib", "lib64", &per_target].map(|below| root.join(below));
-        folders
-            .into_iter()
-            .find(|folder| folder.join(library).exists())
+        folders.into_iter().find(|folder| folder.join(library).exists())
     }
 
     pub fn offload_folder(&self) -> Option<PathBuf> {
@@ -115,9 +95,7 @@ impl Toolchain {
     fn lister(&self) -> Option<PathBuf> {
         let real = self.cxx.canonicalize().ok();
         let places = [Some(&self.cxx), real.as_ref()].into_iter().flatten();
-        places
-            .filter_map(|place| which::which(place.with_file_name("sycl-ls")).ok())
-            .next()
+        places.filter_map(|place| which::which(place.with_file_name("sycl-ls")).ok()).next()
     }
 }
 
@@ -133,29 +111,16 @@ impl Places {
             Runtime::Cuda => (&["CUDA_PATH", "CUDA_HOME"], Some("/usr/local/cuda")),
             _ => (&[], None),
         };
-        let value = |name: &&str| {
-            env.get(OsStr::new(name))
-                .cloned()
-                .or_else(|| std::env::var_os(name))
-        };
-        let roots = variables
-            .iter()
-            .filter_map(value)
-            .chain(usual.map(OsString::from));
-        let roots = roots
-            .filter(|root| !root.is_empty())
-            .map(|root| Path::new(&root).join("bin"));
+        let value = |name: &&str| env.get(OsStr::new(name)).cloned().or_else(|| std::env::var_os(name));
+        let roots = variables.iter().filter_map(value).chain(usual.map(OsString::from));
+        let roots = roots.filter(|root| !root.is_empty()).map(|root| Path::new(&root).join("bin"));
         Places(std::env::split_paths(&path).chain(roots).collect())
     }
 
     fn all(&self, name: &str) -> Vec<PathBuf> {
         let path = std::env::join_paths(&self.0).ok();
         let found = which::which_in_all(name, path, std::env::current_dir().unwrap_or_default());
-        found
-            .into_iter()
-            .flatten()
-            .flat_map(std::path::absolute)
-            .collect()
+        found.into_iter().flatten().flat_map(std::path::absolute).collect()
     }
 
     fn first(&self, name: &str) -> Option<PathBuf> {
@@ -165,26 +130,14 @@ impl Places {
     /// Every `clang++`, then those named as Debian names them, the newest first.
     fn clangs(&self) -> Vec<PathBuf> {
         let mut versioned = Vec::new();
-        for entry in self
-            .0
-            .iter()
-            .flat_map(std::fs::read_dir)
-            .flatten()
-            .flatten()
-        {
+        for entry in self.0.iter().flat_map(std::fs::read_dir).flatten().flatten() {
             let name = entry.file_name();
-            let version = name
-                .to_str()
-                .and_then(|name| name.strip_prefix("clang++-")?.parse::<u32>().ok());
+            let version = name.to_str().and_then(|name| name.strip_prefix("clang++-")?.parse::<u32>().ok());
             versioned.extend(version.map(|version| (version, entry.path())));
         }
         versioned.sort_by_key(|(version, _)| std::cmp::Reverse(*version));
         let mut clangs = self.all("clang++");
-        clangs.extend(
-            versioned
-                .into_iter()
-                .flat_map(|(_, path)| std::path::absolute(path)),
-        );
+        clangs.extend(versioned.into_iter().flat_map(|(_, path)| std::path::absolute(path)));
         clangs
     }
 }
@@ -232,9 +185,7 @@ pub fn launcher(spec: &Spec, env: &Env) -> Vec<String> {
     };
     let Some(program) = Places::new(env, Runtime::Host).first(name) else {
         WARNING.call_once(|| {
-            crate::diag::warn(format!(
-                "the compiler-launcher '{name}' was not found; compiling without it"
-            ))
+            crate::diag::warn(format!("the compiler-launcher '{name}' was not found; compiling without it"))
         });
         return Vec::new();
     };
@@ -249,39 +200,21 @@ pub fn find(spec: &Spec, env: &Env) -> Result<Toolchain, String> {
     }
     let make = |program| Toolchain::new(program, Vec::new(), spec.runtime);
     let any = |names: &[&str]| names.iter().find_map(|name| places.first(name)).map(make);
-    let plain = || {
-        any(&["c++", "g++", "clang++", "cc", "gcc", "clang"]).ok_or("neither cc nor c++ was found")
-    };
+    let plain = || any(&["c++", "g++", "clang++", "cc", "gcc", "clang"]).ok_or("neither cc nor c++ was found");
     let found = match spec.runtime {
-        Runtime::Hip => {
-            any(&["hipcc", "amdclang++"]).ok_or("neither hipcc nor amdclang++ was found")
-        }
+        Runtime::Hip => any(&["hipcc", "amdclang++"]).ok_or("neither hipcc nor amdclang++ was found"),
         Runtime::Cuda => any(&["nvcc"]).ok_or("nvcc was not found"),
         Runtime::Sycl => any(&["icpx"])
-            .or_else(|| {
-                places
-                    .clangs()
-                    .into_iter()
-                    .map(make)
-                    .find(|clang| clang.folder_of("libsycl.so").is_some())
-            })
+            .or_else(|| places.clangs().into_iter().map(make).find(|clang| clang.folder_of("libsycl.so").is_some()))
             .or_else(|| any(&["acpp"]))
             .ok_or("none of icpx, a clang++ with SYCL and acpp was found"),
         Runtime::OpenMp => {
-            let mut clangs = places
-                .clangs()
-                .into_iter()
-                .chain(places.first("amdclang++"))
-                .map(make);
-            clangs
-                .find(|clang| clang.offload_folder().is_some())
-                .ok_or("no clang with libomptarget was found")
+            let mut clangs = places.clangs().into_iter().chain(places.first("amdclang++")).map(make);
+            clangs.find(|clang| clang.offload_folder().is_some()).ok_or("no clang with libomptarget was found")
         }
         Runtime::OpenCl => plain().and_then(|plain| {
             let complete = builds_opencl(&plain, spec, env);
-            complete
-                .then_some(plain)
-                .ok_or("CL/cl.h or libOpenCL.so was not found")
+            complete.then_some(plain).ok_or("CL/cl.h or libOpenCL.so was not found")
         }),
         Runtime::Host => plain(),
     };
@@ -289,11 +222,7 @@ pub fn find(spec: &Spec, env: &Env) -> Result<Toolchain, String> {
 }
 
 /// Whom to ask for the backend's devices. They can be listed with no compiler, as a run-only job needs.
-pub fn source<'a>(
-    spec: &Spec,
-    env: &Env,
-    toolchain: impl FnOnce() -> Option<&'a Toolchain>,
-) -> Option<Source> {
+pub fn source<'a>(spec: &Spec, env: &Env, toolchain: impl FnOnce() -> Option<&'a Toolchain>) -> Option<Source> {
     Some(match spec.runtime {
         Runtime::Hip => Source::Hip,
         Runtime::Cuda => Source::Cuda,

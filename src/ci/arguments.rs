@@ -7,15 +7,9 @@ use std::ffi::OsStr;
 
 /// The options that the user gave and `keep` accepts, in their order and in their long form.
 /// It works from what was parsed, so abbreviations, clusters and response files need no care.
-pub fn options(
-    command: &Command,
-    matches: &ArgMatches,
-    keep: impl Fn(&Arg) -> bool,
-) -> anyhow::Result<Vec<String>> {
-    let mut given: Vec<&Arg> = command
-        .get_arguments()
-        .filter(|arg| !arg.is_positional() && is_given(matches, arg) && keep(arg))
-        .collect();
+pub fn options(command: &Command, matches: &ArgMatches, keep: impl Fn(&Arg) -> bool) -> anyhow::Result<Vec<String>> {
+    let mut given: Vec<&Arg> =
+        command.get_arguments().filter(|arg| !arg.is_positional() && is_given(matches, arg) && keep(arg)).collect();
     given.sort_by_key(|arg| {
         let places = matches.indices_of(arg.get_id().as_str());
         places.and_then(Iterator::max)
@@ -49,25 +43,18 @@ pub fn options(
 
 fn is_given(matches: &ArgMatches, arg: &Arg) -> bool {
     let id = arg.get_id().as_str();
-    matches.try_contains_id(id).unwrap_or(false)
-        && matches.value_source(id) != Some(ValueSource::DefaultValue)
+    matches.try_contains_id(id).unwrap_or(false) && matches.value_source(id) != Some(ValueSource::DefaultValue)
 }
 
 /// A path as an argument that cannot be taken for an option or a response file.
 pub fn path(path: &std::path::Path) -> anyhow::Result<String> {
     let path = text(path.as_os_str())?;
-    let guard = if path.starts_with(['-', '@']) {
-        "./"
-    } else {
-        ""
-    };
+    let guard = if path.starts_with(['-', '@']) { "./" } else { "" };
     Ok(format!("{guard}{path}"))
 }
 
 fn text(value: &OsStr) -> anyhow::Result<&str> {
-    value
-        .to_str()
-        .with_context(|| format!("{value:?} cannot be passed to a job: it is not UTF-8"))
+    value.to_str().with_context(|| format!("{value:?} cannot be passed to a job: it is not UTF-8"))
 }
 
 /// The words as one line for a POSIX shell. The commonest need no quotes, and read better without.

@@ -12,19 +12,14 @@ use std::sync::Arc;
 /// `--max-skipped`. UNSUPPORTED does not count: it is the same in every run on this target.
 pub fn max_skipped(run: &Run, most: usize) -> Option<String> {
     let verdicts = run.results.iter().map(|result| result.verdict());
-    let skipped = verdicts
-        .filter(|v| matches!(v, Verdict::Skipped(_)))
-        .count();
+    let skipped = verdicts.filter(|v| matches!(v, Verdict::Skipped(_))).count();
     let tests = count(skipped, "test");
     (skipped > most).then(|| format!("{tests} skipped, and --max-skipped allows {most}"))
 }
 
 /// `--min-run`. `built` tests count too: building is all that a build-only run is for.
 pub fn min_run(run: &Run, built: usize, least: usize) -> Option<String> {
-    let ran = run
-        .results
-        .iter()
-        .filter(|result| super::ran(result.verdict()));
+    let ran = run.results.iter().filter(|result| super::ran(result.verdict()));
     let ran = ran.count() + built;
     let tests = count(ran, "test");
     (ran < least).then(|| format!("{tests} ran, and --min-run asks for {least}"))
@@ -36,20 +31,15 @@ pub fn require_device(selected: &[Instance], machine: &Machine, each: bool) -> O
     let mut backends: BTreeMap<Arc<str>, Vec<Arc<Target>>> = BTreeMap::new();
     for target in targets(selected, machine) {
         if target.runtime != Runtime::Host {
-            backends
-                .entry(target.backend.clone())
-                .or_default()
-                .push(target);
+            backends.entry(target.backend.clone()).or_default().push(target);
         }
     }
     if backends.is_empty() {
-        return (!selected.is_empty())
-            .then(|| "--require-device: no backend that uses a device is selected".into());
+        return (!selected.is_empty()).then(|| "--require-device: no backend that uses a device is selected".into());
     }
 
     let mut all = backends.values().flatten();
-    let gpu_needed =
-        !each && all.any(|target| matches!(target.runtime, Runtime::Hip | Runtime::Cuda));
+    let gpu_needed = !each && all.any(|target| matches!(target.runtime, Runtime::Hip | Runtime::Cuda));
     let lacking: Vec<String> = backends
         .iter()
         .filter(|(_, targets)| {
@@ -57,17 +47,11 @@ pub fn require_device(selected: &[Instance], machine: &Machine, each: bool) -> O
             !devices.any(|device| !gpu_needed || device.kind == Kind::Gpu)
         })
         .map(|(backend, targets)| {
-            let cause = targets
-                .iter()
-                .find_map(|target| target.no_device.as_deref());
+            let cause = targets.iter().find_map(|target| target.no_device.as_deref());
             format!("\n  {backend}: {}", cause.unwrap_or("only a CPU device"))
         })
         .collect();
-    let tripped = if each {
-        !lacking.is_empty()
-    } else {
-        lacking.len() == backends.len()
-    };
+    let tripped = if each { !lacking.is_empty() } else { lacking.len() == backends.len() };
     tripped.then(|| format!("--require-device: no device for{}", lacking.concat()))
 }
 

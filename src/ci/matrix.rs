@@ -76,12 +76,9 @@ pub fn emit(format: Format, instances: &[Instance], request: &Request) -> anyhow
 }
 
 fn groups<'a>(instances: &'a [Instance], request: &Request) -> anyhow::Result<Vec<Group<'a>>> {
-    let count = |members: &[&Instance]| {
-        HashSet::<_>::from_iter(members.iter().map(|instance| shard::key(instance))).len()
-    };
-    let guard = |uses_device: bool| {
-        (uses_device && request.require_device).then(|| "--require-device".to_owned())
-    };
+    let count =
+        |members: &[&Instance]| HashSet::<_>::from_iter(members.iter().map(|instance| shard::key(instance))).len();
+    let guard = |uses_device: bool| (uses_device && request.require_device).then(|| "--require-device".to_owned());
     let declares = |instance: &Instance| !instance.test.config().backends.is_empty();
     if !instances.is_empty() && !instances.iter().any(declares) {
         return Ok(vec![Group {
@@ -89,12 +86,7 @@ fn groups<'a>(instances: &'a [Instance], request: &Request) -> anyhow::Result<Ve
             backend: "",
             arch: "",
             runner: Vec::new(),
-            options: request
-                .selection
-                .iter()
-                .cloned()
-                .chain(guard(true))
-                .collect(),
+            options: request.selection.iter().cloned().chain(guard(true)).collect(),
             tests: count(&Vec::from_iter(instances)),
         }]);
     }
@@ -130,9 +122,7 @@ fn groups<'a>(instances: &'a [Instance], request: &Request) -> anyhow::Result<Ve
             let words = || [backend, arch].into_iter().filter(|word| !word.is_empty());
             let declared = |key: &str| {
                 let mut runners = specs().flat_map(|spec| &spec.runners);
-                runners
-                    .find(|(name, _)| name == key)
-                    .map(|(_, labels)| labels.clone())
+                runners.find(|(name, _)| name == key).map(|(_, labels)| labels.clone())
             };
             let usual = || Vec::from_iter(words().filter(|_| uses_device).map(str::to_owned));
             let flags = ["--backend", "--arch"].into_iter().zip(words());
@@ -141,9 +131,7 @@ fn groups<'a>(instances: &'a [Instance], request: &Request) -> anyhow::Result<Ve
                 name: Vec::from_iter(words()).join("-"),
                 backend,
                 arch,
-                runner: declared(arch)
-                    .or_else(|| declared("*"))
-                    .unwrap_or_else(usual),
+                runner: declared(arch).or_else(|| declared("*")).unwrap_or_else(usual),
                 options: flags.chain(guard(uses_device)).collect(),
                 tests: count(&members),
             });

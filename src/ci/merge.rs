@@ -24,9 +24,7 @@ pub fn merge(parts: Vec<Part>) -> Run {
         }
         if part.run.info.failures_only {
             let origin = &part.origin;
-            crate::diag::warn(format!(
-                "{origin} holds only failures, so totals fall short"
-            ));
+            crate::diag::warn(format!("{origin} holds only failures, so totals fall short"));
         }
         if several {
             tell_devices_apart(&mut part);
@@ -60,11 +58,8 @@ fn uneven_shards(parts: &[Part]) -> Vec<String> {
     let mut deals: BTreeMap<Deal<'_>, BTreeMap<u32, Vec<&str>>> = BTreeMap::new();
     for Part { origin, run } in parts {
         let (index, count) = run.info.shard.map_or((1, 1), |s| (s.index, s.count));
-        let deal = Deal {
-            job: run.info.job.as_ref().map(|(name, _)| &**name),
-            count,
-            digest: run.info.split.as_deref(),
-        };
+        let deal =
+            Deal { job: run.info.job.as_ref().map(|(name, _)| &**name), count, digest: run.info.split.as_deref() };
         let shards = deals.entry(deal).or_default();
         shards.entry(index).or_default().push(origin);
     }
@@ -224,12 +219,8 @@ pub fn ran_nowhere(run: &Run) -> String {
         if reasons.is_empty() {
             unselected.push(format!("{suite} :: {path}"));
         } else {
-            idle.push(format!(
-                "{suite} :: {path}: {}",
-                Vec::from_iter(reasons).join("; ")
-            ));
+            idle.push(format!("{suite} :: {path}: {}", Vec::from_iter(reasons).join("; ")));
         }
     }
-    super::section("Tests that every job excluded", &unselected)
-        + &super::section("Tests that ran nowhere", &idle)
+    super::section("Tests that every job excluded", &unselected) + &super::section("Tests that ran nowhere", &idle)
 }

@@ -15,19 +15,14 @@ use crate::plan::Instance;
 
 /// Whether a test with this verdict was really tried.
 fn ran(verdict: &Verdict) -> bool {
-    !matches!(
-        verdict,
-        Verdict::Excluded | Verdict::Skipped(_) | Verdict::Unsupported(_) | Verdict::Unresolved
-    )
+    !matches!(verdict, Verdict::Excluded | Verdict::Skipped(_) | Verdict::Unsupported(_) | Verdict::Unresolved)
 }
 
 /// The settings of the backend that a named instance runs on.
 fn spec_of(instance: &Instance) -> Option<&Spec> {
     let target = instance.target.as_ref().filter(|_| instance.named)?;
     let mut specs = instance.test.config().backends.iter();
-    specs
-        .find(|spec| *spec.name == *target.backend)
-        .map(|spec| &**spec)
+    specs.find(|spec| *spec.name == *target.backend).map(|spec| &**spec)
 }
 
 /// A list under a heading with its length, or nothing if it is empty.

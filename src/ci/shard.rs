@@ -23,9 +23,8 @@ const SWAP_CANDIDATES: usize = 64;
 
 /// Parses `I/N`.
 pub fn parse(text: &str) -> Result<Shard, String> {
-    let numbers = text
-        .split_once('/')
-        .and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()));
+    let numbers =
+        text.split_once('/').and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()));
     match numbers {
         Some((index, count)) if (1..=count).contains(&index) => Ok(Shard { index, count }),
         Some(_) => Err("shards count from 1, and I is at most N".into()),
@@ -58,10 +57,7 @@ pub fn keep(
         crate::diag::warn("the --timings file holds none of these tests; dealing them by count");
     }
     let mean = known.iter().flatten().sum::<u64>() / recorded.max(1);
-    let costs: Vec<u64> = known
-        .iter()
-        .map(|cost| cost.unwrap_or(mean).max(LEAST_COST))
-        .collect();
+    let costs: Vec<u64> = known.iter().map(|cost| cost.unwrap_or(mean).max(LEAST_COST)).collect();
     let owners = deal(&costs, shard.count as usize);
 
     excluded.extend(selected.extract_if(.., |instance| {
@@ -98,23 +94,15 @@ fn recorded_costs(run: &Run, tests: &[Key], backends: &HashSet<&str>) -> Vec<Opt
             // Capped at about 12 days, so that sums cannot overflow.
             let cost = result.last.elapsed.as_micros().min(1 << 40) as u64;
             let entry = slowest.entry((&*name.suite, &*name.path, &*result.backend));
-            entry
-                .and_modify(|most| *most = cost.max(*most))
-                .or_insert(cost);
+            entry.and_modify(|most| *most = cost.max(*most)).or_insert(cost);
         }
     }
 
     let mut costs = vec![None; tests.len()];
     for ((suite, path, _), cost) in slowest {
         // A GoogleTest case is named below its program.
-        let mut owners = [path]
-            .into_iter()
-            .chain(path.rmatch_indices('/').map(|(end, _)| &path[..end]));
-        let find = |path| {
-            tests
-                .binary_search_by(|(s, p)| (&**s, &**p).cmp(&(suite, path)))
-                .ok()
-        };
+        let mut owners = [path].into_iter().chain(path.rmatch_indices('/').map(|(end, _)| &path[..end]));
+        let find = |path| tests.binary_search_by(|(s, p)| (&**s, &**p).cmp(&(suite, path))).ok();
         if let Some(position) = owners.find_map(find) {
             *costs[position].get_or_insert(0) += cost;
         }
@@ -199,9 +187,8 @@ mod tests {
     fn the_slowest_of_eight_is_within_five_percent_on_skewed_durations() {
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..300 {
-            let costs: Vec<u64> = (0..random.usize(24..400))
-                .map(|_| (1e4 * 1000f64.powf(random.f64().powi(2))) as u64)
-                .collect();
+            let costs: Vec<u64> =
+                (0..random.usize(24..400)).map(|_| (1e4 * 1000f64.powf(random.f64().powi(2))) as u64).collect();
             let mean = costs.iter().sum::<u64>() as f64 / 8.0;
             let bound = mean.max(*costs.iter().max().unwrap() as f64);
             let slowest = *loads(&costs, 8).iter().max().unwrap() as f64;

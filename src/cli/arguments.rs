@@ -20,13 +20,10 @@ const MAX_NESTING: usize = 32;
 /// The arguments after the program name, as clap should see them.
 pub fn expand(typed: Vec<OsString>, command: &clap::Command) -> Result<Vec<OsString>> {
     let from_environment = std::env::var_os("LIT_OPTS").unwrap_or_default();
-    let from_environment = shlex::split(&from_environment.to_string_lossy())
-        .context("LIT_OPTS has a quote that is not closed")?;
+    let from_environment =
+        shlex::split(&from_environment.to_string_lossy()).context("LIT_OPTS has a quote that is not closed")?;
     let mut args = Vec::new();
-    for arg in typed
-        .into_iter()
-        .chain(from_environment.into_iter().map(OsString::from))
-    {
+    for arg in typed.into_iter().chain(from_environment.into_iter().map(OsString::from)) {
         add(arg, &mut args, 0)?;
     }
     for arg in args.iter_mut().take_while(|arg| *arg != "--") {
@@ -42,25 +39,16 @@ fn add(arg: OsString, args: &mut Vec<OsString>, depth: usize) -> Result<()> {
         args.push(arg);
         return Ok(());
     };
-    ensure!(
-        depth < MAX_NESTING,
-        "{file}: response files pass the nesting limit of {MAX_NESTING}"
-    );
-    let bytes =
-        std::fs::read(file).with_context(|| format!("cannot read the response file {file}"))?;
+    ensure!(depth < MAX_NESTING, "{file}: response files pass the nesting limit of {MAX_NESTING}");
+    let bytes = std::fs::read(file).with_context(|| format!("cannot read the response file {file}"))?;
     let text = crate::text::decode(&bytes);
-    text.lines()
-        .filter(|line| !line.trim().is_empty())
-        .try_for_each(|line| add(line.into(), args, depth + 1))
+    text.lines().filter(|line| !line.trim().is_empty()).try_for_each(|line| add(line.into(), args, depth + 1))
 }
 
 fn spell_out(arg: &str, command: &clap::Command) -> Option<String> {
     let long = arg.strip_prefix("--")?;
     let (name, value) = long.split_at(long.find('=').unwrap_or(long.len()));
-    if command
-        .get_arguments()
-        .any(|known| known.get_long() == Some(name))
-    {
+    if command.get_arguments().any(|known| known.get_long() == Some(name)) {
         return None;
     }
     let mut candidates = LIT_FLAGS.split(' ').filter(|flag| flag.starts_with(name));
@@ -79,31 +67,18 @@ mod tests {
         command.build();
         let has = |flag| {
             let named = |arg: &clap::Arg| {
-                arg.get_long() == Some(flag)
-                    || arg.get_all_aliases().is_some_and(|all| all.contains(&flag))
+                arg.get_long() == Some(flag) || arg.get_all_aliases().is_some_and(|all| all.contains(&flag))
             };
             command.get_arguments().any(named)
         };
-        assert_eq!(
-            LIT_FLAGS
-                .split(' ')
-                .filter(|flag| !has(flag))
-                .collect::<Vec<_>>(),
-            [""; 0]
-        );
+        assert_eq!(LIT_FLAGS.split(' ').filter(|flag| !has(flag)).collect::<Vec<_>>(), [""; 0]);
     }
 
     #[test]
     fn our_flags_do_not_spoil_an_abbreviation() {
         let command = crate::cli::flags::Flags::command();
         assert_eq!(spell_out("--de", &command).as_deref(), Some("--debug"));
-        assert_eq!(
-            spell_out("--con=x=y", &command).as_deref(),
-            Some("--config-prefix=x=y")
-        );
-        assert_eq!(
-            ["--filter", "--max-t", "--dev"].map(|arg| spell_out(arg, &command)),
-            [None, None, None]
-        );
+        assert_eq!(spell_out("--con=x=y", &command).as_deref(), Some("--config-prefix=x=y"));
+        assert_eq!(["--filter", "--max-t", "--dev"].map(|arg| spell_out(arg, &command)), [None, None, None]);
     }
 }

@@ -59,12 +59,7 @@ pub struct CiFlags {
     slurm: bool,
 
     /// Options for sbatch, as in --sbatch='--partition=gpu --time=30'
-    #[arg(
-        long,
-        value_name = "OPTIONS",
-        requires = "slurm",
-        allow_hyphen_values = true
-    )]
+    #[arg(long, value_name = "OPTIONS", requires = "slurm", allow_hyphen_values = true)]
     sbatch: Vec<String>,
 
     /// How many shards --slurm makes [default: 4], or --emit-matrix for each target [default: 1]
@@ -85,12 +80,7 @@ pub struct CiFlags {
     matrix_job: Option<String>,
 
     /// The jobs that --merge must find. --emit-matrix sets it
-    #[arg(
-        long,
-        value_name = "LIST",
-        value_delimiter = ',',
-        requires = "matrix_job"
-    )]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "matrix_job")]
     matrix_jobs: Vec<String>,
 
     /// Read before the run, which may write over the file.
@@ -140,10 +130,7 @@ impl Context<'_> {
     }
 
     fn path_arguments(&self) -> anyhow::Result<Vec<String>> {
-        self.paths
-            .iter()
-            .map(|path| arguments::path(path))
-            .collect()
+        self.paths.iter().map(|path| arguments::path(path)).collect()
     }
 
     fn refuse(&self, names: &[&str], why: &str) -> anyhow::Result<()> {
@@ -183,10 +170,7 @@ impl CiFlags {
             self.run_on_slurm(context)?
         } else if !self.merge.is_empty() {
             if let Some(path) = context.paths.first() {
-                bail!(
-                    "--merge runs no tests: put {} after it if it is a results file",
-                    path.display()
-                );
+                bail!("--merge runs no tests: put {} after it if it is a results file", path.display());
             }
             merge_files(&self.merge, context)?
         } else if self.compare.is_some() && context.paths.iter().all(|path| is_results(path)) {
@@ -203,29 +187,18 @@ impl CiFlags {
             let why = "cannot be combined with --shard, --slurm or --emit-matrix; the last two take --shards N";
             context.refuse(&["num-shards", "run-shard"], why)?;
         } else {
-            context.refuse(
-                &["timings"],
-                "balances --shard, --slurm or --emit-matrix: add one",
-            )?;
+            context.refuse(&["timings"], "balances --shard, --slurm or --emit-matrix: add one")?;
         }
         if many_jobs {
             let why = "depends on this machine, so it cannot be passed on to jobs";
             context.refuse(&["watch", "rerun-failed", "filter-failed"], why)?;
         }
         match self.mode {
-            Mode::Full => {
-                context.refuse(&["archive"], "needs --mode build-only or --mode run-only")
-            }
+            Mode::Full => context.refuse(&["archive"], "needs --mode build-only or --mode run-only"),
             Mode::BuildOnly => {
-                ensure!(
-                    self.archive.len() <= 1,
-                    "--mode build-only writes one --archive"
-                );
+                ensure!(self.archive.len() <= 1, "--mode build-only writes one --archive");
                 if self.slurm {
-                    context.refuse(
-                        &["archive"],
-                        "would be written by every shard: leave it out",
-                    )?;
+                    context.refuse(&["archive"], "would be written by every shard: leave it out")?;
                 }
                 context.refuse(&["no-execute"], "would build nothing")?;
                 context.refuse(&["require-device"], "has no use under --mode build-only")
@@ -235,10 +208,7 @@ impl CiFlags {
     }
 
     fn print_matrix(&self, format: matrix::Format, context: &Context<'_>) -> anyhow::Result<()> {
-        context.refuse(
-            &["output"],
-            "is for each job to choose; the matrix is printed",
-        )?;
+        context.refuse(&["output"], "is for each job to choose; the matrix is printed")?;
         let selection = ["backend", "arch"];
         let ours = ["emit-matrix", "shards", "require-device"];
         let request = matrix::Request {
@@ -250,8 +220,7 @@ impl CiFlags {
             require_device: self.require_device,
         };
         let text = matrix::emit(format, &(context.survey)(false)?.instances, &request)?;
-        std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes())
-            .context("cannot print the matrix")
+        std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()).context("cannot print the matrix")
     }
 
     fn run_on_slurm(&self, context: &Context<'_>) -> anyhow::Result<Run> {
@@ -259,46 +228,26 @@ impl CiFlags {
         if let Some(path) = &self.timings {
             Run::read(path)?;
         }
-        let Survey {
-            instances,
-            mut gpus,
-        } = (context.survey)(false)?;
+        let Survey { instances, mut gpus } = (context.survey)(false)?;
         let tests = HashSet::<_>::from_iter(instances.iter().map(shard::key)).len();
         ensure!(tests > 0, "no test is selected, so there is no job");
         let hidden = context.options(|name| name == "device")? == ["--device=none"];
-        let wanted =
-            !hidden && self.mode != Mode::BuildOnly && instances.iter().any(slurm::may_use_gpu);
+        let wanted = !hidden && self.mode != Mode::BuildOnly && instances.iter().any(slurm::may_use_gpu);
         gpus.retain(|count| wanted && *count > 0);
 
         // Reporting and judging are done here, on the merged results.
         let output = OutputFlags::augment_args(clap::Command::new(""));
         let mut ours = Vec::from_iter(output.get_arguments().filter_map(clap::Arg::get_long));
-        ours.extend([
-            "slurm",
-            "sbatch",
-            "shards",
-            "compare",
-            "max-skipped",
-            "min-run",
-        ]);
+        ours.extend(["slurm", "sbatch", "shards", "compare", "max-skipped", "min-run"]);
         ours.extend(["matrix-job", "matrix-jobs", "ignore-fail"]);
         let mut sbatch = Vec::new();
         for options in &self.sbatch {
             let words = shlex::split(options);
-            sbatch.extend(
-                words.with_context(|| format!("--sbatch={options} has an unclosed quote"))?,
-            );
+            sbatch.extend(words.with_context(|| format!("--sbatch={options} has an unclosed quote"))?);
         }
         let mut run = slurm::run(&slurm::Request {
-            shards: self
-                .shards
-                .unwrap_or(SLURM_SHARDS)
-                .min(u32::try_from(tests)?),
-            arguments: [
-                context.options(|name| !ours.contains(&name))?,
-                context.path_arguments()?,
-            ]
-            .concat(),
+            shards: self.shards.unwrap_or(SLURM_SHARDS).min(u32::try_from(tests)?),
+            arguments: [context.options(|name| !ours.contains(&name))?, context.path_arguments()?].concat(),
             sbatch,
             gpus,
             quiet: context.report.terse,
@@ -313,10 +262,7 @@ impl CiFlags {
         if !self.slurm {
             report::print(&merge::ran_nowhere(run));
         }
-        let failed = run
-            .results
-            .iter()
-            .any(|result| result.verdict().is_failure());
+        let failed = run.results.iter().any(|result| result.verdict().is_failure());
         let tripped = self.judge(run, 0) | trips(run.info.fault.clone());
         match diag::count(diag::Level::Error) {
             0 => u8::from(tripped || (failed && !context.ignore_fail)),
@@ -340,29 +286,16 @@ impl CiFlags {
             let timings = self.timings.as_deref().map(Run::read).transpose()?;
             let all = selected.len();
             let elsewhere = self.surveyed.get().map_or(&[][..], |instances| instances);
-            info.split = Some(shard::keep(
-                part,
-                timings.as_ref(),
-                elsewhere,
-                selected,
-                excluded,
-            ));
+            info.split = Some(shard::keep(part, timings.as_ref(), elsewhere, selected, excluded));
             (info.shard, info.sharded) = (Some(part), true);
             let (index, count, all) = (part.index, part.count, text::count(all, "test"));
-            diag::note(format!(
-                "shard {index}/{count} has {} of {all}",
-                selected.len()
-            ));
+            diag::note(format!("shard {index}/{count} has {} of {all}", selected.len()));
         }
         Ok(())
     }
 
     /// The last step before tests start. Returns an exit status if they should not.
-    pub fn before_run(
-        &self,
-        selected: &mut [Instance],
-        context: &Context<'_>,
-    ) -> anyhow::Result<Option<u8>> {
+    pub fn before_run(&self, selected: &mut [Instance], context: &Context<'_>) -> anyhow::Result<Option<u8>> {
         let each = context.backends.is_some();
         if self.require_device && trips(guards::require_device(selected, context.machine, each)) {
             return Ok(Some(1));
@@ -389,13 +322,8 @@ impl CiFlags {
         if let Some((baseline, path)) = self.baseline.get().zip(self.compare.as_ref()) {
             report::print(&compare::compare(baseline, &path.to_string_lossy(), run));
         }
-        trips(
-            self.max_skipped
-                .and_then(|most| guards::max_skipped(run, most)),
-        ) | trips(
-            self.min_run
-                .and_then(|least| guards::min_run(run, built, least)),
-        )
+        trips(self.max_skipped.and_then(|most| guards::max_skipped(run, most)))
+            | trips(self.min_run.and_then(|least| guards::min_run(run, built, least)))
     }
 }
 
@@ -405,9 +333,7 @@ fn merge_files(files: &[PathBuf], context: &Context<'_>) -> anyhow::Result<Run> 
         let origin = path.display().to_string();
         Run::read(path).map(|run| merge::Part { origin, run })
     };
-    Ok(merge::merge(
-        files.iter().map(read).collect::<Result<_, _>>()?,
-    ))
+    Ok(merge::merge(files.iter().map(read).collect::<Result<_, _>>()?))
 }
 
 /// In `rlit --compare old.json new.json`, the path is plainly not a test.
@@ -417,6 +343,5 @@ fn is_results(path: &Path) -> bool {
 
 /// Says why a guard tripped, if it did. A `diag` error would make the exit status 2 rather than 1.
 fn trips(why: Option<String>) -> bool {
-    why.inspect(|why| diag::print(&format!("rlit: error: {why}\n")))
-        .is_some()
+    why.inspect(|why| diag::print(&format!("rlit: error: {why}\n"))).is_some()
 }

@@ -32,30 +32,19 @@ fn describe(instance: &Instance, planner: &Planner) -> Result<String, std::fmt::
     let has_lines = matches!(instance.test.kind, Kind::Script);
     if let Some(script) = has_lines.then(|| instance.read().ok()).flatten() {
         let facts = Facts::new(planner, &instance.test, instance.target.as_deref());
-        for (keyword, list) in [
-            ("REQUIRES", &script.requires),
-            ("UNSUPPORTED", &script.unsupported),
-            ("XFAIL", &script.xfail),
-        ] {
+        for (keyword, list) in
+            [("REQUIRES", &script.requires), ("UNSUPPORTED", &script.unsupported), ("XFAIL", &script.xfail)]
+        {
             for condition in list {
-                let value = facts
-                    .value(&condition.expr)
-                    .map_or("unknown here".to_owned(), |value| value.to_string());
-                let place = condition
-                    .line
-                    .map_or("the config".to_owned(), |line| format!("line {line}"));
+                let value = facts.value(&condition.expr).map_or("unknown here".to_owned(), |value| value.to_string());
+                let place = condition.line.map_or("the config".to_owned(), |line| format!("line {line}"));
                 writeln!(text, "  {keyword}: {} is {value} ({place})", condition.text)?;
             }
         }
     }
     let job = match &instance.action {
         Action::Decided(verdict, log) => {
-            writeln!(
-                text,
-                "  verdict: {}: {}",
-                verdict.code(),
-                verdict.reason().map_or(log, |reason| &reason.text)
-            )?;
+            writeln!(text, "  verdict: {}: {}", verdict.code(), verdict.reason().map_or(log, |reason| &reason.text))?;
             return Ok(text + "\n");
         }
         Action::Run(job) => job,
@@ -78,14 +67,8 @@ fn describe(instance: &Instance, planner: &Planner) -> Result<String, std::fmt::
 fn lease(need: &Need, instance: &Instance) -> String {
     let config = instance.test.config();
     let labels: Vec<_> = need.devices.iter().map(|device| &*device.label).collect();
-    let devices = format!(
-        "{} of {}",
-        text::count(need.count as usize, "device"),
-        labels.join(", ")
-    );
-    let cost = config
-        .gpu_process_cost
-        .unwrap_or(need.devices[0].process_cost);
+    let devices = format!("{} of {}", text::count(need.count as usize, "device"), labels.join(", "));
+    let cost = config.gpu_process_cost.unwrap_or(need.devices[0].process_cost);
     match need.memory {
         _ if need.exclusive => format!("{devices}, alone"),
         _ if need.devices[0].total.is_none() => devices,
@@ -98,33 +81,15 @@ fn lease(need: &Need, instance: &Instance) -> String {
 }
 
 /// `%{run}` is shown as it would be on the first devices that suit the test.
-fn commands(
-    instance: &Instance,
-    job: &Job,
-    planner: &Planner,
-    text: &mut String,
-) -> std::fmt::Result {
+fn commands(instance: &Instance, job: &Job, planner: &Planner, text: &mut String) -> std::fmt::Result {
     let lines = match planner.lines(instance, instance.scratch()) {
         Ok(lines) => lines,
         Err(log) => return writeln!(text, "  verdict: UNRESOLVED: {log}"),
     };
-    let devices = job
-        .lease
-        .as_ref()
-        .map_or(&[][..], |need| &need.devices[..need.count as usize]);
-    let run = instance
-        .target
-        .as_ref()
-        .map(|target| target.run_prefix(devices))
-        .unwrap_or_default();
+    let devices = job.lease.as_ref().map_or(&[][..], |need| &need.devices[..need.count as usize]);
+    let run = instance.target.as_ref().map(|target| target.run_prefix(devices)).unwrap_or_default();
     for (line, is_run) in lines.iter().zip(planner.is_run(job, &lines)) {
-        writeln!(
-            text,
-            "  # {}{}\n  {}",
-            line.origin,
-            if is_run { "" } else { " (left out)" },
-            line.text(&run)
-        )?;
+        writeln!(text, "  # {}{}\n  {}", line.origin, if is_run { "" } else { " (left out)" }, line.text(&run))?;
     }
     Ok(())
 }

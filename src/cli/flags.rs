@@ -21,13 +21,7 @@ pub struct Flags {
     pub paths: Vec<PathBuf>,
 
     /// How many tests run at once [default: the usable cores]
-    #[arg(
-        short = 'j',
-        long = "threads",
-        visible_alias = "workers",
-        value_name = "N",
-        env = "LIT_MAX_WORKERS"
-    )]
+    #[arg(short = 'j', long = "threads", visible_alias = "workers", value_name = "N", env = "LIT_MAX_WORKERS")]
     pub workers: Option<NonZeroUsize>,
 
     /// A parameter for the suite's config
@@ -78,13 +72,8 @@ pub struct DeviceFlags {
 
 fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {
     // The bound keeps a deadline that is this far away within what a clock can hold.
-    let seconds = text
-        .parse()
-        .ok()
-        .filter(|seconds| (0.0..1e9).contains(seconds));
-    seconds
-        .map(std::time::Duration::from_secs_f64)
-        .ok_or("expected a number of seconds")
+    let seconds = text.parse().ok().filter(|seconds| (0.0..1e9).contains(seconds));
+    seconds.map(std::time::Duration::from_secs_f64).ok_or("expected a number of seconds")
 }
 
 #[derive(Args, Debug)]

@@ -17,8 +17,7 @@ pub enum Document {
 
 pub fn text(document: Document) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
-    let mut complete =
-        |shell| clap_complete::generate(shell, &mut Flags::command(), "rlit", &mut bytes);
+    let mut complete = |shell| clap_complete::generate(shell, &mut Flags::command(), "rlit", &mut bytes);
     match document {
         Document::Schema => return Ok(crate::config::schema()),
         Document::Cmake => return Ok(include_str!("../../cmake/Rlit.cmake").to_owned()),

@@ -15,32 +15,18 @@ pub fn devices(invocation: &Invocation) -> Result<()> {
     let flags = &invocation.flags;
     let here = [".".into()];
     let is_toml_suite = std::path::Path::new("lit.cfg.toml").exists();
-    let paths = if flags.paths.is_empty() && is_toml_suite {
-        &here
-    } else {
-        &flags.paths[..]
-    };
+    let paths = if flags.paths.is_empty() && is_toml_suite { &here } else { &flags.paths[..] };
     let suites = discover::suites(paths, &invocation.config)?;
-    let mut specs: Vec<_> = suites
-        .iter()
-        .flat_map(|suite| &suite.root.backends)
-        .map(|spec| (**spec).clone())
-        .collect();
+    let mut specs: Vec<_> = suites.iter().flat_map(|suite| &suite.root.backends).map(|spec| (**spec).clone()).collect();
     // Asked about the machine rather than a suite, it also shows the backends that the suite here lacks.
     let lacking = |runtime: &crate::device::Runtime| {
         flags.paths.is_empty() && !specs.iter().any(|spec| spec.name == runtime.name())
     };
-    let lacking: Vec<_> = crate::device::Runtime::ALL
-        .into_iter()
-        .filter(lacking)
-        .map(crate::backend::Spec::builtin)
-        .collect();
+    let lacking: Vec<_> =
+        crate::device::Runtime::ALL.into_iter().filter(lacking).map(crate::backend::Spec::builtin).collect();
     specs.extend(lacking);
     let specs: Vec<_> = specs.iter().collect();
-    let env = suites.first().map_or_else(
-        || std::env::vars_os().collect(),
-        |suite| (*suite.root.env).clone(),
-    );
+    let env = suites.first().map_or_else(|| std::env::vars_os().collect(), |suite| (*suite.root.env).clone());
     let machine = flags.planner(Mode::Full)?.machine;
     machine.check_selection(&specs)?;
     let mut text = Vec::new();
@@ -62,11 +48,7 @@ pub fn tests(invocation: &Invocation) -> Result<()> {
     tests.par_sort_unstable_by(|a, b| {
         let suite = |test: &Test| std::ptr::from_ref(test.suite());
         let by_suite = || (&a.suite().name, suite(a)).cmp(&(&b.suite().name, suite(b)));
-        if suite(a) == suite(b) {
-            by_components(&a.path, &b.path)
-        } else {
-            by_suite()
-        }
+        if suite(a) == suite(b) { by_components(&a.path, &b.path) } else { by_suite() }
     });
     if modes.show_suites {
         text.push_str("-- Test Suites --\n");
@@ -76,9 +58,7 @@ pub fn tests(invocation: &Invocation) -> Result<()> {
     }
     if modes.show_tests {
         text.push_str("-- Available Tests --\n");
-        tests
-            .iter()
-            .for_each(|test| text.extend(["  ", &test.suite().name, " :: ", &test.path, "\n"]));
+        tests.iter().for_each(|test| text.extend(["  ", &test.suite().name, " :: ", &test.path, "\n"]));
     }
     report::print(&text);
     Ok(())
@@ -87,61 +67,36 @@ pub fn tests(invocation: &Invocation) -> Result<()> {
 /// The order of two paths part by part, which is their order as text if `/` comes before every other byte.
 fn by_components(a: &str, b: &str) -> std::cmp::Ordering {
     let shared = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
-    let rank = |path: &str| {
-        path.as_bytes()
-            .get(shared)
-            .map(|&byte| (byte != b'/', byte))
-    };
+    let rank = |path: &str| path.as_bytes().get(shared).map(|&byte| (byte != b'/', byte));
     rank(a).cmp(&rank(b))
 }
 
 fn describe_suite(tests: &[Test], text: &mut String) -> std::fmt::Result {
     let suite = tests[0].suite();
     let features: Vec<_> = suite.root.features.iter().map(String::as_str).collect();
-    let mut entries: Vec<_> = suite
-        .root
-        .substitutions
-        .entries()
-        .iter()
-        .map(|entry| (&entry.key, &entry.value))
-        .collect();
+    let mut entries: Vec<_> =
+        suite.root.substitutions.entries().iter().map(|entry| (&entry.key, &entry.value)).collect();
     entries.sort();
-    let entries: Vec<_> = entries
-        .iter()
-        .map(|(key, value)| format!("{key} => {value}"))
-        .collect();
+    let entries: Vec<_> = entries.iter().map(|(key, value)| format!("{key} => {value}")).collect();
     writeln!(text, "  {} - {} tests", suite.name, tests.len())?;
     writeln!(text, "    Source Root: {}", suite.source_root.display())?;
     writeln!(text, "    Exec Root  : {}", suite.exec_root.display())?;
     writeln!(text, "    Available Features: {}", features.join(" "))?;
-    writeln!(
-        text,
-        "    Available Substitutions: {}",
-        entries.join(&format!("{:30}", "\n"))
-    )
+    writeln!(text, "    Available Substitutions: {}", entries.join(&format!("{:30}", "\n")))
 }
 
 fn used_features(tests: &[Test]) -> String {
     let of_test = |test: &Test| match plan::read_script(test) {
         Ok(script) => {
-            let own = script
-                .conditions()
-                .filter(|condition| condition.line.is_some())
-                .map(|condition| &condition.expr);
-            own.flat_map(Expr::atoms)
-                .map(|atom| atom.text.clone())
-                .collect()
+            let own = script.conditions().filter(|condition| condition.line.is_some()).map(|condition| &condition.expr);
+            own.flat_map(Expr::atoms).map(|atom| atom.text.clone()).collect()
         }
         Err(error) => {
             diag::warn(error.describe(&test.source_path()));
             Vec::new()
         }
     };
-    let features: BTreeSet<_> = tests
-        .par_iter()
-        .filter(|test| has_directives(test))
-        .flat_map_iter(of_test)
-        .collect();
+    let features: BTreeSet<_> = tests.par_iter().filter(|test| has_directives(test)).flat_map_iter(of_test).collect();
     Vec::from_iter(features).join(" ")
 }
 
@@ -162,16 +117,10 @@ pub fn lint(invocation: &Invocation) -> Result<u8> {
     let planner = invocation.flags.planner(Mode::BuildOnly)?;
     let of_test = |test: &Test| {
         let file = test.source_path();
-        planner
-            .lint(test)
-            .into_iter()
-            .map(move |(line, cause)| format!("{}:{line}: {cause}\n", file.display()))
+        planner.lint(test).into_iter().map(move |(line, cause)| format!("{}:{line}: {cause}\n", file.display()))
     };
     let findings: Vec<_> = discovery.tests.par_iter().flat_map_iter(of_test).collect();
-    let (found, tests) = (
-        text::count(findings.len(), "problem"),
-        text::count(discovery.tests.len(), "test"),
-    );
+    let (found, tests) = (text::count(findings.len(), "problem"), text::count(discovery.tests.len(), "test"));
     report::print(&format!("{}{found} in {tests}\n", findings.concat()));
     Ok(u8::from(!findings.is_empty()))
 }

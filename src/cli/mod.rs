@@ -33,9 +33,7 @@ pub fn main() -> ExitCode {
     }
     ExitCode::from(parse_and_run(args).unwrap_or_else(|error| {
         diag::print(&format!("rlit: error: {error:#}\n"));
-        error
-            .downcast_ref()
-            .map_or(CANNOT_START, |config::Exit(status)| *status)
+        error.downcast_ref().map_or(CANNOT_START, |config::Exit(status)| *status)
     }))
 }
 
@@ -47,11 +45,7 @@ fn as_another_program(program: &OsString, args: &[OsString]) -> Option<i32> {
         [flag, rest @ ..] => shell::run_tool(flag.to_str()?.strip_prefix("--tool=")?, rest),
         [] => None,
     };
-    let helper = || {
-        [os::child_main, device::child_main, backend::child_main]
-            .iter()
-            .find_map(|main| main(args))
-    };
+    let helper = || [os::child_main, device::child_main, backend::child_main].iter().find_map(|main| main(args));
     by_link().or_else(by_flag).or_else(helper)
 }
 
@@ -69,30 +63,19 @@ fn parse_and_run(args: Vec<OsString>) -> Result<u8> {
     let mut command = Flags::command();
     let args = arguments::expand(args, &command)?;
     let with_program = std::iter::once(OsString::from("rlit")).chain(args.iter().cloned());
-    let matches = command
-        .try_get_matches_from_mut(with_program)
-        .unwrap_or_else(|error| error.exit());
+    let matches = command.try_get_matches_from_mut(with_program).unwrap_or_else(|error| error.exit());
     let flags = Flags::from_arg_matches(&matches)?;
     let (report, level) = flags.output.resolve(&matches)?;
     diag::set_threshold(level);
     let config = flags.config_options(level == Level::Error);
-    run_mode(&Invocation {
-        args,
-        command,
-        matches,
-        flags,
-        config,
-        report,
-    })
+    run_mode(&Invocation { args, command, matches, flags, config, report })
 }
 
 fn run_mode(invocation: &Invocation) -> Result<u8> {
     let Invocation { flags, config, .. } = invocation;
     let modes = &flags.modes;
     if let Some(name) = &modes.tool {
-        bail!(
-            "--tool {name}: --tool must come first, and takes FileCheck, not, count or split-file"
-        );
+        bail!("--tool {name}: --tool must come first, and takes FileCheck, not, count or split-file");
     } else if let Some(document) = modes.generate {
         report::print(&generate::text(document)?);
     } else if modes.init {
@@ -120,9 +103,6 @@ fn init(flags: &Flags) -> Result<()> {
     for file in backend::init(folder)? {
         report::print(&format!("wrote {}\n", file.display()));
     }
-    report::print(&format!(
-        "run the suite with: rlit {}\n",
-        shell::quote(&folder.to_string_lossy())
-    ));
+    report::print(&format!("run the suite with: rlit {}\n", shell::quote(&folder.to_string_lossy())));
     Ok(())
 }

@@ -152,10 +152,7 @@ enum Setting {
 
 impl OutputFlags {
     /// `matches` gives the order of the flags, since the last one wins.
-    pub fn resolve(
-        &self,
-        matches: &clap::ArgMatches,
-    ) -> anyhow::Result<(report::Options, diag::Level)> {
+    pub fn resolve(&self, matches: &clap::ArgMatches) -> anyhow::Result<(report::Options, diag::Level)> {
         let mut level = diag::Level::Note;
         let mut options = report::Options {
             bar_interval: self.min_output_interval.unwrap_or_default(),
@@ -190,12 +187,7 @@ impl OutputFlags {
     fn settings(&self, matches: &clap::ArgMatches) -> impl Iterator<Item = Setting> {
         use Setting::*;
         let places = |id| matches.indices_of(id).into_iter().flatten();
-        let quiet = [
-            ResultLines(Show::Failed),
-            Logs(Show::Off),
-            Diagnostics(diag::Level::Error),
-            Terse(true),
-        ];
+        let quiet = [ResultLines(Show::Failed), Logs(Show::Off), Diagnostics(diag::Level::Error), Terse(true)];
         let switches: [(&str, &[Setting]); 8] = [
             ("verbose", &[Logs(Show::Failed)]),
             ("show_all", &[Logs(Show::All)]),

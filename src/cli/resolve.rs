@@ -13,36 +13,22 @@ use std::sync::Arc;
 const OUTPUT_LIMIT: usize = 10240;
 
 fn list(text: &Option<String>, separator: char) -> impl Iterator<Item = String> {
-    text.iter()
-        .flat_map(move |text| text.split(separator))
-        .filter(|item| !item.is_empty())
-        .map(str::to_owned)
+    text.iter().flat_map(move |text| text.split(separator)).filter(|item| !item.is_empty()).map(str::to_owned)
 }
 
 impl Flags {
     pub fn order(&self) -> Order {
-        if self.selection.shuffle {
-            Order::Random
-        } else {
-            self.selection.order
-        }
+        if self.selection.shuffle { Order::Random } else { self.selection.order }
     }
 
     fn parameters(&self) -> BTreeMap<String, String> {
-        let pairs = self
-            .params
-            .iter()
-            .map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-        pairs
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .collect()
+        let pairs = self.params.iter().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
     /// An empty variable counts as unset.
     pub fn backends(&self) -> Option<Vec<String>> {
-        let names: Vec<_> = list(&self.devices.backend, ',')
-            .map(|name| name.trim().to_owned())
-            .collect();
+        let names: Vec<_> = list(&self.devices.backend, ',').map(|name| name.trim().to_owned()).collect();
         (!names.is_empty()).then_some(names)
     }
 
@@ -51,14 +37,8 @@ impl Flags {
         match (self.selection.run_shard, self.selection.num_shards) {
             (None, None) => Ok(None),
             (Some(index), Some(count)) => {
-                ensure!(
-                    index <= count,
-                    "--run-shard must be between 1 and --num-shards (inclusive)"
-                );
-                Ok(Some(report::Shard {
-                    index: index.get(),
-                    count: count.get(),
-                }))
+                ensure!(index <= count, "--run-shard must be between 1 and --num-shards (inclusive)");
+                Ok(Some(report::Shard { index: index.get(), count: count.get() }))
             }
             _ => bail!("--num-shards and --run-shard must be used together"),
         }
@@ -72,9 +52,7 @@ impl Flags {
             prefix: self.config_prefix.clone(),
             python: self.python.clone(),
             timeout: execution.timeout,
-            max_retries: execution
-                .max_retries_per_test
-                .map(|count| count.get().into()),
+            max_retries: execution.max_retries_per_test.map(|count| count.get().into()),
             no_execute: execution.no_execute,
             debug: execution.debug,
             quiet,
@@ -99,13 +77,8 @@ impl Flags {
     /// With `filter` in place of `--device`.
     pub fn planner_on(&self, filter: Option<&str>, mode: Mode) -> Result<Planner> {
         let filter = filter.filter(|filter| !filter.is_empty());
-        let devices = filter
-            .map(|filter| {
-                filter
-                    .parse()
-                    .map_err(|cause| anyhow!("--device {filter}: {cause}"))
-            })
-            .transpose()?;
+        let devices =
+            filter.map(|filter| filter.parse().map_err(|cause| anyhow!("--device {filter}: {cause}"))).transpose()?;
         let backends = self.backends();
         let names = |text| Names(list(text, ';').collect());
         let options = plan::Options {
@@ -118,46 +91,25 @@ impl Flags {
             unsupported_not: names(&self.selection.unsupported_not),
             exclude_xfail: self.selection.exclude_xfail,
             no_execute: self.execution.no_execute,
-            forward_slashes: self
-                .parameters()
-                .get("use_normalized_slashes")
-                .is_some_and(|value| !value.is_empty()),
+            forward_slashes: self.parameters().get("use_normalized_slashes").is_some_and(|value| !value.is_empty()),
             builtin_tools: self.execution.builtin_tools,
         };
-        let (each_device, archs, build_only) = (
-            self.devices.each_device,
-            self.ci.archs(),
-            mode == Mode::BuildOnly,
-        );
-        let machine = backend::Machine::new(backend::Selection {
-            backends,
-            devices,
-            each_device,
-            archs,
-            build_only,
-        });
+        let (each_device, archs, build_only) = (self.devices.each_device, self.ci.archs(), mode == Mode::BuildOnly);
+        let machine = backend::Machine::new(backend::Selection { backends, devices, each_device, archs, build_only });
         Ok(Planner::new(machine, options))
     }
 
     pub fn run_options(&self, planner: Arc<Planner>, tests: usize) -> Result<run::Options> {
         let execution = &self.execution;
-        let workers = self
-            .workers
-            .or_else(|| (tests > 1).then(std::thread::available_parallelism)?.ok());
-        let output_limit = self
-            .parameters()
-            .get("output_limit")
-            .map(|limit| limit.parse())
-            .transpose();
+        let workers = self.workers.or_else(|| (tests > 1).then(std::thread::available_parallelism)?.ok());
+        let output_limit = self.parameters().get("output_limit").map(|limit| limit.parse()).transpose();
         Ok(run::Options {
             workers: workers
                 .map_or(1, usize::from)
                 .min(tests.saturating_mul(execution.stress.map_or(1, |runs| runs.get() as usize)))
                 .max(1),
             max_failures: execution.max_failures.map(usize::from),
-            max_time: execution
-                .max_time
-                .map(|seconds| std::time::Duration::from_secs(seconds.get().into())),
+            max_time: execution.max_time.map(|seconds| std::time::Duration::from_secs(seconds.get().into())),
             device_wait: self.devices.device_wait,
             retries: execution.retries.into(),
             stress: execution.stress.map(u32::from),
@@ -167,9 +119,7 @@ impl Flags {
                 planner,
                 wrapper: self.valgrind(),
                 no_execute: execution.no_execute,
-                output_limit: output_limit
-                    .context("-D output_limit needs a number of bytes")?
-                    .unwrap_or(OUTPUT_LIMIT),
+                output_limit: output_limit.context("-D output_limit needs a number of bytes")?.unwrap_or(OUTPUT_LIMIT),
                 update_tests: execution.update_tests,
                 temporary: Default::default(),
             },
@@ -179,15 +129,8 @@ impl Flags {
     fn valgrind(&self) -> Vec<std::ffi::OsString> {
         let execution = &self.execution;
         let command = "valgrind -q --run-libc-freeres=no --tool=memcheck --trace-children=yes --error-exitcode=123";
-        let leaks = if execution.vg_leak {
-            "--leak-check=full"
-        } else {
-            "--leak-check=no"
-        };
-        let words = command
-            .split(' ')
-            .chain([leaks])
-            .chain(execution.vg_arg.iter().map(String::as_str));
+        let leaks = if execution.vg_leak { "--leak-check=full" } else { "--leak-check=no" };
+        let words = command.split(' ').chain([leaks]).chain(execution.vg_arg.iter().map(String::as_str));
         words.filter(|_| execution.vg).map(Into::into).collect()
     }
 }

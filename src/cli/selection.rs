@@ -22,10 +22,7 @@ impl Invocation {
     /// Finding no test is an error.
     pub fn discover(&self) -> Result<Discovery> {
         let discovery = discover::discover(&self.flags.paths, &self.config)?;
-        ensure!(
-            !discovery.tests.is_empty(),
-            "did not discover any tests for provided path(s)"
-        );
+        ensure!(!discovery.tests.is_empty(), "did not discover any tests for provided path(s)");
         Ok(discovery)
     }
 
@@ -34,65 +31,36 @@ impl Invocation {
         let flags = &self.flags.selection;
         let regex = |name, pattern: &Option<String>| {
             let compile = |pattern| crate::script::compile_regex(&format!("(?i){pattern}"));
-            pattern
-                .as_ref()
-                .map(compile)
-                .transpose()
-                .map_err(|cause| anyhow!("{name}: {cause}"))
+            pattern.as_ref().map(compile).transpose().map_err(|cause| anyhow!("{name}: {cause}"))
         };
-        let (wanted, unwanted) = (
-            regex("--filter", &flags.filter)?,
-            regex("--filter-out", &flags.filter_out)?,
-        );
+        let (wanted, unwanted) = (regex("--filter", &flags.filter)?, regex("--filter-out", &flags.filter_out)?);
         let mut discovery = self.discover()?;
         planner.machine.check_selection(&specs(&discovery.tests))?;
-        let crate::plan::Spread {
-            instances: mut selected,
-            mut excluded,
-        } = planner.instances(std::mem::take(&mut discovery.tests));
+        let crate::plan::Spread { instances: mut selected, mut excluded } =
+            planner.instances(std::mem::take(&mut discovery.tests));
         let only_failed = flags.filter_failed || flags.rerun_failed;
-        let uses_times =
-            only_failed || (self.flags.order() == select::Order::Smart && selected.len() > 1);
-        let times = Times::read(
-            discovery
-                .suites
-                .iter()
-                .filter(|_| uses_times)
-                .map(|suite| &**suite),
-        );
+        let uses_times = only_failed || (self.flags.order() == select::Order::Smart && selected.len() > 1);
+        let times = Times::read(discovery.suites.iter().filter(|_| uses_times).map(|suite| &**suite));
         select::sort(&mut selected, self.flags.order(), &times);
         if wanted.is_some() || unwanted.is_some() {
             select::retain(&mut selected, &mut excluded, |_, instance| {
                 let name = instance.name();
                 // A pattern written for lit may end in `$`, just after the file's name.
                 let names = [name.to_string(), format!("{} :: {}", name.suite, name.path)];
-                let matches = |regex: &fancy_regex::Regex| {
-                    names
-                        .iter()
-                        .any(|name| regex.is_match(name).unwrap_or(false))
-                };
+                let matches =
+                    |regex: &fancy_regex::Regex| names.iter().any(|name| regex.is_match(name).unwrap_or(false));
                 wanted.as_ref().is_none_or(matches) && !unwanted.as_ref().is_some_and(matches)
             });
         }
         if only_failed {
-            select::retain(&mut selected, &mut excluded, |_, instance| {
-                times.of(instance) < 0.0
-            });
+            select::retain(&mut selected, &mut excluded, |_, instance| times.of(instance) < 0.0);
         }
         if let Some(file) = &flags.changed_tests {
-            let changed: HashSet<PathBuf> =
-                serde_json::from_slice(&std::fs::read(file)?).context("--changed-tests")?;
-            select::retain(&mut selected, &mut excluded, |_, instance| {
-                changed.contains(&instance.test.source_path())
-            });
+            let changed: HashSet<PathBuf> = serde_json::from_slice(&std::fs::read(file)?).context("--changed-tests")?;
+            select::retain(&mut selected, &mut excluded, |_, instance| changed.contains(&instance.test.source_path()));
         }
         drop(times);
-        Ok(Selection {
-            selected,
-            excluded,
-            info: report::RunInfo::default(),
-            _discovery: discovery,
-        })
+        Ok(Selection { selected, excluded, info: report::RunInfo::default(), _discovery: discovery })
     }
 
     /// The instances to run, each with its action; or the exit status, if there are none.
@@ -100,26 +68,14 @@ impl Invocation {
         let flags = &self.flags.selection;
         let lit_shard = self.flags.lit_shard()?;
         let mut selection = self.filter(planner)?;
-        let Selection {
-            selected,
-            excluded,
-            info,
-            ..
-        } = &mut selection;
+        let Selection { selected, excluded, info, .. } = &mut selection;
         if selected.is_empty() {
             return Ok(ControlFlow::Break(self.nothing_selected(excluded.len())));
         }
         if let Some(shard) = lit_shard {
-            diag::note(select::every_nth(
-                selected,
-                excluded,
-                shard.index as usize,
-                shard.count as usize,
-            ));
+            diag::note(select::every_nth(selected, excluded, shard.index as usize, shard.count as usize));
             if selected.is_empty() {
-                diag::print(
-                    "warning: shard does not contain any tests.  Consider decreasing the number of shards.\n",
-                );
+                diag::print("warning: shard does not contain any tests.  Consider decreasing the number of shards.\n");
                 return Ok(ControlFlow::Break(0));
             }
             (info.shard, info.sharded) = (Some(shard), true);
@@ -137,45 +93,22 @@ impl Invocation {
         if flags.rerun_failed || flags.changed_tests.is_some() {
             diag::note(format!(
                 "none of the selected tests {}",
-                if flags.rerun_failed {
-                    "failed when it last ran"
-                } else {
-                    "changed"
-                }
+                if flags.rerun_failed { "failed when it last ran" } else { "changed" }
             ));
             return 0;
         }
         let (status, advice) = match flags.allow_empty_runs {
-            true => (
-                0,
-                "Suppressing error because '--allow-empty-runs' was specified.",
-            ),
-            false => (
-                super::CANNOT_START,
-                "Use '--allow-empty-runs' to suppress this error.",
-            ),
+            true => (0, "Suppressing error because '--allow-empty-runs' was specified."),
+            false => (super::CANNOT_START, "Use '--allow-empty-runs' to suppress this error."),
         };
-        diag::print(&format!(
-            "error: filter did not match any tests (of {discovered} discovered).  {advice}\n"
-        ));
+        diag::print(&format!("error: filter did not match any tests (of {discovered} discovered).  {advice}\n"));
         status
     }
 }
 
 /// Each distinct backend that these tests have.
 fn specs(tests: &[Test]) -> Vec<&backend::Spec> {
-    let folders = tests
-        .chunk_by(|a, b| std::ptr::eq(a.config(), b.config()))
-        .map(|tests| &tests[0]);
-    let declared = folders.flat_map(|test| {
-        test.config()
-            .backends
-            .iter()
-            .chain(&test.suite().root.backends)
-    });
-    declared
-        .map(|spec| &**spec)
-        .collect::<indexmap::IndexSet<_>>()
-        .into_iter()
-        .collect()
+    let folders = tests.chunk_by(|a, b| std::ptr::eq(a.config(), b.config())).map(|tests| &tests[0]);
+    let declared = folders.flat_map(|test| test.config().backends.iter().chain(&test.suite().root.backends));
+    declared.map(|spec| &**spec).collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }

@@ -18,9 +18,7 @@ const INTERRUPTED: u8 = 130;
 pub fn test(invocation: &Invocation) -> Result<u8> {
     let flags = &invocation.flags;
     if flags.selection.incremental {
-        report::print(
-            "WARNING: --incremental is deprecated. Failing tests now always run first.\n",
-        );
+        report::print("WARNING: --incremental is deprecated. Failing tests now always run first.\n");
     }
     let planner = Arc::new(flags.planner(flags.ci.mode())?);
     let backends = flags.backends();
@@ -61,10 +59,7 @@ fn survey(invocation: &Invocation, on_any_device: bool) -> Result<ci::Survey> {
     let filter = flags.devices.device.as_deref().filter(|_| !on_any_device);
     let planner = flags.planner_on(filter, Mode::BuildOnly)?;
     let instances = invocation.filter(&planner)?.selected;
-    let gpus = instances
-        .iter()
-        .map(|instance| planner.gpus_wanted(&instance.test))
-        .collect();
+    let gpus = instances.iter().map(|instance| planner.gpus_wanted(&instance.test)).collect();
     Ok(ci::Survey { instances, gpus })
 }
 
@@ -76,75 +71,45 @@ fn run_and_report(
 ) -> Result<(report::Run, bool)> {
     let mut reporter = Reporter::start(invocation.report.clone(), describe(selection, options))?;
     // As in lit, a GoogleTest shard that is left out is not a test in any report.
-    for instance in selection
-        .excluded
-        .drain(..)
-        .filter(|instance| !matches!(instance.test.kind, Kind::GoogleTest(_)))
-    {
+    for instance in selection.excluded.drain(..).filter(|instance| !matches!(instance.test.kind, Kind::GoogleTest(_))) {
         reporter.record(instance.result(Attempt::new(Verdict::Excluded, "")));
     }
     let selected = &selection.selected;
     let mut durations = vec![None; selected.len()];
     let ending = run::run(selected, options, &mut |event| match event {
         Event::Finished(position, result) => {
-            let elapsed = result
-                .earlier
-                .iter()
-                .chain([&result.last])
-                .map(|attempt| attempt.elapsed)
-                .sum();
+            let elapsed = result.earlier.iter().chain([&result.last]).map(|attempt| attempt.elapsed).sum();
             // A skip says nothing about whether the last failure is mended.
             let skipped = matches!(result.verdict(), Verdict::Skipped(_));
-            durations[position] =
-                (!skipped).then(|| times::signed(elapsed, result.verdict().is_failure()));
+            durations[position] = (!skipped).then(|| times::signed(elapsed, result.verdict().is_failure()));
             reporter.finished(result);
         }
         Event::Abandoned(result) => reporter.record(result),
     });
     reporter.end_progress();
     if options.record_history {
-        times::record(
-            selected
-                .iter()
-                .zip(durations)
-                .filter_map(|(instance, time)| Some((instance, time?))),
-        );
+        times::record(selected.iter().zip(durations).filter_map(|(instance, time)| Some((instance, time?))));
     }
     if let Some(fault) = &ending.fault {
         diag::print(&format!("rlit: error: {fault}\n"));
     }
-    reporter.set_fault(
-        ending
-            .fault
-            .or(ending.interrupted.then(|| "it was interrupted".to_owned())),
-    );
+    reporter.set_fault(ending.fault.or(ending.interrupted.then(|| "it was interrupted".to_owned())));
     Ok((reporter.finish(), ending.interrupted))
 }
 
 fn describe(selection: &Selection, options: &run::Options) -> report::RunInfo {
-    let in_use = selection
-        .selected
-        .iter()
-        .filter_map(|instance: &Instance| instance.target.as_ref());
-    let in_use: indexmap::IndexMap<_, _> =
-        in_use.map(|target| (Arc::as_ptr(target), target)).collect();
+    let in_use = selection.selected.iter().filter_map(|instance: &Instance| instance.target.as_ref());
+    let in_use: indexmap::IndexMap<_, _> = in_use.map(|target| (Arc::as_ptr(target), target)).collect();
     // Folders that give a backend flags of their own have targets of their own, on the same devices.
-    let header: std::collections::BTreeSet<_> =
-        in_use.values().map(|target| target.describe()).collect();
-    let leased = selection
-        .selected
-        .iter()
-        .filter_map(|instance| match &instance.action {
-            crate::plan::Action::Run(job) => job.lease.as_ref(),
-            crate::plan::Action::Decided(..) => None,
-        });
-    let devices = in_use
-        .values()
-        .flat_map(|target| &target.devices[..])
-        .chain(leased.flat_map(|need| &need.devices[..]));
-    let devices: std::collections::BTreeMap<_, _> = devices
-        .map(|device| ((device.runtime, device.index), device))
-        .collect();
+    let header: std::collections::BTreeSet<_> = in_use.values().map(|target| target.describe()).collect();
+    let leased = selection.selected.iter().filter_map(|instance| match &instance.action {
+        crate::plan::Action::Run(job) => job.lease.as_ref(),
+        crate::plan::Action::Decided(..) => None,
+    });
+    let devices =
+        in_use.values().flat_map(|target| &target.devices[..]).chain(leased.flat_map(|need| &need.devices[..]));
+    let devices: std::collections::BTreeMap<_, _> =
+        devices.map(|device| ((device.runtime, device.index), device)).collect();
     let describe = |device: &Arc<crate::device::Device>| report::DeviceInfo {
         label: device.label.clone(),
         name: device.name.clone(),
@@ -175,14 +140,9 @@ fn exit_status(run: &report::Run, guard_tripped: bool, ignore_fail: bool) -> u8 
     if guard_tripped || run.info.fault.is_some() {
         return 1;
     }
-    let failed = run
-        .results
-        .iter()
-        .any(|result| result.verdict().is_failure());
+    let failed = run.results.iter().any(|result| result.verdict().is_failure());
     if failed && ignore_fail {
-        diag::print(
-            "\nExiting with status 0 instead of 1 because '--ignore-fail' was specified.\n",
-        );
+        diag::print("\nExiting with status 0 instead of 1 because '--ignore-fail' was specified.\n");
     }
     u8::from(failed && !ignore_fail)
 }

@@ -17,9 +17,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 type Stamp = Option<(SystemTime, u64)>;
 
 fn stamp(path: &Path) -> Stamp {
-    path.metadata()
-        .ok()
-        .and_then(|metadata| Some((metadata.modified().ok()?, metadata.len())))
+    path.metadata().ok().and_then(|metadata| Some((metadata.modified().ok()?, metadata.len())))
 }
 
 /// The tests and their files at one moment.
@@ -36,44 +34,19 @@ impl Snapshot {
         let selection = invocation.filter(&planner)?;
         let mut snapshot = Snapshot::default();
         for instance in &selection.selected {
-            let stamped = planner
-                .inputs(instance)
-                .into_iter()
-                .map(|file| (file.clone(), stamp(&file)));
-            snapshot
-                .inputs
-                .entry(instance.test.source_path())
-                .or_default()
-                .extend(stamped);
+            let stamped = planner.inputs(instance).into_iter().map(|file| (file.clone(), stamp(&file)));
+            snapshot.inputs.entry(instance.test.source_path()).or_default().extend(stamped);
         }
-        let suites = selection
-            .selected
-            .iter()
-            .chain(&selection.excluded)
-            .map(|instance| instance.test.suite());
-        snapshot.roots = suites
-            .map(|suite| (suite.source_root.to_path_buf(), suite.exec_root.clone()))
-            .collect();
+        let suites = selection.selected.iter().chain(&selection.excluded).map(|instance| instance.test.suite());
+        snapshot.roots = suites.map(|suite| (suite.source_root.to_path_buf(), suite.exec_root.clone())).collect();
         Ok(snapshot)
     }
 
     /// Everything that is watched, as it is now.
     fn look(&self) -> BTreeMap<PathBuf, Stamp> {
-        let trees = self
-            .roots
-            .iter()
-            .flat_map(|(source, exec)| plan::files_under(source, exec));
-        let files: BTreeSet<_> = self
-            .inputs
-            .values()
-            .flat_map(BTreeMap::keys)
-            .cloned()
-            .chain(trees)
-            .collect();
-        files
-            .into_iter()
-            .map(|file| (file.clone(), stamp(&file)))
-            .collect()
+        let trees = self.roots.iter().flat_map(|(source, exec)| plan::files_under(source, exec));
+        let files: BTreeSet<_> = self.inputs.values().flat_map(BTreeMap::keys).cloned().chain(trees).collect();
+        files.into_iter().map(|file| (file.clone(), stamp(&file))).collect()
     }
 
     /// Returns once something differs from `seen` and has then stayed still, since an editor may save in steps.
@@ -108,17 +81,9 @@ pub fn watch(invocation: &Invocation) -> Result<u8> {
             }
         };
         let differs = |(test, inputs): &(&PathBuf, _)| snapshot.inputs.get(*test) != Some(*inputs);
-        let changed: Vec<_> = next
-            .inputs
-            .iter()
-            .filter(differs)
-            .map(|(test, _)| test)
-            .collect();
+        let changed: Vec<_> = next.inputs.iter().filter(differs).map(|(test, _)| test).collect();
         if !changed.is_empty() {
-            report::print(&format!(
-                "\n-- {} changed --\n",
-                text::count(changed.len(), "test")
-            ));
+            report::print(&format!("\n-- {} changed --\n", text::count(changed.len(), "test")));
             run(invocation, Some(&changed))?;
         }
         snapshot = next;
@@ -135,9 +100,7 @@ fn run(invocation: &Invocation, changed: Option<&[&PathBuf]>) -> Result<()> {
     });
     let _list = list.transpose()?;
     // These arguments already hold those of LIT_OPTS.
-    command
-        .args(invocation.args.iter().filter(|arg| *arg != "--watch"))
-        .env_remove("LIT_OPTS");
+    command.args(invocation.args.iter().filter(|arg| *arg != "--watch")).env_remove("LIT_OPTS");
     command.status().context("cannot start rlit again")?;
     report::print("-- Watching for changes; Ctrl-C ends it --\n");
     Ok(())

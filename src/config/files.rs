@@ -8,14 +8,7 @@ use std::path::{Path, PathBuf};
 pub const SIZE_LIMIT: usize = 16 << 20;
 
 /// What follows the prefix, in order of preference.
-const SUITE: [&str; 6] = [
-    ".site.cfg.toml",
-    ".cfg.toml",
-    ".site.cfg.py",
-    ".site.cfg",
-    ".cfg.py",
-    ".cfg",
-];
+const SUITE: [&str; 6] = [".site.cfg.toml", ".cfg.toml", ".site.cfg.py", ".site.cfg", ".cfg.py", ".cfg"];
 const LOCAL: [&str; 3] = [".local.cfg.toml", ".local.cfg.py", ".local.cfg"];
 
 /// The config file names under one `--config-prefix`.
@@ -35,10 +28,7 @@ pub struct Present {
 impl Names {
     pub fn new(options: &Options) -> Names {
         let prefix = options.prefix.as_deref().filter(|text| !text.is_empty());
-        Names {
-            prefix: prefix.unwrap_or("lit").to_owned(),
-            python_only: false,
-        }
+        Names { prefix: prefix.unwrap_or("lit").to_owned(), python_only: false }
     }
 
     /// `lit.cfg.toml`.
@@ -48,10 +38,7 @@ impl Names {
 
     /// Takes note of one name in a listing, so that a folder that is listed anyway needs no further look-up.
     pub fn notice(&self, file_name: &str, present: &mut Present) {
-        let Some(ending) = file_name
-            .strip_prefix(&self.prefix)
-            .filter(|ending| self.counts(ending))
-        else {
+        let Some(ending) = file_name.strip_prefix(&self.prefix).filter(|ending| self.counts(ending)) else {
             return;
         };
         let best = |endings: &[&str], so_far: Option<usize>| {
@@ -79,10 +66,7 @@ impl Names {
     }
 
     fn first(&self, folder: &Path, endings: &[&str]) -> Option<PathBuf> {
-        let mut paths = endings
-            .iter()
-            .filter(|ending| self.counts(ending))
-            .map(|ending| self.path(folder, ending));
+        let mut paths = endings.iter().filter(|ending| self.counts(ending)).map(|ending| self.path(folder, ending));
         paths.find(|path| path.symlink_metadata().is_ok())
     }
 
@@ -103,13 +87,7 @@ pub fn is_toml(file: &Path) -> bool {
 pub fn check(file: &Path) -> anyhow::Result<()> {
     let name = file.display();
     let metadata = file.metadata().with_context(|| name.to_string())?;
-    ensure!(
-        metadata.is_file(),
-        "{name}: a config must be a regular file"
-    );
-    ensure!(
-        metadata.len() <= SIZE_LIMIT as u64,
-        "{name}: the file is over the config size limit of 16 MiB"
-    );
+    ensure!(metadata.is_file(), "{name}: a config must be a regular file");
+    ensure!(metadata.len() <= SIZE_LIMIT as u64, "{name}: the file is over the config size limit of 16 MiB");
     Ok(())
 }

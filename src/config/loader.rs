@@ -70,10 +70,7 @@ impl<'a> Loader<'a> {
         let start = self.roots.len();
         if is_toml(file) {
             for draft in toml::load(file, &self.names, self.options)? {
-                let scope = Scope {
-                    draft,
-                    ..Scope::default()
-                };
+                let scope = Scope { draft, ..Scope::default() };
                 self.add_root(file, Dialect::Toml, scope);
             }
         } else {
@@ -81,10 +78,7 @@ impl<'a> Loader<'a> {
                 Some(python) => python,
                 none => none.insert(Python::start(file, self.options)?),
             };
-            let mut scope = Scope {
-                python: Some(python.load_suite(file, self.options)?),
-                ..Scope::default()
-            };
+            let mut scope = Scope { python: Some(python.load_suite(file, self.options)?), ..Scope::default() };
             scope.rebuild(python, self.options)?;
             let dialect = Dialect::Lit(python.version);
             self.add_root(file, dialect, scope);
@@ -106,13 +100,7 @@ impl<'a> Loader<'a> {
     }
 
     /// The settings of the folder `path` in a suite, given those of its parent and its local file.
-    pub fn enter(
-        &mut self,
-        suite: usize,
-        parent: ScopeId,
-        path: &str,
-        file: Option<&Path>,
-    ) -> Result<ScopeId> {
+    pub fn enter(&mut self, suite: usize, parent: ScopeId, path: &str, file: Option<&Path>) -> Result<ScopeId> {
         let inherited = &self.scopes[parent.0];
         let described = inherited.draft.describes(path);
         if file.is_none() && !described {
@@ -167,8 +155,7 @@ impl<'a> Loader<'a> {
     /// The folders of a suite that have settings of their own.
     pub fn locals(&self, suite: usize) -> BTreeMap<&str, ScopeId> {
         let own = self.locals.iter().filter(|((owner, _), _)| *owner == suite);
-        own.map(|((_, path), scope)| (path.as_str(), *scope))
-            .collect()
+        own.map(|((_, path), scope)| (path.as_str(), *scope)).collect()
     }
 
     /// Ends the loading, and returns the size of each parallelism group. Of two sizes for one name, the smaller holds.
@@ -181,11 +168,7 @@ impl<'a> Loader<'a> {
                 scope.check_overlays(python)?;
             }
         }
-        for (name, &size) in self
-            .scopes
-            .iter()
-            .flat_map(|scope| &scope.draft.group_sizes)
-        {
+        for (name, &size) in self.scopes.iter().flat_map(|scope| &scope.draft.group_sizes) {
             let smallest = sizes.entry(name.clone()).or_insert(size);
             *smallest = size.min(*smallest);
         }
@@ -208,9 +191,7 @@ impl Scope {
         let (config, roots) = (python.configs[index].config.clone(), python.roots(index));
         self.draft = Draft::over(config, &roots.source_root, &roots.exec_root);
         self.draft.name = roots.name.clone();
-        self.overlays
-            .iter()
-            .try_for_each(|file| self.draft.add(file, options))
+        self.overlays.iter().try_for_each(|file| self.draft.add(file, options))
     }
 
     /// A worker knows only the Python config, so a TOML file may change only what rlit itself enforces.
@@ -226,14 +207,7 @@ impl Scope {
             let lists = (Arc::as_ptr(&config.env), Arc::as_ptr(&config.substitutions));
             let additions = (config.probes.len(), config.backends.len());
             let shell = (config.pipefail, config.retries, config.recursion_limit);
-            (
-                files,
-                features,
-                lists,
-                additions,
-                shell,
-                matches!(config.format, Format::Python),
-            )
+            (files, features, lists, additions, shell, matches!(config.format, Format::Python))
         };
         match &loaded.own_format {
             Some(format) if seen_by_format(before) != seen_by_format(after) => bail!(

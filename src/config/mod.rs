@@ -131,10 +131,7 @@ pub enum Format {
 
 impl Default for Format {
     fn default() -> Format {
-        Format::Shell {
-            external: false,
-            preamble: Vec::new(),
-        }
+        Format::Shell { external: false, preamble: Vec::new() }
     }
 }
 
@@ -173,15 +170,12 @@ pub fn real_path(path: &Path) -> PathBuf {
     if cfg!(windows) {
         return std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     }
-    path.canonicalize()
-        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-            (Some(parent), Some(name)) if parent == Path::new("") => {
-                real_path(Path::new(".")).join(name)
-            }
-            (Some(parent), Some(name)) => real_path(parent).join(name),
-            (Some(parent), None) => real_path(parent).parent().unwrap_or(parent).to_owned(),
-            (None, _) => path.to_owned(),
-        })
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) if parent == Path::new("") => real_path(Path::new(".")).join(name),
+        (Some(parent), Some(name)) => real_path(parent).join(name),
+        (Some(parent), None) => real_path(parent).parent().unwrap_or(parent).to_owned(),
+        (None, _) => path.to_owned(),
+    })
 }
 
 /// The reason for the tests of a folder whose config makes them all unsupported and gives none.
@@ -194,13 +188,9 @@ fn skip_patterns(patterns: &[String]) -> Result<Option<Arc<regex::bytes::RegexSe
     if patterns.is_empty() {
         return Ok(None);
     }
-    let set = regex::bytes::RegexSetBuilder::new(patterns)
-        .multi_line(true)
-        .build();
+    let set = regex::bytes::RegexSetBuilder::new(patterns).multi_line(true).build();
     match set.map_err(|error| error.to_string())? {
-        set if set.is_match(b"") => {
-            Err("this matches empty output, so it would skip every test".into())
-        }
+        set if set.is_match(b"") => Err("this matches empty output, so it would skip every test".into()),
         set => Ok(Some(Arc::new(set))),
     }
 }

@@ -33,22 +33,15 @@ impl Cuda {
                 .filter(|name| !name.is_null())
                 .map(|name| format!(" ({})", CStr::from_ptr(name).to_string_lossy()))
         };
-        format!(
-            "{call} failed with status {status}{}",
-            name.unwrap_or_default()
-        )
+        format!("{call} failed with status {status}{}", name.unwrap_or_default())
     }
 
     fn count(&self) -> Result<c_int, Failure> {
         let lacking = || Failure::Broken("the CUDA library lacks the driver API".into());
         // SAFETY: the types are those of cuda.h.
         let counted = unsafe {
-            let init = self
-                .0
-                .function::<unsafe extern "C" fn(c_uint) -> c_int>("cuInit");
-            let count = self
-                .0
-                .function::<unsafe extern "C" fn(*mut c_int) -> c_int>("cuDeviceGetCount");
+            let init = self.0.function::<unsafe extern "C" fn(c_uint) -> c_int>("cuInit");
+            let count = self.0.function::<unsafe extern "C" fn(*mut c_int) -> c_int>("cuDeviceGetCount");
             let (init, count) = init.zip(count).ok_or_else(lacking)?;
             match init(0) {
                 0 => fetch(|out| count(out)).map_err(|status| ("cuDeviceGetCount", status)),
@@ -58,9 +51,7 @@ impl Cuda {
         match counted {
             Ok(count @ 1..) => Ok(count),
             Ok(_) | Err((_, NO_DEVICE)) => Err(why_none()),
-            Err((_, STUB_LIBRARY)) => {
-                Err(Failure::Absent("libcuda is a stub with no driver".into()))
-            }
+            Err((_, STUB_LIBRARY)) => Err(Failure::Absent("libcuda is a stub with no driver".into())),
             Err((call, status)) => Err(Failure::Broken(self.error(call, status))),
         }
     }
@@ -72,9 +63,7 @@ impl Cuda {
     unsafe fn value<T: Default>(&self, name: &str, device: c_int) -> Result<T, String> {
         // SAFETY: by the caller's promise.
         unsafe {
-            let call = self
-                .0
-                .function::<unsafe extern "C" fn(*mut T, c_int) -> c_int>(name);
+            let call = self.0.function::<unsafe extern "C" fn(*mut T, c_int) -> c_int>(name);
             let call = call.ok_or_else(|| format!("the CUDA library lacks {name}"))?;
             fetch(|out| call(out, device)).map_err(|status| self.error(name, status))
         }
@@ -83,9 +72,7 @@ impl Cuda {
     fn text(&self, name: &str, device: c_int) -> Option<String> {
         // SAFETY: both calls that come here have this type, and get a buffer with its true length.
         unsafe {
-            let call = self
-                .0
-                .function::<unsafe extern "C" fn(*mut u8, c_int, c_int) -> c_int>(name)?;
+            let call = self.0.function::<unsafe extern "C" fn(*mut u8, c_int, c_int) -> c_int>(name)?;
             fetch_text(|buffer, length| call(buffer, length, device))
         }
     }
@@ -117,9 +104,7 @@ impl Cuda {
         let capability = attribute(CAPABILITY_MAJOR).zip(attribute(CAPABILITY_MINOR));
         let mut card = Card {
             ordinal: ordinal as u32,
-            name: self
-                .text("cuDeviceGetName", device)
-                .unwrap_or("NVIDIA GPU".into()),
+            name: self.text("cuDeviceGetName", device).unwrap_or("NVIDIA GPU".into()),
             vendor: "nvidia".into(),
             arch: capability.map(|(major, minor)| format!("sm_{major}{minor}")),
             total: Some(Bytes(total as u64)),
@@ -131,9 +116,7 @@ impl Cuda {
                 (Some(whole), Some(instance)) if whole != instance => Some(uuid("MIG", instance)),
                 _ => whole.or(instance).map(|id| uuid("GPU", id)),
             },
-            pci: self
-                .text("cuDeviceGetPCIBusId", device)
-                .map(|id| id.to_lowercase()),
+            pci: self.text("cuDeviceGetPCIBusId", device).map(|id| id.to_lowercase()),
             ..Card::default()
         };
         if let Some(memory) = nvml.and_then(|nvml| nvml.memory(&card).ok()) {
@@ -155,10 +138,7 @@ pub fn uuid(prefix: &str, id: [u8; 16]) -> String {
 }
 
 fn why_none() -> Failure {
-    let node = std::fs::File::options()
-        .read(true)
-        .write(true)
-        .open("/dev/nvidiactl");
+    let node = std::fs::File::options().read(true).write(true).open("/dev/nvidiactl");
     if node.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
         return Failure::Broken("no permission to open /dev/nvidiactl".into());
     }
@@ -169,11 +149,7 @@ fn why_none() -> Failure {
 }
 
 pub fn probe() -> Result<Report, Failure> {
-    let name = if cfg!(windows) {
-        "nvcuda.dll"
-    } else {
-        "libcuda.so.1"
-    };
+    let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
     let cuda = Cuda(Library::find(&[name], &library::search_path(), &[])?);
     let count = cuda.count()?;
     let nvml = Nvml::start().ok();

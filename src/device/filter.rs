@@ -27,11 +27,7 @@ impl Term {
         let (backend, which) = body.split_once(':').unwrap_or((body, "*"));
         let (backend, which) = (backend.trim(), which.trim().to_ascii_lowercase());
         let is_word = |word: &str| {
-            word == "*"
-                || !word.is_empty()
-                    && word
-                        .chars()
-                        .all(|c| c.is_alphanumeric() || "_-+.".contains(c))
+            word == "*" || !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+.".contains(c))
         };
         if !is_word(backend) || !is_word(&which) {
             return Err(format!("'{text}' is not a device: {FORM}"));
@@ -46,9 +42,7 @@ impl Term {
                 "*" => Which::Any,
                 "gpu" => Which::Kind(Kind::Gpu),
                 "cpu" => Which::Kind(Kind::Cpu),
-                other => other
-                    .parse()
-                    .map_or(Which::Arch(which.clone()), Which::Index),
+                other => other.parse().map_or(Which::Arch(which.clone()), Which::Index),
             },
         })
     }
@@ -65,9 +59,7 @@ impl Term {
                 Which::Any => true,
                 Which::Kind(kind) => *kind == device.map_or(Kind::Cpu, |device| device.kind),
                 Which::Index(index) => device.is_some_and(|device| device.index == *index),
-                Which::Arch(arch) => {
-                    device.is_some_and(|device| device.arch.eq_ignore_ascii_case(arch))
-                }
+                Which::Arch(arch) => device.is_some_and(|device| device.arch.eq_ignore_ascii_case(arch)),
             }
     }
 }
@@ -100,20 +92,14 @@ impl std::str::FromStr for Filter {
             return Ok(Filter { terms: Vec::new() });
         }
         let terms = text.split(',').map(|term| Term::parse(term.trim()));
-        Ok(Filter {
-            terms: terms.collect::<Result<_, _>>()?,
-        })
+        Ok(Filter { terms: terms.collect::<Result<_, _>>()? })
     }
 }
 
 impl fmt::Display for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let terms: Vec<_> = self.terms.iter().map(Term::to_string).collect();
-        f.write_str(&if terms.is_empty() {
-            "none".into()
-        } else {
-            terms.join(",")
-        })
+        f.write_str(&if terms.is_empty() { "none".into() } else { terms.join(",") })
     }
 }
 
@@ -139,16 +125,13 @@ impl Filter {
 
     /// Whether it asks for devices of this backend by name.
     pub fn asks_for(&self, names: &[&str]) -> bool {
-        self.including()
-            .any(|term| term.backend.is_some() && term.covers(names))
+        self.including().any(|term| term.backend.is_some() && term.covers(names))
     }
 
     /// Whether it could keep a device of this backend, whatever devices that has.
     pub fn may_keep(&self, names: &[&str]) -> bool {
-        let drops_all =
-            |term: &Term| term.excludes && term.which == Which::Any && term.covers(names);
-        (self.only_excludes() || self.including().any(|term| term.covers(names)))
-            && !self.terms.iter().any(drops_all)
+        let drops_all = |term: &Term| term.excludes && term.which == Which::Any && term.covers(names);
+        (self.only_excludes() || self.including().any(|term| term.covers(names))) && !self.terms.iter().any(drops_all)
     }
 
     /// Whether it keeps this device, or, given none, the host.
@@ -168,13 +151,8 @@ mod tests {
     use crate::units::Bytes;
 
     fn machine() -> Vec<(&'static str, Option<Device>)> {
-        let card = |index, arch: &str, kind| {
-            Some(Device {
-                arch: arch.into(),
-                kind,
-                ..Device::sample(index, Bytes::gib(8))
-            })
-        };
+        let card =
+            |index, arch: &str, kind| Some(Device { arch: arch.into(), kind, ..Device::sample(index, Bytes::gib(8)) });
         vec![
             ("hip", card(0, "gfx90a", Kind::Gpu)),
             ("hip", card(1, "gfx1100", Kind::Gpu)),
@@ -188,11 +166,7 @@ mod tests {
     fn kept(text: &str) -> String {
         let filter: Filter = text.parse().unwrap();
         let mark = |(name, device): &(&str, Option<Device>)| {
-            if filter.keeps(&[name], device.as_ref()) {
-                'x'
-            } else {
-                '.'
-            }
+            if filter.keeps(&[name], device.as_ref()) { 'x' } else { '.' }
         };
         machine().iter().map(mark).collect()
     }
@@ -216,18 +190,7 @@ mod tests {
 
     #[test]
     fn nonsense_is_refused() {
-        for text in [
-            "",
-            "hip,",
-            "hip:",
-            ":gpu",
-            "!",
-            "!!hip",
-            "hip:gpu:0",
-            "none,hip",
-            "!none",
-            "hip;cuda",
-        ] {
+        for text in ["", "hip,", "hip:", ":gpu", "!", "!!hip", "hip:gpu:0", "none,hip", "!none", "hip;cuda"] {
             assert!(text.parse::<Filter>().is_err(), "{text}");
         }
     }
@@ -236,27 +199,9 @@ mod tests {
     fn random_filters_print_back_and_exclusion_only_takes_away() {
         let mut rng = fastrand::Rng::with_seed(3);
         let backends = ["hip", "cuda", "host", "*", "é", "", "none"];
-        let tails = [
-            "",
-            "",
-            ":gpu",
-            ":cpu",
-            ":0",
-            ":1",
-            ":gfx90a",
-            ":*",
-            ":99999999999",
-            ": ",
-            "::",
-        ];
-        let mut term = || {
-            format!(
-                "{}{}{}",
-                ["", "!"][rng.usize(..2)],
-                rng.choice(backends).unwrap(),
-                rng.choice(tails).unwrap()
-            )
-        };
+        let tails = ["", "", ":gpu", ":cpu", ":0", ":1", ":gfx90a", ":*", ":99999999999", ": ", "::"];
+        let mut term =
+            || format!("{}{}{}", ["", "!"][rng.usize(..2)], rng.choice(backends).unwrap(), rng.choice(tails).unwrap());
         for _ in 0..5000 {
             let (text, extra) = (format!("{},{}", term(), term()), term());
             let Ok(filter) = text.parse::<Filter>() else {
@@ -267,13 +212,7 @@ mod tests {
             for (name, device) in machine() {
                 let keeps = filter.keeps(&[name], device.as_ref());
                 assert!(!keeps || filter.may_keep(&[name]), "{text}");
-                assert!(
-                    keeps
-                        || !narrower
-                            .as_ref()
-                            .is_ok_and(|f| f.keeps(&[name], device.as_ref())),
-                    "{text} {extra}"
-                );
+                assert!(keeps || !narrower.as_ref().is_ok_and(|f| f.keeps(&[name], device.as_ref())), "{text} {extra}");
             }
         }
     }

@@ -22,21 +22,9 @@ struct Layout {
     arch: usize,
 }
 
-const ROCM_6: Layout = Layout {
-    total: 288,
-    warp_size: 308,
-    integrated: 396,
-    pci: [592, 584, 588],
-    arch: 1160,
-};
+const ROCM_6: Layout = Layout { total: 288, warp_size: 308, integrated: 396, pci: [592, 584, 588], arch: 1160 };
 
-const ROCM_5: Layout = Layout {
-    total: 256,
-    warp_size: 276,
-    integrated: 652,
-    pci: [364, 368, 372],
-    arch: 396,
-};
+const ROCM_5: Layout = Layout { total: 256, warp_size: 276, integrated: 652, pci: [364, 368, 372], arch: 396 };
 
 /// Room for any version of `hipDeviceProp_t`.
 #[repr(C, align(8))]
@@ -70,12 +58,7 @@ mod symbols {
         let names = if cfg!(windows) {
             ["amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"].as_slice()
         } else {
-            &[
-                "libamdhip64.so.7",
-                "libamdhip64.so.6",
-                "libamdhip64.so.5",
-                "libamdhip64.so",
-            ]
+            &["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"]
         };
         let mut first = search_path();
         for root in ["ROCM_PATH", "HIP_PATH"].map(std::env::var_os) {
@@ -171,10 +154,7 @@ impl Hip {
                 .filter(|name| !name.is_null())
                 .map(|name| format!(" ({})", CStr::from_ptr(name).to_string_lossy()))
         };
-        format!(
-            "{call} failed with status {status}{}",
-            name.unwrap_or_default()
-        )
+        format!("{call} failed with status {status}{}", name.unwrap_or_default())
     }
 
     fn properties(&self, device: c_int) -> Result<Option<(Properties, &'static Layout)>, String> {
@@ -219,9 +199,7 @@ impl Hip {
     unsafe fn value<T: Default>(&self, name: &str, device: c_int) -> Option<T> {
         // SAFETY: by the caller's promise.
         unsafe {
-            let call = self
-                .symbols
-                .function::<unsafe extern "C" fn(*mut T, c_int) -> c_int>(name)?;
+            let call = self.symbols.function::<unsafe extern "C" fn(*mut T, c_int) -> c_int>(name)?;
             fetch(|out| call(out, device)).ok()
         }
     }
@@ -241,9 +219,7 @@ impl Hip {
         let (mut free, mut total) = (0, 0);
         // SAFETY: the types are the header's, and the pointers are to live values.
         let status = unsafe {
-            let set = self
-                .symbols
-                .function::<unsafe extern "C" fn(c_int) -> c_int>("hipSetDevice");
+            let set = self.symbols.function::<unsafe extern "C" fn(c_int) -> c_int>("hipSetDevice");
             match set.map(|set| set(ordinal as c_int)) {
                 None if ordinal > 0 => return Ok(None),
                 None | Some(0) => {}
@@ -264,8 +240,7 @@ impl Hip {
             ordinal: device as u32,
             vendor: "amd".into(),
             // SAFETY: the function is only looked up, never called.
-            on_rocr: unsafe { self.symbols.function::<*const ()>("hsa_init") }.is_some()
-                || kfd::has_node(),
+            on_rocr: unsafe { self.symbols.function::<*const ()>("hsa_init") }.is_some() || kfd::has_node(),
             ..Card::default()
         };
         let mut totals = Vec::new();
@@ -279,21 +254,14 @@ impl Hip {
             totals.push(u64::from_ne_bytes(properties.bytes(layout.total)));
         }
         if card.name.is_empty() {
-            card.name = self
-                .text("hipDeviceGetName", device)
-                .unwrap_or("AMD GPU".into());
+            card.name = self.text("hipDeviceGetName", device).unwrap_or("AMD GPU".into());
         }
         card.pci = self.text("hipDeviceGetPCIBusId", device).or(card.pci);
-        card.warp_size = card
-            .warp_size
-            .or_else(|| self.attribute(ATTRIBUTE_WARP_SIZE, device));
+        card.warp_size = card.warp_size.or_else(|| self.attribute(ATTRIBUTE_WARP_SIZE, device));
         card.integrated |= self.attribute(ATTRIBUTE_INTEGRATED, device) == Some(1);
         // SAFETY: both calls have the form that `value` asks for, with these types.
         let (uuid, total) = unsafe {
-            (
-                self.value::<[u8; 16]>("hipDeviceGetUuid", device),
-                self.value::<usize>("hipDeviceTotalMem", device),
-            )
+            (self.value::<[u8; 16]>("hipDeviceGetUuid", device), self.value::<usize>("hipDeviceTotalMem", device))
         };
         // The bytes are already hex digits. A card with no UUID has "XX" or zeros.
         card.uuid = uuid

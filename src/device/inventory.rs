@@ -2,9 +2,7 @@
 
 use super::pin::{self, Pin, Value};
 use super::probe::{self, Card, Failure};
-use super::{
-    Access, Device, HOST_ARCH, Kind, PORTABLE_ARCH, Runtime, UNKNOWN_ARCH, sycl, variable,
-};
+use super::{Access, Device, HOST_ARCH, Kind, PORTABLE_ARCH, Runtime, UNKNOWN_ARCH, sycl, variable};
 use crate::units::Bytes;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -44,10 +42,7 @@ fn process_cost(card: &Card) -> Bytes {
 /// On an APU a runtime may promise more than the card, or the host, has.
 pub(super) fn usable(card: &Card, free: Bytes) -> Bytes {
     let host = card.integrated.then(crate::os::available_memory).flatten();
-    [card.total, host]
-        .into_iter()
-        .flatten()
-        .fold(free, Bytes::min)
+    [card.total, host].into_iter().flatten().fold(free, Bytes::min)
 }
 
 /// An id of the card, unless another of `all` has the same: partitions and virtual cards do.
@@ -68,11 +63,7 @@ fn device(runtime: Runtime, card: &Card, all: &[Card], place: u32) -> Device {
         card: id.replace(|c: char| !c.is_ascii_alphanumeric(), "-").into(),
         kind: card.kind,
         name: card.name.clone(),
-        arch: card
-            .arch
-            .clone()
-            .or(cpu_arch)
-            .unwrap_or(UNKNOWN_ARCH.into()),
+        arch: card.arch.clone().or(cpu_arch).unwrap_or(UNKNOWN_ARCH.into()),
         vendor: card.vendor.clone(),
         total: card.total,
         free: card.free.map(|free| usable(card, free)),
@@ -80,19 +71,13 @@ fn device(runtime: Runtime, card: &Card, all: &[Card], place: u32) -> Device {
         integrated: card.integrated,
         single_process: card.single_process,
         process_cost: process_cost(card),
-        access: Access {
-            pin: Pin::default(),
-            origin: Some((runtime, card.clone())),
-        },
+        access: Access { pin: Pin::default(), origin: Some((runtime, card.clone())) },
     }
 }
 
 /// A device of which nothing is known but what is given.
 fn bare(runtime: Runtime, card: Card, place: u32) -> Device {
-    Device {
-        access: Access::default(),
-        ..device(runtime, &card, &[], place)
-    }
+    Device { access: Access::default(), ..device(runtime, &card, &[], place) }
 }
 
 impl Device {
@@ -121,10 +106,7 @@ fn ask(runtime: Runtime, folder: Option<&Path>) -> Result<Vec<Card>, Failure> {
         }
         Ok(report.cards)
     } else if report.faults.is_empty() {
-        Err(Failure::Absent(format!(
-            "the {} runtime has no device",
-            runtime.name()
-        )))
+        Err(Failure::Absent(format!("the {} runtime has no device", runtime.name())))
     } else {
         Err(Failure::Broken(report.faults.join("; ")))
     }
@@ -146,10 +128,7 @@ fn native(runtime: Runtime) -> Result<Vec<Device>, Failure> {
 impl Inventory {
     /// Probes on first use. A runtime that is there but fails gets one warning.
     pub fn devices(&self, source: &Source) -> Found {
-        let mut found = self
-            .found
-            .lock()
-            .unwrap_or_else(|poison| poison.into_inner());
+        let mut found = self.found.lock().unwrap_or_else(|poison| poison.into_inner());
         let cell = Arc::clone(found.entry(source.clone()).or_default());
         drop(found);
         let found = cell.get_or_init(|| match self.look(source) {
@@ -192,12 +171,7 @@ impl Inventory {
         let mut devices = self.gpus();
         for device in &mut devices {
             // OpenMP calls ROCr directly, so HIP's own list would not bind it.
-            if let Some((Runtime::Hip, card)) = device
-                .access
-                .origin
-                .as_ref()
-                .filter(|(_, card)| !card.on_rocr)
-            {
+            if let Some((Runtime::Hip, card)) = device.access.origin.as_ref().filter(|(_, card)| !card.on_rocr) {
                 device.access.pin = pin::amd(card, None, true, &variable);
             }
         }
@@ -220,9 +194,7 @@ impl Inventory {
                 (Kind::Gpu, "nvidia") => self.borrow(Source::Cuda),
                 _ => Vec::new(),
             };
-            let same = |ours: &Option<String>, theirs: Option<&str>| {
-                ours.is_some() && ours.as_deref() == theirs
-            };
+            let same = |ours: &Option<String>, theirs: Option<&str>| ours.is_some() && ours.as_deref() == theirs;
             let twin = twins.iter().find(|twin| same(&card.uuid, twin.uuid()));
             let twin = twin.or_else(|| twins.iter().find(|twin| same(&card.pci, twin.pci())));
             // OpenCL has no variable that hides a device: the vendor's must do it, or the test must read ours.
@@ -230,8 +202,7 @@ impl Inventory {
                 Some(twin) => (twin.clone(), Value::Place),
                 None => {
                     let device = device(Runtime::OpenCl, card, &cards, place);
-                    let device =
-                        device.pinned(|pin| pin.inheriting(&pin::VISIBILITY_VARIABLES, &variable));
+                    let device = device.pinned(|pin| pin.inheriting(&pin::VISIBILITY_VARIABLES, &variable));
                     (device, Value::Item(card.ordinal.to_string()))
                 }
             };
@@ -239,9 +210,7 @@ impl Inventory {
                 // Of the two loaders in use, each takes a library in one of these and passes over the other.
                 let names = ["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"];
                 let pin = match &card.driver {
-                    Some(driver) => names
-                        .into_iter()
-                        .fold(pin, |pin, name| pin.whole(name, driver)),
+                    Some(driver) => names.into_iter().fold(pin, |pin, name| pin.whole(name, driver)),
                     None => pin.inheriting(&names, &variable),
                 };
                 pin.with("RLIT_OPENCL_DEVICE", number)
@@ -254,21 +223,14 @@ impl Inventory {
     fn sycl(&self, lister: &Path) -> Result<Vec<Device>, Failure> {
         let listing = sycl::list(lister)?;
         let devices = (0..).zip(&listing.visible).map(|(place, entry)| {
-            let by_number = |source| {
-                self.borrow(source)
-                    .into_iter()
-                    .find(|twin| twin.index == entry.index)
-            };
+            let by_number = |source| self.borrow(source).into_iter().find(|twin| twin.index == entry.index);
             let below = match (entry.kind, entry.backend.as_str()) {
                 (Kind::Cpu, _) => None,
                 (_, "hip") => by_number(Source::Hip),
                 (_, "cuda") => by_number(Source::Cuda),
                 _ => {
                     let alike = |twin: &Device| twin.kind == Kind::Gpu && twin.name == entry.name;
-                    self.borrow(Source::OpenCl)
-                        .into_iter()
-                        .filter(alike)
-                        .nth(entry.rank)
+                    self.borrow(Source::OpenCl).into_iter().filter(alike).nth(entry.rank)
                 }
             };
             let narrowed = below.is_some() && entry.is_native();
@@ -278,11 +240,7 @@ impl Inventory {
             }
             device.pinned(|pin| {
                 let inherited = [pin::ROCR, pin::HIP, pin::CUDA, pin::LEVEL_ZERO];
-                let pin = if narrowed {
-                    pin
-                } else {
-                    Pin::default().inheriting(&inherited, &variable)
-                };
+                let pin = if narrowed { pin } else { Pin::default().inheriting(&inherited, &variable) };
                 listing.select(pin, entry, narrowed)
             })
         });
@@ -306,9 +264,7 @@ impl Inventory {
                 vendor: "unknown".into(),
                 ..Card::default()
             };
-            devices.push(
-                bare(Runtime::Sycl, card, 0).pinned(|pin| pin.whole(pin::ADAPTIVE_CPP, "omp")),
-            );
+            devices.push(bare(Runtime::Sycl, card, 0).pinned(|pin| pin.whole(pin::ADAPTIVE_CPP, "omp")));
         }
         adopt(Runtime::Sycl, devices)
     }

@@ -17,12 +17,12 @@ pub fn check_node() -> Result<(), Failure> {
     match fs::File::options().read(true).write(true).open(NODE) {
         Ok(_) => Ok(()),
         Err(_) if !cfg!(target_os = "linux") => Ok(()),
-        Err(error) if error.kind() == ErrorKind::NotFound => Err(Failure::Absent(format!(
-            "HIP sees no device, and {NODE} is missing"
-        ))),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(Failure::Broken(format!(
-            "no permission to open {NODE}: join the group that owns it"
-        ))),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            Err(Failure::Absent(format!("HIP sees no device, and {NODE} is missing")))
+        }
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            Err(Failure::Broken(format!("no permission to open {NODE}: join the group that owns it")))
+        }
         Err(error) => Err(Failure::Broken(format!("cannot open {NODE}: {error}"))),
     }
 }
@@ -45,12 +45,7 @@ fn gpu_id(pci: &str) -> Option<u64> {
             lines.find(|(name, _)| *name == key)?.1.trim().parse().ok()
         };
         let (domain, at) = (value("domain").unwrap_or(0), value("location_id")?);
-        let address = format!(
-            "{domain:04x}:{:02x}:{:02x}.{}",
-            at >> 8,
-            at >> 3 & 31,
-            at & 7
-        );
+        let address = format!("{domain:04x}:{:02x}:{:02x}.{}", at >> 8, at >> 3 & 31, at & 7);
         number(node.path().join("gpu_id")).filter(|&id| id != 0 && address == pci)
     });
     ids.next().filter(|_| ids.next().is_none())

@@ -25,9 +25,7 @@ impl Library {
     /// Folders are tried one by one, so that the user's library wins over the system's whatever its version.
     pub fn find(names: &[&str], first: &[PathBuf], last: &[PathBuf]) -> Result<Library, Failure> {
         let search = |folders: &[PathBuf]| {
-            let files = folders
-                .iter()
-                .flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+            let files = folders.iter().flat_map(|folder| names.iter().map(move |name| folder.join(name)));
             files
                 .filter(|file| file.is_file())
                 .map(|file| Library::open(&file))
@@ -38,13 +36,8 @@ impl Library {
             opened.find(Result::is_ok)
         };
         match search(first).or_else(by_loader).or_else(|| search(last)) {
-            Some(opened) => {
-                opened.map_err(|why| Failure::Broken(format!("a runtime cannot be loaded: {why}")))
-            }
-            None => Err(Failure::Absent(format!(
-                "{} was not found",
-                names.last().unwrap_or(&"the runtime")
-            ))),
+            Some(opened) => opened.map_err(|why| Failure::Broken(format!("a runtime cannot be loaded: {why}"))),
+            None => Err(Failure::Absent(format!("{} was not found", names.last().unwrap_or(&"the runtime")))),
         }
     }
 
@@ -60,24 +53,14 @@ impl Library {
 
 /// The folders that the user has the loader search.
 pub fn search_path() -> Vec<PathBuf> {
-    let name = if cfg!(windows) {
-        "PATH"
-    } else {
-        "LD_LIBRARY_PATH"
-    };
+    let name = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
     let list = std::env::var_os(name).unwrap_or_default();
-    std::env::split_paths(&list)
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .collect()
+    std::env::split_paths(&list).filter(|folder| !folder.as_os_str().is_empty()).collect()
 }
 
 /// The folders that match a pattern, the highest version first.
 pub fn versioned_folders(pattern: &str) -> Vec<PathBuf> {
-    let mut folders: Vec<PathBuf> = glob::glob(pattern)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect();
+    let mut folders: Vec<PathBuf> = glob::glob(pattern).into_iter().flatten().flatten().collect();
     folders.sort_by_cached_key(|folder| {
         let text = folder.to_string_lossy();
         let numbers = text.split(|c: char| !c.is_ascii_digit());
@@ -89,9 +72,7 @@ pub fn versioned_folders(pattern: &str) -> Vec<PathBuf> {
 /// The text in a buffer that C filled, up to its terminator if it has one.
 pub fn text(buffer: &[u8]) -> String {
     let end = memchr::memchr(0, buffer).unwrap_or(buffer.len());
-    String::from_utf8_lossy(&buffer[..end])
-        .trim()
-        .replace(char::is_control, " ")
+    String::from_utf8_lossy(&buffer[..end]).trim().replace(char::is_control, " ")
 }
 
 /// What `call` writes into a buffer of the length it is given, if it returns 0 and writes something.

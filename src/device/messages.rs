@@ -69,21 +69,11 @@ mod tests {
 
     #[test]
     fn a_fault_is_not_a_shortage() {
-        for log in [
-            "x: Out Of Memory",
-            "hipErrorOutOfMemory",
-            "UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY (39)",
-        ] {
+        for log in ["x: Out Of Memory", "hipErrorOutOfMemory", "UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY (39)"] {
             assert!(mentions_out_of_memory(log.as_bytes()), "{log}");
         }
-        for log in [
-            "Memory access fault by GPU node-2",
-            "no ROCm-capable device is detected",
-        ] {
-            assert!(
-                mentions_device_error(log.as_bytes()) && !mentions_out_of_memory(log.as_bytes()),
-                "{log}"
-            );
+        for log in ["Memory access fault by GPU node-2", "no ROCm-capable device is detected"] {
+            assert!(mentions_device_error(log.as_bytes()) && !mentions_out_of_memory(log.as_bytes()), "{log}");
         }
         assert!(!mentions_device_error(b"expected 4, got 5"));
     }

@@ -29,17 +29,7 @@ use std::sync::Arc;
 
 /// A programming model's run-time half: what is probed, and how a program is pinned.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    PartialOrd,
-    Ord,
-    serde::Serialize,
-    serde::Deserialize,
-    schemars::JsonSchema,
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Runtime {
@@ -52,23 +42,15 @@ pub enum Runtime {
 }
 
 impl Runtime {
-    pub const ALL: [Runtime; 6] = [
-        Runtime::Hip,
-        Runtime::Cuda,
-        Runtime::Sycl,
-        Runtime::OpenMp,
-        Runtime::OpenCl,
-        Runtime::Host,
-    ];
+    pub const ALL: [Runtime; 6] =
+        [Runtime::Hip, Runtime::Cuda, Runtime::Sycl, Runtime::OpenMp, Runtime::OpenCl, Runtime::Host];
 
     pub fn name(self) -> &'static str {
         ["hip", "cuda", "sycl", "openmp", "opencl", "host"][self as usize]
     }
 
     pub fn from_name(name: &str) -> Option<Runtime> {
-        Runtime::ALL
-            .into_iter()
-            .find(|runtime| runtime.name() == name)
+        Runtime::ALL.into_iter().find(|runtime| runtime.name() == name)
     }
 }
 

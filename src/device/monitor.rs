@@ -34,19 +34,13 @@ pub(super) fn serve(runtime: Runtime) -> io::Result<()> {
         Box::new(move |card| {
             let hip = hip.as_ref().map_err(|failure| failure.text())?;
             let memory = hip.memory(card.ordinal)?;
-            Ok(Reading {
-                free: memory.map(|(free, _)| kfd::free_memory(card, free)),
-                processes: kfd::processes(card),
-            })
+            Ok(Reading { free: memory.map(|(free, _)| kfd::free_memory(card, free)), processes: kfd::processes(card) })
         })
     } else {
         let nvml = Nvml::start();
         Box::new(move |card| {
             let nvml = nvml.as_ref()?;
-            Ok(Reading {
-                free: Some(nvml.memory(card)?.free),
-                processes: nvml.processes(card),
-            })
+            Ok(Reading { free: Some(nvml.memory(card)?.free), processes: nvml.processes(card) })
         })
     };
     for line in io::stdin().lines() {
@@ -64,19 +58,11 @@ struct Helper {
 impl Helper {
     fn start(runtime: Runtime) -> io::Result<Helper> {
         let tree = Tree::default();
-        let argv = [
-            crate::os::own_program()?.into(),
-            FLAG.into(),
-            runtime.name().into(),
-        ];
+        let argv = [crate::os::own_program()?.into(), FLAG.into(), runtime.name().into()];
         let pipes = tree.converse(&argv, &std::env::vars_os().collect(), None)?;
         let (sender, answers) = mpsc::channel();
         let mut output = io::BufReader::new(pipes.output);
-        let helper = Helper {
-            tree,
-            input: pipes.input,
-            answers,
-        };
+        let helper = Helper { tree, input: pipes.input, answers };
         // A thread of its own lets a read be given up, and drains the runtime's noise between readings.
         std::thread::Builder::new().spawn(move || {
             let mut line = Vec::new();
@@ -94,15 +80,11 @@ impl Helper {
     fn ask(&mut self, card: &Card) -> Result<Answer, String> {
         let ended = || "the memory query crashed".to_owned();
         let request = serde_json::to_string(card).map_err(|error| error.to_string())? + "\n";
-        self.input
-            .write_all(request.as_bytes())
-            .map_err(|_| ended())?;
-        self.answers
-            .recv_timeout(probe::time_limit())
-            .map_err(|error| match error {
-                RecvTimeoutError::Timeout => probe::hang("the memory query"),
-                RecvTimeoutError::Disconnected => ended(),
-            })
+        self.input.write_all(request.as_bytes()).map_err(|_| ended())?;
+        self.answers.recv_timeout(probe::time_limit()).map_err(|error| match error {
+            RecvTimeoutError::Timeout => probe::hang("the memory query"),
+            RecvTimeoutError::Disconnected => ended(),
+        })
     }
 }
 
@@ -138,24 +120,19 @@ impl Monitor {
             _ => return Ok(Reading::default()),
         };
         let mut watch = watch.lock().unwrap_or_else(|poison| poison.into_inner());
-        if let Some((_, why)) = watch
-            .resting
-            .get(&device.card)
-            .filter(|(until, _)| Instant::now() < *until)
-        {
+        if let Some((_, why)) = watch.resting.get(&device.card).filter(|(until, _)| Instant::now() < *until) {
             return Err(why.clone());
         }
         let mut helper = match watch.helper.take() {
             Some(helper) => helper,
-            None => Helper::start(runtime)
-                .map_err(|error| format!("the memory query could not be started: {error}"))?,
+            None => {
+                Helper::start(runtime).map_err(|error| format!("the memory query could not be started: {error}"))?
+            }
         };
         let asked = Instant::now();
         let answer = helper.ask(card).inspect_err(|why| {
             let until = Instant::now() + Duration::from_secs(1) + asked.elapsed() * 20;
-            watch
-                .resting
-                .insert(device.card.clone(), (until, why.clone()));
+            watch.resting.insert(device.card.clone(), (until, why.clone()));
         })?;
         watch.helper = Some(helper);
         let mut reading = answer?;
@@ -165,17 +142,11 @@ impl Monitor {
 
     /// Probes the card afresh, in a new process, pinned as a test would be. The error says why it is gone.
     pub fn check_alive(&self, device: &Device) -> Result<(), String> {
-        let Some((runtime, before)) = device
-            .access
-            .origin
-            .as_ref()
-            .filter(|_| device.kind == Kind::Gpu)
-        else {
+        let Some((runtime, before)) = device.access.origin.as_ref().filter(|_| device.kind == Kind::Gpu) else {
             return Ok(());
         };
         let pinning = pin::pinning(&[Arc::new(device.clone())]);
-        let report =
-            probe::ask(*runtime, None, &pinning).map_err(|failure| failure.text().to_owned())?;
+        let report = probe::ask(*runtime, None, &pinning).map_err(|failure| failure.text().to_owned())?;
         let same = |card: &&Card| card.uuid == before.uuid && card.pci == before.pci;
         match report.cards.iter().find(same) {
             Some(card) if card.free.is_none() && before.free.is_some() => {

@@ -45,11 +45,7 @@ fn failed(call: &str, status: c_int) -> String {
 
 impl Nvml {
     pub fn start() -> Result<Nvml, String> {
-        let name = if cfg!(windows) {
-            "nvml.dll"
-        } else {
-            "libnvidia-ml.so.1"
-        };
+        let name = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
         let library = Library::find(&[name], &library::search_path(), &[]);
         let nvml = Nvml(library.map_err(|failure| failure.text().to_owned())?);
         // SAFETY: the type is that of nvml.h.
@@ -76,8 +72,7 @@ impl Nvml {
         let id = CString::new(id.as_str()).map_err(|error| error.to_string())?;
         // SAFETY: both calls have this type, and `id` outlives the call.
         unsafe {
-            let call =
-                self.function::<unsafe extern "C" fn(*const c_char, *mut Handle) -> c_int>(name)?;
+            let call = self.function::<unsafe extern "C" fn(*const c_char, *mut Handle) -> c_int>(name)?;
             fetch(|out| call(id.as_ptr(), out)).map_err(|status| failed(name, status))
         }
     }
@@ -85,10 +80,7 @@ impl Nvml {
     pub fn memory(&self, card: &Card) -> Result<Memory, String> {
         type Call<T> = unsafe extern "C" fn(Handle, *mut T) -> c_int;
         let handle = self.handle(card)?;
-        let mut memory = MemoryV2 {
-            version: size_of::<MemoryV2>() as c_uint | 2 << 24,
-            ..MemoryV2::default()
-        };
+        let mut memory = MemoryV2 { version: size_of::<MemoryV2>() as c_uint | 2 << 24, ..MemoryV2::default() };
         // SAFETY: the types and both structs are those of nvml.h, and the handle is NVML's own.
         unsafe {
             let newer = self.function::<Call<MemoryV2>>("nvmlDeviceGetMemoryInfo_v2");
@@ -100,13 +92,9 @@ impl Nvml {
                 });
             }
             let call = self.function::<Call<[u64; 3]>>("nvmlDeviceGetMemoryInfo")?;
-            let [total, free, _] = fetch(|out| call(handle, out))
-                .map_err(|status| failed("nvmlDeviceGetMemoryInfo", status))?;
-            Ok(Memory {
-                total: Bytes(total),
-                free: Bytes(free),
-                reserved: None,
-            })
+            let [total, free, _] =
+                fetch(|out| call(handle, out)).map_err(|status| failed("nvmlDeviceGetMemoryInfo", status))?;
+            Ok(Memory { total: Bytes(total), free: Bytes(free), reserved: None })
         }
     }
 
@@ -126,8 +114,7 @@ impl Nvml {
             // SAFETY: `count` is the true number of entries.
             match unsafe { call(handle, &mut count, entries.as_mut_ptr()) } {
                 0 => {
-                    let known =
-                        |p: &Process| (p.used != u64::MAX).then_some((p.pid, Bytes(p.used)));
+                    let known = |p: &Process| (p.used != u64::MAX).then_some((p.pid, Bytes(p.used)));
                     return entries.iter().take(count as usize).map(known).collect();
                 }
                 BUFFER_TOO_SMALL => {}

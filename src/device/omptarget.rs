@@ -41,27 +41,15 @@ fn empty_image() -> std::io::Result<ElfHeader> {
 
 /// `toolchain` is the compiler's library folder, if there is a compiler.
 pub fn probe(toolchain: Option<&Path>) -> Result<Report, Failure> {
-    let first: Vec<_> = toolchain
-        .map(Path::to_owned)
-        .into_iter()
-        .chain(library::search_path())
-        .collect();
+    let first: Vec<_> = toolchain.map(Path::to_owned).into_iter().chain(library::search_path()).collect();
     let last = library::versioned_folders("/usr/lib/llvm-*/lib");
     let runtime = Library::find(&["libomptarget.so"], &first, &last)?;
-    let header = empty_image()
-        .map_err(|error| Failure::Broken(format!("cannot read rlit's own file: {error}")))?;
+    let header = empty_image().map_err(|error| Failure::Broken(format!("cannot read rlit's own file: {error}")))?;
     // The runtime keeps pointers to all three.
     let code = Box::leak(Box::new(header)).0.as_ptr_range();
     let entries = [code.end; 2];
-    let images = Box::leak(Box::new(Image {
-        code: [code.start, code.end],
-        entries,
-    }));
-    let program = Box::leak(Box::new(Program {
-        count: 1,
-        images,
-        entries,
-    }));
+    let images = Box::leak(Box::new(Image { code: [code.start, code.end], entries }));
+    let program = Box::leak(Box::new(Program { count: 1, images, entries }));
     // SAFETY: the types and structs are the ABI that clang emits calls to; the data lives to the end of the process.
     let count = unsafe {
         let register = runtime.function::<unsafe extern "C" fn(*mut Program)>("__tgt_register_lib");
@@ -79,8 +67,5 @@ pub fn probe(toolchain: Option<&Path>) -> Result<Report, Failure> {
         arch: Some(HOST_ARCH.into()),
         ..Card::default()
     });
-    Ok(Report {
-        cards: cards.collect(),
-        faults: Vec::new(),
-    })
+    Ok(Report { cards: cards.collect(), faults: Vec::new() })
 }

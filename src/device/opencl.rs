@@ -58,24 +58,10 @@ fn drivers() -> Vec<(Id, String)> {
     let named = variable("OCL_ICD_FILENAMES").unwrap_or_default();
     let mut names: Vec<String> = named.split(':').map(String::from).collect();
     let mut folders = vec![PathBuf::from("/etc/OpenCL/vendors")];
-    folders.extend(
-        ["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"]
-            .into_iter()
-            .filter_map(variable)
-            .map(PathBuf::from),
-    );
-    folders
-        .extend(variable("CONDA_PREFIX").map(|root| Path::new(&root).join("etc/OpenCL/vendors")));
-    let files = folders
-        .iter()
-        .flat_map(std::fs::read_dir)
-        .flatten()
-        .flatten();
-    names.extend(
-        files
-            .flat_map(|file| std::fs::read(file.path()))
-            .map(|text| library::text(&text)),
-    );
+    folders.extend(["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"].into_iter().filter_map(variable).map(PathBuf::from));
+    folders.extend(variable("CONDA_PREFIX").map(|root| Path::new(&root).join("etc/OpenCL/vendors")));
+    let files = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
+    names.extend(files.flat_map(|file| std::fs::read(file.path())).map(|text| library::text(&text)));
 
     let platforms = |name: &str| {
         type Lookup = unsafe extern "C" fn(*const c_char) -> Option<Platforms>;
@@ -89,12 +75,7 @@ fn drivers() -> Vec<(Id, String)> {
     };
     let mut found = Vec::new();
     for name in names.iter().filter(|name| !name.is_empty()) {
-        found.extend(
-            platforms(name)
-                .into_iter()
-                .flatten()
-                .map(|id| (id, name.clone())),
-        );
+        found.extend(platforms(name).into_iter().flatten().map(|id| (id, name.clone())));
     }
     found
 }
@@ -105,35 +86,17 @@ unsafe fn card(info: Info, device: Id) -> Option<Card> {
     let bytes = |what| {
         let (mut buffer, mut length) = (vec![0u8; 1024], 0);
         // SAFETY: by the caller's promise, and the buffer goes with its true length.
-        let status = unsafe {
-            info(
-                device,
-                what,
-                buffer.len(),
-                buffer.as_mut_ptr().cast(),
-                &mut length,
-            )
-        };
+        let status = unsafe { info(device, what, buffer.len(), buffer.as_mut_ptr().cast(), &mut length) };
         buffer.truncate(length);
         (status == 0).then_some(buffer)
     };
     let text = |what| library::text(&bytes(what).unwrap_or_default());
     let long = |what| Some(u64::from_ne_bytes(bytes(what)?.try_into().ok()?));
     let words = |what| -> Option<Vec<u32>> {
-        Some(
-            bytes(what)?
-                .as_chunks()
-                .0
-                .iter()
-                .map(|word| u32::from_ne_bytes(*word))
-                .collect(),
-        )
+        Some(bytes(what)?.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word)).collect())
     };
-    let mut card = Card {
-        name: text(NAME),
-        vendor: vendor_of(&text(VENDOR)).unwrap_or("unknown").into(),
-        ..Card::default()
-    };
+    let mut card =
+        Card { name: text(NAME), vendor: vendor_of(&text(VENDOR)).unwrap_or("unknown").into(), ..Card::default() };
     let kind = long(TYPE)?;
     if kind & TYPE_GPU == 0 {
         card.kind = Kind::Cpu;
@@ -143,12 +106,8 @@ unsafe fn card(info: Info, device: Id) -> Option<Card> {
     card.integrated = words(SHARES_HOST_MEMORY).is_some_and(|flag| flag == [1]);
     card.uuid = bytes(UUID).and_then(|id| Some(cuda::uuid("GPU", id.try_into().ok()?)));
     card.pci = match (words(PCI).as_deref(), bytes(TOPOLOGY_AMD).as_deref()) {
-        (Some([domain, bus, slot, function]), _) => {
-            Some(format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}"))
-        }
-        (_, Some([.., bus, slot, function])) => {
-            Some(format!("0000:{bus:02x}:{slot:02x}.{function}"))
-        }
+        (Some([domain, bus, slot, function]), _) => Some(format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}")),
+        (_, Some([.., bus, slot, function])) => Some(format!("0000:{bus:02x}:{slot:02x}.{function}")),
         _ => None,
     };
     Some(card)
@@ -181,36 +140,26 @@ pub fn probe() -> Result<Report, Failure> {
             return Err(Failure::Absent("OpenCL has no platform".into()));
         }
         Err(status) => {
-            return Err(Failure::Broken(format!(
-                "clGetPlatformIDs failed with status {status}"
-            )));
+            return Err(Failure::Broken(format!("clGetPlatformIDs failed with status {status}")));
         }
     };
     // With one platform there is nothing to hide.
-    let drivers = if platforms.len() > 1 {
-        drivers()
-    } else {
-        Vec::new()
-    };
+    let drivers = if platforms.len() > 1 { drivers() } else { Vec::new() };
     let mut report = Report::default();
     for platform in platforms {
         // SAFETY: as above, and the platform is the loader's own.
         match list(|room, ids, count| unsafe { devices(platform, TYPE_ALL, room, ids, count) }) {
-            Ok(ids) => report
-                .cards
-                .extend((0..).zip(ids).filter_map(|(ordinal, id)| {
-                    let driver = drivers.iter().find(|(id, _)| *id == platform);
-                    Some(Card {
-                        ordinal,
-                        driver: driver.map(|(_, name)| name.clone()),
-                        // SAFETY: the function and the device are the loader's own.
-                        ..unsafe { card(info, id) }?
-                    })
-                })),
+            Ok(ids) => report.cards.extend((0..).zip(ids).filter_map(|(ordinal, id)| {
+                let driver = drivers.iter().find(|(id, _)| *id == platform);
+                Some(Card {
+                    ordinal,
+                    driver: driver.map(|(_, name)| name.clone()),
+                    // SAFETY: the function and the device are the loader's own.
+                    ..unsafe { card(info, id) }?
+                })
+            })),
             Err(DEVICE_NOT_FOUND) => {}
-            Err(status) => report
-                .faults
-                .push(format!("clGetDeviceIDs failed with status {status}")),
+            Err(status) => report.faults.push(format!("clGetDeviceIDs failed with status {status}")),
         }
     }
     Ok(report)

@@ -21,17 +21,8 @@ pub const OFFLOAD: &str = "OMP_TARGET_OFFLOAD";
 pub const AMD_VARIABLES: [&str; 3] = [ROCR, HIP, CUDA];
 
 /// The variables with which users, Slurm and container runtimes hide devices.
-pub const VISIBILITY_VARIABLES: [&str; 9] = [
-    ROCR,
-    HIP,
-    CUDA,
-    "CUDA_DEVICE_ORDER",
-    AMD_OPENCL,
-    SYCL,
-    OLD_SYCL,
-    LEVEL_ZERO,
-    ADAPTIVE_CPP,
-];
+pub const VISIBILITY_VARIABLES: [&str; 9] =
+    [ROCR, HIP, CUDA, "CUDA_DEVICE_ORDER", AMD_OPENCL, SYCL, OLD_SYCL, LEVEL_ZERO, ADAPTIVE_CPP];
 
 /// What one device gives to a variable, which matters when a test has several.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,9 +76,8 @@ fn item(list: Option<String>, position: usize) -> Option<String> {
 /// ROCr filters first, for all that is built on it, and HIP's indices count within the result. Narrowing ROCr's list
 /// therefore binds OpenMP and OpenCL too. A HIP that does not sit on ROCr has only its own list.
 pub fn amd(card: &Card, uuid: Option<&str>, through_rocr: bool, user: Lookup) -> Pin {
-    let pin = Pin::default()
-        .inheriting(&["HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK"], user)
-        .inheriting(&AMD_VARIABLES, user);
+    let pin =
+        Pin::default().inheriting(&["HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK"], user).inheriting(&AMD_VARIABLES, user);
     let listed = item(user(HIP).or_else(|| user(CUDA)), card.ordinal as usize);
     let in_hip = listed.unwrap_or_else(|| card.ordinal.to_string());
     if !through_rocr {
@@ -96,16 +86,11 @@ pub fn amd(card: &Card, uuid: Option<&str>, through_rocr: bool, user: Lookup) ->
     let in_rocr = match in_hip.parse() {
         Ok(position) => item(user(ROCR), position)
             // Unlike an index, a UUID still names the card after another has dropped off the bus.
-            .or_else(|| {
-                uuid.filter(|_| user(HIP).or(user(CUDA)).is_none())
-                    .map(String::from)
-            })
+            .or_else(|| uuid.filter(|_| user(HIP).or(user(CUDA)).is_none()).map(String::from))
             .unwrap_or(in_hip),
         Err(_) => in_hip,
     };
-    pin.with(ROCR, Value::Item(in_rocr))
-        .with(HIP, Value::Place)
-        .with(AMD_OPENCL, Value::Place)
+    pin.with(ROCR, Value::Item(in_rocr)).with(HIP, Value::Place).with(AMD_OPENCL, Value::Place)
 }
 
 /// Pins an NVIDIA card. `uuid` is given if it tells the card from the others.
@@ -116,10 +101,7 @@ pub fn nvidia(card: &Card, uuid: Option<&str>, user: Lookup) -> Pin {
     let listed = item(user(CUDA), card.ordinal as usize);
     Pin::default()
         .inheriting(&["CUDA_DEVICE_ORDER"], user)
-        .with(
-            CUDA,
-            Value::Item(listed.unwrap_or_else(|| card.ordinal.to_string())),
-        )
+        .with(CUDA, Value::Item(listed.unwrap_or_else(|| card.ordinal.to_string())))
 }
 
 fn join(pins: &[&Pin]) -> Vec<(String, String)> {
@@ -131,28 +113,16 @@ fn join(pins: &[&Pin]) -> Vec<(String, String)> {
             Value::Whole(text) | Value::Item(text) => Some(text.clone()),
             Value::Place => Some(place.to_string()),
         };
-        let count = if matches!(value, Value::Whole(_)) {
-            1
-        } else {
-            pins.len()
-        };
+        let count = if matches!(value, Value::Whole(_)) { 1 } else { pins.len() };
         let parts: Vec<_> = pins[..count].iter().enumerate().filter_map(part).collect();
-        (
-            name.to_owned(),
-            parts.join(if name == SYCL { ";" } else { "," }),
-        )
+        (name.to_owned(), parts.join(if name == SYCL { ";" } else { "," }))
     });
     joined.collect()
 }
 
 /// The variables that confine a program to `devices` and forbid a fallback to the CPU.
 pub fn pinning(devices: &[Arc<Device>]) -> Vec<(String, String)> {
-    join(
-        &devices
-            .iter()
-            .map(|device| &device.access.pin)
-            .collect::<Vec<_>>(),
-    )
+    join(&devices.iter().map(|device| &device.access.pin).collect::<Vec<_>>())
 }
 
 /// The variables under which a program finds no device of these runtimes.
@@ -166,16 +136,12 @@ pub fn hiding(runtimes: &[Runtime]) -> Vec<(String, String)> {
         Runtime::OpenCl => &[("OCL_ICD_VENDORS", "none"), ("OCL_ICD_FILENAMES", "none")],
     };
     let all: indexmap::IndexSet<_> = GPUS.iter().chain(runtimes.iter().flat_map(own)).collect();
-    all.iter()
-        .map(|&&(name, value)| (name.into(), value.into()))
-        .collect()
+    all.iter().map(|&&(name, value)| (name.into(), value.into())).collect()
 }
 
 /// `A=1 and B=`, of those among `names` that the user has set.
 pub fn settings(names: &[&str]) -> String {
-    let set = names
-        .iter()
-        .filter_map(|name| Some(format!("{name}={}", variable(name)?)));
+    let set = names.iter().filter_map(|name| Some(format!("{name}={}", variable(name)?)));
     set.collect::<Vec<_>>().join(" and ")
 }
 
@@ -183,24 +149,10 @@ pub fn settings(names: &[&str]) -> String {
 mod tests {
     use super::*;
 
-    fn pinned(
-        user: &[(&str, &str)],
-        ordinals: &[u32],
-        make: impl Fn(&Card, Lookup) -> Pin,
-    ) -> String {
-        let lookup = |name: &str| {
-            user.iter()
-                .find(|(k, _)| *k == name)
-                .map(|(_, v)| v.to_string())
-        };
-        let card = |&ordinal| Card {
-            ordinal,
-            ..Card::default()
-        };
-        let pins: Vec<_> = ordinals
-            .iter()
-            .map(|ordinal| make(&card(ordinal), &lookup))
-            .collect();
+    fn pinned(user: &[(&str, &str)], ordinals: &[u32], make: impl Fn(&Card, Lookup) -> Pin) -> String {
+        let lookup = |name: &str| user.iter().find(|(k, _)| *k == name).map(|(_, v)| v.to_string());
+        let card = |&ordinal| Card { ordinal, ..Card::default() };
+        let pins: Vec<_> = ordinals.iter().map(|ordinal| make(&card(ordinal), &lookup)).collect();
         let mut set: Vec<_> = join(&pins.iter().collect::<Vec<_>>())
             .iter()
             .filter(|(name, _)| name != AMD_OPENCL)
@@ -214,14 +166,8 @@ mod tests {
     fn an_amd_pin_goes_through_both_of_the_users_lists() {
         let pin = |user, ordinals| pinned(user, ordinals, |card, user| amd(card, None, true, user));
         assert_eq!(pin(&[], &[2]), "HIP=0 ROCR=2");
-        assert_eq!(
-            pin(&[(ROCR, "4,5,7"), (HIP, "2,2,0")], &[1]),
-            "HIP=0 ROCR=4"
-        );
-        assert_eq!(
-            pin(&[(ROCR, "4,5,7"), (HIP, "2,0")], &[0, 1]),
-            "HIP=0,1 ROCR=7,4"
-        );
+        assert_eq!(pin(&[(ROCR, "4,5,7"), (HIP, "2,2,0")], &[1]), "HIP=0 ROCR=4");
+        assert_eq!(pin(&[(ROCR, "4,5,7"), (HIP, "2,0")], &[0, 1]), "HIP=0,1 ROCR=7,4");
         assert_eq!(pin(&[(CUDA, "1")], &[0]), "CUDA=1 HIP=0 ROCR=1");
         assert_eq!(pin(&[(HIP, "GPU-ab,1")], &[0]), "HIP=0 ROCR=GPU-ab");
     }
@@ -236,13 +182,7 @@ mod tests {
     #[test]
     fn an_nvidia_pin_never_leaves_the_users_list() {
         let user = [(CUDA, "3,1")];
-        assert_eq!(
-            pinned(&user, &[0], |card, user| nvidia(card, None, user)),
-            "CUDA=3"
-        );
-        assert_eq!(
-            pinned(&user, &[0], |card, user| nvidia(card, Some("GPU-a"), user)),
-            "CUDA=GPU-a"
-        );
+        assert_eq!(pinned(&user, &[0], |card, user| nvidia(card, None, user)), "CUDA=3");
+        assert_eq!(pinned(&user, &[0], |card, user| nvidia(card, Some("GPU-a"), user)), "CUDA=GPU-a");
     }
 }

@@ -103,10 +103,7 @@ fn unstarted(what: &str, error: std::io::Error) -> Failure {
 }
 
 pub fn hang(what: &str) -> String {
-    format!(
-        "{what} hung: it timed out after {} s (RLIT_PROBE_TIMEOUT sets the limit)",
-        time_limit().as_secs_f64()
-    )
+    format!("{what} hung: it timed out after {} s (RLIT_PROBE_TIMEOUT sets the limit)", time_limit().as_secs_f64())
 }
 
 /// How a query that gave no answer ended, with its last words.
@@ -124,11 +121,7 @@ pub fn breakdown(what: &str, captured: &Captured) -> Failure {
 }
 
 /// Probes `runtime`, with `added` on top of rlit's environment. `folder` is searched first for OpenMP's library.
-pub fn ask(
-    runtime: Runtime,
-    folder: Option<&Path>,
-    added: &[(String, String)],
-) -> Result<Report, Failure> {
+pub fn ask(runtime: Runtime, folder: Option<&Path>, added: &[(String, String)]) -> Result<Report, Failure> {
     let what = format!("the {} device probe", runtime.name());
     let rlit = os::own_program().map_err(|error| unstarted(&what, error))?;
     let mut argv = vec![rlit.into(), PROBE_FLAG.into(), runtime.name().into()];
@@ -136,10 +129,7 @@ pub fn ask(
     let mut env: Env = std::env::vars_os().collect();
     env.extend(added.iter().map(|(k, v)| (k.into(), v.into())));
     let captured = query(&what, &argv, &env)?;
-    let answer = captured
-        .stdout
-        .rsplit(|&b| b == b'\n')
-        .find_map(read_answer);
+    let answer = captured.stdout.rsplit(|&b| b == b'\n').find_map(read_answer);
     answer.unwrap_or_else(|| Err(breakdown(&what, &captured)))
 }
 

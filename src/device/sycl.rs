@@ -46,60 +46,40 @@ impl Entry {
     pub fn card(&self) -> Card {
         static ARCH: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(gfx[0-9a-f]+)| ([0-9]+)\.([0-9]) \[CUDA").unwrap());
-        let arch = ARCH
-            .captures(&self.description)
-            .map(|found| match found.get(1) {
-                Some(amd) => amd.as_str().to_owned(),
-                None => format!("sm_{}{}", &found[2], &found[3]),
-            });
-        Card {
-            kind: self.kind,
-            name: self.name.clone(),
-            vendor: self.vendor().into(),
-            arch,
-            ..Card::default()
-        }
+        let arch = ARCH.captures(&self.description).map(|found| match found.get(1) {
+            Some(amd) => amd.as_str().to_owned(),
+            None => format!("sm_{}{}", &found[2], &found[3]),
+        });
+        Card { kind: self.kind, name: self.name.clone(), vendor: self.vendor().into(), arch, ..Card::default() }
     }
 }
 
 fn backend_name(name: &str) -> String {
-    name.trim()
-        .to_lowercase()
-        .trim_start_matches("ext_oneapi_")
-        .to_owned()
+    name.trim().to_lowercase().trim_start_matches("ext_oneapi_").to_owned()
 }
 
 /// The device in `platform, device version [driver]`. Old releases leave it empty.
 fn device_name(description: &str) -> String {
     static TAIL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(^| +)(OpenCL [0-9].*|(gfx[0-9a-f]+[^ ]*|[0-9]+(\.[0-9]+)+)? *\[[^\[]*)$")
-            .unwrap()
+        Regex::new(r"(^| +)(OpenCL [0-9].*|(gfx[0-9a-f]+[^ ]*|[0-9]+(\.[0-9]+)+)? *\[[^\[]*)$").unwrap()
     });
     let (platform, device) = description.split_once(", ").unwrap_or(("", description));
     let name = TAIL.replace(device, "");
-    let name = if name.trim().is_empty() {
-        platform
-    } else {
-        &name
-    };
+    let name = if name.trim().is_empty() { platform } else { &name };
     name.trim().replace(char::is_control, " ")
 }
 
 /// The CPUs and GPUs in the output of any release of `sycl-ls`.
 pub fn parse(output: &str) -> Vec<Entry> {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^\s*\[(?-u:(\w+):(\w+)(?::(\d+))?\](?:\[\w+:(\d+)\])?)\s*(.*?)\s*$").unwrap()
-    });
+    static LINE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^\s*\[(?-u:(\w+):(\w+)(?::(\d+))?\](?:\[\w+:(\d+)\])?)\s*(.*?)\s*$").unwrap());
     let mut counts: HashMap<String, u32> = HashMap::new();
     let mut ranks: HashMap<(String, String), usize> = HashMap::new();
     let mut entries = Vec::new();
     for found in output.lines().filter_map(|line| LINE.captures(line)) {
         let backend = backend_name(&found[1]);
         let count = counts.entry(backend.clone()).or_default();
-        let given = found
-            .get(3)
-            .or(found.get(4))
-            .and_then(|n| n.as_str().parse().ok());
+        let given = found.get(3).or(found.get(4)).and_then(|n| n.as_str().parse().ok());
         let index = given.unwrap_or(*count);
         *count += 1;
         let kind = match &found[2] {
@@ -131,14 +111,10 @@ fn selector_admits(selector: &str, entry: &Entry) -> bool {
             let root = text.trim().split('.').next().unwrap_or_default();
             root == "*" || root == entry.kind.name() || root.parse() == Ok(entry.index)
         };
-        ["*", &entry.backend].contains(&backend_name(backend).as_str())
-            && devices.split(',').any(device)
+        ["*", &entry.backend].contains(&backend_name(backend).as_str()) && devices.split(',').any(device)
     };
     let selector = selector.to_lowercase();
-    let terms = selector
-        .split(';')
-        .map(str::trim)
-        .filter(|term| !term.is_empty());
+    let terms = selector.split(';').map(str::trim).filter(|term| !term.is_empty());
     let (refusing, admitting): (Vec<_>, Vec<_>) = terms.partition(|term| term.starts_with('!'));
     (admitting.is_empty() || admitting.into_iter().any(matches))
         && !refusing.into_iter().any(|term| matches(&term[1..]))
@@ -148,11 +124,7 @@ fn selector_admits(selector: &str, entry: &Entry) -> bool {
 fn filter_admits(filter: &str, entry: &Entry) -> bool {
     let index = entry.index.to_string();
     let names = ["*", "", &entry.backend, entry.kind.name(), &index];
-    let matches = |triple: &str| {
-        triple
-            .split(':')
-            .all(|part| names.contains(&backend_name(part).as_str()))
-    };
+    let matches = |triple: &str| triple.split(':').all(|part| names.contains(&backend_name(part).as_str()));
     filter.split(',').any(matches)
 }
 
@@ -160,9 +132,7 @@ fn filter_admits(filter: &str, entry: &Entry) -> bool {
 fn without_doubles(mut entries: Vec<Entry>) -> Vec<Entry> {
     let own_gpu = |entry: &&Entry| entry.kind == Kind::Gpu && entry.backend != "opencl";
     let covered: Vec<_> = entries.iter().filter(own_gpu).map(Entry::vendor).collect();
-    entries.retain(|entry| {
-        entry.kind == Kind::Cpu || entry.backend != "opencl" || !covered.contains(&entry.vendor())
-    });
+    entries.retain(|entry| entry.kind == Kind::Cpu || entry.backend != "opencl" || !covered.contains(&entry.vendor()));
     entries
 }
 
@@ -177,11 +147,7 @@ impl Listing {
     pub fn select(&self, pin: Pin, entry: &Entry, narrowed: bool) -> Pin {
         let Entry { backend, index, .. } = entry;
         let kind = entry.kind.name();
-        let name = if self.old_runtime {
-            pin::OLD_SYCL
-        } else {
-            pin::SYCL
-        };
+        let name = if self.old_runtime { pin::OLD_SYCL } else { pin::SYCL };
         match (narrowed, self.old_runtime) {
             (true, _) => pin.whole(name, format!("{backend}:{kind}")),
             (false, true) => pin.with(name, Value::Item(format!("{backend}:{kind}:{index}"))),
@@ -215,17 +181,12 @@ pub fn list(lister: &Path) -> Result<Listing, Failure> {
         entries.retain(|entry| !entry.old_form || filter_admits(&filter, entry));
     }
     if entries.is_empty() {
-        return Err(Failure::Absent(
-            match pin::settings(&[pin::SYCL, pin::OLD_SYCL]).as_str() {
-                "" => "sycl-ls lists no device".into(),
-                hidden => format!("sycl-ls lists no device with {hidden}"),
-            },
-        ));
+        return Err(Failure::Absent(match pin::settings(&[pin::SYCL, pin::OLD_SYCL]).as_str() {
+            "" => "sycl-ls lists no device".into(),
+            hidden => format!("sycl-ls lists no device with {hidden}"),
+        }));
     }
-    Ok(Listing {
-        visible: without_doubles(entries),
-        old_runtime,
-    })
+    Ok(Listing { visible: without_doubles(entries), old_runtime })
 }
 
 /// Puts any text through everything that reads `sycl-ls` output or a selector.
@@ -235,10 +196,7 @@ pub fn exercise(text: &str) {
     for entry in without_doubles(parse(text)) {
         assert!(!entry.card().name.contains(char::is_control));
         assert!(selector_admits("*:*", &entry) && !selector_admits("!*:*", &entry));
-        let _ = (
-            selector_admits(selector, &entry),
-            filter_admits(selector, &entry),
-        );
+        let _ = (selector_admits(selector, &entry), filter_admits(selector, &entry));
     }
 }
 

@@ -54,12 +54,7 @@ impl<'a, 'o> Assembler<'a, 'o> {
     }
 
     /// Adds the tests of `batches` to `tests`.
-    pub fn add(
-        &mut self,
-        batches: Vec<Batch>,
-        options: &Options,
-        tests: &mut Vec<Test>,
-    ) -> Result<()> {
+    pub fn add(&mut self, batches: Vec<Batch>, options: &Options, tests: &mut Vec<Test>) -> Result<()> {
         let folders: Vec<_> = batches.iter().map(|batch| self.folder(batch)).collect();
         // Listing starts each program, which is worth threads even for two folders.
         let list = |(batch, folder): (&Batch, &Arc<Folder>)| match &batch.found {
@@ -75,12 +70,7 @@ impl<'a, 'o> Assembler<'a, 'o> {
         tests.reserve(batches.iter().map(Batch::known_size).sum());
         for ((batch, folder), programs) in batches.into_iter().zip(folders).zip(programs?) {
             let start = tests.len();
-            let test = |path, kind| Test {
-                folder: folder.clone(),
-                path,
-                group: None,
-                kind,
-            };
+            let test = |path, kind| Test { folder: folder.clone(), path, group: None, kind };
             // A listed test may have a config of its own.
             let is_listed = matches!(batch.found, Found::Listed(_));
             let python = self.loader.python_test(batch.scope);
@@ -101,9 +91,7 @@ impl<'a, 'o> Assembler<'a, 'o> {
             let added = &mut tests[start..];
             let loaded = self.loader.python_config(batch.scope);
             match (&folder.config.group, python) {
-                (Some(name), _) => added
-                    .iter_mut()
-                    .for_each(|test| test.group = self.group(name)),
+                (Some(name), _) => added.iter_mut().for_each(|test| test.group = self.group(name)),
                 (None, Some(python)) if is_listed || loaded.is_some_and(|it| it.group_per_test) => {
                     self.ask_for_groups(&python, added)?;
                 }
@@ -114,9 +102,7 @@ impl<'a, 'o> Assembler<'a, 'o> {
                 && self.announced.insert(folder.suite.name.clone())
             {
                 let (suite, why) = (&folder.suite.name, &format.why);
-                diag::note(format_args!(
-                    "Python workers run the tests of '{suite}', because {why}"
-                ));
+                diag::note(format_args!("Python workers run the tests of '{suite}', because {why}"));
             }
         }
         Ok(())
@@ -151,17 +137,9 @@ impl Batch {
 }
 
 /// The GoogleTest tests of the folder `path`, or those of the one program `only` in it.
-fn programs_in(
-    folder: &Arc<Folder>,
-    path: &str,
-    only: Option<&str>,
-    options: &Options,
-) -> Result<Vec<Test>> {
+fn programs_in(folder: &Arc<Folder>, path: &str, only: Option<&str>, options: &Options) -> Result<Vec<Test>> {
     let Format::GoogleTest(format) = &folder.config.format else {
-        bail!(
-            "a later config changed the test format of '{}' after its folders were searched",
-            folder.suite.name
-        );
+        bail!("a later config changed the test format of '{}' after its folders were searched", folder.suite.name);
     };
     let Some(program) = only else {
         return Ok(gtest::list(folder, format, path, options));

@@ -51,9 +51,8 @@ impl Program {
         let mut argv = self.argv.clone();
         argv.push("--gtest_list_tests".into());
         argv.extend(flags.iter().map(OsString::from));
-        let listing = tree
-            .capture(&argv, env, None, 1 << 30)
-            .map_err(|error| format!("it cannot be started: {error}"))?;
+        let listing =
+            tree.capture(&argv, env, None, 1 << 30).map_err(|error| format!("it cannot be started: {error}"))?;
         if listing.status == 0 {
             return Ok(parse_listing(&String::from_utf8_lossy(&listing.stdout)));
         }
@@ -63,10 +62,7 @@ impl Program {
         };
         let output = [listing.stdout, listing.stderr].concat();
         let output = String::from_utf8_lossy(&output);
-        Err(format!(
-            "--gtest_list_tests {ending}. Process output: {}",
-            output.trim_end()
-        ))
+        Err(format!("--gtest_list_tests {ending}. Process output: {}", output.trim_end()))
     }
 }
 
@@ -95,12 +91,7 @@ fn shard_count(cases: usize, cores: usize) -> usize {
 }
 
 /// The tests that the GoogleTest format finds in the suite-relative folder `path` (empty for the root).
-pub fn list(
-    folder: &Arc<Folder>,
-    format: &config::GoogleTest,
-    path: &str,
-    options: &config::Options,
-) -> Vec<Test> {
+pub fn list(folder: &Arc<Folder>, format: &config::GoogleTest, path: &str, options: &config::Options) -> Vec<Test> {
     let parent = match path {
         "" => String::new(),
         _ => format!("{path}/"),
@@ -112,9 +103,7 @@ pub fn list(
             let path = directory.join(&file);
             if !format.listed.lock().unwrap().insert(path.clone()) {
                 let path = path.display();
-                diag::warn(format_args!(
-                    "Skip adding '{path}' since it has been added to the test pool"
-                ));
+                diag::warn(format_args!("Skip adding '{path}' since it has been added to the test pool"));
                 continue;
             }
             let name = format!("{parent}{subdir}/{file}");
@@ -145,15 +134,10 @@ pub fn list(
                 path: match &part {
                     Part::Every { index, count } => format!("{name}/{index}/{count}").into(),
                     Part::Whole => name.as_str().into(),
-                    Part::Unlisted(_) => {
-                        format!("{name}/failed_to_discover_tests_from_gtest").into()
-                    }
+                    Part::Unlisted(_) => format!("{name}/failed_to_discover_tests_from_gtest").into(),
                 },
                 group: None,
-                kind: Kind::GoogleTest(Arc::new(Shard {
-                    program: program.clone(),
-                    part,
-                })),
+                kind: Kind::GoogleTest(Arc::new(Shard { program: program.clone(), part })),
             })
         })
         .collect()
@@ -194,9 +178,7 @@ fn parts(program: &Program, config: &config::Config, sharded: bool) -> Vec<Part>
         Ok(cases) if sharded => {
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
             let count = shard_count(cases.len(), cores);
-            (0..count)
-                .map(|index| Part::Every { index, count })
-                .collect()
+            (0..count).map(|index| Part::Every { index, count }).collect()
         }
         Ok(_) => vec![Part::Whole],
         Err(cause) => {
@@ -223,8 +205,7 @@ mod tests {
 
     #[test]
     fn a_listing_gives_full_names_without_comments() {
-        let listing =
-            "Running main()\nA.\n  one\nT/0.  # TypeParam = int\n  p/1  # GetParam() = 4\n";
+        let listing = "Running main()\nA.\n  one\nT/0.  # TypeParam = int\n  p/1  # GetParam() = 4\n";
         assert_eq!(parse_listing(listing), ["A.one", "T/0.p/1"]);
     }
 }

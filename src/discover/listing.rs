@@ -30,11 +30,7 @@ pub fn read(folder: &Path, path: &str, names: &Names) -> Listing {
         let entry = match entry {
             Ok(entry) => entry,
             Err(error) => {
-                listing.error = Some(
-                    error
-                        .io_error()
-                        .map_or(error.to_string(), |e| e.to_string()),
-                );
+                listing.error = Some(error.io_error().map_or(error.to_string(), |e| e.to_string()));
                 break;
             }
         };

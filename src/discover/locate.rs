@@ -35,10 +35,7 @@ impl Locator {
             }
             if let Some(suites) = self.known[folder].clone() {
                 let below = input.strip_prefix(folder)?;
-                let place = |suite: usize| Place {
-                    suite,
-                    path: in_suite(&loader.roots[suite], folder, below),
-                };
+                let place = |suite: usize| Place { suite, path: in_suite(&loader.roots[suite], folder, below) };
                 return Ok(suites.map(place).collect());
             }
         }

@@ -104,17 +104,10 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
         assembler.add(batches, options, &mut tests)?;
         if tests.len() == before {
             let why = why.map(|why| format!(": {why}")).unwrap_or_default();
-            diag::warn(format_args!(
-                "input '{}' contained no tests{why}",
-                input.display()
-            ));
+            diag::warn(format_args!("input '{}' contained no tests{why}", input.display()));
         }
     }
-    Ok(Discovery {
-        suites: assembler.suites,
-        tests,
-        _python: loader.bridge().map(Closer),
-    })
+    Ok(Discovery { suites: assembler.suites, tests, _python: loader.bridge().map(Closer) })
 }
 
 /// Loads the suites that hold `inputs` without looking for tests. An input outside any suite is passed over.
@@ -133,16 +126,10 @@ pub fn convert(input: &std::path::Path, options: &config::Options) -> anyhow::Re
     loader.names.python_only = true;
     anyhow::ensure!(input.exists(), "{} does not exist", input.display());
     let Some(place) = Locator::default().locate(&mut loader, input)?.pop() else {
-        anyhow::bail!(
-            "neither {} nor a folder above it has a Python config",
-            input.display()
-        );
+        anyhow::bail!("neither {} nor a folder above it has a Python config", input.display());
     };
     // Searching the whole suite is what runs its local configs.
-    let whole = locate::Place {
-        path: PathBuf::new(),
-        ..place
-    };
+    let whole = locate::Place { path: PathBuf::new(), ..place };
     Walker::new(&mut loader).search(&whole)?;
     let groups = loader.finish()?;
     Ok(config::convert(&loader, whole.suite, &groups, options))

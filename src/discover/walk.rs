@@ -52,11 +52,7 @@ pub struct Walker<'a, 'o> {
 
 impl<'a, 'o> Walker<'a, 'o> {
     pub fn new(loader: &'a mut Loader<'o>) -> Self {
-        Walker {
-            loader,
-            batches: Vec::new(),
-            open: Vec::new(),
-        }
+        Walker { loader, batches: Vec::new(), open: Vec::new() }
     }
 
     /// Adds the tests at `place`. Returns why there are none, where a plain reason is known.
@@ -88,21 +84,14 @@ impl<'a, 'o> Walker<'a, 'o> {
             }
             return self.named_file(suite, scope, parent, path);
         }
-        let top = Pending {
-            path,
-            trail: vec![real_path(&source)],
-            source,
-            exec,
-            scope,
-        };
+        let top = Pending { path, trail: vec![real_path(&source)], source, exec, scope };
         self.open.push(suite);
         for file in self.tree(suite, top)? {
             self.nested(suite, &file)?;
         }
         self.open.pop();
         let config = self.loader.config(scope);
-        let no_suffixes =
-            matches!(config.format, Format::Shell { .. }) && config.suffixes.is_empty();
+        let no_suffixes = matches!(config.format, Format::Shell { .. }) && config.suffixes.is_empty();
         Ok(match config.standalone_tests {
             true => Some("the suite has standalone tests, which must be named one by one"),
             false => no_suffixes.then_some("the suite's config sets no suffixes"),
@@ -126,20 +115,14 @@ impl<'a, 'o> Walker<'a, 'o> {
         } else {
             Found::Files(vec![path.into()])
         };
-        self.batches.push(Batch {
-            suite,
-            scope,
-            found,
-        });
+        self.batches.push(Batch { suite, scope, found });
         Ok(None)
     }
 
     /// Whom to ask for tests, if the format has its own way of finding them.
     fn lister(&self, scope: ScopeId) -> Option<PythonTest> {
         let format = self.loader.python_config(scope)?.own_format.as_ref()?;
-        self.loader
-            .python_test(scope)
-            .filter(|_| format.lists_itself)
+        self.loader.python_test(scope).filter(|_| format.lists_itself)
     }
 
     /// Searches `top` and all below it. Returns the config files of the suites nested there.
@@ -172,13 +155,7 @@ impl<'a, 'o> Walker<'a, 'o> {
     }
 
     /// Takes the tests of one folder, and adds its subfolders to `next`.
-    fn folder(
-        &mut self,
-        suite: usize,
-        folder: Pending,
-        mut listing: Listing,
-        next: &mut Vec<Pending>,
-    ) -> Result<()> {
+    fn folder(&mut self, suite: usize, folder: Pending, mut listing: Listing, next: &mut Vec<Pending>) -> Result<()> {
         if let Some(cause) = &listing.error {
             let text = format_args!("cannot search {}: {cause}", folder.source.display());
             diag::emit(Level::Error, None, text);
@@ -188,9 +165,7 @@ impl<'a, 'o> Walker<'a, 'o> {
         let (config, root) = (self.loader.config(scope), &self.loader.roots[suite]);
         if config.standalone_tests {
             if !config.suffixes.is_empty() || !config.excludes.is_empty() {
-                diag::warn(
-                    "standalone_tests set in LIT config but suffixes or excludes are also set",
-                );
+                diag::warn("standalone_tests set in LIT config but suffixes or excludes are also set");
             }
             return Ok(());
         }
@@ -199,10 +174,7 @@ impl<'a, 'o> Walker<'a, 'o> {
             let text = name.to_string_lossy();
             let source = folder.source.join(name);
             let is_output = root.dialect == Dialect::Toml && source == root.exec_root;
-            if ["Output", ".git", ".svn"].contains(&&*text)
-                || config.excludes.contains(&*text)
-                || is_output
-            {
+            if ["Output", ".git", ".svn"].contains(&&*text) || config.excludes.contains(&*text) || is_output {
                 continue;
             }
             let Some(trail) = follow(&folder.trail, &source, *is_link) else {
@@ -227,9 +199,7 @@ impl<'a, 'o> Walker<'a, 'o> {
                 tests => Found::Listed(tests),
             }
         } else {
-            listing
-                .files
-                .retain(|path| why_no_test(config, path).is_none());
+            listing.files.retain(|path| why_no_test(config, path).is_none());
             for (path, cause) in &listing.unusable {
                 if why_no_test(config, path).is_none() {
                     let text = format_args!("cannot run {} :: {path}: {cause}", root.name);
@@ -243,11 +213,7 @@ impl<'a, 'o> Walker<'a, 'o> {
             listing.files.shrink_to_fit();
             Found::Files(listing.files)
         };
-        self.batches.push(Batch {
-            suite,
-            scope,
-            found,
-        });
+        self.batches.push(Batch { suite, scope, found });
         Ok(())
     }
 

@@ -59,11 +59,7 @@ impl<'a> Checker<'a, '_, '_> {
         verdict
     }
 
-    fn block(
-        &mut self,
-        directives: &'a [Directive<'a>],
-        mut range: Range<usize>,
-    ) -> Result<(), Failure> {
+    fn block(&mut self, directives: &'a [Directive<'a>], mut range: Range<usize>) -> Result<(), Failure> {
         for step in directives.split_inclusive(|directive| directive.kind.is_ordered()) {
             let Some((ordered, mut tied)) = step.split_last() else {
                 continue;
@@ -89,11 +85,7 @@ impl<'a> Checker<'a, '_, '_> {
     }
 
     /// Takes the first match, and only then asks whether it is on the right line.
-    fn ordered(
-        &mut self,
-        directive: &'a Directive<'a>,
-        range: Range<usize>,
-    ) -> Result<Range<usize>, Failure> {
+    fn ordered(&mut self, directive: &'a Directive<'a>, range: Range<usize>) -> Result<Range<usize>, Failure> {
         let mut matched = self.expect(directive, range.clone(), 1)?;
         let wanted = match directive.kind {
             Kind::Plain(count) => {
@@ -108,24 +100,17 @@ impl<'a> Checker<'a, '_, '_> {
         };
         let gap = &self.input[range.start..matched.start];
         let first_break = after_line_break(gap);
-        let breaks = first_break.map_or(0, |end| {
-            1 + usize::from(after_line_break(&gap[end..]).is_some())
-        });
+        let breaks = first_break.map_or(0, |end| 1 + usize::from(after_line_break(&gap[end..]).is_some()));
         if breaks == wanted {
             return Ok(matched);
         }
         let line_between = first_break.map(|end| range.start + end);
-        self.reporter
-            .wrong_line(directive, range.start, matched, line_between);
+        self.reporter.wrong_line(directive, range.start, matched, line_between);
         Err(Failure::Mismatch)
     }
 
     /// Each `-DAG` takes its first match that overlaps no earlier one. Returns the span of them all.
-    fn group(
-        &mut self,
-        group: &'a [Directive<'a>],
-        range: Range<usize>,
-    ) -> Result<Range<usize>, Failure> {
+    fn group(&mut self, group: &'a [Directive<'a>], range: Range<usize>) -> Result<Range<usize>, Failure> {
         // As end and start.
         let mut taken = BTreeSet::new();
         // Where a pattern that comes again can begin, so that many copies of one do not cost their square.
@@ -145,8 +130,7 @@ impl<'a> Checker<'a, '_, '_> {
                 let matched = self.require(directive, from..range.end, 1)?;
                 let next = taken.range((matched.start + 1, 0)..).next();
                 let overlapped = next.filter(|(_, start)| *start < matched.end);
-                let Some(&(end, start)) = overlapped.filter(|_| !self.options.allow_dag_overlap)
-                else {
+                let Some(&(end, start)) = overlapped.filter(|_| !self.options.allow_dag_overlap) else {
                     break matched;
                 };
                 // A match that begins before what it overlaps could later run into something else first.
@@ -168,11 +152,7 @@ impl<'a> Checker<'a, '_, '_> {
     }
 
     /// Reports every one that matches, not only the first.
-    fn forbid(
-        &mut self,
-        nots: impl Iterator<Item = &'a Directive<'a>>,
-        gap: Range<usize>,
-    ) -> Result<(), Failure> {
+    fn forbid(&mut self, nots: impl Iterator<Item = &'a Directive<'a>>, gap: Range<usize>) -> Result<(), Failure> {
         let mut verdict = Ok(());
         for directive in nots {
             let outcome = self.search(directive, gap.clone())?;
@@ -189,12 +169,7 @@ impl<'a> Checker<'a, '_, '_> {
     }
 
     /// Finds and reports the `nth` match of a directive that must match.
-    fn expect(
-        &mut self,
-        directive: &'a Directive<'a>,
-        range: Range<usize>,
-        nth: u32,
-    ) -> Result<Range<usize>, Failure> {
+    fn expect(&mut self, directive: &'a Directive<'a>, range: Range<usize>, nth: u32) -> Result<Range<usize>, Failure> {
         let matched = self.require(directive, range, nth)?;
         self.report_match(directive, matched.clone(), nth);
         Ok(matched)
@@ -217,11 +192,7 @@ impl<'a> Checker<'a, '_, '_> {
     }
 
     /// Any match sets the pattern's variables, even one that is forbidden or then discarded.
-    fn search(
-        &mut self,
-        directive: &'a Directive<'a>,
-        range: Range<usize>,
-    ) -> Result<Outcome<'a>, Failure> {
+    fn search(&mut self, directive: &'a Directive<'a>, range: Range<usize>) -> Result<Outcome<'a>, Failure> {
         let pattern = &directive.pattern;
         if directive.kind == Kind::End {
             return Ok(Outcome::Found(range.end..range.end));
@@ -244,9 +215,7 @@ impl<'a> Checker<'a, '_, '_> {
             Ok(None) => return Ok(Outcome::Absent),
             Err(Halt::Stopped) => return Err(Failure::Halted),
             Err(Halt::TooCostly) => {
-                return Err(
-                    self.give_up(directive, "matching it takes more than the limit on memory")
-                );
+                return Err(self.give_up(directive, "matching it takes more than the limit on memory"));
             }
         };
         for capture in &pattern.captures {
@@ -280,38 +249,18 @@ impl<'a> Checker<'a, '_, '_> {
 
     /// Must come before the next search, which forgets where the captures were.
     fn report_match(&mut self, directive: &'a Directive<'a>, range: Range<usize>, nth: u32) {
-        let attempt = Attempt {
-            directive,
-            range,
-            nth,
-            variables: &self.variables,
-        };
-        self.reporter
-            .found(attempt, |group| self.searcher.group(group));
+        let attempt = Attempt { directive, range, nth, variables: &self.variables };
+        self.reporter.found(attempt, |group| self.searcher.group(group));
     }
 
-    fn report_absence(
-        &mut self,
-        directive: &'a Directive<'a>,
-        range: Range<usize>,
-        nth: u32,
-        faults: &[Fault<'_>],
-    ) {
-        let attempt = Attempt {
-            directive,
-            range,
-            nth,
-            variables: &self.variables,
-        };
+    fn report_absence(&mut self, directive: &'a Directive<'a>, range: Range<usize>, nth: u32, faults: &[Fault<'_>]) {
+        let attempt = Attempt { directive, range, nth, variables: &self.variables };
         self.reporter.not_found(attempt, faults);
     }
 }
 
 fn take_run<'a>(directives: &mut &'a [Directive<'a>], kind: Kind) -> &'a [Directive<'a>] {
-    let length = directives
-        .iter()
-        .take_while(|next| next.kind == kind)
-        .count();
+    let length = directives.iter().take_while(|next| next.kind == kind).count();
     directives.split_off(..length).unwrap_or_default()
 }
 

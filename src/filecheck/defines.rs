@@ -21,8 +21,7 @@ impl Defines {
             text.extend(format!("Global define #{}: ", index + 1).bytes());
             let mut start = text.len();
             text.extend(definition);
-            if let ([b'#', ..], Some(equals)) = (&definition[..], memchr::memchr(b'=', definition))
-            {
+            if let ([b'#', ..], Some(equals)) = (&definition[..], memchr::memchr(b'=', definition)) {
                 text.extend(b" (parsed as: [[");
                 start = text.len();
                 text.extend(definition);
@@ -32,10 +31,7 @@ impl Defines {
             definitions.push(start..start + definition.len());
             text.push(b'\n');
         }
-        Defines {
-            source: Source::new("Global defines", text),
-            definitions,
-        }
+        Defines { source: Source::new("Global defines", text), definitions }
     }
 
     /// Defines the variables, or reports every definition that is wrong.
@@ -58,19 +54,13 @@ impl Defines {
 fn define_number<'a>(text: &'a [u8], variables: &mut Variables<'a>) -> Result<(), Fault<'a>> {
     let block = Block::parse(text, false, None, variables)?;
     let (Some(id), Some(expression)) = (block.defines, block.expression) else {
-        return Err(Fault::new(
-            &text[text.len()..],
-            "missing operand in expression",
-        ));
+        return Err(Fault::new(&text[text.len()..], "missing operand in expression"));
     };
     let mut reasons = Vec::new();
     match (expression.value(variables, &mut reasons), reasons.first()) {
         (Some(value), _) => variables.set_number(id, value),
         (None, Some(NoValue::Undefined(name))) => {
-            return Err(Fault::new(
-                name,
-                format!("undefined variable: {}", shown(name)),
-            ));
+            return Err(Fault::new(name, format!("undefined variable: {}", shown(name))));
         }
         (None, _) => return Err(Fault::new(text, "overflow error")),
     }
@@ -82,10 +72,7 @@ fn define_text<'a>(definition: &'a [u8], variables: &mut Variables<'a>) -> Resul
     let written = halves.next().unwrap_or(definition);
     let name = variables::name(&mut { written })?;
     if variables::is_pseudo(name) || name != written {
-        let message = format!(
-            "invalid name in string variable definition '{}'",
-            shown(written)
-        );
+        let message = format!("invalid name in string variable definition '{}'", shown(written));
         return Err(Fault::new(written, message));
     }
     let id = variables.declare_text(name)?;

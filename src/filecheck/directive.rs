@@ -22,14 +22,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    const SUFFIXED: [Kind; 6] = [
-        Kind::Next,
-        Kind::Same,
-        Kind::Empty,
-        Kind::Not,
-        Kind::Dag,
-        Kind::Label,
-    ];
+    const SUFFIXED: [Kind; 6] = [Kind::Next, Kind::Same, Kind::Empty, Kind::Not, Kind::Dag, Kind::Label];
 
     pub fn word(self) -> &'static str {
         match self {
@@ -93,10 +86,7 @@ const IMPLICIT_OPENING: &str = "-implicit-check-not='";
 
 /// A source for messages about one `--implicit-check-not` to point into.
 pub fn implicit_source(pattern: &[u8]) -> Source {
-    Source::new(
-        "command line",
-        [IMPLICIT_OPENING.as_bytes(), pattern, b"'"].concat(),
-    )
+    Source::new("command line", [IMPLICIT_OPENING.as_bytes(), pattern, b"'"].concat())
 }
 
 pub struct Reader<'a> {
@@ -107,19 +97,11 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(options: &'a Options) -> Reader<'a> {
-        Reader {
-            options,
-            validator: Validator::default(),
-            variables: Variables::default(),
-        }
+        Reader { options, validator: Validator::default(), variables: Variables::default() }
     }
 
     /// FileCheck reports a bad `--implicit-check-not` and goes on with the part before the error.
-    pub fn implicit(
-        &mut self,
-        source: &'a Source,
-        number: usize,
-    ) -> (Directive<'a>, Option<Fault<'a>>) {
+    pub fn implicit(&mut self, source: &'a Source, number: usize) -> (Directive<'a>, Option<Fault<'a>>) {
         let mut directive = Directive {
             kind: Kind::Not,
             prefix: "IMPLICIT-CHECK",
@@ -186,9 +168,7 @@ impl<'a> Reader<'a> {
             any_ordered |= kind.is_ordered();
             directives.push(directive);
         }
-        if !options.implicit_nots.is_empty()
-            || directives.last().is_some_and(|d| !d.kind.is_ordered())
-        {
+        if !options.implicit_nots.is_empty() || directives.last().is_some_and(|d| !d.kind.is_ordered()) {
             directives.push(Directive {
                 kind: Kind::End,
                 prefix: "",
@@ -202,11 +182,7 @@ impl<'a> Reader<'a> {
         Ok(directives)
     }
 
-    fn pattern(
-        &mut self,
-        directive: &mut Directive<'a>,
-        mut text: &'a [u8],
-    ) -> Result<(), Fault<'a>> {
+    fn pattern(&mut self, directive: &mut Directive<'a>, mut text: &'a [u8]) -> Result<(), Fault<'a>> {
         if !self.options.keeps_margins() {
             text.drop_trailing_blanks();
         }
@@ -266,17 +242,9 @@ fn line_length(text: &[u8]) -> usize {
 
 /// Reads what follows a prefix, through the colon: the kind, and whether it has `{LITERAL}`.
 /// Anything that is neither a directive nor a known slip is ordinary text.
-fn heading<'a>(
-    written: &'a [u8],
-    prefix: &str,
-    rest: &mut &'a [u8],
-) -> Result<Option<(Kind, bool)>, Fault<'a>> {
+fn heading<'a>(written: &'a [u8], prefix: &str, rest: &mut &'a [u8]) -> Result<Option<(Kind, bool)>, Fault<'a>> {
     let underscore = rest.eat("_");
-    let outcome = if underscore || rest.eat("-") {
-        suffix(rest)
-    } else {
-        Ok(Some(Kind::Plain(1)))
-    };
+    let outcome = if underscore || rest.eat("-") { suffix(rest) } else { Ok(Some(Kind::Plain(1))) };
     let outcome = outcome.map(|kind| Some((kind?, modifiers(rest)?)));
     match outcome {
         Ok(None) => Ok(None),
@@ -290,27 +258,19 @@ fn heading<'a>(
 
 fn suffix(rest: &mut &[u8]) -> Result<Option<Kind>, &'static str> {
     if rest.eat("COUNT-") {
-        let negative =
-            rest.starts_with(b"-") && rest.get(1).is_some_and(u8::is_ascii_digit) && rest.eat("-");
+        let negative = rest.starts_with(b"-") && rest.get(1).is_some_and(u8::is_ascii_digit) && rest.eat("-");
         let count = rest.eat_number::<i64>().and_then(|n| i32::try_from(n).ok());
         return match (count, rest.first()) {
-            (Some(count @ 1..), Some(b':' | b'{')) if !negative => {
-                Ok(Some(Kind::Plain(count.unsigned_abs())))
-            }
+            (Some(count @ 1..), Some(b':' | b'{')) if !negative => Ok(Some(Kind::Plain(count.unsigned_abs()))),
             _ => Err("invalid count in -COUNT specification"),
         };
     }
     let start = *rest;
-    let word = |rest: &mut &[u8]| {
-        Kind::SUFFIXED
-            .into_iter()
-            .find(|kind| rest.eat(kind.word()))
-    };
+    let word = |rest: &mut &[u8]| Kind::SUFFIXED.into_iter().find(|kind| rest.eat(kind.word()));
     let kind = word(rest);
     let mut further = *rest;
     if further.eat("-")
-        && let (Some(Kind::Not), Some(other)) | (Some(other), Some(Kind::Not)) =
-            (kind, word(&mut further))
+        && let (Some(Kind::Not), Some(other)) | (Some(other), Some(Kind::Not)) = (kind, word(&mut further))
         && !matches!(other, Kind::Not | Kind::Label)
         && further.eat(":")
     {
@@ -357,27 +317,16 @@ impl<'a> Prefixes<'a> {
         let comments = options.comment_prefixes().map(|prefix| (prefix, true));
         let searches = checks.chain(comments).map(|(prefix, is_comment)| {
             let finder = Finder::new(prefix);
-            PrefixSearch {
-                prefix,
-                is_comment,
-                next: finder.find(text),
-                finder,
-            }
+            PrefixSearch { prefix, is_comment, next: finder.find(text), finder }
         });
-        Prefixes {
-            text,
-            searches: searches.collect(),
-        }
+        Prefixes { text, searches: searches.collect() }
     }
 
     /// The first prefix at or after `from`, the longest if several begin there: where, which, and whether a comment's.
     fn next(&mut self, from: usize) -> Option<(usize, &'a str, bool)> {
         let found = self.searches.iter_mut().filter_map(|search| {
             if search.next? < from {
-                search.next = search
-                    .finder
-                    .find(&self.text[from..])
-                    .map(|offset| from + offset);
+                search.next = search.finder.find(&self.text[from..]).map(|offset| from + offset);
             }
             Some((search.next?, search.prefix, search.is_comment))
         });

@@ -35,10 +35,7 @@ impl Meaning {
     }
 
     fn is_error(self) -> bool {
-        !matches!(
-            self,
-            Meaning::Matched | Meaning::Discarded | Meaning::RightlyAbsent
-        )
+        !matches!(self, Meaning::Matched | Meaning::Discarded | Meaning::RightlyAbsent)
     }
 }
 
@@ -71,16 +68,12 @@ pub fn print(
     printer: &mut Printer<'_>,
     stopped: &dyn Fn() -> bool,
 ) {
-    let input_lines = input
-        .text
-        .len()
-        .checked_sub(1)
-        .map_or(0, |last| input.line(last));
+    let input_lines = input.text.len().checked_sub(1).map_or(0, |last| input.line(last));
     let labels = labels(marks);
     let widest = labels.iter().map(String::len).max().unwrap_or(0);
-    let lines = marks.iter().map(|Mark { range, .. }| {
-        input.line(range.start)..=input.line(range.start.max(range.end.saturating_sub(1)))
-    });
+    let lines = marks
+        .iter()
+        .map(|Mark { range, .. }| input.line(range.start)..=input.line(range.start.max(range.end.saturating_sub(1))));
     let dump = Dump {
         input,
         marks,
@@ -89,10 +82,7 @@ pub fn print(
         margin: widest.max(input_lines.to_string().len()) + 3,
         highlight: printer.colour && options.verbose(),
     };
-    let last_line = dump
-        .lines
-        .iter()
-        .fold(input_lines, |last, lines| last.max(*lines.end()));
+    let last_line = dump.lines.iter().fold(input_lines, |last, lines| last.max(*lines.end()));
     let mut wanted = dump.wanted(options).into_iter().peekable();
     let mut waiting: Vec<usize> = (0..marks.len()).collect();
     waiting.sort_by_key(|&mark| std::cmp::Reverse(dump.lines[mark].start()));
@@ -116,10 +106,7 @@ pub fn print(
         }
         if std::mem::take(&mut held_height) > DOTS {
             held.clear();
-            printer.styled(
-                Style::GREY,
-                format!("{:>1$}\n", ".", dump.margin).repeat(DOTS),
-            );
+            printer.styled(Style::GREY, format!("{:>1$}\n", ".", dump.margin).repeat(DOTS));
         }
         for (line, touching) in held.drain(..) {
             dump.line(line, &touching, printer);
@@ -148,11 +135,7 @@ fn labels(marks: &[Mark<'_>]) -> Vec<String> {
         };
         let (total, done) = totals.entry(key(mark)).or_default();
         *done += 1;
-        if *total > 1 {
-            format!("{label}'{}", *done - 1)
-        } else {
-            label
-        }
+        if *total > 1 { format!("{label}'{}", *done - 1) } else { label }
     });
     labels.collect()
 }
@@ -167,11 +150,7 @@ impl Dump<'_> {
         let mut wanted: Vec<_> = (self.marks.iter().zip(&self.lines))
             .filter(|(mark, _)| filter != Filter::Error || mark.meaning.is_error())
             .map(|(_, lines)| {
-                let last = if filter == Filter::AnnotationFull {
-                    lines.end()
-                } else {
-                    lines.start()
-                };
+                let last = if filter == Filter::AnnotationFull { lines.end() } else { lines.start() };
                 lines.start().saturating_sub(context)..=last.saturating_add(context)
             })
             .collect();
@@ -187,18 +166,13 @@ impl Dump<'_> {
         if let Some(newline @ b'\n') = text.last_mut() {
             *newline = b' ';
         }
-        let columns = |mark: &Mark<'_>| {
-            mark.range.start.saturating_sub(start)..mark.range.end.min(end) - start
-        };
+        let columns = |mark: &Mark<'_>| mark.range.start.saturating_sub(start)..mark.range.end.min(end) - start;
 
         printer.styled(Style::GREY, format!("{number:>0$}: ", self.margin));
         let mut done = 0;
         if self.highlight {
             let marks = touching.iter().map(|&index| &self.marks[index]);
-            let mut matches: Vec<_> = marks
-                .filter(|m| m.meaning == Meaning::Matched)
-                .map(columns)
-                .collect();
+            let mut matches: Vec<_> = marks.filter(|m| m.meaning == Meaning::Matched).map(columns).collect();
             matches.sort_by_key(|matched| matched.start);
             matches.push(text.len()..text.len());
             for matched in matches {
@@ -230,10 +204,7 @@ impl Dump<'_> {
                 row += &" ".repeat(text.len().saturating_sub(row.len()) + 1);
                 row += note;
             }
-            printer.styled(
-                style,
-                format!("{:1$}  {row}\n", self.labels[index], self.margin),
-            );
+            printer.styled(style, format!("{:1$}  {row}\n", self.labels[index], self.margin));
         }
     }
 }

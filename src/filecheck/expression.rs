@@ -39,18 +39,12 @@ pub enum NoValue<'a> {
 
 impl<'a> Expression<'a> {
     /// Adds every reason to `reasons` when there is no value.
-    pub fn value(
-        &self,
-        variables: &Variables<'_>,
-        reasons: &mut Vec<NoValue<'a>>,
-    ) -> Option<BigInt> {
+    pub fn value(&self, variables: &Variables<'_>, reasons: &mut Vec<NoValue<'a>>) -> Option<BigInt> {
         let mut stack: Vec<Option<BigInt>> = Vec::new();
         for term in &self.0 {
             let (value, reason) = match *term {
                 Term::Literal(ref value) => (Some(value.clone()), NoValue::Overflow),
-                Term::Variable(id, name) => {
-                    (variables.get(id).number.clone(), NoValue::Undefined(name))
-                }
+                Term::Variable(id, name) => (variables.get(id).number.clone(), NoValue::Undefined(name)),
                 Term::Line(name) => (variables.line.map(BigInt::from), NoValue::Undefined(name)),
                 Term::Apply(operator) => match (stack.pop()?, stack.pop()?) {
                     (Some(right), Some(left)) => (operator.apply(left, right), NoValue::Overflow),
@@ -74,9 +68,7 @@ impl Operator {
         match self {
             Operator::Add => Some(left + right),
             Operator::Subtract => Some(left - right),
-            Operator::Multiply => {
-                (left.bits() + right.bits() <= MAX_PRODUCT_BITS).then(|| left * right)
-            }
+            Operator::Multiply => (left.bits() + right.bits() <= MAX_PRODUCT_BITS).then(|| left * right),
             Operator::Divide => CheckedDiv::checked_div(&left, &right),
             Operator::Min => Some(left.min(right)),
             Operator::Max => Some(left.max(right)),
@@ -114,13 +106,7 @@ impl<'a> Block<'a> {
             let message = "empty numeric expression should not have a constraint";
             return Err(Fault::new(text, message));
         }
-        let mut parser = Parser {
-            rest: text,
-            variables,
-            line,
-            terms: Vec::new(),
-            conflict: None,
-        };
+        let mut parser = Parser { rest: text, variables, line, terms: Vec::new(), conflict: None };
         let implied = match text {
             [] => None,
             _ if is_legacy => parser.legacy()?,
@@ -133,11 +119,7 @@ impl<'a> Block<'a> {
         };
         let expression = (!text.is_empty()).then_some(Expression(parser.terms));
         let defines = definition.map(|name| variables.declare_number(name, format, line));
-        Ok(Block {
-            format,
-            defines: defines.transpose()?,
-            expression,
-        })
+        Ok(Block { format, defines: defines.transpose()?, expression })
     }
 }
 
@@ -178,24 +160,15 @@ impl<'a> Parser<'a, '_> {
         }
         if !self.rest.is_empty() {
             let rest = shown(self.rest);
-            return self.fail(format!(
-                "unexpected characters at end of expression '{rest}'"
-            ));
+            return self.fail(format!("unexpected characters at end of expression '{rest}'"));
         }
         Ok(format)
     }
 
     /// Reads operands joined by `+` and `-`, up to the end or one of `closers`.
-    fn sum(
-        &mut self,
-        closers: &[u8],
-        opens_block: bool,
-        depth: usize,
-    ) -> Result<Operand<'a>, Fault<'a>> {
+    fn sum(&mut self, closers: &[u8], opens_block: bool, depth: usize) -> Result<Operand<'a>, Fault<'a>> {
         if depth > MAX_NESTING {
-            return self.fail(format!(
-                "expression nests deeper than the limit of {MAX_NESTING}"
-            ));
+            return self.fail(format!("expression nests deeper than the limit of {MAX_NESTING}"));
         }
         let start = self.rest;
         let mut left = self.operand(opens_block, depth)?;
@@ -216,10 +189,7 @@ impl<'a> Parser<'a, '_> {
         } else if self.rest.eat("-") {
             Operator::Subtract
         } else {
-            return self.fail(format!(
-                "unsupported operation '{}'",
-                shown(&self.rest[..1])
-            ));
+            return self.fail(format!("unsupported operation '{}'", shown(&self.rest[..1])));
         };
         self.expect_operand()?;
         Ok(operator)
@@ -233,13 +203,7 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn apply(
-        &mut self,
-        operator: Operator,
-        left: Operand<'a>,
-        right: Operand<'a>,
-        start: &'a [u8],
-    ) -> Operand<'a> {
+    fn apply(&mut self, operator: Operator, left: Operand<'a>, right: Operand<'a>, start: &'a [u8]) -> Operand<'a> {
         self.terms.push(Term::Apply(operator));
         if let (Some(one), Some(other), None) = (left.format, right.format, &self.conflict)
             && one != other
@@ -252,10 +216,7 @@ impl<'a> Parser<'a, '_> {
             );
             self.conflict = Some(Fault::new(start, message));
         }
-        Operand {
-            text: consumed(start, self.rest),
-            format: left.format.or(right.format),
-        }
+        Operand { text: consumed(start, self.rest), format: left.format.or(right.format) }
     }
 
     fn operand(&mut self, opens_block: bool, depth: usize) -> Result<Operand<'a>, Fault<'a>> {
@@ -286,18 +247,11 @@ impl<'a> Parser<'a, '_> {
             if consumed(start, self.rest).len() > number::MAX_DIGITS {
                 return Err(Fault::new(start, number::TOO_LONG));
             }
-            let also = if opens_block {
-                "matching constraint or "
-            } else {
-                ""
-            };
+            let also = if opens_block { "matching constraint or " } else { "" };
             return Err(Fault::new(start, format!("invalid {also}operand format")));
         };
         self.terms.push(Term::Literal(value));
-        Ok(Operand {
-            text: consumed(start, self.rest),
-            format: None,
-        })
+        Ok(Operand { text: consumed(start, self.rest), format: None })
     }
 
     fn variable(&mut self, name: &'a [u8]) -> Result<Operand<'a>, Fault<'a>> {
@@ -311,19 +265,11 @@ impl<'a> Parser<'a, '_> {
             (Term::Variable(id, name), format)
         };
         self.terms.push(term);
-        Ok(Operand {
-            text: name,
-            format: Some(format),
-        })
+        Ok(Operand { text: name, format: Some(format) })
     }
 
     /// Reads the arguments of a function, from just after its parenthesis.
-    fn call(
-        &mut self,
-        name: &'a [u8],
-        start: &'a [u8],
-        depth: usize,
-    ) -> Result<Operand<'a>, Fault<'a>> {
+    fn call(&mut self, name: &'a [u8], start: &'a [u8], depth: usize) -> Result<Operand<'a>, Fault<'a>> {
         let operator = match name {
             b"add" => Operator::Add,
             b"sub" => Operator::Subtract,

@@ -49,10 +49,7 @@ pub fn fuzz(data: &[u8]) {
         stopped: &|| polls.replace(polls.get() + 1) > 8,
     });
     assert!(matches!(status, 0..=2), "exit status {status}");
-    assert!(
-        status == 0 || !said.is_empty() || polls.get() > 8,
-        "a silent failure"
-    );
+    assert!(status == 0 || !said.is_empty() || polls.get() > 8, "a silent failure");
 }
 
 #[cfg(test)]

@@ -92,17 +92,11 @@ fn check(options: &Options, files: &mut Files<'_>, printer: &mut Printer<'_>) ->
     let saved = files.read("check", check_name, printer)?;
     let text = crate::text::without_bom(&saved);
     let was_utf16 = matches!(text, Cow::Owned(_));
-    let check_file = Source::canonical(
-        shown(check_name),
-        text.into_owned(),
-        options.strict_whitespace,
-    );
+    let check_file = Source::canonical(shown(check_name), text.into_owned(), options.strict_whitespace);
 
     let defines = Defines::new(&options.defines);
     let implicit_sources = options.implicit_nots.iter();
-    let implicit_sources: Vec<_> = implicit_sources
-        .map(|text| directive::implicit_source(text))
-        .collect();
+    let implicit_sources: Vec<_> = implicit_sources.map(|text| directive::implicit_source(text)).collect();
     let mut reader = Reader::new(options);
     if !defines.apply(&mut reader.variables, printer) {
         return Err(UNUSABLE);
@@ -123,13 +117,8 @@ fn check(options: &Options, files: &mut Files<'_>, printer: &mut Printer<'_>) ->
         fault.status
     })?;
     if let unused @ [_, others @ ..] = &directive::unused_prefixes(options, &directives)[..] {
-        let (plural, list) = (
-            if others.is_empty() { "" } else { "es" },
-            unused.join(":', '"),
-        );
-        printer.plain(format!(
-            "error: no check strings found with prefix{plural} '{list}:'\n"
-        ));
+        let (plural, list) = (if others.is_empty() { "" } else { "es" }, unused.join(":', '"));
+        printer.plain(format!("error: no check strings found with prefix{plural} '{list}:'\n"));
         return Err(UNUSABLE);
     }
 
@@ -150,10 +139,7 @@ fn check(options: &Options, files: &mut Files<'_>, printer: &mut Printer<'_>) ->
         return Err(UNUSABLE);
     }
     if verdict.is_err() && matches!(crate::text::without_bom(&input.text), Cow::Owned(_)) {
-        printer.plain(format!(
-            "note: {} is UTF-16, and input is matched byte by byte\n",
-            input.name
-        ));
+        printer.plain(format!("note: {} is UTF-16, and input is matched byte by byte\n", input.name));
     }
     if options.dump() == Dump::Always || options.dump() == Dump::Fail && verdict.is_err() {
         printer.plain(format!(
@@ -176,12 +162,7 @@ struct Files<'a> {
 impl Files<'_> {
     /// Input stays bytes, since a test may be about its encoding. Only beside a UTF-16 check file, which
     /// LLVM's FileCheck cannot read and which may be the same file, is it decoded too.
-    fn input(
-        &mut self,
-        options: &Options,
-        decode: bool,
-        printer: &mut Printer<'_>,
-    ) -> Result<Source, i32> {
+    fn input(&mut self, options: &Options, decode: bool, printer: &mut Printer<'_>) -> Result<Source, i32> {
         let name = options.input_file.as_deref().unwrap_or(b"-");
         let mut text = self.read("input", name, printer)?;
         if decode {
@@ -214,11 +195,7 @@ impl Files<'_> {
 
 /// Reads in pieces, since the writer may never end. What comes after `limit` bytes is read and dropped, so
 /// that such a test still ends by its timeout.
-fn read_stream(
-    stream: &mut dyn Read,
-    limit: u64,
-    stopped: &dyn Fn() -> bool,
-) -> io::Result<Vec<u8>> {
+fn read_stream(stream: &mut dyn Read, limit: u64, stopped: &dyn Fn() -> bool) -> io::Result<Vec<u8>> {
     const PIECE: u64 = 1 << 20;
     let (mut text, mut total) = (Vec::with_capacity(4096), 0);
     loop {
@@ -231,9 +208,7 @@ fn read_stream(
             true if total <= limit => return Ok(text),
             true => {
                 let limit = crate::units::Bytes(limit);
-                return Err(io::Error::other(format!(
-                    "it is longer than the limit of {limit}"
-                )));
+                return Err(io::Error::other(format!("it is longer than the limit of {limit}")));
             }
             false if stopped() => return Err(io::Error::other("stopped while reading")),
             false => {}

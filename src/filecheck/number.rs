@@ -42,15 +42,11 @@ impl Specifier {
             return Err(Fault::new(text, MALFORMED));
         }
         let flag = text;
-        let mut format = Format {
-            prefixed: text.eat("#"),
-            ..Format::default()
-        };
+        let mut format = Format { prefixed: text.eat("#"), ..Format::default() };
         if text.eat(".") {
             let digits = text;
             let precision = text.eat_number().filter(|&n| n <= MAX_DIGITS);
-            format.precision = precision
-                .ok_or_else(|| Fault::new(digits, "invalid precision in format specifier"))?;
+            format.precision = precision.ok_or_else(|| Fault::new(digits, "invalid precision in format specifier"))?;
         }
         let letter = text;
         format.digits = match text.split_off_first() {
@@ -61,10 +57,7 @@ impl Specifier {
             _ => return Err(Fault::new(letter, "invalid format specifier in expression")),
         };
         if format.prefixed && format.radix() != 16 {
-            return Err(Fault::new(
-                flag,
-                "alternate form only supported for hex values",
-            ));
+            return Err(Fault::new(flag, "alternate form only supported for hex values"));
         }
         text.skip_blanks();
         if !text.is_empty() {
@@ -119,10 +112,7 @@ impl Format {
         if self.digits == Digits::UpperHex {
             digits.make_ascii_uppercase();
         }
-        text.resize(
-            text.len() + self.precision.saturating_sub(digits.len()),
-            b'0',
-        );
+        text.resize(text.len() + self.precision.saturating_sub(digits.len()), b'0');
         text.extend_from_slice(digits.as_bytes());
         Some(())
     }

@@ -77,11 +77,8 @@ const NAMES: [&str; 20] = [
     "vv",
 ];
 
-const VERSION: &str = concat!(
-    "FileCheck of rlit ",
-    env!("CARGO_PKG_VERSION"),
-    ", compatible with LLVM version 19.1.7\n"
-);
+const VERSION: &str =
+    concat!("FileCheck of rlit ", env!("CARGO_PKG_VERSION"), ", compatible with LLVM version 19.1.7\n");
 
 impl Options {
     pub fn parse(words: &[Cow<'_, [u8]>]) -> Result<Options, Instead> {
@@ -106,10 +103,7 @@ impl Options {
         if options.dump() == Dump::Help {
             return Err(Instead::Explain(include_str!("help/dump.txt")));
         }
-        options.check_file = files
-            .pop()
-            .filter(|name| !name.is_empty())
-            .map(<[u8]>::to_vec);
+        options.check_file = files.pop().filter(|name| !name.is_empty()).map(<[u8]>::to_vec);
         match options.problem() {
             Some(problem) => Err(Instead::Refuse(problem, UNUSABLE)),
             None => Ok(options),
@@ -144,18 +138,10 @@ impl Options {
         let switch = || match attached {
             None | Some(b"" | b"1" | b"true" | b"True" | b"TRUE") => Ok(true),
             Some(b"0" | b"false" | b"False" | b"FALSE") => Ok(false),
-            Some(other) => Err(bad(format!(
-                "'{}' is invalid value for boolean argument! Try 0 or 1",
-                shown(other)
-            ))),
+            Some(other) => Err(bad(format!("'{}' is invalid value for boolean argument! Try 0 or 1", shown(other)))),
         };
         let unknown = |value: &[u8]| bad(format!("Cannot find option named '{}'!", shown(value)));
-        let list = |value: &[u8]| {
-            shown(value)
-                .split(',')
-                .map(str::to_owned)
-                .collect::<Vec<_>>()
-        };
+        let list = |value: &[u8]| shown(value).split(',').map(str::to_owned).collect::<Vec<_>>();
         match &*name {
             "allow-deprecated-dag-overlap" => self.allow_dag_overlap = switch()?,
             "allow-empty" => self.allow_empty = switch()?,
@@ -195,12 +181,7 @@ impl Options {
                 let text = value()?;
                 let mut rest = text;
                 let lines = number::literal(&mut rest, false).and_then(|n| u32::try_from(n).ok());
-                let invalid = || {
-                    bad(format!(
-                        "'{}' value invalid for uint argument!",
-                        shown(text)
-                    ))
-                };
+                let invalid = || bad(format!("'{}' value invalid for uint argument!", shown(text)));
                 let lines = lines.filter(|_| rest.is_empty()).ok_or_else(invalid)?;
                 self.context = self.context.max(Some(lines as usize));
             }
@@ -210,8 +191,7 @@ impl Options {
             "version" => return Err(Instead::Explain(VERSION)),
             _ => {
                 let word = shown(word);
-                let mut message =
-                    format!("Unknown command line argument '{word}'.  Try: 'FileCheck --help'");
+                let mut message = format!("Unknown command line argument '{word}'.  Try: 'FileCheck --help'");
                 if let Some(near) = crate::text::nearest(&name, NAMES, 3) {
                     message += &format!("\nFileCheck: Did you mean '--{near}'?");
                 }
@@ -232,10 +212,7 @@ impl Options {
                 Some(0) => "variable name",
                 Some(_) => return None,
             };
-            Some(format!(
-                "Missing {what} in command-line definition '-D{}'\n",
-                shown(definition)
-            ))
+            Some(format!("Missing {what} in command-line definition '-D{}'\n", shown(definition)))
         });
         let missing: String = missing.collect();
         if !missing.is_empty() {
@@ -243,18 +220,9 @@ impl Options {
         }
         // Defaults come first, so that a clash with one is blamed on the prefix that the user gave.
         let mut seen: Vec<&str> = Vec::new();
-        seen.extend(
-            self.check_prefixes()
-                .filter(|_| self.check_prefixes.is_empty()),
-        );
-        seen.extend(
-            self.comment_prefixes()
-                .filter(|_| self.comment_prefixes.is_empty()),
-        );
-        for (kind, prefixes) in [
-            ("check", &self.check_prefixes),
-            ("comment", &self.comment_prefixes),
-        ] {
+        seen.extend(self.check_prefixes().filter(|_| self.check_prefixes.is_empty()));
+        seen.extend(self.comment_prefixes().filter(|_| self.comment_prefixes.is_empty()));
+        for (kind, prefixes) in [("check", &self.check_prefixes), ("comment", &self.comment_prefixes)] {
             for prefix in prefixes {
                 let rule = if prefix.is_empty() {
                     "not be the empty string".to_owned()
@@ -314,10 +282,7 @@ impl Options {
 
 fn given_or<'a>(given: &'a [String], defaults: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
     let defaults = if given.is_empty() { defaults } else { &[] };
-    given
-        .iter()
-        .map(String::as_str)
-        .chain(defaults.iter().copied())
+    given.iter().map(String::as_str).chain(defaults.iter().copied())
 }
 
 pub fn usage(message: &str) -> Instead {

@@ -61,11 +61,7 @@ pub struct Pattern<'a> {
 
 impl<'a> Pattern<'a> {
     /// Replaces `regex` with the expression to match now, or reports each substitution that has no value.
-    pub fn expand(
-        &self,
-        variables: &Variables<'_>,
-        regex: &mut Vec<u8>,
-    ) -> Result<(), Vec<Fault<'a>>> {
+    pub fn expand(&self, variables: &Variables<'_>, regex: &mut Vec<u8>) -> Result<(), Vec<Fault<'a>>> {
         regex.clear();
         let (mut faults, mut copied) = (Vec::new(), 0);
         for substitution in &self.substitutions {
@@ -73,9 +69,7 @@ impl<'a> Pattern<'a> {
             copied = substitution.at;
             for reason in substitution.write(variables, regex) {
                 faults.push(match reason {
-                    NoValue::Undefined(name) => {
-                        Fault::new(name, format!("undefined variable: {}", shown(name)))
-                    }
+                    NoValue::Undefined(name) => Fault::new(name, format!("undefined variable: {}", shown(name))),
                     NoValue::Overflow => Fault::new(
                         substitution.text,
                         "unable to substitute variable or numeric expression: overflow error",
@@ -84,11 +78,7 @@ impl<'a> Pattern<'a> {
             }
         }
         regex.extend_from_slice(&self.template[copied..]);
-        if faults.is_empty() {
-            Ok(())
-        } else {
-            Err(faults)
-        }
+        if faults.is_empty() { Ok(()) } else { Err(faults) }
     }
 
     /// Whether the pattern is more than a label may be. FileCheck lets a label capture a number.
@@ -134,9 +124,8 @@ impl<'a> Parser<'a, '_> {
         while !text.is_empty() {
             let length = match text {
                 [b'{', b'{', ..] => {
-                    let end = pair(text, b"}}").ok_or_else(|| {
-                        Fault::new(text, "found start of regex string with no end '}}'")
-                    })?;
+                    let end = pair(text, b"}}")
+                        .ok_or_else(|| Fault::new(text, "found start of regex string with no end '}}'"))?;
                     // FileCheck makes this a group, which counts towards the nine that can be referred
                     // back to, exactly when a bar stands anywhere in the rest of the pattern.
                     let grouped = last_bar.is_some_and(|from_end| from_end <= text.len());
@@ -190,21 +179,13 @@ impl<'a> Parser<'a, '_> {
 
     fn open_capture(&mut self, variable: Id, format: Option<Format>) {
         self.open_group();
-        self.pattern
-            .captures
-            .retain(|earlier| earlier.variable != variable);
-        self.pattern.captures.push(Capture {
-            variable,
-            group: self.groups,
-            format,
-        });
+        self.pattern.captures.retain(|earlier| earlier.variable != variable);
+        self.pattern.captures.push(Capture { variable, group: self.groups, format });
     }
 
     fn substitute(&mut self, text: &'a [u8], value: Value<'a>) {
         let at = self.pattern.template.len();
-        self.pattern
-            .substitutions
-            .push(Substitution { text, at, value });
+        self.pattern.substitutions.push(Substitution { text, at, value });
     }
 
     /// `NAME`, `NAME:regex` or `@LINE+1`.
@@ -219,10 +200,7 @@ impl<'a> Parser<'a, '_> {
         let name = variables::name(&mut rest)?;
         if is_definition {
             if variables::is_pseudo(name) || !rest.eat(":") {
-                return Err(Fault::new(
-                    name,
-                    "invalid name in string variable definition",
-                ));
+                return Err(Fault::new(name, "invalid name in string variable definition"));
             }
             let id = self.variables.declare_text(name)?;
             self.open_capture(id, None);
@@ -240,17 +218,11 @@ impl<'a> Parser<'a, '_> {
         }
         let id = self.variables.id(name);
         let mut captures = self.pattern.captures.iter();
-        match captures
-            .find(|c| c.variable == id && c.format.is_none())
-            .map(|c| c.group)
-        {
+        match captures.find(|c| c.variable == id && c.format.is_none()).map(|c| c.group) {
             None => self.substitute(name, Value::Text(id)),
             Some(group @ ..=9) => self.push([b'\\', b'0' + group as u8]),
             Some(_) => {
-                return Err(Fault::new(
-                    name,
-                    "Can't back-reference more than 9 variables",
-                ));
+                return Err(Fault::new(name, "Can't back-reference more than 9 variables"));
             }
         }
         Ok(())

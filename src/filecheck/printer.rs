@@ -35,11 +35,7 @@ pub struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     pub fn new(stream: &'a mut dyn Write, colour: bool) -> Printer<'a> {
-        Printer {
-            stream,
-            buffer: Vec::new(),
-            colour,
-        }
+        Printer { stream, buffer: Vec::new(), colour }
     }
 
     pub fn plain(&mut self, text: impl AsRef<[u8]>) {
@@ -65,21 +61,12 @@ impl<'a> Printer<'a> {
     }
 
     /// Points at the start of `range`, and underlines as much of it as lies on that line.
-    pub fn message(
-        &mut self,
-        source: &Source,
-        range: Range<usize>,
-        severity: Severity,
-        text: &str,
-    ) {
+    pub fn message(&mut self, source: &Source, range: Range<usize>, severity: Severity, text: &str) {
         let (before, after) = source.text.split_at(range.start);
         let start = memchr::memrchr2(b'\n', b'\r', before).map_or(0, |end| end + 1);
         let end = range.start + memchr::memchr2(b'\n', b'\r', after).unwrap_or(after.len());
         let (number, column) = (source.line(range.start), range.start - start);
-        self.styled(
-            Style::BOLD,
-            format!("{}:{number}:{}: ", source.name, column + 1),
-        );
+        self.styled(Style::BOLD, format!("{}:{number}:{}: ", source.name, column + 1));
         match severity {
             Severity::Error => self.styled(Style::RED, "error: "),
             Severity::Remark => self.styled(Style::BLUE, "remark: "),

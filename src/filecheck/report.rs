@@ -27,11 +27,7 @@ type Note = (Range<usize>, String);
 impl Attempt<'_, '_> {
     fn summary(&self, result: &str) -> String {
         let kind = self.directive.kind;
-        let role = if kind == Kind::Not {
-            "excluded"
-        } else {
-            "expected"
-        };
+        let role = if kind == Kind::Not { "excluded" } else { "expected" };
         let summary = format!("{}: {role} string {result} in input", self.directive.name());
         match kind {
             Kind::Plain(count @ 2..) => format!("{summary} ({} out of {count})", self.nth),
@@ -40,25 +36,13 @@ impl Attempt<'_, '_> {
     }
 
     fn substitutions(&self) -> Vec<Note> {
-        let notes = self
-            .directive
-            .pattern
-            .substitutions
-            .iter()
-            .filter_map(|substitution| {
-                let mut value = Vec::new();
-                substitution
-                    .write(self.variables, &mut value)
-                    .is_empty()
-                    .then(|| {
-                        let note = format!(
-                            "with {} equal to {}",
-                            quoted(substitution.text),
-                            quoted(&value)
-                        );
-                        (self.range.start..self.range.start, note)
-                    })
-            });
+        let notes = self.directive.pattern.substitutions.iter().filter_map(|substitution| {
+            let mut value = Vec::new();
+            substitution.write(self.variables, &mut value).is_empty().then(|| {
+                let note = format!("with {} equal to {}", quoted(substitution.text), quoted(&value));
+                (self.range.start..self.range.start, note)
+            })
+        });
         notes.collect()
     }
 }
@@ -73,12 +57,7 @@ pub struct Reporter<'a, 'w> {
 
 impl<'a, 'w> Reporter<'a, 'w> {
     pub fn new(options: &'a Options, input: &'a Source, printer: &'a mut Printer<'w>) -> Self {
-        Reporter {
-            options,
-            input,
-            printer,
-            marks: (options.dump() != Dump::Never).then(Vec::new),
-        }
+        Reporter { options, input, printer, marks: (options.dump() != Dump::Never).then(Vec::new) }
     }
 
     pub fn into_parts(self) -> (Vec<Mark<'a>>, &'a mut Printer<'w>) {
@@ -86,11 +65,7 @@ impl<'a, 'w> Reporter<'a, 'w> {
     }
 
     /// `group` tells where each group of the match lies.
-    pub fn found(
-        &mut self,
-        attempt: Attempt<'a, '_>,
-        group: impl Fn(usize) -> Option<Range<usize>>,
-    ) {
+    pub fn found(&mut self, attempt: Attempt<'a, '_>, group: impl Fn(usize) -> Option<Range<usize>>) {
         let directive = attempt.directive;
         let (meaning, severity) = match directive.kind {
             Kind::Not => (Meaning::Forbidden, Severity::Error),
@@ -101,9 +76,7 @@ impl<'a, 'w> Reporter<'a, 'w> {
         let mut notes = attempt.substitutions();
         let name = |capture: &Capture| attempt.variables.get(capture.variable).name;
         let captures = directive.pattern.captures.iter();
-        let mut captures: Vec<_> = captures
-            .filter_map(|c| Some((group(c.group)?, c)))
-            .collect();
+        let mut captures: Vec<_> = captures.filter_map(|c| Some((group(c.group)?, c))).collect();
         captures.sort_by_key(|(range, c)| (range.start, c.format.is_some(), name(c)));
         for (range, capture) in captures {
             notes.push((range, format!("captured var \"{}\"", shown(name(capture)))));
@@ -126,10 +99,7 @@ impl<'a, 'w> Reporter<'a, 'w> {
             _ => (Meaning::Missing, Severity::Error),
         };
         let start = attempt.range.start..attempt.range.start;
-        let mut notes: Vec<Note> = faults
-            .iter()
-            .map(|f| (start.clone(), f.message.clone()))
-            .collect();
+        let mut notes: Vec<Note> = faults.iter().map(|f| (start.clone(), f.message.clone())).collect();
         notes.extend(attempt.substitutions());
         self.mark(directive, meaning, &attempt.range, &notes);
         if !self.prints(severity) {
@@ -143,10 +113,7 @@ impl<'a, 'w> Reporter<'a, 'w> {
             self.note(start, "scanning from here");
         }
         self.notes(notes.split_off(faults.len()));
-        let example = directive
-            .pattern
-            .literal
-            .unwrap_or(&directive.pattern.template);
+        let example = directive.pattern.literal.unwrap_or(&directive.pattern.template);
         if directive.kind != Kind::Not
             && let Some(offset) = similar::find(example, &self.input.text[attempt.range.clone()])
         {
@@ -202,13 +169,11 @@ impl<'a, 'w> Reporter<'a, 'w> {
     }
 
     fn headline(&mut self, directive: &Directive<'_>, severity: Severity, text: &str) {
-        self.printer
-            .message(directive.source, directive.at..directive.at, severity, text);
+        self.printer.message(directive.source, directive.at..directive.at, severity, text);
     }
 
     fn note(&mut self, range: Range<usize>, text: &str) {
-        self.printer
-            .message(self.input, range, Severity::Note, text);
+        self.printer.message(self.input, range, Severity::Note, text);
     }
 
     fn notes(&mut self, notes: Vec<Note>) {
@@ -217,37 +182,22 @@ impl<'a, 'w> Reporter<'a, 'w> {
         }
     }
 
-    fn mark(
-        &mut self,
-        directive: &'a Directive<'a>,
-        meaning: Meaning,
-        range: &Range<usize>,
-        notes: &[Note],
-    ) {
+    fn mark(&mut self, directive: &'a Directive<'a>, meaning: Meaning, range: &Range<usize>, notes: &[Note]) {
         let Some(marks) = &mut self.marks else { return };
-        let notes = notes
-            .iter()
-            .map(|(range, note)| (range, Some(note.clone())));
-        marks.extend(
-            [(range, None)]
-                .into_iter()
-                .chain(notes)
-                .map(|(range, note)| Mark {
-                    directive,
-                    meaning,
-                    range: range.clone(),
-                    note,
-                }),
-        );
+        let notes = notes.iter().map(|(range, note)| (range, Some(note.clone())));
+        marks.extend([(range, None)].into_iter().chain(notes).map(|(range, note)| Mark {
+            directive,
+            meaning,
+            range: range.clone(),
+            note,
+        }));
     }
 
     /// Changes the meaning of the good match just marked, and of its notes.
     fn revise(&mut self, directive: &Directive<'_>, meaning: Meaning) {
         let latest = self.marks.iter_mut().flatten().rev();
         latest
-            .take_while(|mark| {
-                std::ptr::eq(mark.directive, directive) && mark.meaning == Meaning::Matched
-            })
+            .take_while(|mark| std::ptr::eq(mark.directive, directive) && mark.meaning == Meaning::Matched)
             .for_each(|mark| mark.meaning = meaning);
     }
 }

@@ -37,10 +37,7 @@ fn edits_within(short: &[u8], long: &[u8], allowed: usize, row: &mut Vec<usize>)
     row.clear();
     row.extend(0..=long.len().min(allowed));
     for (done, &byte) in short.iter().enumerate() {
-        let (first, last) = (
-            done.saturating_sub(allowed),
-            long.len().min(done + 1 + allowed),
-        );
+        let (first, last) = (done.saturating_sub(allowed), long.len().min(done + 1 + allowed));
         row.resize(last + 1, allowed + 1);
         let mut diagonal = std::mem::replace(&mut row[first], done + 1);
         let (mut left, mut least) = (done + 1, done + 1);

@@ -14,11 +14,7 @@ pub struct Source {
 
 impl Source {
     pub fn new(name: impl Into<String>, text: Vec<u8>) -> Source {
-        Source {
-            name: name.into(),
-            text,
-            line_starts: OnceCell::new(),
-        }
+        Source { name: name.into(), text, line_starts: OnceCell::new() }
     }
 
     /// A file as checks see it: CRLF is LF and, unless `strict`, each run of blanks is one space.
@@ -47,8 +43,7 @@ impl Source {
                 dropped[at] = u8::from(blank & is_blank(next) | (byte == b'\r') & (next == b'\n'));
             }
             for (bytes, dropped) in bytes.as_chunks::<8>().0.iter().zip(dropped.as_chunks().0) {
-                let (mut bytes, mut dropped) =
-                    (u64::from_le_bytes(*bytes), u64::from_le_bytes(*dropped));
+                let (mut bytes, mut dropped) = (u64::from_le_bytes(*bytes), u64::from_le_bytes(*dropped));
                 let place = kept..kept + 8;
                 kept += 8;
                 while dropped != 0 {
@@ -94,11 +89,7 @@ pub struct Fault<'a> {
 
 impl<'a> Fault<'a> {
     pub fn new(at: &'a [u8], message: impl Into<String>) -> Fault<'a> {
-        Fault {
-            at,
-            message: message.into(),
-            status: super::UNUSABLE,
-        }
+        Fault { at, message: message.into(), status: super::UNUSABLE }
     }
 }
 
@@ -171,16 +162,11 @@ mod tests {
         let blanks = regex::Regex::new("[ \t]+").unwrap();
         let mut rng = fastrand::Rng::with_seed(1);
         for length in (0..200).cycle().take(2000) {
-            let text: String = (0..length)
-                .map(|_| rng.choice(*b"ab  \t\r\n\0").unwrap() as char)
-                .collect();
+            let text: String = (0..length).map(|_| rng.choice(*b"ab  \t\r\n\0").unwrap() as char).collect();
             let canonical = |strict| Source::canonical("", text.clone().into(), strict).text;
             let expected = text.replace("\r\n", "\n");
             assert_eq!(canonical(true), expected.as_bytes());
-            assert_eq!(
-                canonical(false),
-                blanks.replace_all(&expected, " ").as_bytes()
-            );
+            assert_eq!(canonical(false), blanks.replace_all(&expected, " ").as_bytes());
         }
     }
 }

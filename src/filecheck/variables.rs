@@ -65,10 +65,7 @@ fn taken<'a>(kind: &str, name: &'a [u8]) -> Fault<'a> {
 impl<'a> Variables<'a> {
     pub fn id(&mut self, name: &'a [u8]) -> Id {
         *self.ids.entry(name).or_insert_with(|| {
-            self.all.push(Variable {
-                name,
-                ..Variable::default()
-            });
+            self.all.push(Variable { name, ..Variable::default() });
             Id(self.all.len() - 1)
         })
     }
@@ -88,12 +85,7 @@ impl<'a> Variables<'a> {
     }
 
     /// `text` is what stands before the colon of a numeric block.
-    pub fn declare_number(
-        &mut self,
-        mut text: &'a [u8],
-        format: Format,
-        line: Option<usize>,
-    ) -> Result<Id, Fault<'a>> {
+    pub fn declare_number(&mut self, mut text: &'a [u8], format: Format, line: Option<usize>) -> Result<Id, Fault<'a>> {
         text.skip_blanks();
         let name = name(&mut text)?;
         if is_pseudo(name) {
@@ -108,9 +100,7 @@ impl<'a> Variables<'a> {
         text.skip_blanks();
         let message = match variable.format {
             _ if !text.is_empty() => "unexpected characters after numeric variable name",
-            Some(earlier) if earlier != format => {
-                "format different from previous variable definition"
-            }
+            Some(earlier) if earlier != format => "format different from previous variable definition",
             Some(_) => return Ok(id),
             None => {
                 (variable.format, variable.first_line) = (Some(format), line);
@@ -121,18 +111,11 @@ impl<'a> Variables<'a> {
     }
 
     /// Notes a use in an expression, and gives the format that it carries there.
-    pub fn use_number(
-        &mut self,
-        name: &'a [u8],
-        line: Option<usize>,
-    ) -> Result<(Id, Format), Fault<'a>> {
+    pub fn use_number(&mut self, name: &'a [u8], line: Option<usize>) -> Result<(Id, Format), Fault<'a>> {
         let id = self.id(name);
         let variable = &mut self.all[id.0];
         if line.is_some() && variable.first_line == line {
-            let message = format!(
-                "numeric variable '{}' defined earlier in the same CHECK directive",
-                shown(name)
-            );
+            let message = format!("numeric variable '{}' defined earlier in the same CHECK directive", shown(name));
             return Err(Fault::new(name, message));
         }
         Ok((id, *variable.format.get_or_insert_default()))

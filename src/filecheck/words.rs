@@ -13,12 +13,7 @@ const MAX_FILES: usize = 256;
 
 pub fn gather<'a>(invocation: &Invocation<'a>) -> Result<Vec<Cow<'a, [u8]>>, Instead> {
     let mut words = split(invocation.extra_options.unwrap_or("").as_bytes());
-    words.extend(
-        invocation
-            .args
-            .iter()
-            .map(|arg| arg.as_encoded_bytes().into()),
-    );
+    words.extend(invocation.args.iter().map(|arg| arg.as_encoded_bytes().into()));
     let (mut index, mut files) = (0, 0);
     while let Some(word) = words.get(index) {
         let [b'@', name @ ..] = &**word else {
@@ -72,9 +67,5 @@ fn split<'a>(text: &[u8]) -> Vec<Cow<'a, [u8]>> {
         }
     }
     words.push(word);
-    words
-        .into_iter()
-        .filter(|word| !word.is_empty())
-        .map(Cow::Owned)
-        .collect()
+    words.into_iter().filter(|word| !word.is_empty()).map(Cow::Owned).collect()
 }

@@ -20,13 +20,7 @@ pub struct Captured {
 
 impl Tree {
     /// Runs one program to its end with empty input. Of each stream, the head and tail are kept, `keep` bytes in all.
-    pub fn capture(
-        &self,
-        argv: &[OsString],
-        env: &Env,
-        cwd: Option<&Path>,
-        keep: usize,
-    ) -> io::Result<Captured> {
+    pub fn capture(&self, argv: &[OsString], env: &Env, cwd: Option<&Path>, keep: usize) -> io::Result<Captured> {
         self.collect(argv, env, cwd, keep, 2)
     }
 
@@ -52,11 +46,7 @@ impl Tree {
         let sinks = (0..streams).map(|_| Kept::new(keep, None));
         let (status, sinks) = self.run_into(argv, env, cwd, sinks)?;
         let mut texts = sinks.into_iter().map(|kept| kept.finish().text);
-        Ok(Captured {
-            status,
-            stdout: texts.next().unwrap_or_default(),
-            stderr: texts.next().unwrap_or_default(),
-        })
+        Ok(Captured { status, stdout: texts.next().unwrap_or_default(), stderr: texts.next().unwrap_or_default() })
     }
 
     /// Runs one program to its end with empty input. Its output goes to the first sink, and its errors to the last.
@@ -91,12 +81,7 @@ impl Tree {
     }
 
     /// Starts a long-lived helper with piped input and output; its standard error is rlit's.
-    pub fn converse(
-        &self,
-        argv: &[OsString],
-        env: &Env,
-        cwd: Option<&Path>,
-    ) -> io::Result<Conversation> {
+    pub fn converse(&self, argv: &[OsString], env: &Env, cwd: Option<&Path>) -> io::Result<Conversation> {
         let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
         let launch = Launch {
             program: &locate(argv, env, cwd)?,

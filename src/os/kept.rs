@@ -46,12 +46,7 @@ pub struct Excerpt {
 impl Kept {
     /// Keeps `keep` bytes in all. A longer stream is also written to `file`.
     pub fn new(keep: usize, file: Option<PathBuf>) -> Kept {
-        Kept {
-            keep,
-            bytes: Vec::new(),
-            total: 0,
-            whole: file.map_or(Whole::Unwanted, Whole::Planned),
-        }
+        Kept { keep, bytes: Vec::new(), total: 0, whole: file.map_or(Whole::Unwanted, Whole::Planned) }
     }
 
     pub fn push(&mut self, chunk: &[u8]) {
@@ -73,10 +68,7 @@ impl Kept {
 
     pub fn finish(self) -> Excerpt {
         if self.total <= self.keep as u64 {
-            return Excerpt {
-                text: self.bytes,
-                cut_from: None,
-            };
+            return Excerpt { text: self.bytes, cut_from: None };
         }
         let place = match &self.whole {
             Whole::Unwanted | Whole::Planned(_) => String::new(),
@@ -109,11 +101,7 @@ impl Whole {
         };
         if let Whole::Planned(path) = self {
             *self = match File::create(&path) {
-                Ok(file) => Whole::Open {
-                    path: std::mem::take(path),
-                    file,
-                    room: 0,
-                },
+                Ok(file) => Whole::Open { path: std::mem::take(path), file, room: 0 },
                 Err(error) => failed(path, error),
             };
         }
@@ -128,11 +116,8 @@ impl Whole {
             *room = share.min(LARGEST_FILE.0).min(wanted + RECHECK);
         }
         if wanted > *room {
-            *self = Whole::Over(format!(
-                "; to spare the disk, {} holds only the first {}",
-                path.display(),
-                Bytes(size)
-            ));
+            *self =
+                Whole::Over(format!("; to spare the disk, {} holds only the first {}", path.display(), Bytes(size)));
         } else if let Err(error) = file.write_all(chunk) {
             *self = failed(path, error);
         }
@@ -148,10 +133,7 @@ impl Excerpt {
         let missing = total.saturating_sub((head.len() + tail.len()) as u64);
         let start = if head.ends_with(b"\n") { "" } else { "\n" };
         let marker = format!("{start}... {missing} bytes cut{place} ...\n");
-        Excerpt {
-            text: [head, marker.as_bytes(), tail].concat(),
-            cut_from: Some(total),
-        }
+        Excerpt { text: [head, marker.as_bytes(), tail].concat(), cut_from: Some(total) }
     }
 
     /// The head and tail of a plain file, read without its middle.
@@ -178,10 +160,7 @@ impl Excerpt {
 
 impl From<Vec<u8>> for Excerpt {
     fn from(text: Vec<u8>) -> Excerpt {
-        Excerpt {
-            text,
-            cut_from: None,
-        }
+        Excerpt { text, cut_from: None }
     }
 }
 
@@ -198,8 +177,7 @@ mod tests {
             let keep = random.usize(..100);
             let path = dir.path().join(case.to_string());
             let mut kept = Kept::new(keep, Some(path.clone()));
-            data.chunks(random.usize(1..150))
-                .for_each(|chunk| kept.push(chunk));
+            data.chunks(random.usize(1..150)).for_each(|chunk| kept.push(chunk));
             let text = kept.finish().text;
             if data.len() <= keep {
                 assert_eq!((text, path.exists()), (data, false));

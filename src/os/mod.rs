@@ -21,10 +21,9 @@ pub use helper::Captured;
 pub use kept::{Excerpt, Kept};
 pub use pump::{KILLED, Member, Outlet, Pump, Unread};
 pub use sys::{
-    NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, forbid_core_dumps,
-    is_executable, is_exhaustion, is_stream, link_program, max_parallel_tests, on_interrupt,
-    open_shared, own_program, pipe, prepare, set_nonblocking, signal_description, signal_name,
-    silence_stderr, status_number,
+    NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, forbid_core_dumps, is_executable,
+    is_exhaustion, is_stream, link_program, max_parallel_tests, on_interrupt, open_shared, own_program, pipe, prepare,
+    set_nonblocking, signal_description, signal_name, silence_stderr, status_number,
 };
 pub use tree::{Leftovers, Stop, Tree};
 
@@ -116,10 +115,7 @@ pub fn release_written_files() {
 }
 
 /// Replaces `path` so that a reader sees the old file or the whole new one. A pipe or device is written in place.
-pub fn write_atomically(
-    path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
+pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let fill = |file: &File| {
         let mut buffered = io::BufWriter::new(file);
         write(&mut buffered)?;
@@ -127,17 +123,14 @@ pub fn write_atomically(
     };
     let old = fs::metadata(path).ok();
     // `/dev/stdout` may lead to a plain file, which must be added to and not replaced.
-    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
-        .iter()
-        .any(|start| path.starts_with(start));
+    let is_descriptor =
+        ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|start| path.starts_with(start));
     if is_descriptor || old.as_ref().is_some_and(|old| !old.is_file()) {
         return fill(&File::options().append(true).open(path)?);
     }
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = target.parent().unwrap_or(&target);
-    let draft = tempfile::Builder::new()
-        .prefix(".rlit-")
-        .make_in(folder, |draft| File::create_new(draft));
+    let draft = tempfile::Builder::new().prefix(".rlit-").make_in(folder, |draft| File::create_new(draft));
     let draft = match draft {
         // The folder is closed to us, but the file may not be.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {

@@ -49,13 +49,7 @@ pub struct Outlet<S> {
 
 impl<S> Outlet<S> {
     pub fn new(pipe: File, writer: Member, sink: S) -> Outlet<S> {
-        Outlet {
-            pipe: Some(pipe),
-            writer,
-            unread: None,
-            inspected: None,
-            sink,
-        }
+        Outlet { pipe: Some(pipe), writer, unread: None, inspected: None, sink }
     }
 
     /// Leaves the pipe to another member for as long as that runs.
@@ -242,8 +236,7 @@ impl<'a, S: Write> Pump<'a, S> {
         // The grace must not be what makes a test run out of time.
         let grace_is_over = |since: Instant| {
             let left = deadline.map(|at| at.saturating_duration_since(since) / 3);
-            now.saturating_duration_since(since)
-                > left.map_or(GRACE, |left| left.clamp(TICK, GRACE))
+            now.saturating_duration_since(since) > left.map_or(GRACE, |left| left.clamp(TICK, GRACE))
         };
         if self.all_ended().is_some_and(grace_is_over) {
             for index in 0..self.outlets.len() {

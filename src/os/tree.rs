@@ -153,10 +153,7 @@ impl State {
             self.group = None;
         }
         let living = living.iter().map(|process| process.pid);
-        Leftovers {
-            leaked: std::mem::take(&mut self.leaked),
-            unkillable: living.chain(self.stuck.drain(..)).collect(),
-        }
+        Leftovers { leaked: std::mem::take(&mut self.leaked), unkillable: living.chain(self.stuck.drain(..)).collect() }
     }
 }
 

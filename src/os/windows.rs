@@ -15,22 +15,19 @@ use std::process::{Command, Stdio};
 use std::ptr::{null, null_mut};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
-use windows_sys::Win32::Foundation::{
-    ERROR_NO_SYSTEM_RESOURCES, ERROR_NOT_ENOUGH_MEMORY, ERROR_TOO_MANY_OPEN_FILES,
-};
+use windows_sys::Win32::Foundation::{ERROR_NO_SYSTEM_RESOURCES, ERROR_NOT_ENOUGH_MEMORY, ERROR_TOO_MANY_OPEN_FILES};
 use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_OPEN_REPARSE_POINT, GetDiskFreeSpaceExW};
 use windows_sys::Win32::System::Console::{STD_ERROR_HANDLE, SetConsoleCtrlHandler, SetStdHandle};
 use windows_sys::Win32::System::JobObjects::{
     AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList,
-    JobObjectExtendedLimitInformation, QueryInformationJobObject, SetInformationJobObject,
-    TerminateJobObject,
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation,
+    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
 };
 use windows_sys::Win32::System::Pipes::PeekNamedPipe;
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 use windows_sys::Win32::System::Threading::{
-    CREATE_NEW_PROCESS_GROUP, GetCurrentProcess, OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION,
-    PROCESS_TERMINATE, QueryFullProcessImageNameW, TerminateProcess,
+    CREATE_NEW_PROCESS_GROUP, GetCurrentProcess, OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_TERMINATE,
+    QueryFullProcessImageNameW, TerminateProcess,
 };
 
 pub const NULL_DEVICE: &str = "NUL";
@@ -54,16 +51,8 @@ impl Group {
             let group = Group(OwnedHandle::from_raw_handle(job));
             let mut limits: JOBOBJECT_EXTENDED_LIMIT_INFORMATION = std::mem::zeroed();
             limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-            let (class, size) = (
-                JobObjectExtendedLimitInformation,
-                size_of_val(&limits) as u32,
-            );
-            check(SetInformationJobObject(
-                job,
-                class,
-                (&raw const limits).cast(),
-                size,
-            ))?;
+            let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+            check(SetInformationJobObject(job, class, (&raw const limits).cast(), size))?;
             Ok(group)
         }
     }
@@ -75,27 +64,13 @@ impl Group {
             listed: u32,
             ids: [usize; 4096],
         }
-        let mut list = List {
-            assigned: 0,
-            listed: 0,
-            ids: [0; 4096],
-        };
+        let mut list = List { assigned: 0, listed: 0, ids: [0; 4096] };
         let (job, size) = (self.0.as_raw_handle(), size_of::<List>() as u32);
         // SAFETY: `List` is JOBOBJECT_BASIC_PROCESS_ID_LIST with a longer array, and its size is given.
         unsafe {
-            QueryInformationJobObject(
-                job,
-                JobObjectBasicProcessIdList,
-                (&raw mut list).cast(),
-                size,
-                null_mut(),
-            )
+            QueryInformationJobObject(job, JobObjectBasicProcessIdList, (&raw mut list).cast(), size, null_mut())
         };
-        list.ids
-            .iter()
-            .take(list.listed as usize)
-            .map(|id| *id as u32)
-            .collect()
+        list.ids.iter().take(list.listed as usize).map(|id| *id as u32).collect()
     }
 
     pub fn contains(&self, pid: u32) -> bool {
@@ -124,14 +99,8 @@ impl Group {
             None => Ok(Stdio::inherit()),
         };
         let mut command = Command::new(launch.program);
-        command
-            .args(launch.argv.iter().skip(1))
-            .env_clear()
-            .envs(launch.env);
-        command
-            .stdin(stream(0)?)
-            .stdout(stream(1)?)
-            .stderr(stream(2)?);
+        command.args(launch.argv.iter().skip(1)).env_clear().envs(launch.env);
+        command.stdin(stream(0)?).stdout(stream(1)?).stderr(stream(2)?);
         command.current_dir(launch.cwd.unwrap_or(Path::new(".")));
         let child = command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn()?;
         // SAFETY: both handles are open. The call fails only for a program that has ended already.
@@ -150,29 +119,14 @@ impl Child {
     /// Never waits. A crash has a negative status here too.
     pub fn status(&self) -> Option<i32> {
         let mut child = self.1.lock().unwrap_or_else(PoisonError::into_inner);
-        child
-            .try_wait()
-            .map_or(Some(super::KILLED), |status| status?.code())
+        child.try_wait().map_or(Some(super::KILLED), |status| status?.code())
     }
 }
 
 /// The processes of `group`. Their parents are not known.
 pub(super) fn processes(group: Option<&Group>) -> Vec<(Process, bool)> {
-    let row = |pid| {
-        (
-            Process {
-                pid,
-                parent: 0,
-                zombie: false,
-            },
-            true,
-        )
-    };
-    group
-        .into_iter()
-        .flat_map(Group::members)
-        .map(row)
-        .collect()
+    let row = |pid| (Process { pid, parent: 0, zombie: false }, true);
+    group.into_iter().flat_map(Group::members).map(row).collect()
 }
 
 fn open_process(pid: u32, access: u32) -> Option<OwnedHandle> {
@@ -194,15 +148,8 @@ pub(super) fn command(pid: u32) -> Option<String> {
     let process = open_process(pid, PROCESS_QUERY_LIMITED_INFORMATION)?;
     let (mut name, mut length) = ([0; 1024], 1024);
     // SAFETY: the handle is open, and `length` is the size of the buffer.
-    check(unsafe {
-        QueryFullProcessImageNameW(process.as_raw_handle(), 0, name.as_mut_ptr(), &mut length)
-    })
-    .ok()?;
-    Some(
-        OsString::from_wide(&name[..length as usize])
-            .to_string_lossy()
-            .into_owned(),
-    )
+    check(unsafe { QueryFullProcessImageNameW(process.as_raw_handle(), 0, name.as_mut_ptr(), &mut length) }).ok()?;
+    Some(OsString::from_wide(&name[..length as usize]).to_string_lossy().into_owned())
 }
 
 /// A helper's descendants stay in the helper's own job.
@@ -237,16 +184,8 @@ pub(super) fn wait(interests: &[Interest<'_>], timeout: Duration) -> Vec<bool> {
         Interest::Readable(file) => {
             let mut waiting = 0;
             // SAFETY: the handle is open, and only the count is asked for.
-            let is_open_pipe = unsafe {
-                PeekNamedPipe(
-                    file.as_raw_handle(),
-                    null_mut(),
-                    0,
-                    null_mut(),
-                    &mut waiting,
-                    null_mut(),
-                )
-            };
+            let is_open_pipe =
+                unsafe { PeekNamedPipe(file.as_raw_handle(), null_mut(), 0, null_mut(), &mut waiting, null_mut()) };
             is_open_pipe == 0 || waiting > 0
         }
         Interest::Writable(_) => true,
@@ -270,9 +209,7 @@ pub(super) fn open(path: &Path, access: Access, _stopped: &dyn Fn() -> bool) -> 
 pub fn open_shared(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     options.read(true).write(true).create(true);
-    options
-        .custom_flags(FILE_FLAG_OPEN_REPARSE_POINT)
-        .open(path)
+    options.custom_flags(FILE_FLAG_OPEN_REPARSE_POINT).open(path)
 }
 
 /// Creates a folder, unless it exists. Who else may use it is up to its parent.
@@ -290,16 +227,10 @@ pub fn silence_stderr() {
 
 /// Bytes that may still be written on the disk that holds `path`.
 pub(super) fn free_space(path: &Path) -> Option<u64> {
-    let folder: Vec<u16> = path
-        .parent()?
-        .as_os_str()
-        .encode_wide()
-        .chain([0])
-        .collect();
+    let folder: Vec<u16> = path.parent()?.as_os_str().encode_wide().chain([0]).collect();
     let mut free = 0;
     // SAFETY: the name ends in a NUL, and only one number is asked for.
-    check(unsafe { GetDiskFreeSpaceExW(folder.as_ptr(), &mut free, null_mut(), null_mut()) })
-        .ok()?;
+    check(unsafe { GetDiskFreeSpaceExW(folder.as_ptr(), &mut free, null_mut(), null_mut()) }).ok()?;
     Some(free)
 }
 
@@ -316,14 +247,8 @@ pub fn available_memory() -> Option<Bytes> {
 
 /// Whether rlit ran short of handles or memory, which is no fault of the test.
 pub fn is_exhaustion(error: &io::Error) -> bool {
-    let codes = [
-        ERROR_TOO_MANY_OPEN_FILES,
-        ERROR_NOT_ENOUGH_MEMORY,
-        ERROR_NO_SYSTEM_RESOURCES,
-    ];
-    error
-        .raw_os_error()
-        .is_some_and(|code| codes.contains(&(code as u32)))
+    let codes = [ERROR_TOO_MANY_OPEN_FILES, ERROR_NOT_ENOUGH_MEMORY, ERROR_NO_SYSTEM_RESOURCES];
+    error.raw_os_error().is_some_and(|code| codes.contains(&(code as u32)))
 }
 
 pub fn is_executable(found: &Metadata) -> bool {
@@ -338,20 +263,13 @@ pub fn is_stream(found: &Metadata) -> bool {
 /// Makes `link` another name for `program`: a copy, since links need a privilege.
 pub fn link_program(program: &Path, link: &Path) -> io::Result<()> {
     let link = link.with_extension("exe");
-    let stamp = |path: &Path| {
-        fs::metadata(path)
-            .and_then(|found| Ok((found.len(), found.modified()?)))
-            .ok()
-    };
+    let stamp = |path: &Path| fs::metadata(path).and_then(|found| Ok((found.len(), found.modified()?))).ok();
     if stamp(&link) == stamp(program) {
         return Ok(());
     }
     let make = |draft: &Path| fs::copy(program, draft);
     let draft = tempfile::Builder::new().make_in(link.parent().unwrap_or(&link), make)?;
-    draft
-        .persist(&link)
-        .map(drop)
-        .map_err(|failed| failed.error)
+    draft.persist(&link).map(drop).map_err(|failed| failed.error)
 }
 
 pub fn own_program() -> io::Result<PathBuf> {
@@ -404,10 +322,7 @@ pub fn max_parallel_tests() -> usize {
 pub fn on_interrupt(on_first: impl FnOnce() + Send + 'static) {
     static PENDING: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
     unsafe extern "system" fn handle(_event: u32) -> i32 {
-        let on_first = PENDING
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
+        let on_first = PENDING.lock().unwrap_or_else(PoisonError::into_inner).take();
         // An event that is not handled ends the process.
         on_first.map(|on_first| on_first()).is_some().into()
     }

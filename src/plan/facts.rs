@@ -23,14 +23,8 @@ impl Hardware {
     pub fn of(target: Option<&Target>) -> Hardware {
         let devices = target.map_or(&[][..], |target| &target.devices);
         let gpus = || devices.iter().filter(|device| device.kind == Kind::Gpu);
-        let memory = gpus()
-            .map(|gpu| gpu.total.map(|total| total.0))
-            .min()
-            .flatten();
-        let warp_size = devices
-            .first()
-            .and_then(|device| device.warp_size)
-            .map(u64::from);
+        let memory = gpus().map(|gpu| gpu.total.map(|total| total.0)).min().flatten();
+        let warp_size = devices.first().and_then(|device| device.warp_size).map(u64::from);
         Hardware {
             measures: [memory, Some(gpus().count() as u64), warp_size],
             no_device: devices.is_empty(),
@@ -46,9 +40,7 @@ impl Hardware {
     /// `None` if the atom is about something else.
     pub fn answer(&self, atom: &Atom) -> Option<bool> {
         match (atom.comparison(), atom.name()) {
-            (Some(comparison), _) => {
-                Some(comparison.holds(self.measures[comparison.quantity as usize]))
-            }
+            (Some(comparison), _) => Some(comparison.holds(self.measures[comparison.quantity as usize])),
             (_, Some(NO_DEVICE)) => Some(self.no_device),
             (_, Some(EXCLUSIVE)) => Some(self.exclusive),
             _ => None,
@@ -63,29 +55,16 @@ pub(super) fn asks_hardware(atom: &Atom, config: &Config) -> bool {
 
 /// The target features that are whole words, in a suite with backends.
 pub(super) fn target_words(config: &Config) -> impl Iterator<Item = &str> {
-    let built_in = Runtime::ALL
-        .map(Runtime::name)
-        .into_iter()
-        .chain(["gpu", "cpu", NO_DEVICE]);
-    config
-        .backends
-        .iter()
-        .map(|spec| spec.name.as_str())
-        .chain(built_in.map(|word| -> &str { word }))
+    let built_in = Runtime::ALL.map(Runtime::name).into_iter().chain(["gpu", "cpu", NO_DEVICE]);
+    config.backends.iter().map(|spec| spec.name.as_str()).chain(built_in.map(|word| -> &str { word }))
 }
 
 /// Whether the atom may differ between the targets of a suite with backends.
 pub(super) fn asks_target(atom: &Atom, config: &Config) -> bool {
     let in_family = |family| {
-        if atom.name().is_some() {
-            atom.text.starts_with(family)
-        } else {
-            atom.text.contains(family)
-        }
+        if atom.name().is_some() { atom.text.starts_with(family) } else { atom.text.contains(family) }
     };
-    let is_feature = in_family("arch-")
-        || in_family("vendor-")
-        || target_words(config).any(|word| atom.matches(word));
+    let is_feature = in_family("arch-") || in_family("vendor-") || target_words(config).any(|word| atom.matches(word));
     asks_hardware(atom, config) || (is_feature && !config.features.contains(&atom.text))
 }
 
@@ -102,16 +81,10 @@ pub struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     pub fn new(planner: &'a Planner, test: &'a Test, target: Option<&'a Target>) -> Facts<'a> {
-        let elsewhere = planner.options.mode == Mode::BuildOnly
-            && target.is_some_and(|target| target.runtime != Runtime::Host);
+        let elsewhere =
+            planner.options.mode == Mode::BuildOnly && target.is_some_and(|target| target.runtime != Runtime::Host);
         let hardware = (!elsewhere).then(|| Hardware::of(target));
-        Facts {
-            planner,
-            test,
-            target,
-            hardware,
-            without_limits: false,
-        }
+        Facts { planner, test, target, hardware, without_limits: false }
     }
 
     pub(super) fn supposing(self, hardware: Option<Hardware>) -> Facts<'a> {
@@ -136,24 +109,16 @@ impl<'a> Facts<'a> {
             true => atom.is_among(&(&config.features - &config.limit_to_features)),
             false => atom.is_among(&config.features),
         };
-        if declared
-            || config
-                .target_triple
-                .as_ref()
-                .is_some_and(|triple| triple.contains(&atom.text))
-        {
+        if declared || config.target_triple.as_ref().is_some_and(|triple| triple.contains(&atom.text)) {
             return Some(true);
         }
         if let Some(target) = self.target.filter(|_| !config.backends.is_empty()) {
-            let mut features = target
-                .features
-                .iter()
-                .filter(|feature| self.hardware.is_some() || *feature != NO_DEVICE);
+            let mut features =
+                target.features.iter().filter(|feature| self.hardware.is_some() || *feature != NO_DEVICE);
             if features.any(|feature| atom.matches(feature)) {
                 return Some(true);
             }
-            if self.hardware.is_none()
-                && (atom.matches("gpu") || atom.matches("cpu") || atom.text.contains("vendor-"))
+            if self.hardware.is_none() && (atom.matches("gpu") || atom.matches("cpu") || atom.text.contains("vendor-"))
             {
                 return None;
             }

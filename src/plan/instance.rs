@@ -60,29 +60,16 @@ impl Instance {
     pub(super) fn plain(test: Test) -> Instance {
         static EMPTY: LazyLock<Arc<str>> = LazyLock::new(Arc::default);
         let action = Action::Decided(Verdict::Excluded, EMPTY.clone());
-        Instance {
-            test,
-            target: None,
-            named: false,
-            action,
-            script: None,
-        }
+        Instance { test, target: None, named: false, action, script: None }
     }
 
     /// The target's label, if it is part of the name.
     pub fn label(&self) -> Option<&Arc<str>> {
-        self.target
-            .as_ref()
-            .filter(|_| self.named)
-            .map(|target| &target.label)
+        self.target.as_ref().filter(|_| self.named).map(|target| &target.label)
     }
 
     pub fn name(&self) -> TestName {
-        TestName {
-            suite: self.test.suite().name.clone(),
-            path: self.test.path.clone(),
-            target: self.label().cloned(),
-        }
+        TestName { suite: self.test.suite().name.clone(), path: self.test.path.clone(), target: self.label().cloned() }
     }
 
     /// The result of an instance whose only attempt is `last`.
@@ -91,11 +78,7 @@ impl Instance {
         TestResult {
             name: self.name(),
             source_root: self.test.suite().source_root.clone(),
-            backend: self
-                .target
-                .as_ref()
-                .map_or(&*HOST, |target| &target.backend)
-                .clone(),
+            backend: self.target.as_ref().map_or(&*HOST, |target| &target.backend).clone(),
             last,
             earlier: Vec::new(),
             allowed_attempts: 1,
@@ -107,25 +90,18 @@ impl Instance {
         let mut path = self.test.exec_path();
         path.pop();
         path.push("Output");
-        path.extend(
-            self.label()
-                .map(|label| label.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-")),
-        );
+        path.extend(self.label().map(|label| label.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-")));
         path.join(self.file_name())
     }
 
     pub fn file_name(&self) -> &str {
-        Path::new(&*self.test.path)
-            .file_name()
-            .and_then(|name| name.to_str())
-            .unwrap_or_default()
+        Path::new(&*self.test.path).file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }
 
     /// The value here of a comparison, `no-device` or `gpu-exclusive`, for a format that reads the directives itself.
     pub fn answer(&self, atom: &str) -> Result<bool, String> {
         let hardware = Hardware::of(self.target.as_deref());
         let expr = Expr::parse(atom, self.test.config().gpu_mem_unit)?;
-        expr.evaluate(&|atom| hardware.answer(atom))
-            .ok_or_else(|| format!("'{atom}' is not about a device"))
+        expr.evaluate(&|atom| hardware.answer(atom)).ok_or_else(|| format!("'{atom}' is not about a device"))
     }
 }

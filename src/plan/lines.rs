@@ -18,11 +18,7 @@ pub(super) struct Values<'a> {
 
 impl<'a> Values<'a> {
     pub fn new(target: &'a Target, file_name: &'a str) -> Values<'a> {
-        Values {
-            target,
-            file_name,
-            compilers: OnceCell::new(),
-        }
+        Values { target, file_name, compilers: OnceCell::new() }
     }
 
     /// Why there is no toolchain, if a line has asked for it.
@@ -37,11 +33,7 @@ impl TargetValues for Values<'_> {
             "arch" => self.target.arch.clone(),
             "backend" => self.target.backend.to_string(),
             "run" => String::new(),
-            _ => match (
-                self.compilers
-                    .get_or_init(|| self.target.compilers(self.file_name)),
-                name,
-            ) {
+            _ => match (self.compilers.get_or_init(|| self.target.compilers(self.file_name)), name) {
                 (Ok(compilers), "build") => compilers.build.clone(),
                 (Ok(compilers), "cc") => compilers.cc.clone(),
                 (Ok(compilers), _) => compilers.cxx.clone(),
@@ -87,34 +79,20 @@ pub(super) fn expander<'a>(
 impl Planner {
     pub(super) fn paths(&self, test: &Test, scratch: PathBuf) -> Paths {
         let external = matches!(test.config().format, Format::Shell { external: true, .. });
-        Paths {
-            source: test.source_path(),
-            scratch,
-            forward_slashes: external || self.options.forward_slashes,
-        }
+        Paths { source: test.source_path(), scratch, forward_slashes: external || self.options.forward_slashes }
     }
 
-    pub(super) fn expand(
-        &self,
-        instance: &Instance,
-        script: &Script,
-        facts: Facts<'_>,
-        scratch: PathBuf,
-    ) -> Expansion {
+    pub(super) fn expand(&self, instance: &Instance, script: &Script, facts: Facts<'_>, scratch: PathBuf) -> Expansion {
         let branches = RefCell::new(Vec::new());
         let decide = |expr| {
             let value = facts.value(&expr);
             branches.borrow_mut().push(expr);
             value
         };
-        let values = facts
-            .target
-            .filter(|_| instance.named)
-            .map(|target| Values::new(target, instance.file_name()));
+        let values = facts.target.filter(|_| instance.named).map(|target| Values::new(target, instance.file_name()));
         let paths = self.paths(&instance.test, scratch);
         let target = values.as_ref().map(|values| values as &dyn TargetValues);
-        let lines = expander(&instance.test, &paths, target, &decide)
-            .expand(preamble(&instance.test), script);
+        let lines = expander(&instance.test, &paths, target, &decide).expand(preamble(&instance.test), script);
         Expansion {
             lines,
             branches: branches.into_inner(),
@@ -125,9 +103,7 @@ impl Planner {
     /// All the lines of an instance whose `%t` starts with `scratch`. The error is its log.
     pub fn lines(&self, instance: &Instance, scratch: PathBuf) -> Result<Vec<Line>, String> {
         let facts = Facts::new(self, &instance.test, instance.target.as_deref());
-        let expanded = instance
-            .read()
-            .and_then(|script| self.expand(instance, &script, facts, scratch).lines);
+        let expanded = instance.read().and_then(|script| self.expand(instance, &script, facts, scratch).lines);
         expanded.map_err(|error| error.describe(&instance.test.source_path()))
     }
 
@@ -137,16 +113,11 @@ impl Planner {
     /// A line that only sets up the shell belongs to both halves.
     pub fn is_run(&self, job: &Job, lines: &[Line]) -> Vec<bool> {
         let first_run = lines.iter().position(Line::runs).unwrap_or(lines.len());
-        let last_build = lines
-            .iter()
-            .rposition(|line| line.compiles() && !line.runs())
-            .unwrap_or(0);
+        let last_build = lines.iter().rposition(|line| line.compiles() && !line.runs()).unwrap_or(0);
         let is_run = |(position, line): (usize, &Line)| {
             let builds = position < first_run || (line.compiles() && !line.runs());
             match (&job.build_only, self.options.mode) {
-                (Some(_), Mode::BuildOnly) => {
-                    builds || (position < last_build && line.only_sets_up())
-                }
+                (Some(_), Mode::BuildOnly) => builds || (position < last_build && line.only_sets_up()),
                 (Some(_), _) => position < first_run,
                 (None, _) => !job.prebuilt || !builds || line.only_sets_up(),
             }
@@ -158,8 +129,6 @@ impl Planner {
 impl Instance {
     /// The script that was kept, or else the file's.
     pub fn read(&self) -> Result<std::sync::Arc<Script>, script::Error> {
-        self.script
-            .clone()
-            .map_or_else(|| super::read_script(&self.test).map(Into::into), Ok)
+        self.script.clone().map_or_else(|| super::read_script(&self.test).map(Into::into), Ok)
     }
 }

@@ -18,29 +18,14 @@ impl Planner {
     /// Each finding with its line.
     pub fn lint(&self, test: &Test) -> Vec<(u32, String)> {
         let source = std::fs::read(test.source_path()).unwrap_or_default();
-        let mut findings: Vec<_> = near_miss::thorough(&source)
-            .iter()
-            .map(|miss| (miss.line, miss.to_string()))
-            .collect();
+        let mut findings: Vec<_> =
+            near_miss::thorough(&source).iter().map(|miss| (miss.line, miss.to_string())).collect();
         match super::read_script(test) {
             Ok(script) => {
-                findings.extend(
-                    script
-                        .near_misses
-                        .iter()
-                        .map(|miss| (miss.line, miss.to_string())),
-                );
+                findings.extend(script.near_misses.iter().map(|miss| (miss.line, miss.to_string())));
                 let misspellings = Misspelling::all(test.config(), &script);
-                findings.extend(
-                    misspellings
-                        .iter()
-                        .map(|slip| (slip.line.unwrap_or(1), slip.to_string())),
-                );
-                findings.extend(
-                    matches!(test.kind, Kind::Script)
-                        .then(|| self.never_runs(test, &script))
-                        .flatten(),
-                );
+                findings.extend(misspellings.iter().map(|slip| (slip.line.unwrap_or(1), slip.to_string())));
+                findings.extend(matches!(test.kind, Kind::Script).then(|| self.never_runs(test, &script)).flatten());
             }
             Err(error) => findings.push((error.line.unwrap_or(1), error.cause)),
         }
@@ -49,11 +34,7 @@ impl Planner {
     }
 
     fn never_runs(&self, test: &Test, script: &Script) -> Option<(u32, String)> {
-        let (config, instance, gate) = (
-            test.config(),
-            Instance::plain(test.clone()),
-            Gate::of(script),
-        );
+        let (config, instance, gate) = (test.config(), Instance::plain(test.clone()), Gate::of(script));
         if !script.has_command() && super::lines::preamble(test).is_empty() {
             return Some((1, "the test has no 'RUN:' line".to_owned()));
         }
@@ -71,48 +52,33 @@ impl Planner {
             false => vec![None],
         };
         if specs.is_empty() {
-            return Some((
-                1,
-                "no backend of the suite takes this file, so it can never run".to_owned(),
-            ));
+            return Some((1, "no backend of the suite takes this file, so it can never run".to_owned()));
         }
         if specs.into_iter().any(|spec| could_run(gate, test, spec)) {
             return None;
         }
-        let line = gate
-            .conditions()
-            .filter_map(|(condition, _)| condition.line)
-            .min()
-            .unwrap_or(1);
-        Some((line, "no declared target meets the REQUIRES: and UNSUPPORTED: lines, so the test can never run".to_owned()))
+        let line = gate.conditions().filter_map(|(condition, _)| condition.line).min().unwrap_or(1);
+        Some((
+            line,
+            "no declared target meets the REQUIRES: and UNSUPPORTED: lines, so the test can never run".to_owned(),
+        ))
     }
 }
 
 /// Tries every kind of hardware that the test tells apart, with every value of the features that may vary.
 fn could_run(gate: Gate<'_>, test: &Test, spec: Option<&Spec>) -> bool {
     let config = test.config();
-    let atoms = gate
-        .conditions()
-        .flat_map(|(condition, _)| condition.expr.atoms());
-    let varying =
-        atoms.filter(|atom| !asks_hardware(atom, config) && settled(atom, test, spec).is_none());
+    let atoms = gate.conditions().flat_map(|(condition, _)| condition.expr.atoms());
+    let varying = atoms.filter(|atom| !asks_hardware(atom, config) && settled(atom, test, spec).is_none());
     let varying: indexmap::IndexSet<_> = varying.map(|atom| atom.text.as_str()).collect();
-    let mut machines = vec![Hardware {
-        no_device: false,
-        exclusive: true,
-        ..Hardware::of(None)
-    }];
+    let mut machines = vec![Hardware { no_device: false, exclusive: true, ..Hardware::of(None) }];
     for quantity in Quantity::ALL {
         let amounts = need::thresholds(gate, &[], quantity);
         if amounts.len().saturating_mul(machines.len()) > MOST_CASES {
             return true;
         }
         for machine in machines.clone() {
-            machines.extend(
-                amounts
-                    .iter()
-                    .map(|&amount| machine.with(quantity, Some(amount))),
-            );
+            machines.extend(amounts.iter().map(|&amount| machine.with(quantity, Some(amount))));
         }
     }
     machines.retain(|_| spec.is_none_or(|spec| spec.runtime != Runtime::Host));
@@ -126,39 +92,26 @@ fn could_run(gate: Gate<'_>, test: &Test, spec: Option<&Spec>) -> bool {
             None if asks_hardware(atom, config) => machine.answer(atom),
             None => settled(atom, test, spec),
         };
-        gate.conditions()
-            .all(|(condition, wanted)| condition.expr.evaluate(&holds) == Some(wanted))
+        gate.conditions().all(|(condition, wanted)| condition.expr.evaluate(&holds) == Some(wanted))
     };
-    machines
-        .iter()
-        .any(|machine| (0..1 << varying.len()).any(|values| opens(machine, values)))
+    machines.iter().any(|machine| (0..1 << varying.len()).any(|values| opens(machine, values)))
 }
 
 /// The atom's value, if it is the same on every machine.
 fn settled(atom: &Atom, test: &Test, spec: Option<&Spec>) -> Option<bool> {
-    let Config {
-        features,
-        absent_features,
-        probes,
-        ..
-    } = test.config();
+    let Config { features, absent_features, probes, .. } = test.config();
     let name = atom.name()?;
     if name == "true" || spec.is_some_and(|spec| spec.name == name) {
         return Some(true);
     }
     // A Python config is a program: elsewhere it may define anything.
-    let declared =
-        features.contains(name) || absent_features.contains(name) || probes.contains_key(name);
+    let declared = features.contains(name) || absent_features.contains(name) || probes.contains_key(name);
     if declared || test.suite().dialect != Dialect::Toml {
         return None;
     }
     let possible = spec.is_some_and(|spec| match name.strip_prefix("arch-") {
         Some(arch) => {
-            spec.archs.is_empty()
-                || spec
-                    .archs
-                    .iter()
-                    .any(|declared| declared.split(':').next() == Some(arch))
+            spec.archs.is_empty() || spec.archs.iter().any(|declared| declared.split(':').next() == Some(arch))
         }
         None if name == "gpu" => spec.runtime != Runtime::Host,
         None => name == "cpu" || name.starts_with("vendor-") || name == spec.runtime.name(),

@@ -51,14 +51,8 @@ impl Names {
         }
         let name = instance.name();
         let plain = format!("{} :: {}", name.suite, name.path);
-        let labelled = name
-            .target
-            .iter()
-            .flat_map(|label| [format!("{} [{label}]", name.path), name.to_string()]);
-        [name.path.to_string(), plain]
-            .into_iter()
-            .chain(labelled)
-            .any(|spelling| self.0.contains(&spelling))
+        let labelled = name.target.iter().flat_map(|label| [format!("{} [{label}]", name.path), name.to_string()]);
+        [name.path.to_string(), plain].into_iter().chain(labelled).any(|spelling| self.0.contains(&spelling))
     }
 }
 
@@ -99,23 +93,13 @@ const PARALLEL_FROM: usize = 16;
 
 impl Planner {
     pub fn new(machine: Machine, options: Options) -> Planner {
-        Planner {
-            machine,
-            options,
-            probes: Default::default(),
-            spelling: Default::default(),
-        }
+        Planner { machine, options, probes: Default::default(), spelling: Default::default() }
     }
 
     /// One instance for each test and target. Reads only the tests of suites that have backends.
     pub fn instances(&self, tests: Vec<Test>) -> Spread {
-        let (plain, targeted): (Vec<_>, Vec<_>) = tests
-            .into_iter()
-            .partition(|test| test.config().backends.is_empty());
-        let mut spread = Spread {
-            instances: plain.into_iter().map(Instance::plain).collect(),
-            excluded: Vec::new(),
-        };
+        let (plain, targeted): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| test.config().backends.is_empty());
+        let mut spread = Spread { instances: plain.into_iter().map(Instance::plain).collect(), excluded: Vec::new() };
         let each: Vec<_> = match targeted.len() {
             ..PARALLEL_FROM => targeted.iter().map(|test| self.spread(test)).collect(),
             _ => targeted.par_iter().map(|test| self.spread(test)).collect(),
@@ -132,12 +116,8 @@ impl Planner {
     /// Gives each instance its action. Fails if a chosen backend has to compile and cannot.
     pub fn decide(&self, instances: &mut [Instance]) -> anyhow::Result<()> {
         match instances.len() {
-            ..PARALLEL_FROM => instances
-                .iter_mut()
-                .try_for_each(|instance| self.decide_one(instance)),
-            _ => instances
-                .par_iter_mut()
-                .try_for_each(|instance| self.decide_one(instance)),
+            ..PARALLEL_FROM => instances.iter_mut().try_for_each(|instance| self.decide_one(instance)),
+            _ => instances.par_iter_mut().try_for_each(|instance| self.decide_one(instance)),
         }
     }
 }
@@ -145,27 +125,15 @@ impl Planner {
 /// Reads and parses a test's file.
 pub fn read_script(test: &Test) -> Result<Script, script::Error> {
     let path = test.source_path();
-    let source = std::fs::read(&path).map_err(|error| script::Error {
-        line: None,
-        cause: format!("cannot read {}: {error}", path.display()),
-    })?;
+    let source = std::fs::read(&path)
+        .map_err(|error| script::Error { line: None, cause: format!("cannot read {}: {error}", path.display()) })?;
     let (config, dialect) = (test.config(), test.suite().dialect);
     let mut script = Script::parse(&source, dialect, config.gpu_mem_unit)?;
-    for (list, texts) in [
-        (&mut script.requires, &config.requires),
-        (&mut script.unsupported, &config.unsupported_if),
-    ] {
+    for (list, texts) in [(&mut script.requires, &config.requires), (&mut script.unsupported, &config.unsupported_if)] {
         for text in texts {
             let expr = script::Expr::parse(text, config.gpu_mem_unit);
-            let expr = expr.map_err(|cause| script::Error {
-                line: None,
-                cause: format!("in the config: {cause}"),
-            })?;
-            list.push(script::Condition {
-                text: text.clone(),
-                line: None,
-                expr,
-            });
+            let expr = expr.map_err(|cause| script::Error { line: None, cause: format!("in the config: {cause}") })?;
+            list.push(script::Condition { text: text.clone(), line: None, expr });
         }
     }
     Ok(script)

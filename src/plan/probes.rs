@@ -22,88 +22,42 @@ const SCRATCH: &str = "\u{FDD2}";
 
 impl Facts<'_> {
     pub(super) fn probe(&self, name: &str, probe: &Probe) -> bool {
-        let fault = |cause: &str| {
-            diag::warn(format!(
-                "{}: the probe '{name}' {cause}",
-                probe.file.display()
-            ))
-        };
-        let key = self
-            .probe_commands(probe, SCRATCH.into())
-            .unwrap_or_else(|cause| vec![cause]);
-        let mut answers = self
-            .planner
-            .probes
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let answer = answers
-            .entry((probe.file.clone(), key))
-            .or_default()
-            .clone();
+        let fault = |cause: &str| diag::warn(format!("{}: the probe '{name}' {cause}", probe.file.display()));
+        let key = self.probe_commands(probe, SCRATCH.into()).unwrap_or_else(|cause| vec![cause]);
+        let mut answers = self.planner.probes.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let answer = answers.entry((probe.file.clone(), key)).or_default().clone();
         drop(answers);
-        *answer.get_or_init(|| {
-            self.run_probe(probe)
-                .inspect_err(|cause| fault(cause))
-                .unwrap_or(false)
-        })
+        *answer.get_or_init(|| self.run_probe(probe).inspect_err(|cause| fault(cause)).unwrap_or(false))
     }
 
-    fn probe_commands(
-        &self,
-        probe: &Probe,
-        scratch: std::path::PathBuf,
-    ) -> Result<Vec<String>, String> {
+    fn probe_commands(&self, probe: &Probe, scratch: std::path::PathBuf) -> Result<Vec<String>, String> {
         let host = backend::Spec::builtin(device::Runtime::Host);
-        let hosts = self.target.is_none().then(|| {
-            self.planner
-                .machine
-                .targets(&[&host], &self.test.config().env)
-                .concat()
-        });
-        let target = self
-            .target
-            .or_else(|| hosts.as_ref()?.first().map(|target| &**target));
+        let hosts =
+            self.target.is_none().then(|| self.planner.machine.targets(&[&host], &self.test.config().env).concat());
+        let target = self.target.or_else(|| hosts.as_ref()?.first().map(|target| &**target));
         let values = target.map(|target| Values::new(target, ""));
-        let paths = Paths {
-            source: probe.file.clone(),
-            scratch,
-            forward_slashes: false,
-        };
+        let paths = Paths { source: probe.file.clone(), scratch, forward_slashes: false };
         // A probe cannot ask another: that could go round for ever.
-        let decide = |expr: crate::script::Expr| {
-            expr.evaluate(&|atom| Some(self.holds_without_probes(atom)))
-        };
+        let decide = |expr: crate::script::Expr| expr.evaluate(&|atom| Some(self.holds_without_probes(atom)));
         let values = values.as_ref().map(|values| values as &dyn TargetValues);
         let lines = expander(self.test, &paths, values, &decide)
             .expand(std::slice::from_ref(&probe.command), &Script::default());
-        let run = target
-            .map(|target| target.run_prefix(&target.devices[..target.devices.len().min(1)]))
-            .unwrap_or_default();
-        Ok(lines
-            .map_err(|error| format!("is faulty: {}", error.cause))?
-            .iter()
-            .map(|line| line.text(&run))
-            .collect())
+        let run =
+            target.map(|target| target.run_prefix(&target.devices[..target.devices.len().min(1)])).unwrap_or_default();
+        Ok(lines.map_err(|error| format!("is faulty: {}", error.cause))?.iter().map(|line| line.text(&run)).collect())
     }
 
     fn holds_without_probes(&self, atom: &crate::script::Atom) -> bool {
-        let on_target = self
-            .target
-            .is_some_and(|target| target.features.iter().any(|feature| atom.matches(feature)));
+        let on_target = self.target.is_some_and(|target| target.features.iter().any(|feature| atom.matches(feature)));
         let measured = self.hardware.and_then(|hardware| hardware.answer(atom));
         measured.unwrap_or(on_target || atom.is_among(&self.test.config().features))
     }
 
     fn run_probe(&self, probe: &Probe) -> Result<bool, String> {
         let config = self.test.config();
-        let folder =
-            tempfile::tempdir().map_err(|error| format!("has no temporary folder: {error}"))?;
+        let folder = tempfile::tempdir().map_err(|error| format!("has no temporary folder: {error}"))?;
         let scratch = folder.path().join("probe");
-        let limit = config
-            .timeout
-            .filter(|&seconds| seconds > 0)
-            .unwrap_or(TIME_LIMIT);
+        let limit = config.timeout.filter(|&seconds| seconds > 0).unwrap_or(TIME_LIMIT);
         let tree = Tree::default();
         tree.set_deadline(Instant::now().checked_add(Duration::from_secs(limit)));
         let dialect = self.test.suite().dialect;
@@ -120,27 +74,17 @@ impl Facts<'_> {
             update_test: None,
             tree: tree.clone(),
         });
-        self.planner
-            .machine
-            .hiding()
-            .iter()
-            .for_each(|(name, value)| shell.set_variable(name, value));
+        self.planner.machine.hiding().iter().for_each(|(name, value)| shell.set_variable(name, value));
         let mut succeeds = true;
         for text in self.probe_commands(probe, scratch)? {
-            let command = shell::Command {
-                origin: "the probe".to_owned(),
-                text,
-            };
-            shell::check_syntax(&command, dialect)
-                .map_err(|_| format!("is not a command: {}", command.text))?;
+            let command = shell::Command { origin: "the probe".to_owned(), text };
+            shell::check_syntax(&command, dialect).map_err(|_| format!("is not a command: {}", command.text))?;
             succeeds = succeeds && shell.run(&command) == shell::Ending::Success;
         }
         let stopped = tree.stopped();
         tree.end();
         match stopped {
-            Some(Stop::TimedOut) => Err(format!(
-                "did not finish in {limit} seconds, and counts as false"
-            )),
+            Some(Stop::TimedOut) => Err(format!("did not finish in {limit} seconds, and counts as false")),
             _ => Ok(succeeds),
         }
     }

@@ -32,10 +32,7 @@ pub fn sort(instances: &mut [Instance], order: Order, times: &Times<'_>) {
 fn by_name(a: &Instance, b: &Instance) -> Ordering {
     fn bytes(instance: &Instance) -> impl Iterator<Item = u8> {
         let label = instance.label().map_or([""; 3], |label| [" [", label, "]"]);
-        [&instance.test.suite().name, " :: ", &instance.test.path]
-            .into_iter()
-            .chain(label)
-            .flat_map(str::bytes)
+        [&instance.test.suite().name, " :: ", &instance.test.path].into_iter().chain(label).flat_map(str::bytes)
     }
     if !a.named && !b.named && std::ptr::eq(a.test.suite(), b.test.suite()) {
         a.test.path.cmp(&b.test.path)
@@ -51,32 +48,15 @@ pub fn retain(
     mut keep: impl FnMut(usize, &Instance) -> bool,
 ) {
     let mut positions = 0..;
-    excluded.extend(instances.extract_if(.., |instance| {
-        !keep(positions.next().unwrap_or(0), instance)
-    }));
+    excluded.extend(instances.extract_if(.., |instance| !keep(positions.next().unwrap_or(0), instance)));
 }
 
 /// `--run-shard index --num-shards count`: every `count`th instance. Returns lit's note about it.
-pub fn every_nth(
-    instances: &mut Vec<Instance>,
-    excluded: &mut Vec<Instance>,
-    index: usize,
-    count: usize,
-) -> String {
+pub fn every_nth(instances: &mut Vec<Instance>, excluded: &mut Vec<Instance>, index: usize, count: usize) -> String {
     let total = instances.len();
-    retain(instances, excluded, |position, _| {
-        position % count == index - 1
-    });
+    retain(instances, excluded, |position, _| position % count == index - 1);
     let size = instances.len();
-    let shown = (index..=total)
-        .step_by(count)
-        .take(3)
-        .map(|number| number.to_string());
-    let shown = shown
-        .chain((size > 3).then(|| "...".to_owned()))
-        .collect::<Vec<_>>()
-        .join(", ");
-    format!(
-        "Selecting shard {index}/{count} = size {size}/{total} = tests #({count}*k)+{index} = [{shown}]"
-    )
+    let shown = (index..=total).step_by(count).take(3).map(|number| number.to_string());
+    let shown = shown.chain((size > 3).then(|| "...".to_owned())).collect::<Vec<_>>().join(", ");
+    format!("Selecting shard {index}/{count} = size {size}/{total} = tests #({count}*k)+{index} = [{shown}]")
 }

@@ -17,11 +17,7 @@ pub struct Misspelling {
 
 impl fmt::Display for Misspelling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "nothing defines the feature '{}'; did you mean '{}'?",
-            self.written, self.meant
-        )
+        write!(f, "nothing defines the feature '{}'; did you mean '{}'?", self.written, self.meant)
     }
 }
 
@@ -30,40 +26,21 @@ impl Misspelling {
         Misspelling::among(config, script, |_| true)
     }
 
-    fn among(
-        config: &Config,
-        script: &Script,
-        mut wanted: impl FnMut(&str) -> bool,
-    ) -> Vec<Misspelling> {
-        let atoms = script
-            .conditions()
-            .flat_map(|item| item.expr.atoms().into_iter().map(|atom| (item.line, atom)));
+    fn among(config: &Config, script: &Script, mut wanted: impl FnMut(&str) -> bool) -> Vec<Misspelling> {
+        let atoms = script.conditions().flat_map(|item| item.expr.atoms().into_iter().map(|atom| (item.line, atom)));
         let check = |(line, atom): (_, &crate::script::Atom)| {
-            let written = atom
-                .name()
-                .filter(|name| !config.features.contains(*name) && wanted(name))?;
-            Some(Misspelling {
-                line,
-                written: written.to_owned(),
-                meant: correction(written, config)?,
-            })
+            let written = atom.name().filter(|name| !config.features.contains(*name) && wanted(name))?;
+            Some(Misspelling { line, written: written.to_owned(), meant: correction(written, config)? })
         };
         atoms.filter_map(check).collect()
     }
 }
 
 fn correction(name: &str, config: &Config) -> Option<String> {
-    let declared = config
-        .features
-        .iter()
-        .chain(&config.absent_features)
-        .chain(config.probes.keys());
+    let declared = config.features.iter().chain(&config.absent_features).chain(config.probes.keys());
     let of_targets = facts::target_words(config).filter(|_| !config.backends.is_empty());
-    let known: Vec<&str> = declared
-        .map(String::as_str)
-        .chain(of_targets)
-        .chain([NO_DEVICE, EXCLUSIVE, "true"])
-        .collect();
+    let known: Vec<&str> =
+        declared.map(String::as_str).chain(of_targets).chain([NO_DEVICE, EXCLUSIVE, "true"]).collect();
     if known.contains(&name) {
         return None;
     }
@@ -74,15 +51,10 @@ fn correction(name: &str, config: &Config) -> Option<String> {
     }
     // Names that differ in a number (`sm_80`, `sm_90`) or are very short (`hip`, `hsa`) are usually both meant.
     let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
-    let candidates = known
-        .into_iter()
-        .filter(|known| letters(known) != letters(name));
+    let candidates = known.into_iter().filter(|known| letters(known) != letters(name));
     let slips = usize::from(name.len() > 3);
-    let same = candidates
-        .clone()
-        .find(|known| known.to_lowercase().replace('_', "-") == plain);
-    same.or_else(|| crate::text::nearest(name, candidates, slips))
-        .map(str::to_owned)
+    let same = candidates.clone().find(|known| known.to_lowercase().replace('_', "-") == plain);
+    same.or_else(|| crate::text::nearest(name, candidates, slips)).map(str::to_owned)
 }
 
 /// Warns of each slip once in a run.
@@ -96,34 +68,15 @@ pub(super) struct Checker {
 impl Checker {
     pub fn warn(&self, test: &Test, script: &Script) {
         let config = Arc::as_ptr(&test.folder.config) as usize;
-        let is_new = |name: &str| {
-            self.names
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert((config, name.to_owned()))
-        };
+        let is_new =
+            |name: &str| self.names.lock().unwrap_or_else(PoisonError::into_inner).insert((config, name.to_owned()));
         for slip in Misspelling::among(test.config(), script, is_new) {
-            let at = slip.line.map(|line| Location {
-                file: test.source_path(),
-                line,
-            });
+            let at = slip.line.map(|line| Location { file: test.source_path(), line });
             diag::emit(Level::Warning, at.as_ref(), slip);
         }
         for miss in &script.near_misses {
-            if self
-                .places
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert((test.source_path(), miss.line))
-            {
-                diag::emit(
-                    Level::Warning,
-                    Some(&Location {
-                        file: test.source_path(),
-                        line: miss.line,
-                    }),
-                    miss,
-                );
+            if self.places.lock().unwrap_or_else(PoisonError::into_inner).insert((test.source_path(), miss.line)) {
+                diag::emit(Level::Warning, Some(&Location { file: test.source_path(), line: miss.line }), miss);
             }
         }
     }

@@ -26,43 +26,29 @@ fn key(instance: &Instance) -> Cow<'_, str> {
 }
 
 fn read(suite: &Suite) -> String {
-    let file = [&*suite.exec_root, &suite.source_root]
-        .into_iter()
-        .find_map(|root| std::fs::read(root.join(FILE_NAME)).ok());
+    let file =
+        [&*suite.exec_root, &suite.source_root].into_iter().find_map(|root| std::fs::read(root.join(FILE_NAME)).ok());
     crate::text::decode(&file.unwrap_or_default())
 }
 
 fn entry(line: &str) -> Option<(&str, f64)> {
     let (time, path) = line.trim_start().split_once(char::is_whitespace)?;
-    Some((
-        path.trim_start(),
-        time.parse().ok().filter(|time: &f64| time.is_finite())?,
-    ))
+    Some((path.trim_start(), time.parse().ok().filter(|time: &f64| time.is_finite())?))
 }
 
 impl<'a> Times<'a> {
     pub fn read(suites: impl IntoIterator<Item = &'a Suite>) -> Times<'a> {
         let mut times = Times::default();
         for suite in suites {
-            times
-                .by_exec_root
-                .entry(&suite.exec_root)
-                .or_insert_with(|| {
-                    let text = read(suite);
-                    let entries: Vec<_> = text.lines().map(entry).collect();
-                    if let Some(line) = entries.iter().position(Option::is_none) {
-                        let root = suite.exec_root.display();
-                        diag::warn(format!(
-                            "line {} of {FILE_NAME} for {root} is damaged, and is left out",
-                            line + 1
-                        ));
-                    }
-                    entries
-                        .into_iter()
-                        .flatten()
-                        .map(|(path, time)| (path.to_owned(), time))
-                        .collect()
-                });
+            times.by_exec_root.entry(&suite.exec_root).or_insert_with(|| {
+                let text = read(suite);
+                let entries: Vec<_> = text.lines().map(entry).collect();
+                if let Some(line) = entries.iter().position(Option::is_none) {
+                    let root = suite.exec_root.display();
+                    diag::warn(format!("line {} of {FILE_NAME} for {root} is damaged, and is left out", line + 1));
+                }
+                entries.into_iter().flatten().map(|(path, time)| (path.to_owned(), time)).collect()
+            });
         }
         times
     }
@@ -70,44 +56,27 @@ impl<'a> Times<'a> {
     /// Zero for a test that has not run.
     pub fn of(&self, instance: &Instance) -> f64 {
         let times = self.by_exec_root.get(&*instance.test.suite().exec_root);
-        times
-            .and_then(|times| times.get(&*key(instance)))
-            .copied()
-            .unwrap_or(0.0)
+        times.and_then(|times| times.get(&*key(instance))).copied().unwrap_or(0.0)
     }
 }
 
 /// The entry for one result.
 pub fn signed(elapsed: Duration, failed: bool) -> f32 {
-    if failed {
-        -elapsed.as_secs_f32().max(1e-6)
-    } else {
-        elapsed.as_secs_f32()
-    }
+    if failed { -elapsed.as_secs_f32().max(1e-6) } else { elapsed.as_secs_f32() }
 }
 
 /// Merges this run's times into each suite's file.
 pub fn record<'a>(results: impl Iterator<Item = (&'a Instance, f32)>) {
     let mut by_exec_root: IndexMap<&Path, Vec<(&Instance, f32)>> = IndexMap::new();
     for (instance, time) in results {
-        by_exec_root
-            .entry(&instance.test.suite().exec_root)
-            .or_default()
-            .push((instance, time));
+        by_exec_root.entry(&instance.test.suite().exec_root).or_default().push((instance, time));
     }
     for (root, results) in by_exec_root {
         // Read again: another run may have written since this one started.
         let old = read(results[0].0.test.suite());
-        let mut entries: IndexMap<Cow<'_, str>, f32> = old
-            .lines()
-            .filter_map(entry)
-            .map(|(path, time)| (path.into(), time as f32))
-            .collect();
-        entries.extend(
-            results
-                .iter()
-                .map(|(instance, time)| (key(instance), *time)),
-        );
+        let mut entries: IndexMap<Cow<'_, str>, f32> =
+            old.lines().filter_map(entry).map(|(path, time)| (path.into(), time as f32)).collect();
+        entries.extend(results.iter().map(|(instance, time)| (key(instance), *time)));
         let path = root.join(FILE_NAME);
         let written = std::fs::create_dir_all(root).and_then(|()| {
             crate::os::write_atomically(&path, |file| {
@@ -116,10 +85,7 @@ pub fn record<'a>(results: impl Iterator<Item = (&'a Instance, f32)>) {
             })
         });
         if let Err(error) = written {
-            diag::warn(format!(
-                "Could not save test time: {}: {error}",
-                path.display()
-            ));
+            diag::warn(format!("Could not save test time: {}: {error}", path.display()));
         }
     }
 }
@@ -137,14 +103,8 @@ mod tests {
 
     #[test]
     fn entries_are_in_lits_form() {
-        assert_eq!(
-            [-0.03125, 0.0, 120.0].map(scientific),
-            ["-3.125000e-02", "0.000000e+00", "1.200000e+02"]
-        );
-        assert_eq!(
-            entry("-3.125000e-02 d/a b.test"),
-            Some(("d/a b.test", -0.03125))
-        );
+        assert_eq!([-0.03125, 0.0, 120.0].map(scientific), ["-3.125000e-02", "0.000000e+00", "1.200000e+02"]);
+        assert_eq!(entry("-3.125000e-02 d/a b.test"), Some(("d/a b.test", -0.03125)));
         assert_eq!(["", "x y", "1.0", "nan a"].map(entry), [None; 4]);
     }
 }

@@ -31,11 +31,7 @@ pub fn paint(text: &str, colour: Colour) -> Cow<'_, str> {
         let forced = set("CLICOLOR_FORCE") && std::env::var("CLICOLOR_FORCE").as_deref() != Ok("0");
         !set("NO_COLOR") && (forced || is_terminal())
     });
-    if *ON {
-        format!("\x1b[1;{}m{text}\x1b[0m", colour as u8).into()
-    } else {
-        text.into()
-    }
+    if *ON { format!("\x1b[1;{}m{text}\x1b[0m", colour as u8).into() } else { text.into() }
 }
 
 /// Whether standard output is a terminal that can move its cursor.
@@ -106,12 +102,8 @@ struct Console {
 }
 
 fn lock() -> MutexGuard<'static, Console> {
-    static CONSOLE: Mutex<Console> = Mutex::new(Console {
-        pending: Vec::new(),
-        flushed: None,
-        closed: false,
-        bar: None,
-    });
+    static CONSOLE: Mutex<Console> =
+        Mutex::new(Console { pending: Vec::new(), flushed: None, closed: false, bar: None });
     CONSOLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

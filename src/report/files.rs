@@ -73,11 +73,7 @@ pub fn write(options: &Options, run: &Run, logs: &Logs) {
     }
     let view = View::new(run, logs, options.failures_only);
     for (format, path) in &options.files {
-        let path = if options.unique_file_names {
-            unused_name(path)
-        } else {
-            path.clone()
-        };
+        let path = if options.unique_file_names { unused_name(path) } else { path.clone() };
         if let Err(error) = os::write_atomically(&path, |out| format.write(&view, out)) {
             let message = format_args!("{}: {error}", cannot_write(&path));
             diag::emit(diag::Level::Error, None, message);

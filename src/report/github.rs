@@ -34,11 +34,7 @@ pub fn defuse(text: &str) -> Cow<'_, str> {
         let pattern = r"((?:^|[\r\n])[^!-~]*:)([^ -~\r\n]*:)|(#[^ -~\r\n]*#)([^ -~\r\n]*\[)";
         Regex::new(pattern).expect("the pattern is valid")
     });
-    if active() {
-        COMMAND.replace_all(text, "$1$3 $2$4")
-    } else {
-        text.into()
-    }
+    if active() { COMMAND.replace_all(text, "$1$3 $2$4") } else { text.into() }
 }
 
 pub fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
@@ -48,9 +44,7 @@ pub fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
     let view = View::new(run, logs, false);
     let chosen = |wanted: fn(&Verdict) -> bool| -> Vec<_> {
         let entries = view.selected();
-        entries
-            .filter(|entry| wanted(entry.result.verdict()))
-            .collect()
+        entries.filter(|entry| wanted(entry.result.verdict())).collect()
     };
     let failed = chosen(Verdict::is_failure);
     let flaky = chosen(|verdict| *verdict == Verdict::FlakyPass);
@@ -66,10 +60,7 @@ pub fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
     if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) {
         let text = job_summary(&view, tally, &failed, &flaky);
         // Appended: other commands of the step may have written there too.
-        let file = std::fs::File::options()
-            .create(true)
-            .append(true)
-            .open(&path);
+        let file = std::fs::File::options().create(true).append(true).open(&path);
         if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
             let path = path.display();
             diag::warn(format_args!("cannot write the job summary {path}: {error}"));
@@ -79,18 +70,14 @@ pub fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
 
 /// The place among the attempts of the last one that failed.
 fn telling_attempt(result: &TestResult) -> usize {
-    let earlier = result
-        .earlier
-        .iter()
-        .rposition(|attempt| attempt.verdict.is_failure());
+    let earlier = result.earlier.iter().rposition(|attempt| attempt.verdict.is_failure());
     let earlier = earlier.filter(|_| !result.verdict().is_failure());
     earlier.unwrap_or(result.earlier.len())
 }
 
 /// The log from the last RUN line that was reached, which is the one that failed.
 fn log_excerpt(entry: &Entry<'_>) -> String {
-    static COLOUR: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
     let log = entry.log(telling_attempt(entry.result));
     let from = log.rfind("\n# RUN: at line ").unwrap_or(0);
     let part = log[from..].trim().trim_end_matches("--").trim_end();
@@ -98,19 +85,11 @@ fn log_excerpt(entry: &Entry<'_>) -> String {
 }
 
 fn annotation(entry: &Entry<'_>) -> String {
-    let data = |text: &str| {
-        text.replace('%', "%25")
-            .replace('\r', "%0D")
-            .replace('\n', "%0A")
-    };
+    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let result = entry.result;
     let title = format!("{}: {}", result.verdict().code(), result.name);
-    let level = if result.verdict().is_failure() {
-        "error"
-    } else {
-        "warning"
-    };
+    let level = if result.verdict().is_failure() { "error" } else { "warning" };
 
     let mut command = format!("::{level} ");
     let attempt = view::attempts(result).nth(telling_attempt(result));
@@ -136,12 +115,7 @@ fn in_repository(file: &Path) -> PathBuf {
 }
 
 /// Text from tests stands only inside HTML blocks, and never holds a line break, so none of it is read as Markdown.
-fn job_summary(
-    view: &View<'_>,
-    tally: &Tally<'_>,
-    failed: &[Entry<'_>],
-    flaky: &[Entry<'_>],
-) -> String {
+fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: &[Entry<'_>]) -> String {
     let code = |text: &str| format!("<code>{}</code>", escape(head(&one_line(text), LINE_BYTES)));
     let more = |text: &mut String, all: usize| {
         if all > MOST_ITEMS {
@@ -158,19 +132,10 @@ fn job_summary(
     let mut text = format!("\n## rlit {outcome}\n\n<table>\n");
     for group in &tally.groups {
         let (label, n) = (escape(group[0].verdict().label()), group.len());
-        let _ = writeln!(
-            text,
-            r#"<tr><td>{label}</td><td align="right">{n}</td></tr>"#
-        );
+        let _ = writeln!(text, r#"<tr><td>{label}</td><td align="right">{n}</td></tr>"#);
     }
     let _ = writeln!(text, "</table>\n\nTesting time: {:.2} s\n", view.seconds);
-    for line in view
-        .info
-        .fault
-        .iter()
-        .chain(&view.info.header)
-        .take(MOST_ITEMS)
-    {
+    for line in view.info.fault.iter().chain(&view.info.header).take(MOST_ITEMS) {
         let _ = writeln!(text, "<p>{}</p>\n", code(line.trim()));
     }
 

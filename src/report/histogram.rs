@@ -17,15 +17,9 @@ pub fn print(results: &[TestResult], slowest: usize) {
         let longer = b.last.elapsed.cmp(&a.last.elapsed);
         longer.then_with(|| view::compare_names(&b.name, &a.name))
     });
-    let seconds: Vec<_> = timed
-        .iter()
-        .map(|test| test.last.elapsed.as_secs_f64())
-        .collect();
+    let seconds: Vec<_> = timed.iter().map(|test| test.last.elapsed.as_secs_f64()).collect();
     let (total, listed) = (timed.len(), slowest.min(timed.len()));
-    console::write(&format!(
-        "Slowest Tests ({listed} of {total}):\n{}\n",
-        rule()
-    ));
+    console::write(&format!("Slowest Tests ({listed} of {total}):\n{}\n", rule()));
     for (result, seconds) in timed.iter().zip(&seconds).take(listed) {
         console::write(&format!("{seconds:.2}s: {}\n", result.name));
     }

@@ -30,10 +30,7 @@ pub struct Escaped<'a, F> {
 
 impl<'a, F: Fn(u8) -> bool> Escaped<'a, F> {
     pub fn new(out: &'a mut dyn Write, starts_special: F) -> Self {
-        Escaped {
-            out,
-            starts_special,
-        }
+        Escaped { out, starts_special }
     }
 }
 

@@ -56,11 +56,7 @@ impl Display {
             Progress::Ruler(_) => console::write(RULER_TITLE),
             Progress::Hidden => {}
         }
-        Display {
-            progress,
-            done: 0,
-            total: info.selected,
-        }
+        Display { progress, done: 0, total: info.selected }
     }
 
     pub fn show(&mut self, options: &Options, result: &TestResult) {
@@ -126,11 +122,7 @@ impl Drop for Display {
 pub fn replay(options: &Options, run: &Run) {
     console::carry_diagnostics();
     let selected = || (run.results.iter()).filter(|result| *result.verdict() != Verdict::Excluded);
-    let mut display = Display {
-        progress: Progress::Hidden,
-        done: 0,
-        total: selected().count(),
-    };
+    let mut display = Display { progress: Progress::Hidden, done: 0, total: selected().count() };
     for result in selected() {
         if options.logs.covers(result) {
             display.show(options, result);

@@ -52,10 +52,7 @@ impl Logs {
         if options.failures_only {
             wanted = wanted.min(Wanted::Troubled);
         }
-        Logs {
-            wanted,
-            ..Logs::default()
-        }
+        Logs { wanted, ..Logs::default() }
     }
 
     /// Drops, keeps or moves out the logs of the result at `index`. Results come in order.
@@ -89,11 +86,7 @@ impl Logs {
     }
 
     fn spool(&mut self, key: (usize, usize), log: &[u8]) {
-        self.spans.push(Span {
-            key,
-            start: self.written + self.batch.len() as u64,
-            length: log.len(),
-        });
+        self.spans.push(Span { key, start: self.written + self.batch.len() as u64, length: log.len() });
         self.batch.extend_from_slice(log);
         if self.batch.len() >= BATCH
             && let Err(error) = self.write_batch()

@@ -15,9 +15,7 @@ fn visible(c: char) -> char {
 /// Text on one line, with nothing that a terminal would act on.
 pub fn one_line(text: &str) -> String {
     let chars = text.trim_end().chars();
-    chars
-        .map(|c| if c.is_whitespace() { ' ' } else { visible(c) })
-        .collect()
+    chars.map(|c| if c.is_whitespace() { ' ' } else { visible(c) }).collect()
 }
 
 /// Text for an XML or HTML element or a double-quoted attribute. It holds no line break.
@@ -60,11 +58,7 @@ pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
     let start = head(text, limit / 2);
     let resume = head(text, text.len() - limit / 2).len();
     let cut = resume - start.len();
-    format!(
-        "{start}\n[... {cut} bytes left out ...]\n{}",
-        &text[resume..]
-    )
-    .into()
+    format!("{start}\n[... {cut} bytes left out ...]\n{}", &text[resume..]).into()
 }
 
 #[cfg(test)]

@@ -164,11 +164,7 @@ impl Reporter {
         Ok(Reporter {
             live: live::Display::start(&options, &info),
             logs: Logs::for_reports(&options),
-            run: Run {
-                results: Vec::with_capacity(info.discovered),
-                elapsed: Duration::ZERO,
-                info,
-            },
+            run: Run { results: Vec::with_capacity(info.discovered), elapsed: Duration::ZERO, info },
             options,
             started: Instant::now(),
         })
@@ -229,9 +225,9 @@ fn publish(options: &Options, run: &Run, logs: &Logs) {
 fn with_cases_in_place(mut whole: TestResult) -> impl Iterator<Item = TestResult> {
     let extra = whole.last.extra.as_mut().filter(|extra| extra.replaced);
     let cases = extra.map(|extra| std::mem::take(&mut extra.cases));
-    let stays = cases.as_ref().is_none_or(|cases| {
-        whole.verdict().is_failure() && !cases.iter().any(|case| case.verdict().is_failure())
-    });
+    let stays = cases
+        .as_ref()
+        .is_none_or(|cases| whole.verdict().is_failure() && !cases.iter().any(|case| case.verdict().is_failure()));
     let mut cases = cases.unwrap_or_default();
 
     let mut clock = whole.last.started;

@@ -22,15 +22,8 @@ struct File<Tests> {
 }
 
 pub fn write(view: &View<'_>, out: &mut dyn io::Write) -> io::Result<()> {
-    let tests = || {
-        view.selected()
-            .flat_map(|entry| tests_of(entry, view.info.started))
-    };
-    let file = File {
-        lit_version: LIT_VERSION,
-        elapsed: view.seconds,
-        tests: Streamed(tests),
-    };
+    let tests = || view.selected().flat_map(|entry| tests_of(entry, view.info.started));
+    let file = File { lit_version: LIT_VERSION, elapsed: view.seconds, tests: Streamed(tests) };
     json::write(out, &file)
 }
 
@@ -38,12 +31,10 @@ pub fn write(view: &View<'_>, out: &mut dyn io::Write) -> io::Result<()> {
 fn tests_of(entry: Entry<'_>, run_started: f64) -> impl Iterator<Item = Value> {
     let result = entry.result;
     let start = move |attempt: &Attempt| run_started + attempt.started.as_secs_f64();
-    let attempts = view::attempts(result)
-        .enumerate()
-        .map(move |(place, attempt)| {
-            let id = result.name.to_string();
-            describe(&id, attempt, start(attempt), entry.log(place).as_bytes())
-        });
+    let attempts = view::attempts(result).enumerate().map(move |(place, attempt)| {
+        let id = result.name.to_string();
+        describe(&id, attempt, start(attempt), entry.log(place).as_bytes())
+    });
     let micro = view::micro_results(result).map(move |(key, attempt)| {
         let id = format!("{}:{key}microres", result.name);
         describe(&id, attempt, start(&result.last), &attempt.output)
@@ -81,8 +72,7 @@ fn timestamp(seconds: f64) -> String {
     let micros = (seconds.clamp(0.0, END_OF_9999) * 1e6) as u64;
     let (seconds, micros) = (micros / 1_000_000, micros % 1_000_000);
     let (mut year, mut month, mut day) = (1970, 1, seconds / 86_400);
-    let leap =
-        |year: u64| u64::from(year.is_multiple_of(if year.is_multiple_of(100) { 400 } else { 4 }));
+    let leap = |year: u64| u64::from(year.is_multiple_of(if year.is_multiple_of(100) { 400 } else { 4 }));
     while day >= 365 + leap(year) {
         day -= 365 + leap(year);
         year += 1;

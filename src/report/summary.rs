@@ -30,9 +30,7 @@ impl<'a> Tally<'a> {
             let group = groups.entry(rank(result.verdict()));
             group.or_default().push(result);
         }
-        Tally {
-            groups: groups.into_values().collect(),
-        }
+        Tally { groups: groups.into_values().collect() }
     }
 
     /// The tests that did not run, by code and reason, the largest group first.
@@ -128,11 +126,7 @@ fn list(group: &Group<'_>, relative_paths: bool) {
         console::write(&match &here {
             Some(here) => {
                 let path = relative(&view::source_path(result), here);
-                format!(
-                    "  {}{}\n",
-                    path.display(),
-                    view::target_suffix(&result.name)
-                )
+                format!("  {}{}\n", path.display(), view::target_suffix(&result.name))
             }
             None => format!("  {}\n", result.name),
         });
@@ -252,8 +246,6 @@ fn failure_rates(tally: &Tally<'_>) {
         console::write("\nFailure rates:\n");
     }
     for (percent, failed, runs, name) in rates {
-        console::write(&format!(
-            "  {failed:width$} of {runs:width$} runs failed ({percent:.1}%): {name}\n"
-        ));
+        console::write(&format!("  {failed:width$} of {runs:width$} runs failed ({percent:.1}%): {name}\n"));
     }
 }

@@ -27,11 +27,7 @@ impl<'a> View<'a> {
     pub fn new(run: &'a Run, logs: &'a Logs, failures_only: bool) -> View<'a> {
         let mut entries: Vec<_> = (run.results.iter().enumerate())
             .filter(|(_, result)| !failures_only || result.verdict().is_failure())
-            .map(|(index, result)| Entry {
-                result,
-                index,
-                logs,
-            })
+            .map(|(index, result)| Entry { result, index, logs })
             .collect();
         entries.sort_by(|a, b| compare_names(&a.result.name, &b.result.name));
         View {
@@ -52,12 +48,10 @@ impl<'a> View<'a> {
     pub fn log_allowance(&self, room: usize) -> usize {
         let troubled = self.selected().filter(|entry| is_troubled(entry.result));
         let lengths = troubled.flat_map(|entry| {
-            attempts(entry.result)
-                .enumerate()
-                .map(move |(place, attempt)| {
-                    let moved_out = entry.logs.length(entry.index, place);
-                    moved_out.unwrap_or(attempt.output.len())
-                })
+            attempts(entry.result).enumerate().map(move |(place, attempt)| {
+                let moved_out = entry.logs.length(entry.index, place);
+                moved_out.unwrap_or(attempt.output.len())
+            })
         });
         fair_share(lengths.collect(), room)
     }
@@ -66,11 +60,7 @@ impl<'a> View<'a> {
 impl<'a> Entry<'a> {
     /// The log of the attempt at this place in [`attempts`].
     pub fn log(&self, attempt: usize) -> Cow<'a, str> {
-        let in_memory = self
-            .result
-            .earlier
-            .get(attempt)
-            .unwrap_or(&self.result.last);
+        let in_memory = self.result.earlier.get(attempt).unwrap_or(&self.result.last);
         match self.logs.read(self.index, attempt) {
             Some(log) => log.into(),
             None => String::from_utf8_lossy(&in_memory.output),
@@ -175,11 +165,7 @@ mod tests {
         for suite in ["a", "a b", "a :: b", "b"] {
             for path in ["x", "x y", "x [h", "x/y", "x.c", "y"] {
                 for target in [None, Some("h"), Some("h:0")] {
-                    names.push(TestName {
-                        suite: suite.into(),
-                        path: path.into(),
-                        target: target.map(Into::into),
-                    });
+                    names.push(TestName { suite: suite.into(), path: path.into(), target: target.map(Into::into) });
                 }
             }
         }

@@ -24,9 +24,9 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let log_bytes = view.log_allowance(ROOM_FOR_LOGS).min(LONGEST_LOG);
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, r#"<testsuites time="{:.2}">"#, view.seconds)?;
-    for suite in entries.chunk_by(|a, b| {
-        a.result.name.suite == b.result.name.suite && a.result.source_root == b.result.source_root
-    }) {
+    for suite in entries
+        .chunk_by(|a, b| a.result.name.suite == b.result.name.suite && a.result.source_root == b.result.source_root)
+    {
         write_suite(suite, log_bytes, out)?;
     }
     writeln!(out, "</testsuites>")
@@ -43,9 +43,7 @@ fn write_suite(entries: &[Entry<'_>], log_bytes: usize, out: &mut dyn Write) -> 
         entries.len(),
         deciding().filter(|last| last.verdict.is_failure()).count(),
         deciding().filter(|last| left_out(&last.verdict)).count(),
-        deciding()
-            .map(|last| last.elapsed.as_secs_f64())
-            .sum::<f64>(),
+        deciding().map(|last| last.elapsed.as_secs_f64()).sum::<f64>(),
     )?;
     for entry in entries {
         write_case(entry, &name, log_bytes, out)?;
@@ -53,12 +51,7 @@ fn write_suite(entries: &[Entry<'_>], log_bytes: usize, out: &mut dyn Write) -> 
     writeln!(out, "</testsuite>")
 }
 
-fn write_case(
-    entry: &Entry<'_>,
-    suite: &str,
-    log_bytes: usize,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+fn write_case(entry: &Entry<'_>, suite: &str, log_bytes: usize, out: &mut dyn Write) -> io::Result<()> {
     let result = entry.result;
     let (class, file) = match result.name.path.rsplit_once('/') {
         Some((folder, file)) => (escape(&folder.replace('.', "_")), file),
@@ -74,9 +67,7 @@ fn write_case(
     let verdict = result.verdict();
     let log = |attempt| cdata(&excerpt(&entry.log(attempt), log_bytes));
     let earlier = result.earlier.iter().enumerate();
-    let mut failed_before = earlier
-        .filter(|(_, attempt)| attempt.verdict.is_failure())
-        .peekable();
+    let mut failed_before = earlier.filter(|(_, attempt)| attempt.verdict.is_failure()).peekable();
     if !verdict.is_failure() && !left_out(verdict) && failed_before.peek().is_none() {
         return writeln!(out, "/>");
     }
@@ -84,18 +75,10 @@ fn write_case(
     if verdict.is_failure() {
         writeln!(out, "  <failure>{}</failure>", log(result.earlier.len()))?;
     } else if left_out(verdict) {
-        writeln!(
-            out,
-            r#"  <skipped message="{}"/>"#,
-            escape(skip_message(verdict))
-        )?;
+        writeln!(out, r#"  <skipped message="{}"/>"#, escape(skip_message(verdict)))?;
     }
     // Maven Surefire's elements for reruns: Jenkins's schema has them, and GitLab passes over them.
-    let element = if verdict.is_failure() {
-        "rerunFailure"
-    } else {
-        "flakyFailure"
-    };
+    let element = if verdict.is_failure() { "rerunFailure" } else { "flakyFailure" };
     for (place, attempt) in failed_before {
         writeln!(
             out,

@@ -138,12 +138,7 @@ impl<'a> Active<'a> {
     }
 
     /// Notes what the lease showed, and finds whether others took the memory that the attempt lacked.
-    pub fn weigh_memory(
-        &mut self,
-        claim: &Claim<'_>,
-        attempt: &mut Attempt,
-        tenure: &Tenure,
-    ) -> Option<Excuse> {
+    pub fn weigh_memory(&mut self, claim: &Claim<'_>, attempt: &mut Attempt, tenure: &Tenure) -> Option<Excuse> {
         let short = claim.has_memory() && lacked_memory(attempt);
         let shared = tenure.intruded || !tenure.neighbours.is_empty();
         // With no declaration, failing is how a test shows that it needs more than other programs leave.
@@ -175,10 +170,7 @@ impl<'a> Active<'a> {
     /// What the next attempt asks for.
     pub fn next_demand(&self, claim: &Claim<'_>) -> Demand {
         match self.too_little {
-            Some(had) => Demand {
-                memory: (had + NOISE).min(claim.total),
-                ..claim.alone()
-            },
+            Some(had) => Demand { memory: (had + NOISE).min(claim.total), ..claim.alone() },
             None if self.trial.alone => claim.alone(),
             None => claim.demand,
         }
@@ -191,8 +183,7 @@ mod tests {
 
     #[test]
     fn a_panic_is_unresolved_with_its_message() {
-        let Progress::Finished(attempt) = contained(|| panic!("{} went wrong", "this".to_owned()))
-        else {
+        let Progress::Finished(attempt) = contained(|| panic!("{} went wrong", "this".to_owned())) else {
             panic!("it did not finish");
         };
         assert_eq!(attempt.verdict, Verdict::Unresolved);

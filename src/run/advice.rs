@@ -35,12 +35,7 @@ pub fn append(attempt: &mut Attempt, line: &str) {
 }
 
 /// Puts a lease in the reports and, unless all went well, in the log.
-pub fn record_lease(
-    attempt: &mut Attempt,
-    tenure: &Tenure,
-    devices: &[Arc<Device>],
-    expect_failure: bool,
-) {
+pub fn record_lease(attempt: &mut Attempt, tenure: &Tenure, devices: &[Arc<Device>], expect_failure: bool) {
     if attempt.verdict != Verdict::Pass || expect_failure {
         append(attempt, &circumstances(tenure, devices));
     }
@@ -58,11 +53,7 @@ pub fn record_lease(
 fn circumstances(tenure: &Tenure, devices: &[Arc<Device>]) -> String {
     let name = |device: &Arc<Device>| format!("{} ({})", device.label, device.name);
     let mut facts: Vec<_> = devices.iter().map(name).collect();
-    facts.extend(
-        tenure
-            .free_at_start
-            .map(|free| format!("{free} free at the start")),
-    );
+    facts.extend(tenure.free_at_start.map(|free| format!("{free} free at the start")));
     let some = |amount: Bytes| Some(amount).filter(|&amount| amount >= Bytes::mib(1));
     facts.extend(some(tenure.outside).map(|held| format!("{held} held by other programs")));
     facts.extend(some(tenure.load.memory).map(|reserved| format!("{reserved} reserved")));
@@ -70,11 +61,7 @@ fn circumstances(tenure: &Tenure, devices: &[Arc<Device>]) -> String {
     let company = match (tenure.neighbours.is_empty(), tenure.intruded) {
         (true, false) => " no other test".to_owned(),
         (true, true) => " no other test, but another program took memory meanwhile".to_owned(),
-        (false, _) => tenure
-            .neighbours
-            .iter()
-            .flat_map(|name| ["\n  ", name])
-            .collect(),
+        (false, _) => tenure.neighbours.iter().flat_map(|name| ["\n  ", name]).collect(),
     };
     format!("Device: {}\nRan beside it:{company}", facts.join(", "))
 }
@@ -83,9 +70,7 @@ fn circumstances(tenure: &Tenure, devices: &[Arc<Device>]) -> String {
 pub fn need(basis: Basis, cost: Bytes, asked: Bytes, available: Bytes) -> (Bytes, String) {
     match basis {
         Basis::Stated(stated) if stated > available => (stated, String::new()),
-        Basis::Stated(stated) if asked == stated + cost => {
-            (asked, format!(" ({stated}, and {cost} for its process)"))
-        }
+        Basis::Stated(stated) if asked == stated + cost => (asked, format!(" ({stated}, and {cost} for its process)")),
         Basis::Measured(peak) if peak > available => (peak, " (measured in an earlier run)".into()),
         Basis::MoreThan(had) => (asked, format!(" or more (it ran out of memory with {had})")),
         _ => (asked, String::new()),
@@ -93,36 +78,24 @@ pub fn need(basis: Basis, cost: Bytes, asked: Bytes, available: Bytes) -> (Bytes
 }
 
 /// Why a test is skipped when other programs leave `device` only `available`.
-pub fn shortage(
-    (amount, source): (Bytes, String),
-    device: &Device,
-    available: Bytes,
-    waited: Duration,
-) -> String {
+pub fn shortage((amount, source): (Bytes, String), device: &Device, available: Bytes, waited: Duration) -> String {
     let (label, waited) = (&device.label, waited.as_secs_f64());
     let (amount, available) = amount.contrast(available);
-    format!(
-        "needs {amount}{source}; {label} has {available} free after {waited} s, as other programs hold the rest"
-    )
+    format!("needs {amount}{source}; {label} has {available} free after {waited} s, as other programs hold the rest")
 }
 
 pub fn leftovers(left: &Leftovers) -> impl Iterator<Item = String> {
-    let leaked = (left.leaked.iter())
-        .map(|(pid, command)| format!("process {pid} ({command}) outlived the test and was ended"));
-    let unkillable = (left.unkillable.iter()).map(|pid| {
-        format!("process {pid} cannot be killed; any device memory of the test stays reserved")
-    });
+    let leaked =
+        (left.leaked.iter()).map(|(pid, command)| format!("process {pid} ({command}) outlived the test and was ended"));
+    let unkillable = (left.unkillable.iter())
+        .map(|pid| format!("process {pid} cannot be killed; any device memory of the test stays reserved"));
     leaked.chain(unkillable)
 }
 
 /// The directive that covers a peak, rounded up to a figure that a person would write.
 fn line_for(claim: &Claim<'_>, peak: Bytes) -> String {
     let own = peak.saturating_sub(claim.cost).max(Bytes(1));
-    let step = if own > Bytes::gib(2) {
-        Bytes::gib(1)
-    } else {
-        Bytes::mib(128)
-    };
+    let step = if own > Bytes::gib(2) { Bytes::gib(1) } else { Bytes::mib(128) };
     let mib = own.0.next_multiple_of(step.0).min(claim.total.0) >> 20;
     match mib % 1024 {
         0 => format!("REQUIRES: gpu-mem>={}GiB", mib / 1024),
@@ -135,27 +108,18 @@ pub fn on_memory(claim: &Claim<'_>, seen: &Sighting) -> Option<(Level, String)> 
     let declared = seen.declared.unwrap_or_default();
     let covered = declared + claim.cost + Bytes(declared.0 / 50) + Bytes::mib(32);
     let used = |peak: Bytes| match seen.declared {
-        Some(declared) => format!(
-            "{peak} used, {declared} declared; write `{}`",
-            line_for(claim, peak)
-        ),
-        None => format!(
-            "{peak} used, none declared; add `{}`",
-            line_for(claim, peak)
-        ),
+        Some(declared) => format!("{peak} used, {declared} declared; write `{}`", line_for(claim, peak)),
+        None => format!("{peak} used, none declared; add `{}`", line_for(claim, peak)),
     };
-    let contention =
-        "ran out of memory while sharing its device, and not alone, so contention was the cause";
+    let contention = "ran out of memory while sharing its device, and not alone, so contention was the cause";
     let text = match seen.peak {
         Some(peak) if seen.crowded && seen.declared.is_some() && peak <= covered => {
-            format!(
-                "{contention}: it kept within the {declared} that it declares, so something else took more"
-            )
+            format!("{contention}: it kept within the {declared} that it declares, so something else took more")
         }
         Some(peak) if seen.crowded => format!("{contention}: {}", used(peak)),
-        None if seen.crowded => format!(
-            "{contention}: its use could not be measured; add `REQUIRES: gpu-mem>=N` with what it allocates"
-        ),
+        None if seen.crowded => {
+            format!("{contention}: its use could not be measured; add `REQUIRES: gpu-mem>=N` with what it allocates")
+        }
         Some(peak) if seen.declared.is_some() && peak > covered => used(peak),
         // A short or failed test may not have shown its peak.
         Some(peak)
@@ -164,10 +128,7 @@ pub fn on_memory(claim: &Claim<'_>, seen: &Sighting) -> Option<(Level, String)> 
                 && !seen.failed
                 && seen.held >= Duration::from_millis(500) =>
         {
-            return Some((
-                Level::Note,
-                format!("{} to let more tests share the device", used(peak)),
-            ));
+            return Some((Level::Note, format!("{} to let more tests share the device", used(peak))));
         }
         _ => return None,
     };

@@ -75,10 +75,7 @@ pub struct Books {
 }
 
 fn milliseconds() -> u64 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_millis() as u64
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 impl Books {
@@ -118,14 +115,9 @@ impl Books {
     /// A CPU device is nothing for runs to share out.
     fn own_leases(&self, card: usize) -> impl Iterator<Item = Lease> {
         let account = &self.accounts[card];
-        let holds = self
-            .holds_on(card)
-            .filter(|_| account.device.total.is_some());
+        let holds = self.holds_on(card).filter(|_| account.device.total.is_some());
         holds.map(move |(&task, hold)| {
-            let owned = account
-                .owners
-                .iter()
-                .filter(|(_, owner)| **owner == Some(task));
+            let owned = account.owners.iter().filter(|(_, owner)| **owner == Some(task));
             let mut pids: Vec<u32> = owned.map(|(&pid, _)| pid).collect();
             pids.sort_unstable();
             Lease {
@@ -177,22 +169,13 @@ impl Books {
         account.traced &= reading.processes.is_some();
         account.owners = owners;
 
-        let leases: Vec<_> = self
-            .own_leases(card)
-            .chain(self.peers_on(card).cloned())
-            .collect();
-        let holders: Vec<_> = (leases.iter())
-            .map(|lease| Holder {
-                reserved: lease.load.memory,
-                pids: lease.pids.as_deref(),
-            })
-            .collect();
-        let endings =
-            (self.peers.iter()).fold(self.endings, |sum, page| sum.wrapping_add(page.endings));
+        let leases: Vec<_> = self.own_leases(card).chain(self.peers_on(card).cloned()).collect();
+        let holders: Vec<_> =
+            (leases.iter()).map(|lease| Holder { reserved: lease.load.memory, pids: lease.pids.as_deref() }).collect();
+        let endings = (self.peers.iter()).fold(self.endings, |sum, page| sum.wrapping_add(page.endings));
         let account = &mut self.accounts[card];
         (account.usage).digest(capacity(&account.device), reading, &holders, endings);
-        account.taken =
-            account.device.single_process && leases.is_empty() && !account.owners.is_empty();
+        account.taken = account.device.single_process && leases.is_empty() && !account.owners.is_empty();
 
         let unknown = account.usage.untraced.saturating_sub(account.usage.outside);
         let seen = |used: Bytes| Some(used).filter(|&used| used > Bytes::ZERO);
@@ -200,10 +183,7 @@ impl Books {
             if tenure.cards.contains(&card) {
                 let used = used_by(reading, |pid| account.owners[&pid] == Some(task));
                 tenure.peak = tenure.peak.max(seen(used));
-                tenure.at_most = tenure
-                    .at_most
-                    .max(seen(unknown))
-                    .filter(|_| !account.traced);
+                tenure.at_most = tenure.at_most.max(seen(unknown)).filter(|_| !account.traced);
             }
         }
     }
@@ -215,10 +195,7 @@ impl Books {
             true => capacity(&account.device),
             false => view.outside.max(account.stuck),
         };
-        let loads = self
-            .peers_on(card)
-            .map(|lease| lease.load)
-            .chain(self.wished(card));
+        let loads = self.peers_on(card).map(|lease| lease.load).chain(self.wished(card));
         view.others = loads.fold(view.others, |sum, load| sum + load);
         if let Some(promised) = self.promised_of_host(card) {
             view.others = view.others + Load::memory(promised);
@@ -230,10 +207,7 @@ impl Books {
     /// What the runs that have waited longer than we have want of a card.
     fn wished(&self, card: usize) -> impl Iterator<Item = Load> {
         let now = milliseconds();
-        let ours = (
-            self.wish.as_ref().map_or(u64::MAX, |wish| wish.since),
-            std::process::id(),
-        );
+        let ours = (self.wish.as_ref().map_or(u64::MAX, |wish| wish.since), std::process::id());
         let wishes = self.peers.iter().filter_map(move |page| {
             let wish = page.wish.as_ref()?;
             let live = wish.renewed.abs_diff(now) < WISH_LIFE_MS;
@@ -264,8 +238,7 @@ impl Books {
     pub fn obstacles(&self, card: usize) -> Vec<String> {
         let label = &self.accounts[card].device.label;
         let outside = self.view(card).outside;
-        let programs =
-            (outside > NOISE).then(|| format!("other programs hold {outside} of {label}"));
+        let programs = (outside > NOISE).then(|| format!("other programs hold {outside} of {label}"));
         let runs = self.peers.iter().filter_map(|page| {
             let here = |lease: &&Lease| lease.card == self.accounts[card].device.card;
             let loads = page.leases.iter().filter(here).map(|lease| lease.load);
@@ -279,19 +252,13 @@ impl Books {
     pub fn wish_for(&mut self, kept: &[Kept]) {
         let now = milliseconds();
         let (since, renewed) = match &self.wish {
-            Some(wish) if wish.renewed.abs_diff(now) < WISH_RENEWAL_MS => {
-                (wish.since, wish.renewed)
-            }
+            Some(wish) if wish.renewed.abs_diff(now) < WISH_RENEWAL_MS => (wish.since, wish.renewed),
             Some(wish) => (wish.since, now),
             None => (now, now),
         };
         let load = |kept: &Kept| (self.accounts[kept.card].device.card.clone(), kept.load);
         let loads: Vec<_> = kept.iter().map(load).collect();
-        self.wish = (!loads.is_empty()).then_some(Wish {
-            since,
-            renewed,
-            loads,
-        });
+        self.wish = (!loads.is_empty()).then_some(Wish { since, renewed, loads });
         self.wishing = kept.iter().map(|kept| kept.task).collect();
     }
 
@@ -301,17 +268,9 @@ impl Books {
         }
         let usages = || tenure.cards.iter().map(|&card| &self.accounts[card].usage);
         tenure.free_at_start = usages().filter_map(|usage| usage.free).min();
-        tenure.outside = usages()
-            .map(|usage| usage.outside)
-            .max()
-            .unwrap_or_default();
+        tenure.outside = usages().map(|usage| usage.outside).max().unwrap_or_default();
         for other in self.holds.values_mut() {
-            if other
-                .tenure
-                .cards
-                .iter()
-                .any(|card| tenure.cards.contains(card))
-            {
+            if other.tenure.cards.iter().any(|card| tenure.cards.contains(card)) {
                 other.tenure.meet(&name);
                 tenure.meet(&other.name);
             }
@@ -364,11 +323,7 @@ mod tests {
     }
 
     fn grant(books: &mut Books, gib: u64) {
-        let tenure = Tenure {
-            cards: vec![0],
-            load: Load::memory(Bytes::gib(gib)),
-            ..Tenure::default()
-        };
+        let tenure = Tenure { cards: vec![0], load: Load::memory(Bytes::gib(gib)), ..Tenure::default() };
         books.grant(0, "a".into(), Tree::default(), tenure);
     }
 

@@ -52,20 +52,13 @@ impl Cards {
     pub fn new(layout: &Layout<'_>) -> Cards {
         let devices = layout.cards.clone();
         let shared = devices.iter().any(|device| device.total.is_some());
-        let open = || {
-            Ledger::open(&ledger::folder())
-                .inspect_err(warn_unshared)
-                .ok()
-        };
+        let open = || Ledger::open(&ledger::folder()).inspect_err(warn_unshared).ok();
         Cards {
             monitor: Monitor::default(),
             health: Health::new(&devices, &layout.pools),
             reading: devices.iter().map(|_| Mutex::default()).collect(),
             gauges: Mutex::new(devices.iter().map(|_| Gauge::default()).collect()),
-            desk: Mutex::new(Desk {
-                books: Books::new(&devices),
-                ledger: shared.then(open).flatten(),
-            }),
+            desk: Mutex::new(Desk { books: Books::new(&devices), ledger: shared.then(open).flatten() }),
             devices,
         }
     }
@@ -97,9 +90,7 @@ impl Cards {
     /// The cards that our tests are on.
     pub fn held(&self) -> Vec<usize> {
         let desk = lock(&self.desk);
-        (0..self.devices.len())
-            .filter(|&card| desk.books.is_held(card))
-            .collect()
+        (0..self.devices.len()).filter(|&card| desk.books.is_held(card)).collect()
     }
 
     /// Reads the cards whose figures are too old to start a test on.
@@ -117,9 +108,7 @@ impl Cards {
         let asked = Instant::now();
         let needless = || {
             let gauge = &lock(&self.gauges)[card];
-            let fresh = gauge
-                .read_at
-                .is_some_and(|at| asked.duration_since(at) < age);
+            let fresh = gauge.read_at.is_some_and(|at| asked.duration_since(at) < age);
             fresh || gauge.errors >= MOST_ERRORS || self.health.is_out(card)
         };
         if device.total.is_none() || needless() {

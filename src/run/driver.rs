@@ -49,11 +49,7 @@ pub struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(
-        instances: &'a [Instance],
-        options: &'a Options,
-        emit: &'a mut (dyn FnMut(Event) + Send),
-    ) -> Driver<'a> {
+    pub fn new(instances: &'a [Instance], options: &'a Options, emit: &'a mut (dyn FnMut(Event) + Send)) -> Driver<'a> {
         let began = Instant::now();
         let layout = Layout::new(instances, options);
         let wanted = options.workers.min(layout.entries.len()).max(1);
@@ -75,12 +71,7 @@ impl<'a> Driver<'a> {
             }),
             layout,
             wake: Condvar::new(),
-            results: Mutex::new(Results::new(
-                instances,
-                emit,
-                halt.clone(),
-                options.max_failures,
-            )),
+            results: Mutex::new(Results::new(instances, emit, halt.clone(), options.max_failures)),
             halt,
             interrupted: Arc::default(),
             findings: Mutex::default(),
@@ -142,9 +133,7 @@ impl<'a> Driver<'a> {
     }
 
     fn pause(&self, active: Active<'a>) {
-        let demand = active
-            .demand
-            .expect("only a test with a need asks for a device");
+        let demand = active.demand.expect("only a test with a need asks for a device");
         let mut queue = lock(&self.queue);
         queue.scheduler.packer.request(active.task, demand);
         queue.paused.insert(active.task, active);
@@ -172,10 +161,7 @@ impl<'a> Driver<'a> {
     /// The scheduler has given up on a lease for this test.
     pub fn refuse(&self, mut active: Active<'a>, refusal: Refusal) {
         let entry = self.entry(&active);
-        let claim = entry
-            .claim
-            .as_ref()
-            .expect("only a test with a need is refused");
+        let claim = entry.claim.as_ref().expect("only a test with a need is refused");
         let asked = active.demand.unwrap_or(claim.demand);
         let reason = match refusal {
             Refusal::Short { card, available } => {
@@ -221,11 +207,7 @@ impl<'a> Driver<'a> {
 
     fn abandon(&self, mut active: Active<'a>, attempt: Attempt, why: Why) {
         let entry = self.entry(&active);
-        let mut last = Attempt {
-            verdict: why.verdict(),
-            extra: None,
-            ..attempt
-        };
+        let mut last = Attempt { verdict: why.verdict(), extra: None, ..attempt };
         self.review(&mut active, &mut last);
         // Under --stress or between retries, it may have failed already.
         let last = active.trial.decide(last);
@@ -248,14 +230,8 @@ impl<'a> Driver<'a> {
             }
         }
         drop(self.cards);
-        self.results
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner)
-            .close();
-        let findings = self
-            .findings
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner);
+        self.results.into_inner().unwrap_or_else(PoisonError::into_inner).close();
+        let findings = self.findings.into_inner().unwrap_or_else(PoisonError::into_inner);
         if let Some(why) = self.halt.why() {
             diag::print(&why.message());
         }
@@ -263,9 +239,6 @@ impl<'a> Driver<'a> {
         if self.options.record_history {
             history::save(&findings.sightings);
         }
-        Ending {
-            interrupted: self.interrupted.get().is_some(),
-            fault: findings.fault,
-        }
+        Ending { interrupted: self.interrupted.get().is_some(), fault: findings.fault }
     }
 }

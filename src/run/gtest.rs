@@ -118,10 +118,7 @@ impl ShardRun<'_> {
             return None;
         };
         let given = |name| std::env::var(name).ok()?.parse().ok();
-        Some((
-            given("GTEST_SHARD_INDEX").unwrap_or(index),
-            given("GTEST_TOTAL_SHARDS").unwrap_or(count),
-        ))
+        Some((given("GTEST_SHARD_INDEX").unwrap_or(index), given("GTEST_TOTAL_SHARDS").unwrap_or(count)))
     }
 
     fn variables(&self, slice: Option<(usize, usize)>) -> Vec<(&'static str, String)> {
@@ -170,15 +167,7 @@ impl ShardRun<'_> {
         let file = json.and_then(|json| records::from_file(&json, &shown).ok());
         let wrote_results = file.is_some();
         let (cases, seed) = file.unwrap_or((shown, None));
-        Ok(Process {
-            status: ended.status,
-            stopped: tree.stopped(),
-            console,
-            cases,
-            results,
-            wrote_results,
-            seed,
-        })
+        Ok(Process { status: ended.status, stopped: tree.stopped(), console, cases, results, wrote_results, seed })
     }
 
     /// The cases of this shard, which GoogleTest deals out in the order of its listing.
@@ -203,10 +192,7 @@ impl ShardRun<'_> {
         cases.retain(|case| !self.seen.contains(&case.name));
         if let (false, [], [only]) = (process.wrote_results, &cases[..], &wanted[..]) {
             let output = process.console.clone();
-            cases.push(Case {
-                output,
-                ..Case::new(only, State::Running)
-            });
+            cases.push(Case { output, ..Case::new(only, State::Running) });
         }
         let any = |state| cases.iter().any(|case| case.state == state);
         let blamed = any(State::Running);
@@ -244,9 +230,7 @@ impl ShardRun<'_> {
         let matches = |line: &&str| patterns.is_some_and(|set| set.is_match(line.as_bytes()));
         let (verdict, detail) = match (case.state, case.output.lines().find(matches)) {
             (State::Skipped, _) => (Verdict::Skipped(case.skip_message().into()), String::new()),
-            (_, Some(line)) if process.stopped.is_none() => {
-                (Verdict::Skipped(line.trim().into()), String::new())
-            }
+            (_, Some(line)) if process.stopped.is_none() => (Verdict::Skipped(line.trim().into()), String::new()),
             (State::Passed, _) => (Verdict::Pass, String::new()),
             (State::Failed, _) => (Verdict::Fail, case.messages.clone()),
             (State::Unknown, _) => (Verdict::Unresolved, "unresolved test result\n".to_owned()),
@@ -296,9 +280,7 @@ impl ShardRun<'_> {
 
     fn into_attempt(mut self) -> Attempt {
         let own = self.fault.iter();
-        let verdicts: Vec<_> = own
-            .chain(self.cases.iter().map(TestResult::verdict))
-            .collect();
+        let verdicts: Vec<_> = own.chain(self.cases.iter().map(TestResult::verdict)).collect();
         let worst = [Verdict::Timeout, Verdict::Fail, Verdict::Unresolved]
             .into_iter()
             .find(|verdict| verdicts.contains(&verdict));

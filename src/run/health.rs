@@ -73,30 +73,21 @@ impl Health {
         }
         let device = &self.cards[card];
         if let Err(why) = monitor.check_alive(device) {
-            diag::warn(format_args!(
-                "{} is lost and gets no more tests: {why}",
-                device.label
-            ));
+            diag::warn(format_args!("{} is lost and gets no more tests: {why}", device.label));
             let mut conditions = lock(&self.conditions);
             conditions[card].lost = Some(why);
             // A card under suspicion is better than none.
             if !self.suffice(&conditions) {
-                conditions
-                    .iter_mut()
-                    .for_each(|condition| condition.suspended = false);
+                conditions.iter_mut().for_each(|condition| condition.suspended = false);
             }
         }
     }
 
     /// Whether every pool can serve its tests.
     fn suffice(&self, conditions: &[Condition]) -> bool {
-        self.pools.iter().all(|pool| {
-            pool.cards
-                .iter()
-                .filter(|&&card| !conditions[card].is_out())
-                .count()
-                >= pool.count
-        })
+        self.pools
+            .iter()
+            .all(|pool| pool.cards.iter().filter(|&&card| !conditions[card].is_out()).count() >= pool.count)
     }
 
     /// Takes note of an attempt, and says whether it failed on a card that is out.
@@ -106,9 +97,7 @@ impl Health {
             Verdict::Timeout => true,
             Verdict::Fail | Verdict::XFail => false,
             Verdict::Pass => {
-                cards
-                    .iter()
-                    .for_each(|&card| self.passed(card, tenure.until));
+                cards.iter().for_each(|&card| self.passed(card, tenure.until));
                 return false;
             }
             _ => return false,
@@ -149,8 +138,7 @@ impl Health {
         let hangs = condition.timeouts.len() >= TIMEOUTS as usize && condition.last_pass < since;
         let pools = self.pools.iter().filter(|pool| pool.cards.contains(&card));
         let mut siblings = pools.flat_map(|pool| &pool.cards);
-        let others_work =
-            siblings.any(|&other| other != card && conditions[other].last_pass.is_some());
+        let others_work = siblings.any(|&other| other != card && conditions[other].last_pass.is_some());
         if hangs && others_work && !condition.is_out() {
             conditions[card].suspended = true;
             conditions[card].suspended = self.suffice(&conditions);
@@ -169,9 +157,7 @@ impl Health {
         condition.timeouts.clear();
         if std::mem::take(&mut condition.suspended) {
             let label = &self.cards[card].label;
-            diag::note(format_args!(
-                "{label} is back in use: its test timed out elsewhere too"
-            ));
+            diag::note(format_args!("{label} is back in use: its test timed out elsewhere too"));
         }
     }
 }

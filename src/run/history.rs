@@ -59,12 +59,7 @@ impl Record {
         if self.declared == declared {
             return self;
         }
-        Record {
-            milliseconds: self.milliseconds,
-            failed: self.failed,
-            declared,
-            ..Record::default()
-        }
+        Record { milliseconds: self.milliseconds, failed: self.failed, declared, ..Record::default() }
     }
 
     /// `contended`: some test of the run was crowded. Until then, rough bounds would slow a suite for nothing.
@@ -109,10 +104,7 @@ fn read(path: &Path) -> Result<Stored, Unusable> {
     };
     let text = crate::text::decode(&bytes);
     let damaged = |error: serde_json::Error| Unusable::Damaged(error.to_string());
-    match serde_json::from_str::<Head>(&text)
-        .map_err(damaged)?
-        .version
-    {
+    match serde_json::from_str::<Head>(&text).map_err(damaged)?.version {
         ..=VERSION => serde_json::from_str(&text).map_err(damaged),
         newer => Err(Unusable::Newer(newer)),
     }
@@ -160,10 +152,7 @@ pub fn save(sightings: &[(&Instance, Sighting)]) {
     }
     for (root, sightings) in by_root {
         if let Err(error) = merge(root, sightings, contended) {
-            diag::warn(format_args!(
-                "cannot write {}: {error}",
-                root.join(FILE).display()
-            ));
+            diag::warn(format_args!("cannot write {}: {error}", root.join(FILE).display()));
         }
     }
 }
@@ -196,11 +185,7 @@ mod tests {
     use super::*;
 
     fn peak(gib: u64, crowded: bool) -> Sighting {
-        Sighting {
-            peak: (gib > 0).then_some(Bytes::gib(gib)),
-            crowded,
-            ..Sighting::default()
-        }
+        Sighting { peak: (gib > 0).then_some(Bytes::gib(gib)), crowded, ..Sighting::default() }
     }
 
     fn after(sightings: &[Sighting]) -> Record {
@@ -232,14 +217,9 @@ mod tests {
 
     #[test]
     fn a_bound_is_kept_only_after_contention_and_until_there_is_a_peak() {
-        let bound = |gib| Sighting {
-            at_most: Some(Bytes::gib(gib)),
-            ..Sighting::default()
-        };
+        let bound = |gib| Sighting { at_most: Some(Bytes::gib(gib)), ..Sighting::default() };
         assert_eq!(after(&[bound(7)]).at_most, None);
-        let record = Record::default()
-            .updated(&bound(7), true)
-            .updated(&bound(3), false);
+        let record = Record::default().updated(&bound(7), true).updated(&bound(3), false);
         assert_eq!(record.at_most, Some(Bytes::gib(3)));
         assert_eq!(record.updated(&peak(1, false), true).at_most, None);
     }

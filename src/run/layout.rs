@@ -48,20 +48,10 @@ pub struct Claim<'a> {
 }
 
 impl<'a> Claim<'a> {
-    fn new(
-        need: &'a Need,
-        config: &Config,
-        pool: usize,
-        total: Bytes,
-        past: Option<Record>,
-    ) -> Self {
+    fn new(need: &'a Need, config: &Config, pool: usize, total: Bytes, past: Option<Record>) -> Self {
         let devices = || need.devices.iter();
-        let cost = (config.gpu_process_cost)
-            .or(devices().map(|device| device.process_cost).max())
-            .unwrap_or_default();
-        let duration = past
-            .as_ref()
-            .map(|past| Duration::from_millis(past.milliseconds.into()));
+        let cost = (config.gpu_process_cost).or(devices().map(|device| device.process_cost).max()).unwrap_or_default();
+        let duration = past.as_ref().map(|past| Duration::from_millis(past.milliseconds.into()));
         let past = past.unwrap_or_default();
         let stated = need.memory.unwrap_or(config.default_gpu_mem);
         let floor = need.memory.unwrap_or_default();
@@ -72,10 +62,8 @@ impl<'a> Claim<'a> {
             (None, Some(bound)) if bound > stated + cost => (Basis::Bounded, floor, padded(bound)),
             _ => (Basis::Stated(stated), floor, stated + cost),
         };
-        let alone = need.exclusive
-            || wanted > total
-            || past.runs_alone > 0
-            || devices().any(|device| device.single_process);
+        let alone =
+            need.exclusive || wanted > total || past.runs_alone > 0 || devices().any(|device| device.single_process);
         let limit = match config.max_processes_per_device {
             _ if alone => 1,
             Some(limit) => limit.max(1),
@@ -87,46 +75,22 @@ impl<'a> Claim<'a> {
             true => least.min(total),
             false => wanted,
         };
-        let demand = Demand {
-            pool,
-            memory,
-            limit,
-            duration,
-            head_start: Duration::ZERO,
-            deferred: false,
-        };
-        Claim {
-            need,
-            demand,
-            basis,
-            cost,
-            total,
-            failed_before: past.failed,
-        }
+        let demand = Demand { pool, memory, limit, duration, head_start: Duration::ZERO, deferred: false };
+        Claim { need, demand, basis, cost, total, failed_before: past.failed }
     }
 
     /// Not on a CPU device.
     pub fn has_memory(&self) -> bool {
-        self.need
-            .devices
-            .iter()
-            .any(|device| device.total.is_some())
+        self.need.devices.iter().any(|device| device.total.is_some())
     }
 
     /// For a rerun alone. Each one empties a card, so they go last, one after another.
     pub fn alone(&self) -> Demand {
         let memory = match self.basis {
-            Basis::Bounded => {
-                (self.need.memory.unwrap_or_default() + self.cost).min(self.demand.memory)
-            }
+            Basis::Bounded => (self.need.memory.unwrap_or_default() + self.cost).min(self.demand.memory),
             _ => self.demand.memory,
         };
-        Demand {
-            memory,
-            limit: 1,
-            deferred: true,
-            ..self.demand
-        }
+        Demand { memory, limit: 1, deferred: true, ..self.demand }
     }
 }
 
@@ -159,12 +123,7 @@ impl<'a> Layout<'a> {
     pub fn new(instances: &'a [Instance], options: &Options) -> Layout<'a> {
         let entry = |(position, instance): (usize, &'a Instance)| match &instance.action {
             Action::Decided(..) => None,
-            Action::Run(job) => Some(Entry {
-                position,
-                instance,
-                job,
-                claim: None,
-            }),
+            Action::Run(job) => Some(Entry { position, instance, job, claim: None }),
         };
         let mut entries: Vec<_> = instances.iter().enumerate().filter_map(entry).collect();
         let cards = cards_of(&entries);
@@ -173,16 +132,11 @@ impl<'a> Layout<'a> {
             let Some(need) = &entry.job.lease else {
                 continue;
             };
-            let indices = need
-                .devices
-                .iter()
-                .filter_map(|device| cards.get_index_of(&device.card));
+            let indices = need.devices.iter().filter_map(|device| cards.get_index_of(&device.card));
             let indices: IndexSet<usize> = indices.collect();
             let total = indices.iter().map(|&card| capacity(&cards[card])).min();
-            let (pool, _) = pools.insert_full(Pool {
-                cards: indices.into_iter().collect(),
-                count: need.count.max(1) as usize,
-            });
+            let (pool, _) =
+                pools.insert_full(Pool { cards: indices.into_iter().collect(), count: need.count.max(1) as usize });
             let past = history.of(entry.instance, need.memory);
             let config = entry.instance.test.config();
             let mut claim = Claim::new(need, config, pool, total.unwrap_or_default(), past);
@@ -192,11 +146,7 @@ impl<'a> Layout<'a> {
             }
             entry.claim = Some(Box::new(claim));
         }
-        let mut layout = Layout {
-            entries,
-            cards: cards.into_values().collect(),
-            pools: pools.into_iter().collect(),
-        };
+        let mut layout = Layout { entries, cards: cards.into_values().collect(), pools: pools.into_iter().collect() };
         if options.reorder && options.workers > 1 && !layout.cards.is_empty() {
             layout.reorder(options.workers);
         }
@@ -206,13 +156,8 @@ impl<'a> Layout<'a> {
     /// Sorts the device tests among the places that they have, and leaves the others where they are.
     fn reorder(&mut self, workers: usize) {
         let places = self.entries.iter().enumerate();
-        let claims: Vec<_> = places
-            .filter_map(|(place, entry)| Some((place, entry.claim.as_deref()?)))
-            .collect();
-        let sizes: Vec<_> = claims
-            .iter()
-            .map(|(_, claim)| (claim.demand, claim.total))
-            .collect();
+        let claims: Vec<_> = places.filter_map(|(place, entry)| Some((place, entry.claim.as_deref()?))).collect();
+        let sizes: Vec<_> = claims.iter().map(|(_, claim)| (claim.demand, claim.total)).collect();
         let mut order = order(&sizes, &self.pools, workers);
         order.sort_by_key(|&n| !claims[n].1.failed_before);
         let mut sorted = order.into_iter().map(|n| claims[n].0);
@@ -222,10 +167,7 @@ impl<'a> Layout<'a> {
         };
         let sources: Vec<_> = self.entries.iter().enumerate().filter_map(source).collect();
         let mut old: Vec<_> = self.entries.drain(..).map(Some).collect();
-        self.entries = sources
-            .into_iter()
-            .filter_map(|place| old[place].take())
-            .collect();
+        self.entries = sources.into_iter().filter_map(|place| old[place].take()).collect();
     }
 
     /// Cards as the test's own runtime knows them.
@@ -246,9 +188,7 @@ impl<'a> Layout<'a> {
                     sizes.len() - 1
                 })
             }),
-            first: (entry.claim.as_ref())
-                .filter(|claim| claim.need.from_start)
-                .map(|claim| Box::new(claim.demand)),
+            first: (entry.claim.as_ref()).filter(|claim| claim.need.from_start).map(|claim| Box::new(claim.demand)),
         };
         let tasks = self.entries.iter().map(task).collect();
         let totals: Vec<_> = self.cards.iter().map(|card| capacity(card)).collect();

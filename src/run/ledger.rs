@@ -102,21 +102,14 @@ impl Ledger {
     /// Keeps other runs out until the value is dropped.
     pub fn lock(&mut self) -> Option<Turn> {
         let file = os::open_shared(&self.folder.join("lock")).ok()?;
-        let patience = if self.stalled {
-            Duration::ZERO
-        } else {
-            PATIENCE
-        };
+        let patience = if self.stalled { Duration::ZERO } else { PATIENCE };
         self.stalled = !lock_within(&file, patience);
         (!self.stalled).then_some(Turn(file))
     }
 
     /// The pages of the other live runs. Those of dead ones are removed, where permissions allow.
     pub fn peers(&self) -> Vec<Page> {
-        let entries = std::fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten();
+        let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let paths = entries
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
             .map(|entry| entry.path())
@@ -157,15 +150,9 @@ impl Drop for Turn {
 }
 
 fn read(path: &Path) -> Option<Page> {
-    path.symlink_metadata()
-        .ok()
-        .filter(|about| about.is_file())?;
+    path.symlink_metadata().ok().filter(|about| about.is_file())?;
     let mut text = Vec::new();
-    File::open(path)
-        .ok()?
-        .take(LARGEST_PAGE)
-        .read_to_end(&mut text)
-        .ok()?;
+    File::open(path).ok()?.take(LARGEST_PAGE).read_to_end(&mut text).ok()?;
     let page: Page = serde_json::from_slice(&text).ok()?;
     (page.version == VERSION).then_some(page)
 }
@@ -201,10 +188,7 @@ mod tests {
     #[test]
     fn a_page_counts_only_while_its_owner_lives() {
         let folder = tempfile::tempdir().unwrap();
-        let (mut ours, theirs) = (
-            Ledger::open(folder.path()).unwrap(),
-            Ledger::open(folder.path()).unwrap(),
-        );
+        let (mut ours, theirs) = (Ledger::open(folder.path()).unwrap(), Ledger::open(folder.path()).unwrap());
         ours.write(sample()).unwrap();
         assert_eq!((ours.peers(), theirs.peers()), (vec![], vec![sample()]));
         ours._alive.unlock().unwrap();

@@ -58,11 +58,7 @@ pub enum Event {
 }
 
 /// Runs `instances`, in about that order, and sends exactly one event for each. `emit` is never called twice at once.
-pub fn run(
-    instances: &[Instance],
-    options: &Options,
-    emit: &mut (dyn FnMut(Event) + Send),
-) -> Ending {
+pub fn run(instances: &[Instance], options: &Options, emit: &mut (dyn FnMut(Event) + Send)) -> Ending {
     crate::os::prepare();
     let driver = driver::Driver::new(instances, options, emit);
     workers::run(&driver);

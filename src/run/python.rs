@@ -60,10 +60,7 @@ pub fn run(test: &PythonTest, whole: &Whole<'_>) -> Attempt {
         Some(Stop::TimedOut) => {
             let seconds = whole.instance.test.config().timeout.unwrap_or(0);
             let heading = format!("Timeout: Reached timeout of {seconds} seconds\n");
-            Attempt::new(
-                Verdict::Timeout,
-                [heading.as_bytes(), &attempt.output].concat(),
-            )
+            Attempt::new(Verdict::Timeout, [heading.as_bytes(), &attempt.output].concat())
         }
         Some(Stop::Cancelled) => Attempt::new(Verdict::Skipped("the run was stopped".into()), ""),
     }
@@ -84,25 +81,15 @@ fn wait(bridge: &Bridge, worker: &Worker, whole: &Whole<'_>) -> Result<Reported,
             }
             Ok(Event::Ask(atom)) => bridge.tell(worker, &whole.instance.answer(&atom)),
             Ok(Event::Again(())) if whole.tree.stopped().is_none() => {
-                let limit = whole
-                    .instance
-                    .test
-                    .config()
-                    .timeout
-                    .map(Duration::from_secs);
-                (whole.tree)
-                    .set_deadline(limit.and_then(|limit| Instant::now().checked_add(limit)));
+                let limit = whole.instance.test.config().timeout.map(Duration::from_secs);
+                (whole.tree).set_deadline(limit.and_then(|limit| Instant::now().checked_add(limit)));
             }
             Ok(Event::Ended(status)) if status < 0 => {
                 let signal = os::signal_name(-status);
-                return Err(format!(
-                    "the Python worker that ran this test died of {signal}"
-                ));
+                return Err(format!("the Python worker that ran this test died of {signal}"));
             }
             Ok(Event::Ended(status)) => {
-                return Err(format!(
-                    "the Python worker that ran this test exited with status {status}"
-                ));
+                return Err(format!("the Python worker that ran this test exited with status {status}"));
             }
             Ok(Event::Error(cause)) => return Err(cause),
             Err(RecvTimeoutError::Disconnected) => {
@@ -111,8 +98,7 @@ fn wait(bridge: &Bridge, worker: &Worker, whole: &Whole<'_>) -> Result<Reported,
             Ok(_) | Err(RecvTimeoutError::Timeout) => {}
         }
         let gave_up = whole.tree.stopped().is_some_and(|stop| {
-            stop == Stop::Cancelled
-                || timed_out_at.get_or_insert_with(Instant::now).elapsed() > LAST_WORDS
+            stop == Stop::Cancelled || timed_out_at.get_or_insert_with(Instant::now).elapsed() > LAST_WORDS
         });
         if gave_up {
             return Err("the test format did not return, so its Python worker was ended".into());
@@ -122,18 +108,10 @@ fn wait(bridge: &Bridge, worker: &Worker, whole: &Whole<'_>) -> Result<Reported,
 
 impl Reported {
     fn into_attempt(self, whole: &Whole<'_>) -> Attempt {
-        let first_line = self
-            .output
-            .lines()
-            .map(str::trim)
-            .find(|line| !line.is_empty());
+        let first_line = self.output.lines().map(str::trim).find(|line| !line.is_empty());
         let reason = first_line.unwrap_or("the test format gave no reason");
         let verdict = Verdict::from_code(&self.code, reason.into()).unwrap_or_else(|| {
-            Verdict::Custom(Arc::new(CustomCode {
-                name: self.code,
-                label: self.label,
-                is_failure: self.is_failure,
-            }))
+            Verdict::Custom(Arc::new(CustomCode { name: self.code, label: self.label, is_failure: self.is_failure }))
         });
         let mut attempt = Attempt::new(verdict, self.output);
         attempt.elapsed = Duration::try_from_secs_f64(self.elapsed).unwrap_or_default();

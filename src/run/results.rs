@@ -44,10 +44,7 @@ pub struct Halt {
 
 impl Halt {
     pub fn new(workers: usize) -> Halt {
-        Halt {
-            why: OnceLock::new(),
-            running: (0..workers).map(|_| Mutex::default()).collect(),
-        }
+        Halt { why: OnceLock::new(), running: (0..workers).map(|_| Mutex::default()).collect() }
     }
 
     pub fn why(&self) -> Option<Why> {

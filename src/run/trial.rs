@@ -36,11 +36,7 @@ pub struct Trial {
 impl Trial {
     pub fn new(job: &Job, options: &Options) -> Trial {
         // Retrying an expected failure would only hide an unexpected pass.
-        let asked = if job.expect_failure {
-            0
-        } else {
-            options.retries
-        };
+        let asked = if job.expect_failure { 0 } else { options.retries };
         Trial {
             expect_failure: job.expect_failure,
             retries: (job.retries.max(asked), asked),
@@ -125,20 +121,13 @@ impl Trial {
         self.mark_flaky_cases(&mut last);
         let excused = self.excused();
         let allowed = self.stress.unwrap_or(self.retries.0.saturating_add(1));
-        TestResult {
-            earlier: self.earlier,
-            allowed_attempts: allowed.saturating_add(excused),
-            ..instance.result(last)
-        }
+        TestResult { earlier: self.earlier, allowed_attempts: allowed.saturating_add(excused), ..instance.result(last) }
     }
 
     /// The cases of a GoogleTest shard stand in its place in the reports, so the flakiness must show on them.
     fn mark_flaky_cases(&self, last: &mut Attempt) {
         let Some(extra) = &mut last.extra else { return };
-        let earlier = self
-            .earlier
-            .iter()
-            .filter_map(|attempt| attempt.extra.as_ref());
+        let earlier = self.earlier.iter().filter_map(|attempt| attempt.extra.as_ref());
         let cases = earlier.flat_map(|extra| &extra.cases);
         for failed in cases.filter(|case| case.verdict().is_failure()) {
             if let Some(case) = extra.cases.iter_mut().find(|case| case.name == failed.name) {
@@ -201,12 +190,7 @@ mod tests {
             (true, (0, 0), Some(3), "FAIL FAIL FAIL", "XFAIL"),
             (true, (0, 0), Some(3), "FAIL PASS FAIL", "XPASS"),
         ] {
-            let trial = Trial {
-                expect_failure,
-                retries,
-                stress,
-                ..Trial::default()
-            };
+            let trial = Trial { expect_failure, retries, stress, ..Trial::default() };
             assert_eq!(play(trial, attempts), verdict, "{attempts}");
         }
     }

@@ -40,13 +40,7 @@ pub fn used_by(reading: &Reading, pids: impl Fn(u32) -> bool) -> Bytes {
 
 impl Usage {
     /// `endings` changes whenever a lease of any run ends.
-    pub fn digest(
-        &mut self,
-        total: Bytes,
-        reading: &Reading,
-        holders: &[Holder<'_>],
-        endings: u64,
-    ) {
+    pub fn digest(&mut self, total: Bytes, reading: &Reading, holders: &[Holder<'_>], endings: u64) {
         let (mut traced, mut overuse, mut blind) = (Bytes::ZERO, Bytes::ZERO, None);
         for holder in holders {
             match holder.pids {
@@ -69,10 +63,7 @@ impl Usage {
             None => strangers.min(total),
         };
         // A test that has just ended may be in the reading, though it is no longer among the holders.
-        let settled = self
-            .endings
-            .replace(endings)
-            .is_none_or(|before| before == endings);
+        let settled = self.endings.replace(endings).is_none_or(|before| before == endings);
         self.uncertain = blind.is_some();
         self.outside = match settled && !self.uncertain {
             true => self.untraced,
@@ -84,11 +75,7 @@ impl Usage {
     }
 
     pub fn view(&self) -> View {
-        View {
-            outside: self.outside,
-            uncertain: self.uncertain,
-            others: Load::memory(self.excess),
-        }
+        View { outside: self.outside, uncertain: self.uncertain, others: Load::memory(self.excess) }
     }
 }
 
@@ -104,40 +91,19 @@ mod tests {
         endings: u64,
     ) -> (u64, u64) {
         let reading = Reading {
-            free: Some(Bytes::gib(
-                8 - processes.iter().map(|process| process.1).sum::<u64>(),
-            )),
-            processes: Some(
-                processes
-                    .iter()
-                    .map(|&(pid, gib)| (pid, Bytes::gib(gib)))
-                    .collect(),
-            ),
+            free: Some(Bytes::gib(8 - processes.iter().map(|process| process.1).sum::<u64>())),
+            processes: Some(processes.iter().map(|&(pid, gib)| (pid, Bytes::gib(gib))).collect()),
         };
-        let holders: Vec<_> = (leases.iter())
-            .map(|&(gib, pids)| Holder {
-                reserved: Bytes::gib(gib),
-                pids,
-            })
-            .collect();
+        let holders: Vec<_> = (leases.iter()).map(|&(gib, pids)| Holder { reserved: Bytes::gib(gib), pids }).collect();
         usage.digest(Bytes::gib(8), &reading, &holders, endings);
-        (
-            usage.view().outside.0 >> 30,
-            usage.view().others.memory.0 >> 30,
-        )
+        (usage.view().outside.0 >> 30, usage.view().others.memory.0 >> 30)
     }
 
     #[test]
     fn a_traced_test_counts_once_and_its_overuse_is_nobody_elses() {
         let usage = &mut Usage::default();
-        assert_eq!(
-            digest(usage, &[(1, 2), (7, 3)], &[(4, Some(&[7]))], 0),
-            (2, 0)
-        );
-        assert_eq!(
-            digest(usage, &[(1, 3), (7, 5)], &[(4, Some(&[7]))], 0),
-            (3, 1)
-        );
+        assert_eq!(digest(usage, &[(1, 2), (7, 3)], &[(4, Some(&[7]))], 0), (2, 0));
+        assert_eq!(digest(usage, &[(1, 3), (7, 5)], &[(4, Some(&[7]))], 0), (3, 1));
     }
 
     #[test]

@@ -45,9 +45,7 @@ pub fn run(driver: &Driver<'_>) {
         for worker in 1..driver.workers {
             if let Err(error) = spawn().spawn_scoped(scope, move || serve(driver, worker)) {
                 let workers = crate::text::count(worker, "worker");
-                diag::warn(format_args!(
-                    "going on with {workers}: cannot start another: {error}"
-                ));
+                diag::warn(format_args!("going on with {workers}: cannot start another: {error}"));
                 break;
             }
         }
@@ -114,23 +112,16 @@ fn serve(driver: &Driver<'_>, worker: usize) {
 fn look(driver: &Driver<'_>) -> Decision {
     driver.cards.refresh();
     driver.cards.with_books(|books| {
-        let Queue {
-            scheduler, paused, ..
-        } = &mut *lock(&driver.queue);
+        let Queue { scheduler, paused, .. } = &mut *lock(&driver.queue);
         let now = driver.now();
         driver.cards.inform(books, &mut scheduler.packer, now);
         let decision = scheduler.next(now, true);
         if let Decision::Lease(task, cards) = &decision {
-            let active = paused
-                .entry(*task)
-                .or_insert_with(|| Active::new(driver, *task));
+            let active = paused.entry(*task).or_insert_with(|| Active::new(driver, *task));
             let tenure = Tenure {
                 cards: cards.clone(),
                 from: now,
-                load: active
-                    .demand
-                    .map(|demand| demand.load())
-                    .unwrap_or_default(),
+                load: active.demand.map(|demand| demand.load()).unwrap_or_default(),
                 ..Tenure::default()
             };
             let name = driver.layout.entries[*task].instance.name().to_string();
@@ -171,17 +162,11 @@ fn sample(driver: &Driver<'_>, over: &Receiver<()>) {
                 last_progress = began;
             }
             let due = !explained && last_progress.elapsed() > SILENCE;
-            cards
-                .filter(|_| due)
-                .flat_map(|card| books.obstacles(card))
-                .collect::<Vec<_>>()
+            cards.filter(|_| due).flat_map(|card| books.obstacles(card)).collect::<Vec<_>>()
         });
         if !obstacles.is_empty() {
             explained = true;
-            diag::note(format_args!(
-                "tests are waiting for a device: {}",
-                obstacles.join("; ")
-            ));
+            diag::note(format_args!("tests are waiting for a device: {}", obstacles.join("; ")));
         }
     }
 }

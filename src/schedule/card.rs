@@ -23,11 +23,7 @@ impl Default for Load {
 impl Load {
     /// Memory that belongs to no lease.
     pub fn memory(memory: Bytes) -> Load {
-        Load {
-            memory,
-            tests: 0,
-            limit: u32::MAX,
-        }
+        Load { memory, tests: 0, limit: u32::MAX }
     }
 }
 
@@ -143,9 +139,7 @@ impl Card {
             return Duration::MAX;
         }
         let enough = self.highs.partition_point(|high| high.0 >= memory);
-        enough
-            .checked_sub(1)
-            .map_or(Duration::ZERO, |last| self.highs[last].1)
+        enough.checked_sub(1).map_or(Duration::ZERO, |last| self.highs[last].1)
     }
 
     fn bears(&self, load: Load) -> bool {
@@ -170,9 +164,8 @@ impl Card {
         let timed = (self.holds).partition_point(|hold| hold.departure < Departure::Others);
         let (timed, untimed) = self.holds.split_at(timed);
         let parts = |hold: &Hold| (hold.load, hold.departure);
-        let present = (timed.iter().map(parts))
-            .chain([(self.view.others, Departure::Others)])
-            .chain(untimed.iter().map(parts));
+        let present =
+            (timed.iter().map(parts)).chain([(self.view.others, Departure::Others)]).chain(untimed.iter().map(parts));
         for (staying, after) in present.rev() {
             if !self.bears(load + staying) {
                 return Some(Opening { after, load });
@@ -186,11 +179,7 @@ impl Card {
     pub fn hold(&mut self, task: usize, load: Load, now: Duration, ends: Option<Duration>) {
         let departure = ends.map_or(Departure::Began(now), Departure::At);
         let place = (self.holds).partition_point(|hold| hold.departure <= departure);
-        let hold = Hold {
-            task,
-            load,
-            departure,
-        };
+        let hold = Hold { task, load, departure };
         self.holds.insert(place, hold);
         self.load = self.load + load;
     }
@@ -201,9 +190,7 @@ impl Card {
     }
 
     pub fn closed_until(&self, now: Duration) -> Option<Duration> {
-        self.newest
-            .map(|(_, until)| until)
-            .filter(|&until| until > now)
+        self.newest.map(|(_, until)| until).filter(|&until| until > now)
     }
 
     pub fn release(&mut self, task: usize) {

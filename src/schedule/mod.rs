@@ -58,10 +58,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(tasks: Vec<Task>, group_sizes: &[u32], packer: Packer) -> Scheduler {
-        let group = |&size: &u32| Group {
-            vacant: size.max(1),
-            waiting: VecDeque::new(),
-        };
+        let group = |&size: &u32| Group { vacant: size.max(1), waiting: VecDeque::new() };
         Scheduler {
             packer,
             unfinished: tasks.len(),

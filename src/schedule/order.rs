@@ -27,14 +27,11 @@ enum Weight {
 pub fn order(tests: &[(Demand, Bytes)], pools: &[Pool], workers: usize) -> Vec<usize> {
     let mut known: Vec<_> = tests.iter().filter_map(|test| test.0.duration).collect();
     known.sort_unstable();
-    let typical = *known
-        .get(known.len() / 2)
-        .unwrap_or(&Duration::from_secs(1));
+    let typical = *known.get(known.len() / 2).unwrap_or(&Duration::from_secs(1));
     let of_workers = 1.0 / workers as f64;
     let measure = |(place, (demand, total)): (usize, &(Demand, Bytes))| {
         let pool = &pools[demand.pool];
-        let of_card =
-            (demand.memory.0 as f64 / total.0.max(1) as f64).max(1.0 / demand.limit as f64);
+        let of_card = (demand.memory.0 as f64 / total.0.max(1) as f64).max(1.0 / demand.limit as f64);
         let of_cards = of_card * pool.count as f64 / pool.cards.len() as f64;
         let weight = match of_cards > of_workers {
             _ if of_card > 0.5 => Weight::Solitary,

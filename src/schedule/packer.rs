@@ -34,11 +34,7 @@ pub struct Demand {
 
 impl Demand {
     pub fn load(&self) -> Load {
-        Load {
-            memory: self.memory,
-            tests: 1,
-            limit: self.limit,
-        }
+        Load { memory: self.memory, tests: 1, limit: self.limit }
     }
 
     fn ends(&self, now: Duration) -> Option<Duration> {
@@ -235,9 +231,8 @@ impl Packer {
 
     /// Sets aside the requests that other programs leave no room for, and brings back those that now have it.
     fn sort_out(&mut self, now: Duration) {
-        let available: Vec<_> = (0..self.pools.len())
-            .map(|pool| self.deciding(pool, Card::available).map(|found| found.0))
-            .collect();
+        let available: Vec<_> =
+            (0..self.pools.len()).map(|pool| self.deciding(pool, Card::available).map(|found| found.0)).collect();
         for (pool, &available) in available.iter().enumerate() {
             while let Some(smallest) = self.aside[pool].requests.first_entry()
                 && Some(smallest.key().0) <= available
@@ -247,8 +242,7 @@ impl Packer {
             }
         }
         let too_large = |demand: &Demand| Some(demand.memory) > available[demand.pool];
-        while let Some((&(_, task), &demand)) = self.fronts.iter().find(|front| too_large(front.1))
-        {
+        while let Some((&(_, task), &demand)) = self.fronts.iter().find(|front| too_large(front.1)) {
             self.unshelve(task, demand);
             let aside = &mut self.aside[demand.pool];
             aside.requests.insert((demand.memory, task), demand);
@@ -318,14 +312,7 @@ impl Packer {
             return Vec::new();
         }
         let load = demand.load();
-        let keep = |&card: &usize| {
-            Some(Kept {
-                task,
-                card,
-                load,
-                opening: self.cards[card].opening(load)?,
-            })
-        };
+        let keep = |&card: &usize| Some(Kept { task, card, load, opening: self.cards[card].opening(load)? });
         let mut kept: Vec<Kept> = pool.cards.iter().filter_map(keep).collect();
         kept.sort_by_key(|kept| kept.opening.after);
         kept.truncate(pool.count);

@@ -16,9 +16,7 @@ fn leased_at(outcome: &Outcome, task: usize) -> Duration {
 
 /// Unlike cards in overlapping pools, with groups, limits, builds and estimates that are wrong or missing.
 fn random_case(rng: &mut Rng) -> (Machine, Vec<Test>) {
-    let totals: Vec<_> = (0..rng.usize(1..=8))
-        .map(|_| Bytes::gib(8 << rng.u32(0..3)))
-        .collect();
+    let totals: Vec<_> = (0..rng.usize(1..=8)).map(|_| Bytes::gib(8 << rng.u32(0..3))).collect();
     let pools: Vec<_> = (0..rng.usize(1..=4))
         .map(|_| {
             let some = rng.usize(1..=totals.len());
@@ -49,13 +47,7 @@ fn random_case(rng: &mut Rng) -> (Machine, Vec<Test>) {
             }
         })
         .collect();
-    let machine = Machine {
-        totals,
-        pools,
-        groups,
-        workers: rng.usize(1..=24),
-        ..Machine::default()
-    };
+    let machine = Machine { totals, pools, groups, workers: rng.usize(1..=24), ..Machine::default() };
     (machine, tests)
 }
 
@@ -128,13 +120,7 @@ fn a_stream_of_small_tests_does_not_starve_a_large_one() {
 #[test]
 fn a_gap_is_filled_only_by_what_delays_nobody() {
     let (long, short) = (gib_for(3, 20.0), gib_for(2, 5.0));
-    let tests = [
-        gib_for(5, 10.0),
-        gib_for(7, 1.0),
-        long,
-        short,
-        gib_for(1, 99.0),
-    ];
+    let tests = [gib_for(5, 10.0), gib_for(7, 1.0), long, short, gib_for(1, 99.0)];
     let outcome = Machine::new(1, Bytes::gib(8), 8).run(&tests);
     let starts: Vec<_> = (0..5).map(|n| leased_at(&outcome, n).as_secs()).collect();
     assert_eq!(starts, [0, 10, 11, 0, 0]);
@@ -144,19 +130,9 @@ fn a_gap_is_filled_only_by_what_delays_nobody() {
 fn waiting_for_a_card_or_a_group_holds_no_worker() {
     let mut machine = Machine::new(1, Bytes::gib(8), 3);
     machine.groups = vec![1];
-    let plain = |group| Test {
-        group,
-        build: seconds(10.0),
-        ..Test::default()
-    };
+    let plain = |group| Test { group, build: seconds(10.0), ..Test::default() };
     let large = || gib_for(8, 10.0);
-    let tests = [
-        large(),
-        large(),
-        plain(Some(0)),
-        plain(Some(0)),
-        plain(None),
-    ];
+    let tests = [large(), large(), plain(Some(0)), plain(Some(0)), plain(None)];
     assert_eq!(machine.run(&tests).fates[4].ended, Some(seconds(10.0)));
 }
 
@@ -169,10 +145,7 @@ fn a_shortage_is_waited_out_once_and_smaller_tests_go_on() {
     let mut tests = [7, 6, 5, 4, 3, 1].map(|gib| gib_for(gib, 1.0));
     tests[..5].iter_mut().for_each(|test| test.group = Some(0));
     let outcome = machine.run(&tests);
-    assert_eq!(
-        (leased_at(&outcome, 5), outcome.elapsed),
-        (Duration::ZERO, PATIENCE)
-    );
+    assert_eq!((leased_at(&outcome, 5), outcome.elapsed), (Duration::ZERO, PATIENCE));
     let (card, available) = (0, Bytes::gib(2));
     for fate in &outcome.fates[..5] {
         assert_eq!(fate.refused, Some(Refusal::Short { card, available }));
@@ -182,9 +155,8 @@ fn a_shortage_is_waited_out_once_and_smaller_tests_go_on() {
 #[test]
 fn a_new_shortage_gets_a_new_wait() {
     let mut machine = Machine::new(1, Bytes::gib(8), 2);
-    machine.events = [(0.0, 1), (100.0, 7), (130.0, 1)]
-        .map(|(at, gib)| (seconds(at), Event::Outside(0, Bytes::gib(gib))))
-        .to_vec();
+    machine.events =
+        [(0.0, 1), (100.0, 7), (130.0, 1)].map(|(at, gib)| (seconds(at), Event::Outside(0, Bytes::gib(gib)))).to_vec();
     let mut late = gib_for(4, 1.0);
     late.build = seconds(110.0);
     let outcome = machine.run(&[gib_for(8, 1.0), late]);
@@ -222,21 +194,15 @@ fn a_hundred_thousand_tests_end_near_the_lower_bound_at_a_flat_cost() {
     let outcome = machine.run_reordered(&tests);
     let ratio = over_lower_bound(&machine, &tests, &outcome);
     let tenth = machine.run_reordered(&tests[..10_000]);
-    eprintln!(
-        "{ratio:.3} of the bound; effort {:.1}, and {:.1} at a tenth",
-        outcome.effort, tenth.effort
-    );
+    eprintln!("{ratio:.3} of the bound; effort {:.1}, and {:.1} at a tenth", outcome.effort, tenth.effort);
     assert!(ratio <= 1.10, "{ratio}");
     assert!(outcome.effort <= tenth.effort * 1.2);
 }
 
 #[test]
 fn the_bound_is_near_whether_workers_or_memory_run_out_first() {
-    let sizes: [fn(&mut Rng) -> u64; 3] = [
-        |rng| rng.u64(1..64 << 10),
-        |rng| rng.u64(1..16 << 10),
-        |rng| 300 + (256 << rng.u8(..8)),
-    ];
+    let sizes: [fn(&mut Rng) -> u64; 3] =
+        [|rng| rng.u64(1..64 << 10), |rng| rng.u64(1..16 << 10), |rng| 300 + (256 << rng.u8(..8))];
     let holds: [fn(&mut Rng) -> f64; 2] = [|_| 1.0, |rng| 0.1 + rng.f64() * 10.0];
     for (case, workers) in (0..6).flat_map(|case| [(case, 16), (case, 64)]) {
         let rng = &mut Rng::with_seed(1);
@@ -251,13 +217,9 @@ fn the_bound_is_near_whether_workers_or_memory_run_out_first() {
 
 #[test]
 fn a_head_start_ends_with_its_time_or_with_its_test() {
-    let tests = [5.0, 0.25, 5.0]
-        .map(|hold| gib_for(1, hold).with(|demand| demand.head_start = seconds(1.0)));
+    let tests = [5.0, 0.25, 5.0].map(|hold| gib_for(1, hold).with(|demand| demand.head_start = seconds(1.0)));
     let outcome = Machine::new(1, Bytes::gib(8), 8).run(&tests);
-    assert_eq!(
-        [0, 1, 2].map(|n| leased_at(&outcome, n)),
-        [0.0, 1.0, 1.25].map(seconds)
-    );
+    assert_eq!([0, 1, 2].map(|n| leased_at(&outcome, n)), [0.0, 1.0, 1.25].map(seconds));
 }
 
 /// The benchmark's workload with an H200's driver, against starting everything at once with no regard for memory.
@@ -285,9 +247,6 @@ fn the_memory_mix_keeps_the_driver_busy() {
             demand.head_start = head_start(demand.duration, machine.workers);
         }
         let ours = machine.run_reordered(&tests).elapsed;
-        assert!(
-            ours < careless.mul_f64(0.9),
-            "build {build}, known {known}: {ours:?} against {careless:?}"
-        );
+        assert!(ours < careless.mul_f64(0.9), "build {build}, known {known}: {ours:?} against {careless:?}");
     }
 }

@@ -32,11 +32,7 @@ impl Test {
             head_start: Duration::ZERO,
             deferred: false,
         };
-        Test {
-            demand: Some(demand),
-            hold,
-            ..Test::default()
-        }
+        Test { demand: Some(demand), hold, ..Test::default() }
     }
 
     pub fn with(mut self, change: impl FnOnce(&mut Demand)) -> Test {
@@ -85,16 +81,8 @@ pub struct Outcome {
 impl Machine {
     /// One pool of identical cards.
     pub fn new(cards: usize, total: Bytes, workers: usize) -> Machine {
-        let pool = Pool {
-            cards: (0..cards).collect(),
-            count: 1,
-        };
-        Machine {
-            totals: vec![total; cards],
-            pools: vec![pool],
-            workers,
-            ..Machine::default()
-        }
+        let pool = Pool { cards: (0..cards).collect(), count: 1 };
+        Machine { totals: vec![total; cards], pools: vec![pool], workers, ..Machine::default() }
     }
 
     /// Runs the tests in the order that a real run gives them.
@@ -107,10 +95,8 @@ impl Machine {
     }
 
     pub fn run(&self, tests: &[Test]) -> Outcome {
-        let task = |test: &Test| Task {
-            group: test.group,
-            first: test.demand.filter(|_| test.build.is_zero()).map(Box::new),
-        };
+        let task =
+            |test: &Test| Task { group: test.group, first: test.demand.filter(|_| test.build.is_zero()).map(Box::new) };
         let packer = Packer::new(&self.totals, self.pools.clone(), PATIENCE);
         let mut run = Run {
             machine: self,
@@ -175,16 +161,8 @@ impl Run<'_> {
 
     fn pass_time(&mut self) {
         let sharing = self.driver.len() as u32;
-        let soonest = self
-            .driver
-            .iter()
-            .map(|job| self.now + job.0 * sharing)
-            .min();
-        let alarm = self
-            .scheduler
-            .packer
-            .alarm()
-            .filter(|&alarm| alarm > self.now);
+        let soonest = self.driver.iter().map(|job| self.now + job.0 * sharing).min();
+        let alarm = self.scheduler.packer.alarm().filter(|&alarm| alarm > self.now);
         let event = self.events.peek().map(|event| event.0.0);
         let then = [soonest, alarm, event].into_iter().flatten().min().unwrap();
         let done = (then - self.now).checked_div(sharing).unwrap_or_default();
@@ -234,10 +212,7 @@ impl Run<'_> {
 
     fn observe(&mut self) {
         for (card, outside) in self.outside.iter().enumerate() {
-            let view = View {
-                outside: outside.unwrap_or_default(),
-                ..View::default()
-            };
+            let view = View { outside: outside.unwrap_or_default(), ..View::default() };
             self.scheduler.packer.observe(card, view, self.now);
         }
     }

@@ -17,16 +17,8 @@ pub struct Condition {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Step {
-    Run {
-        line: u32,
-        command: String,
-    },
-    Define {
-        line: u32,
-        again: bool,
-        name: String,
-        value: String,
-    },
+    Run { line: u32, command: String },
+    Define { line: u32, again: bool, name: String, value: String },
 }
 
 #[derive(Debug, Default)]
@@ -56,27 +48,16 @@ impl Piece {
             return Ok(self);
         }
         let name = self.keyword.name();
-        let cause = format!(
-            "Test has unterminated '{name}:' directive (with '\\') at line {}",
-            self.line
-        );
+        let cause = format!("Test has unterminated '{name}:' directive (with '\\') at line {}", self.line);
         Err(Error::at(self.line, cause))
     }
 }
 
 impl Script {
     /// A script may have no `RUN:` line: whether that is an error depends on the format.
-    pub fn parse(
-        source: &[u8],
-        dialect: Dialect,
-        gpu_mem_unit: Option<Bytes>,
-    ) -> Result<Script, Error> {
+    pub fn parse(source: &[u8], dialect: Dialect, gpu_mem_unit: Option<Bytes>) -> Result<Script, Error> {
         let source = crate::text::without_bom(source);
-        let keywords = if dialect.since(16) {
-            &Keyword::ALL[..]
-        } else {
-            &Keyword::ALL[..5]
-        };
+        let keywords = if dialect.since(16) { &Keyword::ALL[..] } else { &Keyword::ALL[..5] };
         let mut script = Script::default();
         let mut steps = Vec::new();
         let mut lists: [Vec<Piece>; 3] = Default::default();
@@ -90,22 +71,14 @@ impl Script {
             };
             let text = std::str::from_utf8(text).map_err(|error| {
                 let (name, byte) = (keyword.name(), text[error.valid_up_to()]);
-                Error::at(
-                    line,
-                    format!(
-                        "the {name}: line is not UTF-8 (byte 0x{byte:02X}): save the file as UTF-8"
-                    ),
-                )
+                Error::at(line, format!("the {name}: line is not UTF-8 (byte 0x{byte:02X}): save the file as UTF-8"))
             })?;
             if scan::hides_directive(text, keywords) {
-                let cause = "line runs into another after a lone carriage return: save the file with LF or CRLF line ends";
+                let cause =
+                    "line runs into another after a lone carriage return: save the file with LF or CRLF line ends";
                 return Err(Error::at(line, format!("the {}: {cause}", keyword.name())));
             }
-            let piece = Piece {
-                keyword,
-                line,
-                text: text.trim_end().to_owned(),
-            };
+            let piece = Piece { keyword, line, text: text.trim_end().to_owned() };
             match keyword {
                 Keyword::Run | Keyword::Define | Keyword::Redefine => add_step(&mut steps, piece)?,
                 Keyword::Requires => add_items(&mut lists[0], piece)?,
@@ -115,59 +88,36 @@ impl Script {
             }
         }
         if steps.is_empty() && memchr::memmem::find(&source, b"R\0U\0N\0:").is_some() {
-            return Err(Error::at(
-                1,
-                "the file is UTF-16 with no byte-order mark: save it as UTF-8",
-            ));
+            return Err(Error::at(1, "the file is UTF-16 with no byte-order mark: save it as UTF-8"));
         }
         script.steps = steps.into_iter().map(step).collect::<Result<_, _>>()?;
-        let [requires, unsupported, xfail] = lists.map(|list| {
-            list.into_iter()
-                .map(|item| condition(item, gpu_mem_unit))
-                .collect::<Result<_, _>>()
-        });
+        let [requires, unsupported, xfail] =
+            lists.map(|list| list.into_iter().map(|item| condition(item, gpu_mem_unit)).collect::<Result<_, _>>());
         (script.requires, script.unsupported, script.xfail) = (requires?, unsupported?, xfail?);
-        script.near_misses =
-            near_miss::without_prefixes(std::mem::take(&mut script.near_misses), &script);
+        script.near_misses = near_miss::without_prefixes(std::mem::take(&mut script.near_misses), &script);
         Ok(script)
     }
 
     pub fn has_command(&self) -> bool {
-        self.steps
-            .iter()
-            .any(|step| matches!(step, Step::Run { .. }))
+        self.steps.iter().any(|step| matches!(step, Step::Run { .. }))
     }
 
     /// The text of each command and definition.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.steps.iter().map(
-            |(Step::Run { command: text, .. } | Step::Define { value: text, .. })| text.as_str(),
-        )
+        self.steps.iter().map(|(Step::Run { command: text, .. } | Step::Define { value: text, .. })| text.as_str())
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.requires
-            .iter()
-            .chain(&self.unsupported)
-            .chain(&self.xfail)
+        self.requires.iter().chain(&self.unsupported).chain(&self.xfail)
     }
 
     fn set_retries(&mut self, piece: &Piece) -> Result<(), Error> {
         let text = piece.text.trim();
-        let count: u64 = text.parse().map_err(|_| {
-            Error::at(
-                piece.line,
-                format!("ALLOW_RETRIES: needs a count from 0 up, not '{text}'"),
-            )
-        })?;
-        match self
-            .allow_retries
-            .replace(count.min(u64::from(u32::MAX - 1)) as u32)
-        {
-            Some(_) => Err(Error::at(
-                piece.line,
-                "Test has more than one ALLOW_RETRIES lines",
-            )),
+        let count: u64 = text
+            .parse()
+            .map_err(|_| Error::at(piece.line, format!("ALLOW_RETRIES: needs a count from 0 up, not '{text}'")))?;
+        match self.allow_retries.replace(count.min(u64::from(u32::MAX - 1)) as u32) {
+            Some(_) => Err(Error::at(piece.line, "Test has more than one ALLOW_RETRIES lines")),
             None => Ok(()),
         }
     }
@@ -177,10 +127,7 @@ fn add_step(steps: &mut Vec<Piece>, mut piece: Piece) -> Result<(), Error> {
     if piece.text.contains("%(line") {
         piece.text = with_line_numbers(&piece.text, piece.line);
     }
-    let Some(open) = steps
-        .last_mut()
-        .filter(|last| last.keyword == piece.keyword && last.is_open())
-    else {
+    let Some(open) = steps.last_mut().filter(|last| last.keyword == piece.keyword && last.is_open()) else {
         steps.push(piece);
         return Ok(());
     };
@@ -188,10 +135,7 @@ fn add_step(steps: &mut Vec<Piece>, mut piece: Piece) -> Result<(), Error> {
     if piece.keyword == Keyword::Run {
         open.text.push_str(&piece.text);
     } else if piece.text.is_empty() {
-        return Err(Error::at(
-            piece.line,
-            "Substitution's continuation is empty",
-        ));
+        return Err(Error::at(piece.line, "Substitution's continuation is empty"));
     } else {
         open.text.truncate(open.text.trim_end().len());
         open.text.extend([" ", piece.text.trim_start()]);
@@ -207,24 +151,13 @@ fn with_line_numbers(text: &str, line: u32) -> String {
         }
         let (sign, digits) = inside.trim_start_matches(' ').split_at_checked(1)?;
         let digits = digits.trim_start_matches(' ');
-        let size = i128::from(
-            digits
-                .parse::<u64>()
-                .ok()
-                .filter(|_| !digits.starts_with('+'))?,
-        );
-        [("+", size), ("-", -size)]
-            .into_iter()
-            .find(|(known, _)| *known == sign)
-            .map(|(_, value)| value)
+        let size = i128::from(digits.parse::<u64>().ok().filter(|_| !digits.starts_with('+'))?);
+        [("+", size), ("-", -size)].into_iter().find(|(known, _)| *known == sign).map(|(_, value)| value)
     };
     let mut parts = text.split("%(line");
     let mut result = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        match part
-            .split_once(')')
-            .and_then(|(inside, rest)| Some((offset(inside)?, rest)))
-        {
+        match part.split_once(')').and_then(|(inside, rest)| Some((offset(inside)?, rest))) {
             Some((offset, rest)) => result.extend([&(i128::from(line) + offset).to_string(), rest]),
             None => result.extend(["%(line", part]),
         }
@@ -233,85 +166,46 @@ fn with_line_numbers(text: &str, line: u32) -> String {
 }
 
 fn step(piece: Piece) -> Result<Step, Error> {
-    let Piece {
-        keyword,
-        line,
-        text,
-    } = piece.closed()?;
+    let Piece { keyword, line, text } = piece.closed()?;
     if keyword == Keyword::Run {
-        return Ok(Step::Run {
-            line,
-            command: text,
-        });
+        return Ok(Step::Run { line, command: text });
     }
-    let (name, value) = text
-        .split_once('=')
-        .ok_or_else(|| Error::at(line, "Substitution's definition does not contain '='"))?;
+    let (name, value) =
+        text.split_once('=').ok_or_else(|| Error::at(line, "Substitution's definition does not contain '='"))?;
     let name = name.trim();
-    let well_formed = name
-        .strip_prefix("%{")
-        .and_then(|rest| rest.strip_suffix('}'))
-        .is_some_and(|word| {
-            word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-                && word
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
-        });
+    let well_formed = name.strip_prefix("%{").and_then(|rest| rest.strip_suffix('}')).is_some_and(|word| {
+        word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
+    });
     if !well_formed {
-        let form =
-            "write %{name}, with a letter or '_' first and then letters, digits, '-', '_' or ':'";
-        return Err(Error::at(
-            line,
-            format!("Substitution name '{name}' is malformed: {form}"),
-        ));
+        let form = "write %{name}, with a letter or '_' first and then letters, digits, '-', '_' or ':'";
+        return Err(Error::at(line, format!("Substitution name '{name}' is malformed: {form}")));
     }
     let again = keyword == Keyword::Redefine;
-    Ok(Step::Define {
-        line,
-        again,
-        name: name.to_owned(),
-        value: value.trim().to_owned(),
-    })
+    Ok(Step::Define { line, again, name: name.to_owned(), value: value.trim().to_owned() })
 }
 
 fn add_items(list: &mut Vec<Piece>, piece: Piece) -> Result<(), Error> {
-    let mut items = piece
-        .text
-        .split(',')
-        .map(str::trim)
-        .filter(|item| !item.is_empty());
+    let mut items = piece.text.split(',').map(str::trim).filter(|item| !item.is_empty());
     if let Some(open) = list.last_mut().filter(|last| last.is_open()) {
         let name = piece.keyword.name();
-        let first = items
-            .next()
-            .ok_or_else(|| Error::at(piece.line, format!("the {name}: continuation is empty")))?;
+        let first = items.next().ok_or_else(|| Error::at(piece.line, format!("the {name}: continuation is empty")))?;
         open.text.pop();
         open.text.push_str(first);
     }
-    list.extend(items.map(|item| Piece {
-        text: item.to_owned(),
-        ..piece
-    }));
+    list.extend(items.map(|item| Piece { text: item.to_owned(), ..piece }));
     Ok(())
 }
 
 fn condition(item: Piece, gpu_mem_unit: Option<Bytes>) -> Result<Condition, Error> {
-    let Piece {
-        keyword,
-        line,
-        text,
-    } = item.closed()?;
+    let Piece { keyword, line, text } = item.closed()?;
     let expr = match text.as_str() {
         "*" if keyword == Keyword::Xfail => Ok(Expr::All(Vec::new())),
         "*" => Err("'*' is allowed only in XFAIL: write 'true' for always".to_owned()),
         text => Expr::parse(text, gpu_mem_unit),
     };
     let expr = expr.map_err(|cause| Error::at(line, format!("in {}: {cause}", keyword.name())))?;
-    Ok(Condition {
-        text,
-        line: Some(line),
-        expr,
-    })
+    Ok(Condition { text, line: Some(line), expr })
 }
 
 #[cfg(test)]
@@ -329,25 +223,15 @@ mod tests {
     #[test]
     fn the_leftmost_keyword_takes_the_line() {
         assert_eq!(texts("DRYRUN: a RUN: b\r\nx: RUN:c"), [" a RUN: b", "c"]);
-        assert_eq!(
-            texts("END. RUN: hidden\nRUN: END.\nRUN: b\nTHE END. \r\nRUN: c"),
-            [" END.", " b"]
-        );
+        assert_eq!(texts("END. RUN: hidden\nRUN: END.\nRUN: b\nTHE END. \r\nRUN: c"), [" END.", " b"]);
     }
 
     #[test]
     fn continuations_join_as_their_keyword_says() {
-        assert_eq!(
-            texts("RUN: a\\  \nprose\nREQUIRES: x\nRUN:b \\\nRUN:  c"),
-            [" ab   c"]
-        );
+        assert_eq!(texts("RUN: a\\  \nprose\nREQUIRES: x\nRUN:b \\\nRUN:  c"), [" ab   c"]);
         assert_eq!(texts("DEFINE: %{a} = x  \\\nDEFINE:   y=z"), ["x y=z"]);
         let script = parse("REQUIRES: a,, b && \\\nREQUIRES: c, d").unwrap();
-        let items: Vec<_> = script
-            .requires
-            .iter()
-            .map(|item| (item.text.as_str(), item.line))
-            .collect();
+        let items: Vec<_> = script.requires.iter().map(|item| (item.text.as_str(), item.line)).collect();
         assert_eq!(items, [("a", Some(1)), ("b && c", Some(1)), ("d", Some(2))]);
     }
 
@@ -360,11 +244,7 @@ mod tests {
     #[test]
     fn faults_name_their_line() {
         for (source, line, cause) in [
-            (
-                &b"\nRUN: a \\\nDEFINE: %{a} = b\nRUN: c"[..],
-                2,
-                "unterminated 'RUN:'",
-            ),
+            (&b"\nRUN: a \\\nDEFINE: %{a} = b\nRUN: c"[..], 2, "unterminated 'RUN:'"),
             (b"XFAIL: a \\", 1, "unterminated 'XFAIL:'"),
             (b"\n\nUNSUPPORTED: *", 3, "only in XFAIL"),
             (b"ALLOW_RETRIES: 1\nALLOW_RETRIES: 1", 2, "more than one"),

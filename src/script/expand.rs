@@ -58,21 +58,11 @@ impl Line {
 
     /// Cuts `%{build} ... && %{run} ...` in two, so that it can be built with no device and holds none meanwhile.
     fn in_stages(mut self) -> impl Iterator<Item = Line> {
-        let between = self
-            .text
-            .find(COMPILE)
-            .zip(self.text.find(RUN))
-            .map(|(compile, run)| compile..run);
-        let cut = between.and_then(|between| {
-            quoting::conjunctions(&self.text)
-                .into_iter()
-                .rfind(|at| between.contains(at))
-        });
+        let between = self.text.find(COMPILE).zip(self.text.find(RUN)).map(|(compile, run)| compile..run);
+        let cut =
+            between.and_then(|between| quoting::conjunctions(&self.text).into_iter().rfind(|at| between.contains(at)));
         let second = cut.map(|at| {
-            let second = Line {
-                text: self.text[at + 2..].trim_start().to_owned(),
-                ..self.clone()
-            };
+            let second = Line { text: self.text[at + 2..].trim_start().to_owned(), ..self.clone() };
             self.text.truncate(self.text[..at].trim_end().len());
             second
         });
@@ -108,13 +98,10 @@ impl Definitions<'_> {
     /// The newest of the first `count` definitions that `text` uses. Going by the text keeps a test with
     /// thousands of definitions from trying each on every line.
     fn newest_in(&self, text: &str, count: usize) -> Option<usize> {
-        let names = text
-            .match_indices('%')
-            .take_while(|_| count > 0)
-            .filter_map(|(start, _)| {
-                let end = start + 1 + text[start + 1..].find(['}', '%'])?;
-                self.own_positions.get(&text[start..=end]).copied()
-            });
+        let names = text.match_indices('%').take_while(|_| count > 0).filter_map(|(start, _)| {
+            let end = start + 1 + text[start + 1..].find(['}', '%'])?;
+            self.own_positions.get(&text[start..=end]).copied()
+        });
         names.filter(|&position| position < count).max()
     }
 }
@@ -124,29 +111,17 @@ impl Expander<'_> {
         let mut definitions = Definitions::default();
         let mut lines = Vec::new();
         for command in preamble {
-            let line = self
-                .line(None, command, &definitions)
-                .map_err(|cause| Error { line: None, cause })?;
+            let line = self.line(None, command, &definitions).map_err(|cause| Error { line: None, cause })?;
             lines.extend(line.in_stages());
         }
         for step in &script.steps {
             match step {
                 Step::Run { line, command } => {
                     let expanded = self.line(Some(*line), command, &definitions);
-                    lines.extend(
-                        expanded
-                            .map_err(|cause| Error::at(*line, cause))?
-                            .in_stages(),
-                    );
+                    lines.extend(expanded.map_err(|cause| Error::at(*line, cause))?.in_stages());
                 }
-                Step::Define {
-                    line,
-                    again,
-                    name,
-                    value,
-                } => {
-                    self.define(&mut definitions, *again, name, value)
-                        .map_err(|cause| Error::at(*line, cause))?;
+                Step::Define { line, again, name, value } => {
+                    self.define(&mut definitions, *again, name, value).map_err(|cause| Error::at(*line, cause))?;
                 }
             }
         }
@@ -161,9 +136,7 @@ impl Expander<'_> {
         value: &'s str,
     ) -> Result<(), String> {
         let entries = self.table.entries().iter().enumerate();
-        let of_config: Vec<_> = entries
-            .filter(|(_, entry)| entry.key.contains(name))
-            .collect();
+        let of_config: Vec<_> = entries.filter(|(_, entry)| entry.key.contains(name)).collect();
         let own = known.own_positions.get(name).copied();
         let of_paths = self.paths.defines(name, self.dialect);
         let count = of_config.len() + usize::from(own.is_some()) + usize::from(of_paths);
@@ -173,25 +146,16 @@ impl Expander<'_> {
                 known.own.push((name, value));
             }
             (false, ..) => {
-                return Err(format!(
-                    "DEFINE: '{name}' is already defined; REDEFINE: changes it"
-                ));
+                return Err(format!("DEFINE: '{name}' is already defined; REDEFINE: changes it"));
             }
             (true, 0, ..) => {
-                return Err(format!(
-                    "REDEFINE: '{name}' is not defined; DEFINE: makes it"
-                ));
+                return Err(format!("REDEFINE: '{name}' is not defined; DEFINE: makes it"));
             }
             (true, 1, Some(position), _) => known.own[position].1 = value,
-            (true, 1, _, Some((index, entry))) if entry.key == name => {
-                _ = known.of_config.insert(*index, value)
-            }
+            (true, 1, _, Some((index, entry))) if entry.key == name => _ = known.of_config.insert(*index, value),
             (true, 1, _, None) => _ = known.of_paths.insert(name, value),
             (true, ..) => {
-                let patterns: Vec<_> = of_config
-                    .iter()
-                    .map(|(_, entry)| entry.key.as_str())
-                    .collect();
+                let patterns: Vec<_> = of_config.iter().map(|(_, entry)| entry.key.as_str()).collect();
                 let patterns = patterns.join("', '");
                 return Err(format!(
                     "REDEFINE: '{name}' must be the whole of just one pattern, but is in '{patterns}'"
@@ -201,15 +165,8 @@ impl Expander<'_> {
         Ok(())
     }
 
-    fn line(
-        &self,
-        number: Option<u32>,
-        command: &str,
-        definitions: &Definitions<'_>,
-    ) -> Result<Line, String> {
-        let origin = number.map_or("preamble command line".to_owned(), |number| {
-            format!("RUN: at line {number}")
-        });
+    fn line(&self, number: Option<u32>, command: &str, definitions: &Definitions<'_>) -> Result<Line, String> {
+        let origin = number.map_or("preamble command line".to_owned(), |number| format!("RUN: at line {number}"));
         // Under a Python config, patterns see lit's own label ahead of the command, and some suites rewrite it.
         let is_labelled = self.dialect != Dialect::Toml;
         let mut before = if is_labelled {
@@ -235,32 +192,17 @@ impl Expander<'_> {
             }
         }
         let text = text.replace(HIDDEN_PERCENT, "%");
-        let (origin, text) = if is_labelled {
-            split_label(&text)
-        } else {
-            (&*origin, &*text)
-        };
-        Ok(Line {
-            origin: origin.to_owned(),
-            number,
-            text: text.trim_start().to_owned(),
-            undecided,
-        })
+        let (origin, text) = if is_labelled { split_label(&text) } else { (&*origin, &*text) };
+        Ok(Line { origin: origin.to_owned(), number, text: text.trim_start().to_owned(), undecided })
     }
 
     /// Applies every substitution once, each to the result of the one before.
-    fn round(
-        &self,
-        text: String,
-        definitions: &Definitions<'_>,
-        undecided: &mut bool,
-    ) -> Result<String, String> {
+    fn round(&self, text: String, definitions: &Definitions<'_>, undecided: &mut bool) -> Result<String, String> {
         table::check_length(text.len())?;
         let mut text = Text::new(text);
         if text.0.contains("%if ") {
             text = Text::new(conditional::resolve(&text.0, &mut |condition| {
-                let expr = Expr::parse(condition, self.gpu_mem_unit)
-                    .map_err(|cause| format!("in %if: {cause}"))?;
+                let expr = Expr::parse(condition, self.gpu_mem_unit).map_err(|cause| format!("in %if: {cause}"))?;
                 let value = (self.decide)(expr);
                 *undecided |= value.is_none();
                 Ok(value)
@@ -273,18 +215,11 @@ impl Expander<'_> {
             applied = position;
         }
         // A backend's own build command may use the config's substitutions, and those may use `%{build}`.
-        if !self
-            .table
-            .entries()
-            .iter()
-            .any(|entry| entry.key == "%{build}")
-        {
+        if !self.table.entries().iter().any(|entry| entry.key == "%{build}") {
             self.substitute_target(&mut text, &["build"])?;
         }
         for index in 0..self.table.entries().len() {
-            let changed =
-                self.table
-                    .apply(index, definitions.of_config.get(&index).copied(), &text.0)?;
+            let changed = self.table.apply(index, definitions.of_config.get(&index).copied(), &text.0)?;
             text.update(changed);
         }
         self.substitute_target(&mut text, &["build", "cc", "cxx", "arch", "backend", "run"])?;
@@ -315,12 +250,8 @@ impl Expander<'_> {
 
 /// The label, as the substitutions have left it, and the command.
 fn split_label(text: &str) -> (&str, &str) {
-    let parts = text
-        .strip_prefix("%dbg(")
-        .and_then(|rest| rest.split_once(')'));
-    parts
-        .filter(|(label, _)| !label.contains(['\'', '"']))
-        .unwrap_or(("command line", text))
+    let parts = text.strip_prefix("%dbg(").and_then(|rest| rest.split_once(')'));
+    parts.filter(|(label, _)| !label.contains(['\'', '"'])).unwrap_or(("command line", text))
 }
 
 /// A line in which every `%%` is hidden, including any that a substitution has just brought in.
@@ -328,11 +259,7 @@ struct Text(String);
 
 impl Text {
     fn new(text: String) -> Text {
-        Text(if text.contains("%%") {
-            text.replace("%%", HIDDEN_PERCENT)
-        } else {
-            text
-        })
+        Text(if text.contains("%%") { text.replace("%%", HIDDEN_PERCENT) } else { text })
     }
 
     fn update(&mut self, changed: Option<String>) {
@@ -356,11 +283,7 @@ mod tests {
 
     impl TargetValues for Target {
         fn value(&self, name: &str) -> String {
-            if name == "build" {
-                "%{cc} %flags %s".into()
-            } else {
-                name.to_uppercase()
-            }
+            if name == "build" { "%{cc} %flags %s".into() } else { name.to_uppercase() }
         }
     }
 
@@ -378,11 +301,7 @@ mod tests {
         };
         let expander = Expander {
             table: &Substitutions::new(table.iter().map(entry).collect()),
-            paths: &Paths {
-                source: "/src/a.b.c".into(),
-                scratch: "/out/%s/a.b.c".into(),
-                forward_slashes: false,
-            },
+            paths: &Paths { source: "/src/a.b.c".into(), scratch: "/out/%s/a.b.c".into(), forward_slashes: false },
             dialect,
             recursion_limit: limit,
             gpu_mem_unit: None,
@@ -393,11 +312,7 @@ mod tests {
     }
 
     fn expand(table: &[(&str, &str)], source: &str) -> Vec<String> {
-        expand_in(Dialect::Toml, table, None, source)
-            .unwrap()
-            .iter()
-            .map(|line| line.text("RUN"))
-            .collect()
+        expand_in(Dialect::Toml, table, None, source).unwrap().iter().map(|line| line.text("RUN")).collect()
     }
 
     #[test]
@@ -405,33 +320,20 @@ mod tests {
         let source = "RUN: %s %S %p %t %T %:s %/s %{s:stem} %{s:basename} %basename_t %{fs-src-root} %stuff %%s %x";
         let expected = "/src/a.b.c /src /src /out/%s/a.b.c.tmp /out/%s src/a.b.c /src/a.b.c a.b a.b.c a.b.c / /src/a.b.ctuff %s %x";
         assert_eq!(expand(&[], source), [expected]);
-        assert_eq!(
-            expand_in(Dialect::Lit(23), &[], None, "RUN: %T").unwrap()[0].text(""),
-            "%T"
-        );
+        assert_eq!(expand_in(Dialect::Lit(23), &[], None, "RUN: %T").unwrap()[0].text(""), "%T");
     }
 
     #[test]
     fn entries_apply_once_in_order() {
-        let table = [
-            ("%a", "%b %%b"),
-            ("%b", "%a"),
-            (r"<(\w)>", r"\1\1"),
-            ("%greet", "hello"),
-        ];
-        assert_eq!(
-            expand(&table, "RUN: %a <x> %greeting"),
-            ["%a %b xx helloing"]
-        );
+        let table = [("%a", "%b %%b"), ("%b", "%a"), (r"<(\w)>", r"\1\1"), ("%greet", "hello")];
+        assert_eq!(expand(&table, "RUN: %a <x> %greeting"), ["%a %b xx helloing"]);
     }
 
     #[test]
     fn only_a_python_suite_sees_lits_label() {
         let table = [("line", "row"), ("^a", "b")];
         let seen = |dialect| {
-            let line = expand_in(dialect, &table, None, "RUN: a")
-                .unwrap()
-                .remove(0);
+            let line = expand_in(dialect, &table, None, "RUN: a").unwrap().remove(0);
             format!("{}: {}", line.origin, line.text(""))
         };
         assert_eq!(seen(Dialect::Toml), "RUN: at line 1: b");
@@ -442,19 +344,8 @@ mod tests {
     fn a_definition_sees_only_earlier_ones() {
         let source = "DEFINE: %{a} = 1%{b}\nDEFINE: %{b} = 2%{a}\nRUN: %{b}\nREDEFINE: %{a} = 3\nREDEFINE: %{c} = 4\nRUN: %{b}%{c}";
         assert_eq!(expand(&[("%{c}", "0")], source), ["21%{b}", "234"]);
-        for source in [
-            "DEFINE: %{c} = 1",
-            "DEFINE: %{pathsep} = 1",
-            "REDEFINE: %{d} = 1",
-            "REDEFINE: %{c} = 1",
-        ] {
-            assert_eq!(
-                expand_in(Dialect::Toml, &[("x%{c}", "")], None, source)
-                    .unwrap_err()
-                    .line,
-                Some(1),
-                "{source}"
-            );
+        for source in ["DEFINE: %{c} = 1", "DEFINE: %{pathsep} = 1", "REDEFINE: %{d} = 1", "REDEFINE: %{c} = 1"] {
+            assert_eq!(expand_in(Dialect::Toml, &[("x%{c}", "")], None, source).unwrap_err().line, Some(1), "{source}");
         }
     }
 
@@ -462,48 +353,21 @@ mod tests {
     fn recursion_stops_at_its_limit() {
         assert!(expand_in(Dialect::Lit(23), &[], Some(0), "RUN:").is_ok());
         let table = [("%a", "%if yes %{done%}"), ("%b", "%a")];
-        assert_eq!(
-            expand_in(Dialect::Toml, &table, Some(3), "RUN: %b %%b").unwrap()[0].text(""),
-            "done %b"
-        );
+        assert_eq!(expand_in(Dialect::Toml, &table, Some(3), "RUN: %b %%b").unwrap()[0].text(""), "done %b");
         assert!(
-            expand_in(Dialect::Toml, &table, Some(2), "RUN: %b")
-                .unwrap_err()
-                .cause
-                .contains("recursion limit (2)")
+            expand_in(Dialect::Toml, &table, Some(2), "RUN: %b").unwrap_err().cause.contains("recursion limit (2)")
         );
-        let error = expand_in(
-            Dialect::Toml,
-            &[("%a", &"%a ".repeat(9999))],
-            Some(99),
-            "RUN: %a",
-        )
-        .unwrap_err();
+        let error = expand_in(Dialect::Toml, &[("%a", &"%a ".repeat(9999))], Some(99), "RUN: %a").unwrap_err();
         assert!(error.cause.contains("size limit of 16 MiB"));
     }
 
     #[test]
     fn building_and_running_are_told_apart_through_any_substitution() {
         let table = [("%go", "%{run} %{arch}"), ("%flags", "-O2")];
-        let lines = expand_in(
-            Dialect::Toml,
-            &table,
-            None,
-            "RUN: %{build} && cd x && %go && y\nRUN: %%{run}",
-        )
-        .unwrap();
-        let seen: Vec<_> = lines
-            .iter()
-            .map(|line| (line.text("RUN"), line.compiles(), line.runs()))
-            .collect();
-        let expected = [
-            ("CC -O2 /src/a.b.c && cd x", true, false),
-            ("RUN ARCH && y", false, true),
-            ("%{run}", false, false),
-        ];
-        assert_eq!(
-            seen,
-            expected.map(|(text, compiles, runs)| (text.to_owned(), compiles, runs))
-        );
+        let lines = expand_in(Dialect::Toml, &table, None, "RUN: %{build} && cd x && %go && y\nRUN: %%{run}").unwrap();
+        let seen: Vec<_> = lines.iter().map(|line| (line.text("RUN"), line.compiles(), line.runs())).collect();
+        let expected =
+            [("CC -O2 /src/a.b.c && cd x", true, false), ("RUN ARCH && y", false, true), ("%{run}", false, false)];
+        assert_eq!(seen, expected.map(|(text, compiles, runs)| (text.to_owned(), compiles, runs)));
     }
 }

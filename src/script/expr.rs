@@ -83,9 +83,7 @@ impl Atom {
     pub fn is_among(&self, features: &BTreeSet<String>) -> bool {
         match &self.form {
             Form::Name => self.text == "true" || features.contains(&self.text),
-            Form::Pattern(_) => {
-                self.matches("true") || features.iter().any(|feature| self.matches(feature))
-            }
+            Form::Pattern(_) => self.matches("true") || features.iter().any(|feature| self.matches(feature)),
             Form::Comparison(comparison) => comparison.holds(None),
         }
     }
@@ -94,27 +92,15 @@ impl Atom {
 impl Expr {
     /// The error shows the expression, with a caret at the fault.
     pub fn parse(text: &str, gpu_mem_unit: Option<Bytes>) -> Result<Expr, String> {
-        let mut parser = Parser {
-            rest: text.trim(),
-            gpu_mem_unit,
-        };
+        let mut parser = Parser { rest: text.trim(), gpu_mem_unit };
         let parsed = parser.any(0).and_then(|expr| match parser.rest {
             "" => Ok(expr),
             _ => Err("expected '&&', '||' or the end of the expression".to_owned()),
         });
         parsed.map_err(|cause| {
             let text = text.trim();
-            let before: Vec<_> = text[..text.len() - parser.rest.len()]
-                .chars()
-                .rev()
-                .take(60)
-                .collect();
-            let shown: String = before
-                .iter()
-                .rev()
-                .copied()
-                .chain(parser.rest.chars().take(40))
-                .collect();
+            let before: Vec<_> = text[..text.len() - parser.rest.len()].chars().rev().take(60).collect();
+            let shown: String = before.iter().rev().copied().chain(parser.rest.chars().take(40)).collect();
             format!("{cause}\n  {shown}\n  {:1$}^", "", before.len())
         })
     }
@@ -167,9 +153,7 @@ impl<'a> Parser<'a> {
     }
 
     fn any(&mut self, depth: usize) -> Parsed<Expr> {
-        self.chain("||", Expr::Any, |parser| {
-            parser.chain("&&", Expr::All, |parser| parser.unary(depth))
-        })
+        self.chain("||", Expr::Any, |parser| parser.chain("&&", Expr::All, |parser| parser.unary(depth)))
     }
 
     fn chain(
@@ -191,18 +175,12 @@ impl<'a> Parser<'a> {
 
     fn unary(&mut self, depth: usize) -> Parsed<Expr> {
         if depth > MAX_NESTING {
-            Err(format!(
-                "the expression passes the nesting limit of {MAX_NESTING}"
-            ))
+            Err(format!("the expression passes the nesting limit of {MAX_NESTING}"))
         } else if self.eat("!") {
             Ok(Expr::Not(Box::new(self.unary(depth + 1)?)))
         } else if self.eat("(") {
             let inner = self.any(depth + 1)?;
-            if self.eat(")") {
-                Ok(inner)
-            } else {
-                Err("expected ')'".to_owned())
-            }
+            if self.eat(")") { Ok(inner) } else { Err("expected ')'".to_owned()) }
         } else {
             self.atom().map(Expr::Atom)
         }
@@ -223,26 +201,17 @@ impl<'a> Parser<'a> {
             Ok(Form::Name)
         };
         let text = start[..start.len() - self.rest.len()].trim_end().to_owned();
-        form.map(|form| Atom { text, form })
-            .inspect_err(|_| self.rest = start)
+        form.map(|form| Atom { text, form }).inspect_err(|_| self.rest = start)
     }
 
     fn comparison(&mut self, name: &str) -> Parsed<Comparison> {
-        let quantity = Quantity::ALL
-            .into_iter()
-            .find(|quantity| quantity.name() == name)
-            .ok_or_else(|| {
-                match crate::text::nearest(
-                    &name.to_lowercase(),
-                    Quantity::ALL.map(Quantity::name),
-                    3,
-                ) {
+        let quantity =
+            Quantity::ALL.into_iter().find(|quantity| quantity.name() == name).ok_or_else(
+                || match crate::text::nearest(&name.to_lowercase(), Quantity::ALL.map(Quantity::name), 3) {
                     Some(meant) => format!("'{name}' cannot be compared; did you mean '{meant}'?"),
-                    None => format!(
-                        "'{name}' cannot be compared: only gpu-mem, gpu-count and warp-size can"
-                    ),
-                }
-            })?;
+                    None => format!("'{name}' cannot be compared: only gpu-mem, gpu-count and warp-size can"),
+                },
+            )?;
         let at_least = self.rest.starts_with('>');
         let or_equal = self.rest[1..].starts_with('=');
         self.take(1 + usize::from(or_equal));
@@ -250,15 +219,9 @@ impl<'a> Parser<'a> {
         let amount = self.take(length).trim_end();
         let amount = match quantity {
             Quantity::Memory => Bytes::parse(amount, self.gpu_mem_unit)?.0,
-            _ => amount
-                .parse()
-                .map_err(|_| format!("{name} is compared with a whole number, not '{amount}'"))?,
+            _ => amount.parse().map_err(|_| format!("{name} is compared with a whole number, not '{amount}'"))?,
         };
-        Ok(Comparison {
-            quantity,
-            threshold: amount.saturating_add(u64::from(at_least != or_equal)),
-            at_least,
-        })
+        Ok(Comparison { quantity, threshold: amount.saturating_add(u64::from(at_least != or_equal)), at_least })
     }
 }
 
@@ -274,14 +237,9 @@ fn measure_word(text: &str) -> (usize, Option<String>) {
             Some(&inside[..first + inside[first..].find("}}")?])
         });
         let Some(piece) = piece else {
-            return (
-                text.len() - after.len(),
-                pattern.map(|pattern| pattern + &regex::escape(name)),
-            );
+            return (text.len() - after.len(), pattern.map(|pattern| pattern + &regex::escape(name)));
         };
-        pattern
-            .get_or_insert_default()
-            .extend([&regex::escape(name), "(?:", piece, ")"]);
+        pattern.get_or_insert_default().extend([&regex::escape(name), "(?:", piece, ")"]);
         rest = &after[piece.len() + 4..];
     }
 }
@@ -293,24 +251,15 @@ mod tests {
     /// `a` and `x86-64` hold, `maybe` is unknown, and the card has 8 GiB.
     fn value(text: &str) -> Option<bool> {
         let features = BTreeSet::from(["a".to_owned(), "x86-64".to_owned()]);
-        Expr::parse(text, None)
-            .unwrap()
-            .evaluate(&|atom| match atom.comparison() {
-                Some(comparison) => Some(comparison.holds(Some(8 << 30))),
-                None => (atom.text != "maybe").then(|| atom.is_among(&features)),
-            })
+        Expr::parse(text, None).unwrap().evaluate(&|atom| match atom.comparison() {
+            Some(comparison) => Some(comparison.holds(Some(8 << 30))),
+            None => (atom.text != "maybe").then(|| atom.is_among(&features)),
+        })
     }
 
     #[test]
     fn operators_bind_as_in_c() {
-        for text in [
-            "a || b && c",
-            "!b && a",
-            "!(a && b)",
-            "!!a",
-            "true",
-            " ( a ) ",
-        ] {
+        for text in ["a || b && c", "!b && a", "!(a && b)", "!!a", "true", " ( a ) "] {
             assert_eq!(value(text), Some(true), "{text}");
         }
         assert_eq!(value("(a || b) && c"), Some(false));
@@ -318,46 +267,26 @@ mod tests {
 
     #[test]
     fn a_pattern_matches_a_whole_feature() {
-        assert_eq!(
-            ["x86{{.*}}", "{{a|b}}", "{{t.+}}"].map(value),
-            [Some(true); 3]
-        );
-        assert_eq!(
-            ["x86", "{{86}}", "x86.{{64}}", "{{x|y}}86"].map(value),
-            [Some(false); 4]
-        );
+        assert_eq!(["x86{{.*}}", "{{a|b}}", "{{t.+}}"].map(value), [Some(true); 3]);
+        assert_eq!(["x86", "{{86}}", "x86.{{64}}", "{{x|y}}86"].map(value), [Some(false); 4]);
     }
 
     #[test]
     fn comparisons_are_exact_to_the_byte() {
-        let holding = [
-            "gpu-mem>=8",
-            "gpu-mem <= 8 GiB",
-            "gpu-mem>8589934591B",
-            "(gpu-mem<8589934593b)&&a",
-        ];
+        let holding = ["gpu-mem>=8", "gpu-mem <= 8 GiB", "gpu-mem>8589934591B", "(gpu-mem<8589934593b)&&a"];
         assert_eq!(holding.map(value), [Some(true); 4]);
-        assert_eq!(
-            ["gpu-mem>8G", "gpu-mem<8G", "gpu-mem>=8589934593B"].map(value),
-            [Some(false); 3]
-        );
+        assert_eq!(["gpu-mem>8G", "gpu-mem<8G", "gpu-mem>=8589934593B"].map(value), [Some(false); 3]);
     }
 
     #[test]
     fn the_unknown_matters_only_where_nothing_else_decides() {
-        assert_eq!(
-            ["maybe || a", "maybe && b", "!maybe && a"].map(value),
-            [Some(true), Some(false), None]
-        );
+        assert_eq!(["maybe || a", "maybe && b", "!maybe && a"].map(value), [Some(true), Some(false), None]);
     }
 
     #[test]
     fn a_fault_is_shown_with_a_caret() {
         let fault = |text: &str| Expr::parse(text, None).unwrap_err();
-        assert_eq!(
-            fault("a && (b c)"),
-            "expected ')'\n  a && (b c)\n          ^"
-        );
+        assert_eq!(fault("a && (b c)"), "expected ')'\n  a && (b c)\n          ^");
         assert!(fault("gpu_mem>=1G").contains("did you mean 'gpu-mem'?"));
         assert!(fault("gpu-mem>=4096").contains("add a unit"));
         assert!(fault("gpu-count>=1.5").contains("whole number"));

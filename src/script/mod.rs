@@ -38,10 +38,7 @@ pub struct Error {
 
 impl Error {
     fn at(line: u32, cause: impl Into<String>) -> Error {
-        Error {
-            line: Some(line),
-            cause: cause.into(),
-        }
+        Error { line: Some(line), cause: cause.into() }
     }
 
     /// The log of the UNRESOLVED test.

@@ -94,9 +94,7 @@ fn group<'a>(rest: &mut &'a str) -> Token<'a> {
     } else if after.starts_with(['P', '#', '(']) {
         after.find(')').map_or(after.len(), |end| end + 1)
     } else {
-        after
-            .find([':', '=', '!', '>', ')'])
-            .map_or(after.len(), |end| end + 1)
+        after.find([':', '=', '!', '>', ')']).map_or(after.len(), |end| end + 1)
     };
     let (opening, tail) = rest.split_at(1 + length);
     *rest = tail;
@@ -110,14 +108,10 @@ fn group<'a>(rest: &mut &'a str) -> Token<'a> {
 /// After `{`: Python takes the brace literally unless a count follows.
 fn counted_repeat(rest: &mut &str) -> Option<String> {
     let inside = &rest[..rest.find(|c: char| !c.is_ascii_digit() && c != ',')?];
-    let tail = rest[inside.len()..]
-        .strip_prefix('}')
-        .filter(|_| !inside.is_empty() && inside.matches(',').count() < 2)?;
+    let tail =
+        rest[inside.len()..].strip_prefix('}').filter(|_| !inside.is_empty() && inside.matches(',').count() < 2)?;
     *rest = tail;
-    Some(format!(
-        "{{{}{inside}}}",
-        if inside.starts_with(',') { "0" } else { "" }
-    ))
+    Some(format!("{{{}{inside}}}", if inside.starts_with(',') { "0" } else { "" }))
 }
 
 /// After a backslash.
@@ -126,13 +120,8 @@ fn escape(rest: &mut &str, in_class: bool) -> Result<Token<'static>, String> {
     Ok(match c {
         'b' if in_class => Token::Literal('\x08'),
         'x' | 'u' | 'U' => {
-            let length = [('x', 2), ('u', 4)]
-                .iter()
-                .find(|(letter, _)| *letter == c)
-                .map_or(8, |(_, length)| *length);
-            let code = rest
-                .get(..length)
-                .and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?));
+            let length = [('x', 2), ('u', 4)].iter().find(|(letter, _)| *letter == c).map_or(8, |(_, length)| *length);
+            let code = rest.get(..length).and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?));
             let code = code.ok_or(format!("bad regex: \\{c} needs {length} hex digits"))?;
             *rest = &rest[length..];
             Token::Literal(code)
@@ -143,9 +132,7 @@ fn escape(rest: &mut &str, in_class: bool) -> Result<Token<'static>, String> {
             Some(code) => Token::Literal(code),
             None => Token::Other(format!("\\{c}{}", second_digit(rest))),
         },
-        c if c.is_ascii_alphabetic() => {
-            Token::Literal(control(c).ok_or(format!("bad regex: unknown escape \\{c}"))?)
-        }
+        c if c.is_ascii_alphabetic() => Token::Literal(control(c).ok_or(format!("bad regex: unknown escape \\{c}"))?),
         c => Token::Literal(c),
     })
 }
@@ -158,11 +145,7 @@ fn second_digit<'a>(rest: &mut &'a str) -> &'a str {
 
 /// A backslash and digits are a character if there are three octal ones or the first is 0, and otherwise a group.
 fn octal(first: char, rest: &mut &str, always: bool) -> Option<char> {
-    let more = rest
-        .bytes()
-        .take(2)
-        .take_while(|byte| (b'0'..=b'7').contains(byte))
-        .count();
+    let more = rest.bytes().take(2).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
     let code = u8::from_str_radix(&format!("{first}{}", &rest[..more]), 8).ok();
     let code = code.filter(|_| always || first == '0' || more == 2)?;
     *rest = &rest[more..];
@@ -170,9 +153,7 @@ fn octal(first: char, rest: &mut &str, always: bool) -> Option<char> {
 }
 
 fn control(letter: char) -> Option<char> {
-    "afnrtv"
-        .find(letter)
-        .map(|index| b"\x07\x0c\n\r\t\x0b"[index].into())
+    "afnrtv".find(letter).map(|index| b"\x07\x0c\n\r\t\x0b"[index].into())
 }
 
 /// After `[`. Every member is escaped, since the regex crates give `[`, `&&`, `--` and `~~` a meaning in a class.
@@ -250,18 +231,13 @@ pub(super) fn outline(pattern: &str) -> Result<Outline, String> {
     if runs.len() == 1 {
         return Ok(Outline::Exactly(runs.remove(0)));
     }
-    fancy_regex::Expr::parse_tree(&translate(pattern)?)
-        .map_err(|error| format!("bad regex: {error}"))?;
+    fancy_regex::Expr::parse_tree(&translate(pattern)?).map_err(|error| format!("bad regex: {error}"))?;
     let longest = runs.into_iter().filter(|_| !vague).max_by_key(String::len);
     Ok(Outline::Containing(longest.unwrap_or_default()))
 }
 
 /// Appends a replacement template, in which `\1` and `\g<name>` stand for groups.
-pub(super) fn fill_template(
-    template: &str,
-    groups: &Captures<'_, str>,
-    result: &mut String,
-) -> Result<(), String> {
+pub(super) fn fill_template(template: &str, groups: &Captures<'_, str>, result: &mut String) -> Result<(), String> {
     let mut rest = template;
     while let Some(c) = next(&mut rest) {
         if c != '\\' {
@@ -324,44 +300,25 @@ mod tests {
             (r"(?i)ab+?", "ABB", "AB"),
         ] {
             let regex = compile(pattern).unwrap();
-            assert_eq!(
-                regex.find(text).unwrap().map(|found| found.as_str()),
-                Some(found),
-                "{pattern}"
-            );
+            assert_eq!(regex.find(text).unwrap().map(|found| found.as_str()), Some(found), "{pattern}");
         }
         for pattern in ["*a", "a**", "(", "[a", r"\q", "a\\", "(|+)"] {
-            assert!(
-                compile(pattern).is_err() && outline(pattern).is_err(),
-                "{pattern}"
-            );
+            assert!(compile(pattern).is_err() && outline(pattern).is_err(), "{pattern}");
         }
     }
 
     #[test]
     fn an_outline_never_rules_out_a_match() {
         assert_eq!(outline(r"%\{a\}\.b"), Ok(Outline::Exactly("%{a}.b".into())));
-        for (pattern, needed) in [
-            (r"(?<!-)\bllvm-ar\b", "llvm-ar"),
-            ("abcd?e", "abc"),
-            ("ab|cd", ""),
-            ("(?i)abc", ""),
-        ] {
-            assert_eq!(
-                outline(pattern),
-                Ok(Outline::Containing(needed.into())),
-                "{pattern}"
-            );
+        for (pattern, needed) in [(r"(?<!-)\bllvm-ar\b", "llvm-ar"), ("abcd?e", "abc"), ("ab|cd", ""), ("(?i)abc", "")]
+        {
+            assert_eq!(outline(pattern), Ok(Outline::Containing(needed.into())), "{pattern}");
         }
     }
 
     #[test]
     fn templates_fill_in_groups() {
-        let groups = compile("(a)(?P<n>b)(c)?")
-            .unwrap()
-            .captures("ab")
-            .unwrap()
-            .unwrap();
+        let groups = compile("(a)(?P<n>b)(c)?").unwrap().captures("ab").unwrap().unwrap();
         let mut result = String::new();
         fill_template(r"\2\g<1>0\g<n>\3\\\t\.", &groups, &mut result).unwrap();
         assert_eq!(result, "ba0b\\\t\\.");

@@ -56,18 +56,12 @@ impl Quotes {
             _ => path.to_owned(),
         };
         let in_single_quotes = |text: &str| text.replace('\'', r#"'"'"'"#);
-        let is_special = |c: char| {
-            c.is_whitespace() || "'\"|&;<>*?()$`[".contains(c) || (c == '\\' && !cfg!(windows))
-        };
+        let is_special = |c: char| c.is_whitespace() || "'\"|&;<>*?()$`[".contains(c) || (c == '\\' && !cfg!(windows));
         match self.open {
             Some('\'') => in_single_quotes(&path),
             Some(_) if cfg!(windows) => path,
             // Shells disagree about a backslash before `$` or a backquote, so those two step outside the quotes.
-            Some(_) => path
-                .replace('\\', r"\\")
-                .replace('"', "\\\"")
-                .replace('$', r#""'$'""#)
-                .replace('`', r#""'`'""#),
+            Some(_) => path.replace('\\', r"\\").replace('"', "\\\"").replace('$', r#""'$'""#).replace('`', r#""'`'""#),
             None if path.contains(is_special) => format!("'{}'", in_single_quotes(&path)),
             None => path,
         }
@@ -77,20 +71,9 @@ impl Quotes {
 /// The positions of a command's bare `&&`. None if it also has `||`, `;` or `(`, which make the parts depend on each other.
 pub fn conjunctions(command: &str) -> Vec<usize> {
     let mut quotes = Quotes::default();
-    let bare: Vec<_> = command
-        .char_indices()
-        .filter(|&(_, c)| quotes.feed(c))
-        .map(|(at, _)| at)
-        .collect();
-    let starting = |token: &'static str| {
-        bare.iter()
-            .copied()
-            .filter(move |&at| command[at..].starts_with(token))
-    };
-    if ["||", ";", "("]
-        .into_iter()
-        .any(|token| starting(token).next().is_some())
-    {
+    let bare: Vec<_> = command.char_indices().filter(|&(_, c)| quotes.feed(c)).map(|(at, _)| at).collect();
+    let starting = |token: &'static str| bare.iter().copied().filter(move |&at| command[at..].starts_with(token));
+    if ["||", ";", "("].into_iter().any(|token| starting(token).next().is_some()) {
         return Vec::new();
     }
     starting("&&").collect()
@@ -109,26 +92,13 @@ mod tests {
             ("sh -c 'printf [%s] ", "'"),
             ("sh  -c \"printf [%s] \\\"", "\\\"\""),
         ];
-        for path in [
-            "/plain",
-            "/a b",
-            "/it's \"x\"",
-            "/$HOME `id` \\n",
-            "/é;&|<>(*)",
-        ] {
+        for path in ["/plain", "/a b", "/it's \"x\"", "/$HOME `id` \\n", "/é;&|<>(*)"] {
             for (before, after) in contexts {
                 let mut quotes = Quotes::default();
                 before.chars().for_each(|c| _ = quotes.feed(c));
                 let command = format!("{before}{}{after}", quotes.protect(path));
-                let output = std::process::Command::new("sh")
-                    .args(["-c", &command])
-                    .output()
-                    .unwrap();
-                assert_eq!(
-                    String::from_utf8_lossy(&output.stdout),
-                    format!("[{path}]"),
-                    "{command}"
-                );
+                let output = std::process::Command::new("sh").args(["-c", &command]).output().unwrap();
+                assert_eq!(String::from_utf8_lossy(&output.stdout), format!("[{path}]"), "{command}");
             }
         }
     }

@@ -15,27 +15,11 @@ impl Keyword {
     /// `REDEFINE` comes before `DEFINE`, which it ends with.
     pub const ALL: [Keyword; 7] = {
         use Keyword::*;
-        [
-            Run,
-            Requires,
-            Unsupported,
-            Xfail,
-            AllowRetries,
-            Redefine,
-            Define,
-        ]
+        [Run, Requires, Unsupported, Xfail, AllowRetries, Redefine, Define]
     };
 
     pub fn name(self) -> &'static str {
-        [
-            "RUN",
-            "REQUIRES",
-            "UNSUPPORTED",
-            "XFAIL",
-            "ALLOW_RETRIES",
-            "REDEFINE",
-            "DEFINE",
-        ][self as usize]
+        ["RUN", "REQUIRES", "UNSUPPORTED", "XFAIL", "ALLOW_RETRIES", "REDEFINE", "DEFINE"][self as usize]
     }
 }
 
@@ -65,8 +49,7 @@ pub fn scan<'a>(source: &'a [u8], keywords: &'a [Keyword]) -> impl Iterator<Item
                 break (start, colon, end);
             }
         };
-        line =
-            line.saturating_add(memchr::memchr_iter(b'\n', &source[counted..start]).count() as u32);
+        line = line.saturating_add(memchr::memchr_iter(b'\n', &source[counted..start]).count() as u32);
         counted = start;
         let content = match leftmost_keyword(&source[start..end], keywords) {
             Some((keyword, colon)) => Content::Directive(keyword, &source[start + colon + 1..end]),
@@ -79,8 +62,7 @@ pub fn scan<'a>(source: &'a [u8], keywords: &'a [Keyword]) -> impl Iterator<Item
 /// Whether a directive's text holds further ones, because the file's lines end in a carriage return alone.
 /// lit would pass them all as arguments to the first command.
 pub fn hides_directive(text: &str, keywords: &[Keyword]) -> bool {
-    text.split_once('\r')
-        .is_some_and(|(_, rest)| leftmost_keyword(rest.as_bytes(), keywords).is_some())
+    text.split_once('\r').is_some_and(|(_, rest)| leftmost_keyword(rest.as_bytes(), keywords).is_some())
 }
 
 fn line_around(source: &[u8], at: usize) -> (usize, usize) {
@@ -92,17 +74,14 @@ fn line_around(source: &[u8], at: usize) -> (usize, usize) {
 /// The keyword and the position of its colon.
 fn leftmost_keyword(line: &[u8], keywords: &[Keyword]) -> Option<(Keyword, usize)> {
     memchr::memchr_iter(b':', line).find_map(|colon| {
-        let keyword = keywords
-            .iter()
-            .find(|keyword| line[..colon].ends_with(keyword.name().as_bytes()))?;
+        let keyword = keywords.iter().find(|keyword| line[..colon].ends_with(keyword.name().as_bytes()))?;
         Some((*keyword, colon))
     })
 }
 
 /// `END.` is a keyword too: even where it stops nothing, it hides a directive to its right.
 fn is_claimed_by_end(line: &[u8], keywords: &[Keyword]) -> bool {
-    leftmost_keyword(line, keywords)
-        .is_some_and(|(_, colon)| line[..colon].windows(4).any(|word| word == b"END."))
+    leftmost_keyword(line, keywords).is_some_and(|(_, colon)| line[..colon].windows(4).any(|word| word == b"END."))
 }
 
 fn end_of_directives(source: &[u8], keywords: &[Keyword]) -> usize {
@@ -111,9 +90,7 @@ fn end_of_directives(source: &[u8], keywords: &[Keyword]) -> usize {
     while let Some(offset) = finder.find(&source[position..]) {
         let at = position + offset;
         let (start, end) = line_around(source, at);
-        if source[at + 4..end].trim_ascii().is_empty()
-            && leftmost_keyword(&source[start..at], keywords).is_none()
-        {
+        if source[at + 4..end].trim_ascii().is_empty() && leftmost_keyword(&source[start..at], keywords).is_none() {
             return start;
         }
         position = end;

@@ -30,10 +30,7 @@ struct Matcher {
 
 impl Substitutions {
     pub fn new(entries: Vec<Substitution>) -> Substitutions {
-        Substitutions {
-            entries,
-            matchers: OnceLock::new(),
-        }
+        Substitutions { entries, matchers: OnceLock::new() }
     }
 
     pub fn entries(&self) -> &[Substitution] {
@@ -41,12 +38,7 @@ impl Substitutions {
     }
 
     /// Applies one entry, with `redefined` in place of its value if given. `None` if it does not match.
-    pub(super) fn apply(
-        &self,
-        index: usize,
-        redefined: Option<&str>,
-        text: &str,
-    ) -> Result<Option<String>, String> {
+    pub(super) fn apply(&self, index: usize, redefined: Option<&str>, text: &str) -> Result<Option<String>, String> {
         let (entry, matcher) = (&self.entries[index], &self.matchers()?[index]);
         let (Outline::Exactly(needed) | Outline::Containing(needed)) = &matcher.outline;
         if !text.contains(needed.as_str()) {
@@ -57,18 +49,8 @@ impl Substitutions {
         if matches!(matcher.outline, Outline::Exactly(_)) && !is_template {
             return replace(text, needed, value);
         }
-        let compile = || {
-            pyregex::compile(&if entry.regex {
-                entry.key.clone()
-            } else {
-                regex::escape(&entry.key)
-            })
-        };
-        let regex = matcher
-            .regex
-            .get_or_init(compile)
-            .as_ref()
-            .map_err(|cause| blame(entry, cause))?;
+        let compile = || pyregex::compile(&if entry.regex { entry.key.clone() } else { regex::escape(&entry.key) });
+        let regex = matcher.regex.get_or_init(compile).as_ref().map_err(|cause| blame(entry, cause))?;
         let (mut result, mut copied) = (None::<String>, 0);
         for groups in regex.captures_iter(text) {
             let groups = groups.map_err(|error| blame(entry, &error.to_string()))?;
@@ -76,8 +58,7 @@ impl Substitutions {
             let result = result.get_or_insert_default();
             result.push_str(&text[copied..whole.start()]);
             if is_template {
-                pyregex::fill_template(value, &groups, result)
-                    .map_err(|cause| blame(entry, &cause))?;
+                pyregex::fill_template(value, &groups, result).map_err(|cause| blame(entry, &cause))?;
             } else {
                 result.push_str(value);
             }
@@ -94,15 +75,9 @@ impl Substitutions {
                 true => pyregex::outline(&entry.key).map_err(|cause| blame(entry, &cause))?,
                 false => Outline::Exactly(entry.key.clone()),
             };
-            Ok(Matcher {
-                outline,
-                regex: OnceLock::new(),
-            })
+            Ok(Matcher { outline, regex: OnceLock::new() })
         };
-        self.matchers
-            .get_or_init(|| self.entries.iter().map(prepare).collect())
-            .as_deref()
-            .map_err(String::clone)
+        self.matchers.get_or_init(|| self.entries.iter().map(prepare).collect()).as_deref().map_err(String::clone)
     }
 }
 
@@ -116,18 +91,13 @@ pub(super) fn replace(text: &str, key: &str, value: &str) -> Result<Option<Strin
         return Ok(None);
     }
     let count = text.matches(key).count();
-    check_length(
-        (text.len() - count * key.len()).saturating_add(count.saturating_mul(value.len())),
-    )?;
+    check_length((text.len() - count * key.len()).saturating_add(count.saturating_mul(value.len())))?;
     Ok(Some(text.replace(key, value)))
 }
 
 pub(super) fn check_length(length: usize) -> Result<(), String> {
     if length > MAX_LINE {
-        return Err(format!(
-            "the expanded line passes the size limit of {} MiB",
-            MAX_LINE >> 20
-        ));
+        return Err(format!("the expanded line passes the size limit of {} MiB", MAX_LINE >> 20));
     }
     Ok(())
 }

@@ -24,11 +24,7 @@ fn refuse<T>(message: impl Into<String>) -> Result<T, Abort> {
 
 impl Builtin {
     /// The builtin that `call` names, if it names one.
-    pub fn of(
-        call: &Call<'_>,
-        in_pipeline: bool,
-        dialect: Dialect,
-    ) -> Result<Option<Builtin>, Abort> {
+    pub fn of(call: &Call<'_>, in_pipeline: bool, dialect: Dialect) -> Result<Option<Builtin>, Abort> {
         let name = call.name();
         let builtin = Builtin(match name {
             ":" => |_, _, _| Ok(()),
@@ -54,9 +50,7 @@ impl Builtin {
             return refuse(format!("Error: 'not --crash' cannot call '{name}'"));
         }
         if in_pipeline {
-            return refuse(format!(
-                "Unsupported: '{name}' cannot be part of a pipeline"
-            ));
+            return refuse(format!("Unsupported: '{name}' cannot be part of a pipeline"));
         }
         Ok(Some(builtin))
     }
@@ -70,10 +64,7 @@ impl Shell {
         self.log.entry(&entry);
         let mut watch = Watch::new(self.options.skip_patterns.clone());
         watch.feed(&entry.stdout.text);
-        watch
-            .finish()
-            .matched
-            .map_or(Ok(entry.status), |line| Err(Abort::Skipped(line)))
+        watch.finish().matched.map_or(Ok(entry.status), |line| Err(Abort::Skipped(line)))
     }
 
     /// `env` with no command. As in lit, the variables go to the log and the pipeline is not run.
@@ -82,9 +73,7 @@ impl Shell {
             return refuse("Error: 'env' requires a subcommand");
         }
         let env = Call::with_prefixes(command, self)?.env.unwrap_or_default();
-        let lines = env
-            .iter()
-            .map(|(name, value)| format!("{}={}\n", name.display(), value.display()));
+        let lines = env.iter().map(|(name, value)| format!("{}={}\n", name.display(), value.display()));
         let mut entry = Entry::new(command, 0);
         entry.stdout = lines.collect::<String>().into_bytes().into();
         self.log.entry(&entry);
@@ -96,10 +85,7 @@ impl Shell {
     }
 }
 
-fn only_argument<'a, T>(
-    call: &Call<'_>,
-    mut args: impl Iterator<Item = &'a T>,
-) -> Result<&'a T, Abort> {
+fn only_argument<'a, T>(call: &Call<'_>, mut args: impl Iterator<Item = &'a T>) -> Result<&'a T, Abort> {
     match (args.next(), args.next()) {
         (Some(only), None) => Ok(only),
         _ => refuse(format!("'{}' supports only one argument", call.name())),
@@ -109,10 +95,7 @@ fn only_argument<'a, T>(
 /// Never fails: the next program does, if there is no such folder.
 fn change_folder(shell: &mut Shell, call: &Call<'_>, _: &mut Entry<'_>) -> Result<(), Abort> {
     let args = shell.arguments(call);
-    let folder = paths::operand(
-        only_argument(call, args.iter())?.as_ref(),
-        &shell.options.cwd,
-    );
+    let folder = paths::operand(only_argument(call, args.iter())?.as_ref(), &shell.options.cwd);
     let left = std::mem::replace(&mut shell.options.cwd, folder);
     if call.name() == "pushd" {
         shell.pushed_folders.push(left);
@@ -124,53 +107,32 @@ fn pop_folder(shell: &mut Shell, call: &Call<'_>, _: &mut Entry<'_>) -> Result<(
     if call.words.len() > 1 {
         return refuse("'popd' does not support arguments");
     }
-    shell.options.cwd = shell
-        .pushed_folders
-        .pop()
-        .map_or_else(|| refuse("popd: directory stack empty"), Ok)?;
+    shell.options.cwd = shell.pushed_folders.pop().map_or_else(|| refuse("popd: directory stack empty"), Ok)?;
     Ok(())
 }
 
 fn export(shell: &mut Shell, call: &Call<'_>, _: &mut Entry<'_>) -> Result<(), Abort> {
     let setting = only_argument(call, call.words.iter().skip(1))?;
     let env = Arc::make_mut(&mut shell.options.env);
-    call::apply_settings(
-        env,
-        [setting.text.as_str()].into_iter(),
-        shell.options.dialect,
-    );
+    call::apply_settings(env, [setting.text.as_str()].into_iter(), shell.options.dialect);
     Ok(())
 }
 
 fn echo(shell: &mut Shell, call: &Call<'_>, entry: &mut Entry<'_>) -> Result<(), Abort> {
     let streams = Streams::open(&call.source.redirections, shell)?;
     if streams.stdin.is_some() || !matches!(streams.stderr, Route::Log) {
-        return refuse(format!(
-            "stdin and stderr redirects not supported for {}",
-            call.name()
-        ));
+        return refuse(format!("stdin and stderr redirects not supported for {}", call.name()));
     }
     let args = shell.arguments(call);
-    let (flags, words) = args.split_at(
-        args.iter()
-            .take_while(|it| *it == "-e" || *it == "-n")
-            .count(),
-    );
+    let (flags, words) = args.split_at(args.iter().take_while(|it| *it == "-e" || *it == "-n").count());
     let has = |flag: &str| flags.iter().any(|given| given == flag);
     let render = |word: &OsString| match word.as_encoded_bytes() {
         bytes if has("-e") => unescape(bytes).map(String::into_bytes).ok_or_else(|| {
-            Abort::Broken(format!(
-                "echo -e: '{}' holds an incomplete or invalid escape",
-                word.display()
-            ))
+            Abort::Broken(format!("echo -e: '{}' holds an incomplete or invalid escape", word.display()))
         }),
         bytes => Ok(bytes.to_vec()),
     };
-    let mut text = words
-        .iter()
-        .map(render)
-        .collect::<Result<Vec<_>, _>>()?
-        .join(&b' ');
+    let mut text = words.iter().map(render).collect::<Result<Vec<_>, _>>()?.join(&b' ');
     text.extend((!has("-n")).then_some(b'\n'));
     let Route::File(file) = &streams.stdout else {
         let mut kept = shell.log.block("stdout");
@@ -195,16 +157,8 @@ fn unescape(mut text: &[u8]) -> Option<String> {
             done.push(byte.into());
             continue;
         }
-        let octal = text
-            .iter()
-            .take(3)
-            .take_while(|it| matches!(it, b'0'..=b'7'))
-            .count();
-        let letter = if octal > 0 {
-            b'0'
-        } else {
-            *text.split_off_first()?
-        };
+        let octal = text.iter().take(3).take_while(|it| matches!(it, b'0'..=b'7')).count();
+        let letter = if octal > 0 { b'0' } else { *text.split_off_first()? };
         let (digits, radix) = match letter {
             b'0' => (octal, 8),
             b'x' => (2, 16),
@@ -220,36 +174,22 @@ fn unescape(mut text: &[u8]) -> Option<String> {
                 continue;
             }
         };
-        let add_digit =
-            |code: u32, digit: &u8| Some(code * radix + char::from(*digit).to_digit(radix)?);
-        done.push(char::from_u32(
-            text.split_off(..digits)?.iter().try_fold(0, add_digit)?,
-        )?);
+        let add_digit = |code: u32, digit: &u8| Some(code * radix + char::from(*digit).to_digit(radix)?);
+        done.push(char::from_u32(text.split_off(..digits)?.iter().try_fold(0, add_digit)?)?);
     }
     Some(done)
 }
 
-fn file_operands<'a>(
-    call: &Call<'_>,
-    args: &'a [OsString],
-    letters: &str,
-) -> Result<getopt::Parsed<'a>, Abort> {
+fn file_operands<'a>(call: &Call<'_>, args: &'a [OsString], letters: &str) -> Result<getopt::Parsed<'a>, Abort> {
     match getopt::parse(args, letters, None) {
         Err(cause) => refuse(format!("Unsupported: '{}':  {cause}", call.name())),
-        Ok(parsed) if parsed.operands.is_empty() => {
-            refuse(format!("Error: '{}' is missing an operand", call.name()))
-        }
+        Ok(parsed) if parsed.operands.is_empty() => refuse(format!("Error: '{}' is missing an operand", call.name())),
         Ok(parsed) => Ok(parsed),
     }
 }
 
 /// Notes a failure that leaves the other operands to be done.
-fn complain(
-    call: &Call<'_>,
-    entry: &mut Entry<'_>,
-    path: &Path,
-    error: &io::Error,
-) -> Result<(), Abort> {
+fn complain(call: &Call<'_>, entry: &mut Entry<'_>, path: &Path, error: &io::Error) -> Result<(), Abort> {
     let what = format!("'{}' command failed, {}", call.name(), path.display());
     if os::is_exhaustion(error) {
         return Err(Abort::broken(what, error));
@@ -264,12 +204,8 @@ fn mkdir(shell: &mut Shell, call: &Call<'_>, entry: &mut Entry<'_>) -> Result<()
     for operand in &parsed.operands {
         let path = paths::operand(operand, &shell.options.cwd);
         if parsed.has('p') {
-            fs::create_dir_all(&path).map_err(|error| {
-                Abort::broken(
-                    format_args!("mkdir -p cannot make {}", path.display()),
-                    &error,
-                )
-            })?;
+            fs::create_dir_all(&path)
+                .map_err(|error| Abort::broken(format_args!("mkdir -p cannot make {}", path.display()), &error))?;
         } else if let Err(error) = fs::create_dir(&path)
             && !path.is_dir()
         {
@@ -292,11 +228,7 @@ fn rm(shell: &mut Shell, call: &Call<'_>, entry: &mut Entry<'_>) -> Result<(), A
             // lit fails here and then removes the folder all the same.
             entry.fail(&format!("Error: {} is a directory\n", path.display()));
         }
-        let removed = if is_folder {
-            fs::remove_dir_all(&path)
-        } else {
-            fs::remove_file(&path)
-        };
+        let removed = if is_folder { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
         if let Err(error) = removed {
             complain(call, entry, &path, &error)?;
         }
@@ -316,8 +248,7 @@ fn to_remove(operand: &Path, cwd: &Path) -> PathBuf {
 fn umask(shell: &mut Shell, call: &Call<'_>, _: &mut Entry<'_>) -> Result<(), Abort> {
     let text = &only_argument(call, call.words.iter().skip(1))?.text;
     let mask = u32::from_str_radix(text.strip_prefix("0o").unwrap_or(text), 8);
-    shell.limits.umask =
-        Some(mask.or_else(|_| refuse(format!("Error: 'umask': '{text}' is not an octal number")))?);
+    shell.limits.umask = Some(mask.or_else(|_| refuse(format!("Error: 'umask': '{text}' is not an octal number")))?);
     Ok(())
 }
 
@@ -348,10 +279,7 @@ mod tests {
 
     #[test]
     fn escapes_are_pythons() {
-        assert_eq!(
-            unescape(br"a\tb\x41\101\0\u00e9\q\\").unwrap(),
-            "a\tbAA\0é\\q\\"
-        );
+        assert_eq!(unescape(br"a\tb\x41\101\0\u00e9\q\\").unwrap(), "a\tbAA\0é\\q\\");
         assert_eq!(unescape("é".as_bytes()).unwrap(), "Ã©");
         for bad in [r"\", r"\x4", r"\xzz", r"\ud800", r"\Uffffffff"] {
             assert_eq!(unescape(bad.as_bytes()), None, "{bad}");

@@ -69,16 +69,12 @@ impl<'a> Call<'a> {
             }
             let crash = call.take_if(|flag| prefix.text == "not" && flag == "--crash");
             if call.words.is_empty() {
-                return Err(Abort::Error(format!(
-                    "Error: '{}' requires a subcommand",
-                    prefix.text
-                )));
+                return Err(Abort::Error(format!("Error: '{}' requires a subcommand", prefix.text)));
             }
             call.expects_crash |= crash.is_some();
             call.negations.extend([prefix].into_iter().chain(crash));
         }
-        call.fails_on_signal =
-            dialect.since(22) && matches!(&call.negations[..], [only] if only.text == "not");
+        call.fails_on_signal = dialect.since(22) && matches!(&call.negations[..], [only] if only.text == "not");
         Ok(call)
     }
 
@@ -100,10 +96,7 @@ impl<'a> Call<'a> {
 
     /// The words, with globs expanded.
     pub fn argv(&self, cwd: &Path) -> Vec<OsString> {
-        self.words
-            .iter()
-            .flat_map(|word| paths::expand(word, cwd))
-            .collect()
+        self.words.iter().flat_map(|word| paths::expand(word, cwd)).collect()
     }
 
     /// Goes on through the programs `not` and `env`, as far as rlit can do their work itself.
@@ -115,15 +108,8 @@ impl<'a> Call<'a> {
         }
         // A real `not` would hide the exit status that asks for a skip.
         let hides_skip = self.under_run || self.words.iter().any(sets_marker);
-        let mode = if hides_skip {
-            BuiltinTools::Always
-        } else {
-            shell.options.builtin_tools
-        };
-        while self
-            .take_if(|name| Tool::of(name, mode) == Some(Tool::Not))
-            .is_some()
-        {
+        let mode = if hides_skip { BuiltinTools::Always } else { shell.options.builtin_tools };
+        while self.take_if(|name| Tool::of(name, mode) == Some(Tool::Not)).is_some() {
             let crash = self.take_if(|flag| flag == "--crash").is_some();
             self.wrappers.push(Not { crash });
             if crash {
@@ -166,17 +152,11 @@ impl<'a> Call<'a> {
 }
 
 fn sets_marker(word: &Word) -> bool {
-    word.text
-        .strip_prefix(RUN_MARKER)
-        .is_some_and(|rest| rest.starts_with('='))
+    word.text.strip_prefix(RUN_MARKER).is_some_and(|rest| rest.starts_with('='))
 }
 
 /// Applies the `K=V`, `-u K` and `-i` that `words` begin with, and says how many words they were.
-pub fn apply_settings<'w>(
-    env: &mut Env,
-    words: impl Iterator<Item = &'w str>,
-    dialect: Dialect,
-) -> usize {
+pub fn apply_settings<'w>(env: &mut Env, words: impl Iterator<Item = &'w str>, dialect: Dialect) -> usize {
     let mut unsetting = false;
     let apply = |word: &&str| {
         match (*word, word.split_once('=')) {
@@ -215,9 +195,7 @@ fn insert_files(word: &mut String, cwd: &Path) -> Result<(), Abort> {
         let mut file = std::fs::File::open(path)?.take(LARGEST_READFILE + 1);
         let text = io::read_to_string(&mut file)?;
         if file.limit() == 0 {
-            return Err(io::Error::other(
-                "larger than the limit of 16 MiB for a line",
-            ));
+            return Err(io::Error::other("larger than the limit of 16 MiB for a line"));
         }
         Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
     };
@@ -225,14 +203,10 @@ fn insert_files(word: &mut String, cwd: &Path) -> Result<(), Abort> {
         *word = replace_readfiles(word, |name| {
             let path = cwd.join(name);
             read(&path).map_err(|error| match error.kind() {
-                io::ErrorKind::NotFound => Abort::Error(format!(
-                    "File specified in readfile substitution does not exist: {}",
-                    path.display()
-                )),
-                _ => Abort::broken(
-                    format_args!("cannot use {} in %{{readfile:}}", path.display()),
-                    &error,
-                ),
+                io::ErrorKind::NotFound => {
+                    Abort::Error(format!("File specified in readfile substitution does not exist: {}", path.display()))
+                }
+                _ => Abort::broken(format_args!("cannot use {} in %{{readfile:}}", path.display()), &error),
             })
         })?;
     }

@@ -23,11 +23,7 @@ impl Parsed<'_> {
 }
 
 /// A letter of `letters` that a colon follows takes a value. `long` may be shortened, and counts as its letter.
-pub fn parse<'a>(
-    args: &'a [OsString],
-    letters: &str,
-    long: Option<(&str, char)>,
-) -> Result<Parsed<'a>, String> {
+pub fn parse<'a>(args: &'a [OsString], letters: &str, long: Option<(&str, char)>) -> Result<Parsed<'a>, String> {
     let mut parsed = Parsed::default();
     let mut args = args.iter();
     while let Some(arg) = args.next() {

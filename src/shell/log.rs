@@ -58,10 +58,7 @@ impl Log {
     pub fn new(options: &Options) -> Log {
         let size = options.output_limit.saturating_mul(16).max(KEPT_IN_ALL);
         Log {
-            stdout: Kept::new(
-                size,
-                Some(paths::with_ending(&options.scratch, ".rlit-log")),
-            ),
+            stdout: Kept::new(size, Some(paths::with_ending(&options.scratch, ".rlit-log"))),
             scratch: options.scratch.clone(),
             block_size: options.output_limit,
             timeout: options.timeout.filter(|seconds| *seconds > 0),
@@ -103,31 +100,19 @@ impl Log {
     }
 
     fn write(&mut self, parts: &[&str]) {
-        parts
-            .iter()
-            .for_each(|part| self.stdout.push(part.as_bytes()));
+        parts.iter().for_each(|part| self.stdout.push(part.as_bytes()));
     }
 
     pub fn line(&mut self, command: &Command) {
         match command.text.trim_start() {
-            "" => self.write(&[
-                "# ",
-                &command.origin,
-                " has no command after substitutions\n",
-            ]),
+            "" => self.write(&["# ", &command.origin, " has no command after substitutions\n"]),
             text => self.write(&["# ", &command.origin, "\n", text, "\n"]),
         }
     }
 
     pub fn syntax_error(&mut self, command: &Command, cause: &str) {
         let text = command.text.trim_start().replace('\n', "\n# ");
-        self.write(&[
-            "# shell parser error on ",
-            &command.origin,
-            ": ",
-            &text,
-            "\n",
-        ]);
+        self.write(&["# shell parser error on ", &command.origin, ": ", &text, "\n"]);
         self.remark("note", cause);
     }
 
@@ -140,14 +125,7 @@ impl Log {
         let mut leading = true;
         for word in &entry.command.words {
             leading &= word.text == "!";
-            self.write(&[
-                " ",
-                &if leading {
-                    "!".into()
-                } else {
-                    quote(&word.text)
-                },
-            ]);
+            self.write(&[" ", &if leading { "!".into() } else { quote(&word.text) }]);
         }
         self.write(&["\n"]);
         if entry.status != 0 {
@@ -164,18 +142,12 @@ impl Log {
             self.remark("note", "command had no output on stdout or stderr");
         }
         if entry.status != 0 {
-            self.remark(
-                "error",
-                &format!("command failed with exit status: {}", entry.status),
-            );
+            self.remark("error", &format!("command failed with exit status: {}", entry.status));
         }
         if entry.timed_out {
             self.remark("error", "command reached timeout: True");
         } else if let Some(signal) = entry.signal {
-            self.remark(
-                "note",
-                &format!("command was killed by {}", os::signal_name(signal)),
-            );
+            self.remark("note", &format!("command was killed by {}", os::signal_name(signal)));
         }
     }
 
@@ -198,10 +170,7 @@ impl Log {
             };
         }
         let footer = excerpt.cut_from.map_or(String::new(), |total| {
-            format!(
-                "data was truncated ({}/{total}) (change limit with -D output_limit=N)",
-                self.block_size
-            )
+            format!("data was truncated ({}/{total}) (change limit with -D output_limit=N)", self.block_size)
         });
         self.write(&[reset(colour), &format!("# `---{footer:-<26}\n")]);
     }
@@ -209,9 +178,7 @@ impl Log {
     /// The two streams of an external script.
     pub fn script(&mut self, stdout: &Excerpt, stderr: &Excerpt) {
         self.write(&[&String::from_utf8_lossy(&stdout.text)]);
-        self.stderr = String::from_utf8_lossy(&stderr.text)
-            .into_owned()
-            .into_bytes();
+        self.stderr = String::from_utf8_lossy(&stderr.text).into_owned().into_bytes();
     }
 
     pub fn finish(self, ending: &Ending) -> Vec<u8> {
@@ -228,18 +195,9 @@ impl Log {
             log.extend(format!("Timeout: Reached timeout of {seconds} seconds\n").as_bytes());
         }
         log.push(b'\n');
-        for (name, text) in [
-            ("stdout", self.stdout.finish().text),
-            ("stderr", self.stderr),
-        ] {
+        for (name, text) in [("stdout", self.stdout.finish().text), ("stderr", self.stderr)] {
             if !text.is_empty() {
-                let parts = [
-                    b"Command Output (",
-                    name.as_bytes(),
-                    b"):\n--\n",
-                    &text,
-                    b"\n--\n",
-                ];
+                let parts = [b"Command Output (", name.as_bytes(), b"):\n--\n", &text, b"\n--\n"];
                 parts.iter().for_each(|part| log.extend_from_slice(part));
             }
         }

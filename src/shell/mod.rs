@@ -126,11 +126,7 @@ enum Abort {
 
 impl Abort {
     fn broken(what: impl std::fmt::Display, error: &io::Error) -> Abort {
-        let hint = if os::is_exhaustion(error) {
-            "; raise the limit (see ulimit) or lower -j"
-        } else {
-            ""
-        };
+        let hint = if os::is_exhaustion(error) { "; raise the limit (see ulimit) or lower -j" } else { "" };
         Abort::Broken(format!("{what}: {error}{hint}"))
     }
 }
@@ -177,8 +173,7 @@ impl Shell {
         };
         self.log.line(command);
         if line.iter().any(|(joint, _)| *joint == Joint::Background) {
-            let cause =
-                "the internal shell cannot run a command in the background; use sh -c '... &'";
+            let cause = "the internal shell cannot run a command in the background; use sh -c '... &'";
             return self.abort(Abort::Broken(cause.into()));
         }
         let mut status = 0;
@@ -206,8 +201,7 @@ impl Shell {
                 let Some(call) = Call::new(command, self)? else {
                     return self.print_environment(command).map(Some);
                 };
-                if let Some(builtin) = Builtin::of(&call, commands.len() > 1, self.options.dialect)?
-                {
+                if let Some(builtin) = Builtin::of(&call, commands.len() > 1, self.options.dialect)? {
                     return self.run_builtin(builtin, &call).map(Some);
                 }
                 stages.push(Stage::new(call, self)?);

@@ -7,11 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 /// A glob's matches, sorted and absolute. Any other word, and a glob that matches nothing, stays as it is.
 pub fn expand(word: &Word, cwd: &Path) -> Vec<OsString> {
-    let mut matches = if word.is_glob {
-        glob(&word.text, cwd)
-    } else {
-        Vec::new()
-    };
+    let mut matches = if word.is_glob { glob(&word.text, cwd) } else { Vec::new() };
     if matches.is_empty() {
         return vec![word.text.clone().into()];
     }
@@ -20,17 +16,11 @@ pub fn expand(word: &Word, cwd: &Path) -> Vec<OsString> {
 }
 
 fn glob(pattern: &str, cwd: &Path) -> Vec<OsString> {
-    let root = Path::new(pattern)
-        .ancestors()
-        .last()
-        .unwrap_or(Path::new(""));
+    let root = Path::new(pattern).ancestors().last().unwrap_or(Path::new(""));
     let parts = pattern[root.as_os_str().len()..].split(std::path::is_separator);
     let mut found = vec![cwd.join(root)];
     for part in parts {
-        found = found
-            .iter()
-            .flat_map(|folder| entries(folder, part))
-            .collect();
+        found = found.iter().flat_map(|folder| entries(folder, part)).collect();
     }
     found.into_iter().map(PathBuf::into_os_string).collect()
 }
@@ -43,22 +33,12 @@ fn entries(folder: &Path, part: &str) -> Vec<PathBuf> {
         chars.dedup_by(|a, b| (*a, *b) == ('*', '*'));
         let text: String = chars.into_iter().collect();
         // A bracket that is never closed stands for itself.
-        let pattern =
-            glob::Pattern::new(&text).or_else(|_| glob::Pattern::new(&text.replace('[', "[[]")));
+        let pattern = glob::Pattern::new(&text).or_else(|_| glob::Pattern::new(&text.replace('[', "[[]")));
         let is_match = |name: &str| {
-            (part.starts_with('.') || !name.starts_with('.'))
-                && pattern.as_ref().is_ok_and(|it| it.matches(name))
+            (part.starts_with('.') || !name.starts_with('.')) && pattern.as_ref().is_ok_and(|it| it.matches(name))
         };
-        let names = fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.file_name());
-        found.extend(
-            names
-                .filter(|name| is_match(&name.to_string_lossy()))
-                .map(|name| folder.join(name)),
-        );
+        let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        found.extend(names.filter(|name| is_match(&name.to_string_lossy())).map(|name| folder.join(name)));
     }
     // This also finds a folder such as `build[1]` in a substituted path.
     if found.is_empty() {
@@ -83,11 +63,7 @@ pub fn resolve(path: &Path) -> PathBuf {
 
 /// An absolute path as it is; a relative one from `cwd`, with links resolved.
 pub fn operand(path: &Path, cwd: &Path) -> PathBuf {
-    if path.is_absolute() {
-        path.to_owned()
-    } else {
-        resolve(&cwd.join(path))
-    }
+    if path.is_absolute() { path.to_owned() } else { resolve(&cwd.join(path)) }
 }
 
 /// Finds a program as lit does: `./d/x` is looked for in `cwd`, but `d/x` only on `PATH`.
@@ -101,25 +77,12 @@ pub fn find_program(name: &Path, path: Option<&OsStr>, cwd: &Path) -> Option<Pat
 }
 
 /// The first file called `name` in the folders of `path` that `accept` takes. Relative folders start from `base`.
-pub fn search(
-    name: &Path,
-    path: Option<&OsStr>,
-    base: &Path,
-    accept: fn(&Metadata) -> bool,
-) -> Option<PathBuf> {
-    const ENDINGS: &[&str] = if cfg!(windows) {
-        &[".com", ".exe", ".bat", ".cmd", ""]
-    } else {
-        &[""]
-    };
-    let path = path
-        .filter(|path| !path.is_empty())
-        .unwrap_or("/bin:/usr/bin".as_ref());
+pub fn search(name: &Path, path: Option<&OsStr>, base: &Path, accept: fn(&Metadata) -> bool) -> Option<PathBuf> {
+    const ENDINGS: &[&str] = if cfg!(windows) { &[".com", ".exe", ".bat", ".cmd", ""] } else { &[""] };
+    let path = path.filter(|path| !path.is_empty()).unwrap_or("/bin:/usr/bin".as_ref());
     let in_folder = |folder: PathBuf| {
         let stem = base.join(folder).join(name).into_os_string();
-        let mut candidates = ENDINGS
-            .iter()
-            .map(|ending| [&*stem, ending.as_ref()].join(OsStr::new("")));
+        let mut candidates = ENDINGS.iter().map(|ending| [&*stem, ending.as_ref()].join(OsStr::new("")));
         candidates.find(|candidate| fs::metadata(candidate).is_ok_and(|found| accept(&found)))
     };
     std::path::absolute(std::env::split_paths(path).find_map(in_folder)?).ok()

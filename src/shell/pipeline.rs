@@ -12,22 +12,15 @@ const BROKEN_PIPE: i32 = -13;
 
 impl Shell {
     pub(super) fn run_stages(&mut self, mut stages: Vec<Stage<'_>>) -> Result<i32, Abort> {
-        let has_programs = stages
-            .iter()
-            .any(|stage| matches!(stage.program, Program::External(_)));
+        let has_programs = stages.iter().any(|stage| matches!(stage.program, Program::External(_)));
         if has_programs && std::mem::take(&mut self.wrote_files) {
             os::release_written_files();
         }
         let reports = wiring::run(&mut stages, &self.options, &mut self.log);
-        self.wrote_files |= stages
-            .iter()
-            .any(|it| it.tool == Some(Tool::SplitFile) || !it.streams.written.is_empty());
+        self.wrote_files |= stages.iter().any(|it| it.tool == Some(Tool::SplitFile) || !it.streams.written.is_empty());
         match reports {
             Ok(reports) => self.account(&stages, reports),
-            Err((index, error)) => Err(self.blame(
-                stages[index].call.source,
-                stages[index].cannot_start(&error),
-            )),
+            Err((index, error)) => Err(self.blame(stages[index].call.source, stages[index].cannot_start(&error))),
         }
     }
 
@@ -40,17 +33,9 @@ impl Shell {
                 (report.status, report.stdout) = (0, Excerpt::default());
             }
             let asked = stage.call.under_run && report.status == skip::STATUS;
-            if stage.is_watched(&self.options.skip_patterns)
-                && (asked || self.options.skip_patterns.is_some())
-            {
-                let read = |file| {
-                    Watch::new(self.options.skip_patterns.clone())
-                        .read(file)
-                        .ok()
-                };
-                report
-                    .seen
-                    .extend(stage.streams.written.iter().filter_map(read));
+            if stage.is_watched(&self.options.skip_patterns) && (asked || self.options.skip_patterns.is_some()) {
+                let read = |file| Watch::new(self.options.skip_patterns.clone()).read(file).ok();
+                report.seen.extend(stage.streams.written.iter().filter_map(read));
                 skip = skip.or(skip::reason(&report.seen, asked));
             }
             let entry = Entry {
@@ -66,10 +51,7 @@ impl Shell {
             if entry.status != 0 && stage.is_named(Tool::FileCheck) {
                 self.failed_check = tools::blamed_check(&entry.stderr.text, &self.options.cwd);
             }
-            if let Some(updater) = self
-                .updater
-                .as_mut()
-                .filter(|_| stop.is_none() && skip.is_none())
+            if let Some(updater) = self.updater.as_mut().filter(|_| stop.is_none() && skip.is_none())
                 && let Some(remark) = updater.observe(stage, entry.status, &self.options.cwd)
             {
                 self.log.remark("note", &remark);

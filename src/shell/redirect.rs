@@ -61,22 +61,13 @@ impl Streams {
                 (_, ">&", "") => return Err(missing_file(it)),
                 (descriptor, operator, _) => {
                     let descriptor = descriptor.map(|it| it.to_string()).unwrap_or_default();
-                    return Err(Abort::Error(format!(
-                        "Unsupported redirect: {descriptor}{operator}{target}"
-                    )));
+                    return Err(Abort::Error(format!("Unsupported redirect: {descriptor}{operator}{target}")));
                 }
             }
         }
-        let mut streams = Streams {
-            stdin: None,
-            stdout: Route::Onward,
-            stderr: Route::Log,
-            written: Vec::new(),
-            may_block: false,
-        };
-        streams.stdin = stdin
-            .map(|it| streams.open_file(it, Access::Read, shell))
-            .transpose()?;
+        let mut streams =
+            Streams { stdin: None, stdout: Route::Onward, stderr: Route::Log, written: Vec::new(), may_block: false };
+        streams.stdin = stdin.map(|it| streams.open_file(it, Access::Read, shell)).transpose()?;
         streams.stdout = streams.route(stdout, shell)?;
         streams.stderr = match (stdout, stderr) {
             (Plan::File(a, _), Plan::File(b, _)) if std::ptr::eq(a, b) => streams.stdout.clone(),
@@ -93,51 +84,27 @@ impl Streams {
         })
     }
 
-    fn open_file(
-        &mut self,
-        redirection: &Redirection,
-        access: Access,
-        shell: &mut Shell,
-    ) -> Result<File, Abort> {
-        let word: &Word = redirection
-            .target
-            .as_ref()
-            .ok_or_else(|| missing_file(redirection))?;
+    fn open_file(&mut self, redirection: &Redirection, access: Access, shell: &mut Shell) -> Result<File, Abort> {
+        let word: &Word = redirection.target.as_ref().ok_or_else(|| missing_file(redirection))?;
         let path = match &paths::expand(word, &shell.options.cwd)[..] {
             // `/dev/stdin` would be rlit's own.
             [name] if name == "/dev/null" || name == "/dev/stdin" => os::NULL_DEVICE.into(),
             [name] => shell.options.cwd.join(name),
             _ => {
-                return Err(Abort::Error(
-                    "Unsupported: glob in redirect expanded to multiple files".into(),
-                ));
+                return Err(Abort::Error("Unsupported: glob in redirect expanded to multiple files".into()));
             }
         };
-        let opened =
-            access
-                .open(&path, &shell.options.tree)
-                .and_then(|file| match file.metadata() {
-                    Ok(found) if found.is_dir() => Err(std::io::ErrorKind::IsADirectory.into()),
-                    found => Ok((file, found.ok())),
-                });
+        let opened = access.open(&path, &shell.options.tree).and_then(|file| match file.metadata() {
+            Ok(found) if found.is_dir() => Err(std::io::ErrorKind::IsADirectory.into()),
+            found => Ok((file, found.ok())),
+        });
         let (file, found) = opened.map_err(|error| {
-            Abort::broken(
-                format_args!(
-                    "cannot open {} for '{}'",
-                    path.display(),
-                    redirection.operator
-                ),
-                &error,
-            )
+            Abort::broken(format_args!("cannot open {} for '{}'", path.display(), redirection.operator), &error)
         })?;
         self.may_block |= found.as_ref().is_some_and(os::is_stream);
         if let Some(found) = found.filter(|found| found.is_file() && access != Access::Read) {
             shell.wrote_files = true;
-            self.written.push(Written {
-                name: word.text.clone(),
-                path,
-                start: found.len(),
-            });
+            self.written.push(Written { name: word.text.clone(), path, start: found.len() });
         }
         Ok(file)
     }
@@ -145,7 +112,5 @@ impl Streams {
 
 fn missing_file(redirection: &Redirection) -> Abort {
     let operator = redirection.operator;
-    Abort::Broken(format!(
-        "'{operator}' is followed by an operator, not by a file"
-    ))
+    Abort::Broken(format!("'{operator}' is followed by an operator, not by a file"))
 }

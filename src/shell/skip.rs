@@ -17,15 +17,13 @@ const LONGEST_MESSAGE: usize = 300;
 /// A line that quotes the test instead of reporting anything: a compiler's excerpt of the source,
 /// or the external shell's trace.
 static QUOTATION: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r"(?-u)^ *\d+ \| |^\++ |# (RUN: at line \d+|preamble command line)$|^RUN: at line \d+: ";
+    let pattern = r"(?-u)^ *\d+ \| |^\++ |# (RUN: at line \d+|preamble command line)$|^RUN: at line \d+: ";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
 /// The head of a diagnostic, after which FileCheck and compilers repeat a line of the test.
-static DIAGNOSTIC: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u):\d+:\d+: (error|warning|note|remark): ").expect("the pattern is valid")
-});
+static DIAGNOSTIC: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u):\d+:\d+: (error|warning|note|remark): ").expect("the pattern is valid"));
 
 /// What was seen in one stream.
 #[derive(Default)]
@@ -46,12 +44,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(patterns: Option<Arc<RegexSet>>) -> Watch {
-        Watch {
-            patterns,
-            pending: Vec::new(),
-            follows_diagnostic: false,
-            seen: Seen::default(),
-        }
+        Watch { patterns, pending: Vec::new(), follows_diagnostic: false, seen: Seen::default() }
     }
 
     pub fn feed(&mut self, chunk: &[u8]) {
@@ -72,24 +65,17 @@ impl Watch {
     fn scan(&mut self, lines: &[u8]) {
         let last = |text: &[u8]| memchr::memrchr(b'\n', text).map_or(0, |at| at + 1);
         let mut from_last = lines.trim_ascii_end().rsplit(|byte| *byte == b'\n');
-        if let Some(line) =
-            from_last.find(|it| !it.trim_ascii().is_empty() && !QUOTATION.is_match(it))
-        {
+        if let Some(line) = from_last.find(|it| !it.trim_ascii().is_empty() && !QUOTATION.is_match(it)) {
             self.seen.last = Some(message(line));
         }
-        let Some(patterns) = self
-            .patterns
-            .as_ref()
-            .filter(|_| self.seen.matched.is_none())
-        else {
+        let Some(patterns) = self.patterns.as_ref().filter(|_| self.seen.matched.is_none()) else {
             return;
         };
         let is_diagnostic = |line: &[u8]| line.contains(&b':') && DIAGNOSTIC.is_match(line);
         // The patterns are multi-line, so one search rules out a whole chunk.
         if patterns.is_match(lines) {
             for line in lines.split(|byte| *byte == b'\n') {
-                if patterns.is_match(line) && !self.follows_diagnostic && !QUOTATION.is_match(line)
-                {
+                if patterns.is_match(line) && !self.follows_diagnostic && !QUOTATION.is_match(line) {
                     self.seen.matched = Some(message(line));
                     return;
                 }
@@ -171,9 +157,7 @@ mod tests {
 
     #[test]
     fn a_pattern_is_found_however_the_output_is_split() {
-        let patterns = regex::bytes::RegexSetBuilder::new(["no memory$"])
-            .multi_line(true)
-            .build();
+        let patterns = regex::bytes::RegexSetBuilder::new(["no memory$"]).multi_line(true).build();
         let patterns = Arc::new(patterns.unwrap());
         let text = b"a.c:1:2: error: CHECK: not found\n// CHECK: no memory\n  7 | no memory\n+ echo no memory\n\
             no memory left\nhip: no memory\nbye\n\n";

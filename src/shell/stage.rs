@@ -71,23 +71,16 @@ impl<'a> Stage<'a> {
         if stage.tool == Some(Tool::Cat) && !options.dialect.since(22) {
             // Until then, lit's `cat` did not read its standard input.
             let null = File::open(os::NULL_DEVICE);
-            stage.streams.stdin =
-                Some(null.map_err(|error| Abort::broken(os::NULL_DEVICE, &error))?);
+            stage.streams.stdin = Some(null.map_err(|error| Abort::broken(os::NULL_DEVICE, &error))?);
         }
         let path = OsStr::new("PATH");
-        let path = stage
-            .env
-            .get(path)
-            .or(options.env.get(path))
-            .map(OsString::as_os_str);
+        let path = stage.env.get(path).or(options.env.get(path)).map(OsString::as_os_str);
         stage.program = match stage.tool {
             Some(tool) => stage.place(tool)?,
             None if stage.call.wrappers.is_empty() => {
                 let name = stage.call.name();
                 let found = paths::find_program(name.as_ref(), path, &stage.cwd);
-                Program::External(
-                    found.ok_or_else(|| Abort::Error(format!("'{name}': command not found")))?,
-                )
+                Program::External(found.ok_or_else(|| Abort::Error(format!("'{name}': command not found")))?)
             }
             None => match Not::find(stage.call.name(), path, &stage.cwd) {
                 Ok(program) => Program::External(program),
@@ -112,27 +105,15 @@ impl<'a> Stage<'a> {
                 None => &arg,
             };
             // These mean another thing in each process.
-            is_apart |= ["/dev/std", "/dev/fd/", "/proc/self/"]
-                .iter()
-                .any(|it| name.starts_with(it));
-            files.extend(
-                (!name.is_empty())
-                    .then(|| fs::metadata(self.cwd.join(name)).ok())
-                    .flatten(),
-            );
-            self.is_endless |=
-                tool == Tool::Cat && matches!(name, "/dev/zero" | "/dev/random" | "/dev/urandom");
+            is_apart |= ["/dev/std", "/dev/fd/", "/proc/self/"].iter().any(|it| name.starts_with(it));
+            files.extend((!name.is_empty()).then(|| fs::metadata(self.cwd.join(name)).ok()).flatten());
+            self.is_endless |= tool == Tool::Cat && matches!(name, "/dev/zero" | "/dev/random" | "/dev/urandom");
         }
         self.is_quick = tool == Tool::Cat
             && !files.is_empty()
             && self.streams.stdin.is_none()
             && files.iter().map(Metadata::len).sum::<u64>() <= LARGEST_HANDOVER;
-        files.extend(
-            self.streams
-                .stdin
-                .as_ref()
-                .and_then(|file| file.metadata().ok()),
-        );
+        files.extend(self.streams.stdin.as_ref().and_then(|file| file.metadata().ok()));
         is_apart |= files.iter().any(|found| {
             os::is_stream(found)
                 || (tool.holds_input() && found.len() > LARGEST_INPUT)
@@ -141,9 +122,7 @@ impl<'a> Stage<'a> {
         if !is_apart {
             return Ok(Program::Tool(tool));
         }
-        Ok(Program::External(
-            os::own_program().map_err(|error| self.cannot_start(&error))?,
-        ))
+        Ok(Program::External(os::own_program().map_err(|error| self.cannot_start(&error))?))
     }
 
     pub fn cannot_start(&self, error: &io::Error) -> Abort {
@@ -155,15 +134,8 @@ impl<'a> Stage<'a> {
         if is_ours || os::is_exhaustion(error) || error.kind() == io::ErrorKind::InvalidInput {
             return Abort::broken(format_args!("cannot run {}", program.display()), error);
         }
-        let hint = if self.cwd.is_dir() {
-            String::new()
-        } else {
-            format!(": no folder {}", self.cwd.display())
-        };
-        Abort::Error(format!(
-            "Could not create process ({}) due to {error}{hint}",
-            program.display()
-        ))
+        let hint = if self.cwd.is_dir() { String::new() } else { format!(": no folder {}", self.cwd.display()) };
+        Abort::Error(format!("Could not create process ({}) due to {error}{hint}", program.display()))
     }
 
     /// Starts `program` as `member`. For a tool, that is another rlit.
@@ -194,12 +166,7 @@ impl<'a> Stage<'a> {
     }
 
     /// Runs the program as the program `not` would, and returns the program's own status.
-    pub fn run_under_not(
-        &self,
-        program: &Path,
-        streams: [&File; 3],
-        tree: &Tree,
-    ) -> io::Result<i32> {
+    pub fn run_under_not(&self, program: &Path, streams: [&File; 3], tree: &Tree) -> io::Result<i32> {
         let mut pump = Pump::<io::Sink>::new(tree);
         let member = pump.member();
         let status = match self.spawn(program, streams, &mut pump, member) {
@@ -243,10 +210,7 @@ impl<'a> Stage<'a> {
         let files = Files::new(&self.cwd);
         let status = tool.run(&mut Context {
             args: &self.argv[1..],
-            filecheck_options: self
-                .env
-                .get(OsStr::new(tools::FILECHECK_OPTIONS))
-                .map(OsString::as_os_str),
+            filecheck_options: self.env.get(OsStr::new(tools::FILECHECK_OPTIONS)).map(OsString::as_os_str),
             files: &files,
             stdin,
             stdout,
@@ -270,12 +234,7 @@ impl<'a> Stage<'a> {
         let ((input, feed), out, err) = (os::pipe()?, os::pipe()?, os::pipe()?);
         pump.add(Outlet::new(out.0, member, stdout));
         pump.add(Outlet::new(err.0, member, stderr));
-        self.spawn(
-            &os::own_program()?,
-            [&input, &out.1, &err.1],
-            &mut pump,
-            member,
-        )?;
+        self.spawn(&os::own_program()?, [&input, &out.1, &err.1], &mut pump, member)?;
         drop((input, out.1, err.1));
         os::set_nonblocking(&feed, true)?;
         let fed = tools::copy(stdin, &mut pump.stream(&feed), &|| false);
@@ -290,29 +249,20 @@ impl<'a> Stage<'a> {
 
     /// The command's status, given that of its program.
     pub fn judge(&self, status: i32) -> i32 {
-        let status = self
-            .call
-            .wrappers
-            .iter()
-            .rfold(status, |status, not| not.judge(status));
+        let status = self.call.wrappers.iter().rfold(status, |status, not| not.judge(status));
         // lit sets limits through a launcher, which turns a signal into an ordinary status.
         let is_launched = !self.limits.resources.is_empty() && !self.call.under_run;
-        self.call
-            .negate(if is_launched { status & 0xff } else { status })
+        self.call.negate(if is_launched { status & 0xff } else { status })
     }
 
     /// Whether the program's base name is that of `tool`, built in or not.
     pub fn is_named(&self, tool: Tool) -> bool {
-        Path::new(self.call.name())
-            .file_stem()
-            .is_some_and(|stem| stem == tool.name())
+        Path::new(self.call.name()).file_stem().is_some_and(|stem| stem == tool.name())
     }
 
     /// Whether its output may hold a reason to skip. The tools only repeat what is in the test's files.
     pub fn is_watched(&self, patterns: &Option<Arc<RegexSet>>) -> bool {
-        (patterns.is_some() || self.call.under_run)
-            && self.tool.is_none()
-            && !self.is_named(Tool::FileCheck)
+        (patterns.is_some() || self.call.under_run) && self.tool.is_none() && !self.is_named(Tool::FileCheck)
     }
 
     /// Whether it runs in this process.

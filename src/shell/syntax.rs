@@ -51,12 +51,7 @@ enum Token {
 
 /// Parses a line, or gives the cause of its syntax error.
 pub fn parse(text: &str, dialect: Dialect) -> Result<Line, String> {
-    let mut lexer = Lexer {
-        rest: text,
-        chunk_end: text.len(),
-        special: None,
-        dialect,
-    };
+    let mut lexer = Lexer { rest: text, chunk_end: text.len(), special: None, dialect };
     let (mut line, mut joint) = (Vec::new(), Joint::Then);
     let (mut pipeline, mut command) = (Vec::new(), Simple::default());
     while let Some(token) = lexer.token()? {
@@ -79,19 +74,12 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Line, String> {
                     }
                     Some(_) => None,
                 };
-                command.redirections.push(Redirection {
-                    descriptor,
-                    operator,
-                    target,
-                });
+                command.redirections.push(Redirection { descriptor, operator, target });
             }
             Token::Pipe => pipeline.push(std::mem::take(&mut command)),
             Token::Joint(next) => {
                 pipeline.push(std::mem::take(&mut command));
-                line.push((
-                    std::mem::replace(&mut joint, next),
-                    std::mem::take(&mut pipeline),
-                ));
+                line.push((std::mem::replace(&mut joint, next), std::mem::take(&mut pipeline)));
             }
         }
     }
@@ -129,9 +117,7 @@ impl Lexer<'_> {
     }
 
     fn operator(&mut self, descriptor: Option<u32>) -> Option<Token> {
-        let spellings = [
-            "&&", "||", "&>", ">&", ">>", "<&", "<>", ";", "&", "|", ">", "<",
-        ];
+        let spellings = ["&&", "||", "&>", ">&", ">>", "<&", "<>", ";", "&", "|", ">", "<"];
         let spelling = spellings.into_iter().find(|it| self.rest.starts_with(it))?;
         self.rest = &self.rest[spelling.len()..];
         Some(match spelling {
@@ -168,10 +154,7 @@ impl Lexer<'_> {
         }
         let (text, rest) = self.rest.split_at(left - self.chunk_end);
         self.rest = rest;
-        Some(Token::Word(Word {
-            text: text.into(),
-            is_glob: text.contains(WILDCARDS),
-        }))
+        Some(Token::Word(Word { text: text.into(), is_glob: text.contains(WILDCARDS) }))
     }
 
     /// As in lit, what such a word begins with is taken as it stands: a leading backslash is kept,
@@ -199,9 +182,7 @@ impl Lexer<'_> {
                     has_quoted_wildcard |= text[start..].contains(WILDCARDS);
                 }
                 // On Windows it separates folders.
-                '\\' if !cfg!(windows) => {
-                    text.push(self.take().ok_or("the line ends in a backslash")?)
-                }
+                '\\' if !cfg!(windows) => text.push(self.take().ok_or("the line ends in a backslash")?),
                 _ => {
                     is_glob |= WILDCARDS.contains(&next);
                     text.push(next);
@@ -209,9 +190,7 @@ impl Lexer<'_> {
             }
         }
         if is_glob && has_quoted_wildcard {
-            return Err(format!(
-                "the word {text} has wildcards both inside and outside quotes"
-            ));
+            return Err(format!("the word {text} has wildcards both inside and outside quotes"));
         }
         Ok(Some(Token::Word(Word { text, is_glob })))
     }
@@ -238,27 +217,17 @@ mod tests {
     use crate::shell::quote;
 
     const ALPHABET: [char; 22] = [
-        'a', '2', ' ', ' ', '\t', '\n', '\'', '"', '\\', '|', '&', ';', '<', '>', '*', '?', '$',
-        '`', 'é', '\u{a0}', '=', '!',
+        'a', '2', ' ', ' ', '\t', '\n', '\'', '"', '\\', '|', '&', ';', '<', '>', '*', '?', '$', '`', 'é', '\u{a0}',
+        '=', '!',
     ];
 
     fn text(random: &mut fastrand::Rng) -> String {
-        (0..random.usize(..12))
-            .filter_map(|_| random.choice(ALPHABET))
-            .collect()
+        (0..random.usize(..12)).filter_map(|_| random.choice(ALPHABET)).collect()
     }
 
     fn words(line: &str) -> Vec<(String, bool)> {
-        let words = parse(line, Dialect::Toml)
-            .unwrap()
-            .remove(0)
-            .1
-            .remove(0)
-            .words;
-        words
-            .into_iter()
-            .map(|word| (word.text, word.is_glob))
-            .collect()
+        let words = parse(line, Dialect::Toml).unwrap().remove(0).1.remove(0).words;
+        words.into_iter().map(|word| (word.text, word.is_glob)).collect()
     }
 
     #[test]
@@ -278,23 +247,13 @@ mod tests {
         let mut compared = 0;
         for _ in 0..50_000 {
             let texts = [text(&mut random), text(&mut random)];
-            let [Ok(mut first), Ok(second)] = texts.each_ref().map(|it| parse(it, Dialect::Toml))
-            else {
+            let [Ok(mut first), Ok(second)] = texts.each_ref().map(|it| parse(it, Dialect::Toml)) else {
                 continue;
             };
             if !first.is_empty() && !second.is_empty() {
                 first.extend(second);
-                assert!(
-                    first
-                        .iter()
-                        .flat_map(|it| &it.1)
-                        .all(|it| !it.words.is_empty())
-                );
-                assert_eq!(
-                    parse(&texts.join(" ; "), Dialect::Toml),
-                    Ok(first),
-                    "{texts:?}"
-                );
+                assert!(first.iter().flat_map(|it| &it.1).all(|it| !it.words.is_empty()));
+                assert_eq!(parse(&texts.join(" ; "), Dialect::Toml), Ok(first), "{texts:?}");
                 compared += 1;
             }
         }

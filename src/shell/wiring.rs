@@ -71,11 +71,7 @@ struct Ends {
 type Failure = (usize, io::Error);
 
 /// Runs the stages to their end. A failure is that of rlit to run the stage at that position.
-pub fn run(
-    stages: &mut [Stage<'_>],
-    options: &Options,
-    log: &mut Log,
-) -> Result<Vec<Report>, Failure> {
+pub fn run(stages: &mut [Stage<'_>], options: &Options, log: &mut Log) -> Result<Vec<Report>, Failure> {
     let take_ends = |stage: &mut Stage<'_>| Ends {
         stdin: stage.streams.stdin.take(),
         stdout: std::mem::replace(&mut stage.streams.stdout, Route::Onward),
@@ -140,15 +136,10 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         }
         let mut failures = Vec::from_iter(failure);
         for (index, thread) in self.threads {
-            match thread
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            {
+            match thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
                 Finding::Status(Ok(status)) => self.reports[index].status = status,
                 Finding::Seen(Ok(seen)) => self.reports[index].seen.push(seen),
-                Finding::Status(Err(error)) | Finding::Seen(Err(error)) => {
-                    failures.push((index, error))
-                }
+                Finding::Status(Err(error)) | Finding::Seen(Err(error)) => failures.push((index, error)),
             }
         }
         if self.tree.stopped().is_none() {
@@ -170,21 +161,9 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         feed: Feed,
         hands_over: bool,
     ) -> io::Result<Feed> {
-        let (mut bytes, mut stdout, mut stderr) = (
-            Vec::new(),
-            self.log.block("stdout"),
-            self.log.block("stderr"),
-        );
+        let (mut bytes, mut stdout, mut stderr) = (Vec::new(), self.log.block("stdout"), self.log.block("stderr"));
         let onward: &mut dyn Write = if hands_over { &mut bytes } else { &mut stdout };
-        let status = run_tool(
-            stage,
-            ends,
-            feed,
-            &mut self.pump,
-            onward,
-            &mut stderr,
-            self.tree,
-        );
+        let status = run_tool(stage, ends, feed, &mut self.pump, onward, &mut stderr, self.tree);
         let report = &mut self.reports[index];
         (report.stdout, report.stderr) = (stdout.finish(), stderr.finish());
         report.status = status?;
@@ -201,17 +180,13 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         member: Member,
         next: Option<Member>,
     ) -> io::Result<Feed> {
-        let goes_onward =
-            matches!(ends.stdout, Route::Onward) || matches!(ends.stderr, Route::Onward);
+        let goes_onward = matches!(ends.stdout, Route::Onward) || matches!(ends.stderr, Route::Onward);
         let (onward, next_feed) = match next.filter(|_| goes_onward) {
             Some(next) => {
                 let (read, write) = self.link(index, stage, member, next)?;
                 (write, Feed::Pipe(read))
             }
-            None => (
-                self.logged(index, stage, member, Stream::Out)?,
-                Feed::Bytes(Vec::new()),
-            ),
+            None => (self.logged(index, stage, member, Stream::Out)?, Feed::Bytes(Vec::new())),
         };
         let log = self.logged(index, stage, member, Stream::Err)?;
         let tree = self.tree;
@@ -220,15 +195,7 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
             os::set_nonblocking(&log, true)?;
             self.on_thread(index, member, move || {
                 let [mut a, mut b, mut c] = [(); 3].map(|()| Pump::<io::Sink>::new(tree));
-                Finding::Status(run_tool(
-                    stage,
-                    ends,
-                    feed,
-                    &mut a,
-                    &mut b.stream(&onward),
-                    &mut c.stream(&log),
-                    tree,
-                ))
+                Finding::Status(run_tool(stage, ends, feed, &mut a, &mut b.stream(&onward), &mut c.stream(&log), tree))
             })?;
             return Ok(next_feed);
         };
@@ -246,9 +213,7 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
             stage.spawn(program, [&stdin, &stdout, &stderr], &mut self.pump, member)?;
             self.programs.push((index, member));
         } else {
-            let run = move || {
-                Finding::Status(stage.run_under_not(program, [&stdin, &stdout, &stderr], tree))
-            };
+            let run = move || Finding::Status(stage.run_under_not(program, [&stdin, &stdout, &stderr], tree));
             self.on_thread(index, member, run)?;
         }
         Ok(next_feed)
@@ -261,56 +226,32 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         work: impl FnOnce() -> Finding + Send + 'scope,
     ) -> io::Result<()> {
         let running = self.pump.on_thread(member)?;
-        let thread =
-            thread::Builder::new()
-                .stack_size(8 << 20)
-                .spawn_scoped(self.scope, move || {
-                    let _running = running;
-                    work()
-                })?;
+        let thread = thread::Builder::new().stack_size(8 << 20).spawn_scoped(self.scope, move || {
+            let _running = running;
+            work()
+        })?;
         self.threads.push((index, thread));
         Ok(())
     }
 
     fn watch(&self, stage: &Stage<'_>) -> Option<Watch> {
-        stage
-            .is_watched(self.patterns)
-            .then(|| Watch::new(self.patterns.clone()))
+        stage.is_watched(self.patterns).then(|| Watch::new(self.patterns.clone()))
     }
 
     /// A pipe into the log.
-    fn logged(
-        &mut self,
-        index: usize,
-        stage: &Stage<'_>,
-        member: Member,
-        stream: Stream,
-    ) -> io::Result<File> {
+    fn logged(&mut self, index: usize, stage: &Stage<'_>, member: Member, stream: Stream) -> io::Result<File> {
         let (read, write) = os::pipe()?;
         let sink = self.log.block(match stream {
             Stream::Out => "stdout",
             Stream::Err => "stderr",
         });
-        self.pump.add(Outlet::new(
-            read,
-            member,
-            Tap {
-                sink,
-                watch: self.watch(stage),
-            },
-        ));
+        self.pump.add(Outlet::new(read, member, Tap { sink, watch: self.watch(stage) }));
         self.outlets.push((index, stream));
         Ok(write)
     }
 
     /// A pipe from one stage to the next. If the writer is watched, the data passes through a thread.
-    fn link(
-        &mut self,
-        index: usize,
-        stage: &Stage<'_>,
-        writer: Member,
-        reader: Member,
-    ) -> io::Result<(File, File)> {
+    fn link(&mut self, index: usize, stage: &Stage<'_>, writer: Member, reader: Member) -> io::Result<(File, File)> {
         let Some(watch) = self.watch(stage) else {
             return self.pipe(index, stage, writer, reader);
         };
@@ -320,45 +261,21 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         os::set_nonblocking(&output, true)?;
         self.on_thread(index, relay, move || {
             let [mut a, mut b] = [(); 2].map(|()| Pump::<io::Sink>::new(tree));
-            let mut tap = Tap {
-                sink: b.stream(&output),
-                watch: Some(watch),
-            };
-            Finding::Seen(
-                match tools::copy(&mut a.stream(&input), &mut tap, &|| false) {
-                    Err(error)
-                        if error.kind() != io::ErrorKind::BrokenPipe
-                            && tree.stopped().is_none() =>
-                    {
-                        Err(error)
-                    }
-                    _ => Ok(tap.watch.map(Watch::finish).unwrap_or_default()),
-                },
-            )
+            let mut tap = Tap { sink: b.stream(&output), watch: Some(watch) };
+            Finding::Seen(match tools::copy(&mut a.stream(&input), &mut tap, &|| false) {
+                Err(error) if error.kind() != io::ErrorKind::BrokenPipe && tree.stopped().is_none() => Err(error),
+                _ => Ok(tap.watch.map(Watch::finish).unwrap_or_default()),
+            })
         })?;
         Ok((read, write))
     }
 
     /// What the reader leaves unread is logged as the writer's output, as in lit.
-    fn pipe(
-        &mut self,
-        index: usize,
-        stage: &Stage<'_>,
-        writer: Member,
-        reader: Member,
-    ) -> io::Result<(File, File)> {
+    fn pipe(&mut self, index: usize, stage: &Stage<'_>, writer: Member, reader: Member) -> io::Result<(File, File)> {
         let (read, write) = os::pipe()?;
-        let allowance = if stage.is_endless {
-            0
-        } else {
-            UNREAD_ALLOWANCE
-        };
-        let tap = Tap {
-            sink: self.log.leftover_block(),
-            watch: None,
-        };
-        self.pump
-            .add(Outlet::new(read.try_clone()?, writer, tap).after(Unread { reader, allowance }));
+        let allowance = if stage.is_endless { 0 } else { UNREAD_ALLOWANCE };
+        let tap = Tap { sink: self.log.leftover_block(), watch: None };
+        self.pump.add(Outlet::new(read.try_clone()?, writer, tap).after(Unread { reader, allowance }));
         self.outlets.push((index, Stream::Out));
         Ok((read, write))
     }

@@ -10,12 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Variables that change a compile without showing in its flags.
-const SILENT_VARIABLES: [&str; 4] = [
-    "CPATH",
-    "C_INCLUDE_PATH",
-    "CPLUS_INCLUDE_PATH",
-    "SOURCE_DATE_EPOCH",
-];
+const SILENT_VARIABLES: [&str; 4] = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "SOURCE_DATE_EPOCH"];
 
 /// Words with these in them differ in every run.
 const RANDOM: [&str; 3] = ["-cuid=", "tmpxft_", "-fsycl-unique-prefix="];
@@ -36,32 +31,21 @@ impl Hash {
     /// A large program is known by its size and time; a script, which may be edited within one tick, by its text.
     fn add_tool(&mut self, file: &Path) {
         match fs::metadata(file) {
-            Ok(about) if about.is_file() && about.len() < 1 << 17 => {
-                self.add(fs::read(file).unwrap_or_default())
-            }
-            Ok(about) if about.is_file() => {
-                self.add(format!("{} {:?}", about.len(), about.modified().ok()))
-            }
+            Ok(about) if about.is_file() && about.len() < 1 << 17 => self.add(fs::read(file).unwrap_or_default()),
+            Ok(about) if about.is_file() => self.add(format!("{} {:?}", about.len(), about.modified().ok())),
             _ => {}
         }
     }
 
     fn text(self) -> String {
-        self.0.finalize()[..16]
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect()
+        self.0.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 }
 
 /// Runs the compiler on the source with `flags`, keeping its temporary files in `scratch`. Gives its standard error.
 fn ask(split: &Split, flags: &[&str], scratch: &Path) -> Option<String> {
     let mut compiler = command(split.common.iter().chain(&split.source));
-    compiler
-        .args(flags)
-        .arg("-o")
-        .arg(scratch.join("out"))
-        .env("TMPDIR", scratch);
+    compiler.args(flags).arg("-o").arg(scratch.join("out")).env("TMPDIR", scratch);
     // Unlike -H, this has clang list what `-include` brings in too.
     compiler.env("CC_PRINT_HEADERS", "1");
     String::from_utf8(attempt(&mut compiler)?.1).ok()
@@ -69,38 +53,17 @@ fn ask(split: &Split, flags: &[&str], scratch: &Path) -> Option<String> {
 
 /// Hashes the commands that the driver would run, and the programs and libraries in them. Gives the folders in them.
 fn add_plan(hash: &mut Hash, split: &Split, scratch: &Path) -> Option<BTreeSet<PathBuf>> {
-    let plan = ask(
-        split,
-        &[if split.driver == Driver::Nvcc {
-            "--dryrun"
-        } else {
-            "-###"
-        }],
-        scratch,
-    )?;
+    let plan = ask(split, &[if split.driver == Driver::Nvcc { "--dryrun" } else { "-###" }], scratch)?;
     let own = scratch.file_name()?.to_str()?;
     let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());
     for line in plan.lines() {
         let line = line.trim_start_matches("#$");
         let words = shlex::split(line).unwrap_or_else(|| vec![line.to_owned()]);
-        files.extend(
-            words
-                .first()
-                .filter(|_| line.starts_with(' '))
-                .and_then(|program| which::which(program).ok()),
-        );
-        for word in words
-            .iter()
-            .filter(|word| !word.contains(own) && !RANDOM.iter().any(|sign| word.contains(sign)))
-        {
+        files.extend(words.first().filter(|_| line.starts_with(' ')).and_then(|program| which::which(program).ok()));
+        for word in words.iter().filter(|word| !word.contains(own) && !RANDOM.iter().any(|sign| word.contains(sign))) {
             hash.add(word);
             let path = Path::new(word.strip_prefix("-I").or(word.rsplit('=').next())?);
-            if path.is_dir() {
-                &mut folders
-            } else {
-                &mut files
-            }
-            .insert(path.to_owned());
+            if path.is_dir() { &mut folders } else { &mut files }.insert(path.to_owned());
         }
     }
     files.insert(which::which(&split.common[0]).ok()?);
@@ -111,18 +74,11 @@ fn add_plan(hash: &mut Hash, split: &Split, scratch: &Path) -> Option<BTreeSet<P
 /// The source and every header that a host or device pass reads.
 fn scan(split: &Split, scratch: &Path) -> Option<BTreeSet<PathBuf>> {
     // With -M, nvcc preprocesses for both sides; clang does so with -E.
-    let flags: &[&str] = if split.driver == Driver::Nvcc {
-        &["-M", "-Xcompiler", "-H"]
-    } else {
-        &["-E", "-H"]
-    };
+    let flags: &[&str] = if split.driver == Driver::Nvcc { &["-M", "-Xcompiler", "-H"] } else { &["-E", "-H"] };
     let listed = ask(split, flags, scratch)?;
     let mut files = BTreeSet::from([PathBuf::from(split.source.last()?)]);
     for line in listed.lines() {
-        match line
-            .split_once(' ')
-            .filter(|(depth, _)| !depth.is_empty() && depth.bytes().all(|b| b == b'.'))
-        {
+        match line.split_once(' ').filter(|(depth, _)| !depth.is_empty() && depth.bytes().all(|b| b == b'.')) {
             // A name that the compiler has escaped will fail to open, and so keeps the build from the cache.
             Some((_, header)) => files.insert(header.into()),
             None => Path::new(line).is_file() && files.insert(line.into()),
@@ -145,24 +101,15 @@ fn measure(
     }
     let mut stamp = hash.clone();
     let holding = files.iter().filter_map(|file| file.parent());
-    let folders: BTreeSet<&Path> = holding
-        .chain(searched.iter().map(PathBuf::as_path))
-        .collect();
+    let folders: BTreeSet<&Path> = holding.chain(searched.iter().map(PathBuf::as_path)).collect();
     for folder in folders {
-        let entries = fs::read_dir(Path::new(".").join(folder))
-            .into_iter()
-            .flatten()
-            .flatten();
+        let entries = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
         let names: BTreeSet<OsString> = entries.map(|entry| entry.file_name()).collect();
         // Neither rlit's own hidden files nor what this build writes can be a header.
         let own = own.file_name()?.as_encoded_bytes();
-        let foreign = |name: &&OsString| {
-            !name.as_encoded_bytes().starts_with(b".") && !name.as_encoded_bytes().starts_with(own)
-        };
-        names
-            .iter()
-            .filter(foreign)
-            .for_each(|name| stamp.add_name(name));
+        let foreign =
+            |name: &&OsString| !name.as_encoded_bytes().starts_with(b".") && !name.as_encoded_bytes().starts_with(own);
+        names.iter().filter(foreign).for_each(|name| stamp.add_name(name));
     }
     Some((hash.text(), stamp.text()))
 }
@@ -172,30 +119,22 @@ pub fn fingerprint(split: &Split) -> Option<String> {
     let scratch = tempfile::tempdir().ok()?;
     let mut hash = Hash::default();
     hash.add(env!("CARGO_PKG_VERSION"));
-    SILENT_VARIABLES
-        .iter()
-        .for_each(|name| hash.add_name(std::env::var_os(name).unwrap_or_default()));
+    SILENT_VARIABLES.iter().for_each(|name| hash.add_name(std::env::var_os(name).unwrap_or_default()));
     let searched = add_plan(&mut hash, split, scratch.path())?;
 
     // While the files that were read last time are unchanged, so is the list of them, and the scan can be spared.
     let notes = fs::read_to_string(split.notes()).unwrap_or_default();
     let mut lines = notes.lines();
     if let Some(old_stamp) = lines.next()
-        && let Some((fingerprint, stamp)) = measure(
-            hash.clone(),
-            &lines.map(PathBuf::from).collect(),
-            &searched,
-            &split.output,
-        )
+        && let Some((fingerprint, stamp)) =
+            measure(hash.clone(), &lines.map(PathBuf::from).collect(), &searched, &split.output)
         && stamp == old_stamp
     {
         return Some(fingerprint);
     }
     let files = scan(split, scratch.path())?;
     let (fingerprint, stamp) = measure(hash, &files, &searched, &split.output)?;
-    let notes = files
-        .iter()
-        .fold(stamp, |notes, file| format!("{notes}\n{}", file.display()));
+    let notes = files.iter().fold(stamp, |notes, file| format!("{notes}\n{}", file.display()));
     let _ = fs::write(split.notes(), notes);
     Some(fingerprint)
 }

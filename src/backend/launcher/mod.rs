@@ -45,10 +45,7 @@ fn command<S: AsRef<OsStr>>(words: impl IntoIterator<Item = S>) -> Command {
 /// What a command printed on both streams, if it succeeded.
 fn attempt(command: &mut Command) -> Option<(Vec<u8>, Vec<u8>)> {
     let output = command.stdin(Stdio::null()).output().ok()?;
-    output
-        .status
-        .success()
-        .then_some((output.stdout, output.stderr))
+    output.status.success().then_some((output.stdout, output.stderr))
 }
 
 /// `None` leaves the work to the plain command.
@@ -71,14 +68,9 @@ fn build_cached(launcher: &[OsString], split: &Split) -> Option<()> {
 fn build(launcher: &[OsString], head: &[OsString], tail: &[OsString]) -> Result<i32, String> {
     let split = Split::new(head, tail);
     // A test of a compile error would otherwise pay for the scan and for two compiles in every run.
-    let line = [head, tail]
-        .concat()
-        .join(OsStr::new(" "))
-        .into_encoded_bytes();
+    let line = [head, tail].concat().join(OsStr::new(" ")).into_encoded_bytes();
     let mark = split.as_ref().map(Split::failure_mark);
-    let failed_before = mark
-        .as_ref()
-        .is_some_and(|mark| fs::read(mark).is_ok_and(|old| old == line));
+    let failed_before = mark.as_ref().is_some_and(|mark| fs::read(mark).is_ok_and(|old| old == line));
     if split.is_some_and(|split| !failed_before && build_cached(launcher, &split).is_some()) {
         return Ok(0);
     }

@@ -92,17 +92,15 @@ impl Archive {
         let shown = path.display();
         let file = File::open(path).with_context(|| format!("cannot read the archive {shown}"))?;
         match verify(file) {
-            Ok(Ok(builds)) => Ok(Archive {
-                path: path.to_owned(),
-                builds,
-            }),
+            Ok(Ok(builds)) => Ok(Archive { path: path.to_owned(), builds }),
             Ok(Err(version)) => bail!(
                 "the archive {shown} has format version {version}, and this rlit reads version {VERSION}: \
                  build and run with the same rlit"
             ),
-            Err(error) => Err(error.context(format!(
-                "the archive {shown} is damaged, or was not written by rlit --mode build-only"
-            ))),
+            Err(error) => {
+                Err(error
+                    .context(format!("the archive {shown} is damaged, or was not written by rlit --mode build-only")))
+            }
         }
     }
 
@@ -113,8 +111,7 @@ impl Archive {
             for (name, hash) in &self.builds[index].files {
                 for path in folders.iter().map(|folder| folder.join(name)) {
                     let folder = path.parent().filter(|_| hash.is_some()).unwrap_or(&path);
-                    fs::create_dir_all(folder)
-                        .with_context(|| format!("cannot create {}", folder.display()))?;
+                    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
                     if hash.is_some() {
                         places.entry(member(index, name)).or_default().push(path);
                     }
@@ -129,8 +126,7 @@ impl Archive {
             if let Some([first, others @ ..]) = places.remove(&name_of(&entry)?).as_deref() {
                 entry.unpack(first)?;
                 for other in others {
-                    fs::copy(first, other)
-                        .with_context(|| format!("cannot write {}", other.display()))?;
+                    fs::copy(first, other).with_context(|| format!("cannot write {}", other.display()))?;
                 }
             }
         }
@@ -144,10 +140,7 @@ fn verify(file: File) -> anyhow::Result<Result<Vec<Build>, u32>> {
     let mut tar = tar::Archive::new(GzDecoder::new(file));
     let mut entries = tar.entries()?;
     let first = entries.next().context("it is empty")??;
-    ensure!(
-        name_of(&first)? == MANIFEST,
-        "it does not start with {MANIFEST}"
-    );
+    ensure!(name_of(&first)? == MANIFEST, "it does not start with {MANIFEST}");
     let mut text = Vec::new();
     first.take(LARGEST_MANIFEST).read_to_end(&mut text)?;
     let Manifest::<serde::de::IgnoredAny> { version, .. } = serde_json::from_slice(&text)?;
@@ -159,10 +152,7 @@ fn verify(file: File) -> anyhow::Result<Result<Vec<Build>, u32>> {
     let mut expected = BTreeMap::new();
     for (index, build) in builds.iter().enumerate() {
         for (name, hash) in &build.files {
-            ensure!(
-                stays_inside(name),
-                "the name {name:?} leads outside its folder"
-            );
+            ensure!(stays_inside(name), "the name {name:?} leads outside its folder");
             if let Some(hash) = hash {
                 expected.insert(member(index, name), hash);
             }
@@ -174,10 +164,7 @@ fn verify(file: File) -> anyhow::Result<Result<Vec<Build>, u32>> {
         let Some(hash) = expected.remove(&name) else {
             bail!("it holds {name:?}, which its manifest does not list");
         };
-        ensure!(
-            sha256(entry)? == *hash,
-            "{name:?} does not match its checksum"
-        );
+        ensure!(sha256(entry)? == *hash, "{name:?} does not match its checksum");
     }
     if let Some(name) = expected.keys().next() {
         bail!("it lacks {name:?}");

@@ -26,10 +26,7 @@ fn compiled_for(instance: &Instance) -> (&str, &str) {
     let Some(target) = instance.target.as_ref().filter(|_| instance.named) else {
         return ("host", HOST_ARCH);
     };
-    let processor = target
-        .features
-        .iter()
-        .find_map(|name| name.strip_prefix("arch-"));
+    let processor = target.features.iter().find_map(|name| name.strip_prefix("arch-"));
     (&target.backend, processor.unwrap_or(&target.arch))
 }
 
@@ -48,10 +45,7 @@ fn portable_flags(instance: &Instance) -> Vec<String> {
     let spec = super::spec_of(instance).into_iter();
     let flags = spec.flat_map(|spec| spec.flags.iter().chain(&spec.link_flags).chain(&spec.build));
     let words = flags.flat_map(|flag| flag.split_whitespace());
-    words
-        .filter(|word| !word.contains(['/', '\\']))
-        .map(str::to_owned)
-        .collect()
+    words.filter(|word| !word.contains(['/', '\\'])).map(str::to_owned).collect()
 }
 
 /// Where a build is kept when there is no `--archive`. Unlike `%t`, it does not depend on the target's label.
@@ -60,9 +54,7 @@ fn kept_at(instance: &Instance, arch: &str) -> PathBuf {
     let (backend, _) = compiled_for(instance);
     let target = format!("{backend}-{arch}").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let name = test.file_name().unwrap_or_default().to_string_lossy();
-    test.with_file_name("Output")
-        .join("builds")
-        .join(format!("{name}.{target}.tar.gz"))
+    test.with_file_name("Output").join("builds").join(format!("{name}.{target}.tar.gz"))
 }
 
 /// What a build-only run is about to compile.
@@ -88,10 +80,7 @@ pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<
         let (backend, arch) = compiled_for(instance);
         outputs::remove(&kept_at(instance, arch))?;
         if built.is_some() {
-            outputs
-                .of(instance)
-                .iter()
-                .try_for_each(|path| outputs::remove(path))?;
+            outputs.of(instance).iter().try_for_each(|path| outputs::remove(path))?;
         }
         let build = Build {
             suite: instance.test.suite().name.to_string(),
@@ -113,11 +102,8 @@ impl Pending {
     /// Packs the builds, and records why each of the others has none. Returns how many were built.
     pub fn pack(&self, selected: &[Instance], run: &Run) -> anyhow::Result<usize> {
         // Two suites may share a name, but not a folder too.
-        let results: HashMap<(&TestName, &Path), &TestResult> = run
-            .results
-            .iter()
-            .map(|result| ((&result.name, &*result.source_root), result))
-            .collect();
+        let results: HashMap<(&TestName, &Path), &TestResult> =
+            run.results.iter().map(|result| ((&result.name, &*result.source_root), result)).collect();
         let (mut outputs, mut packed, mut count) = (Outputs::default(), Vec::new(), 0);
         for (instance, (build, built)) in selected.iter().zip(&self.builds) {
             let name = instance.name();

@@ -23,8 +23,7 @@ struct Index<'a> {
 
 /// Nothing is written unless every instance has a current build, or a record of why it has none.
 pub fn restore(selected: &mut [Instance], given: &[PathBuf]) -> anyhow::Result<()> {
-    let prebuilt =
-        |instance: &&mut Instance| matches!(&instance.action, Action::Run(job) if job.prebuilt);
+    let prebuilt = |instance: &&mut Instance| matches!(&instance.action, Action::Run(job) if job.prebuilt);
     let instances: Vec<&mut Instance> = selected.iter_mut().filter(prebuilt).collect();
     let paths: BTreeSet<PathBuf> = match given {
         [] => instances
@@ -39,16 +38,8 @@ pub fn restore(selected: &mut [Instance], given: &[PathBuf]) -> anyhow::Result<(
     let mut index = Index::default();
     for (position, archive) in archives.iter().enumerate() {
         for (number, build) in archive.builds.iter().enumerate() {
-            index
-                .archs
-                .entry(&build.backend)
-                .or_default()
-                .insert(&build.arch);
-            index
-                .places
-                .entry((&build.suite, &build.path))
-                .or_default()
-                .push((position, number));
+            index.archs.entry(&build.backend).or_default().insert(&build.arch);
+            index.places.entry((&build.suite, &build.path)).or_default().push((position, number));
         }
     }
 
@@ -71,10 +62,7 @@ pub fn restore(selected: &mut [Instance], given: &[PathBuf]) -> anyhow::Result<(
         let folder = outputs::folder(instance);
         in_the_way.extend(outputs.of(instance));
         // A link left under one of these names would lead the files out of the folder.
-        let tops = build
-            .files
-            .keys()
-            .filter_map(|name| Path::new(name).iter().next());
+        let tops = build.files.keys().filter_map(|name| Path::new(name).iter().next());
         in_the_way.extend(tops.map(|top| folder.join(top)));
         wanted[position].entry(number).or_default().push(folder);
     }
@@ -86,15 +74,10 @@ pub fn restore(selected: &mut [Instance], given: &[PathBuf]) -> anyhow::Result<(
         let more = problems.len().saturating_sub(LISTED);
         let more = (more > 0).then(|| format!("and {more} more"));
         let lines = Vec::from_iter(problems.into_iter().take(LISTED).chain(more));
-        bail!(
-            "cannot run from {place}:\n  {}\nRun --mode build-only again.",
-            lines.join("\n  ")
-        );
+        bail!("cannot run from {place}:\n  {}\nRun --mode build-only again.", lines.join("\n  "));
     }
 
-    in_the_way
-        .iter()
-        .try_for_each(|path| outputs::remove(path))?;
+    in_the_way.iter().try_for_each(|path| outputs::remove(path))?;
     for (archive, wanted) in archives.iter().zip(&wanted) {
         let unpacked = archive.unpack(wanted);
         unpacked.with_context(|| format!("cannot unpack {}", archive.path.display()))?;
@@ -113,8 +96,7 @@ fn find(
     let (backend, arch) = compiled_for(instance);
     let mut problem = None;
     let places = || index.places.get(&(suite, path)).into_iter().flatten();
-    let candidates =
-        runnable_archs(instance).flat_map(|arch| places().map(move |place| (arch, place)));
+    let candidates = runnable_archs(instance).flat_map(|arch| places().map(move |place| (arch, place)));
     for (arch, &(position, number)) in candidates {
         let build = &archives[position].builds[number];
         if build.backend == backend && build.arch == arch {
@@ -143,18 +125,14 @@ fn check_current(instance: &Instance, build: &Build, sources: &mut Sources) -> R
             // A runner may be given the suite alone, without the headers and tools beside it.
             None if name.starts_with("../") => {}
             None => {
-                return Err(format!(
-                    "the source {name} has changed since the build: it is gone"
-                ));
+                return Err(format!("the source {name} has changed since the build: it is gone"));
             }
         }
     }
     let flags = portable_flags(instance);
     if flags != build.flags {
         let (was, is) = (build.flags.join(" "), flags.join(" "));
-        return Err(format!(
-            "its flags have changed since the build, from '{was}' to '{is}'"
-        ));
+        return Err(format!("its flags have changed since the build, from '{was}' to '{is}'"));
     }
     Ok(())
 }

@@ -19,11 +19,9 @@ const LARGEST_SOURCE: u64 = 16 << 20;
 /// Stands for the test's folder while commands are split into words.
 const HERE: &str = "%S";
 
-static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?mi)^[ \t]*#?[ \t]*(?:include(?:_next)?|embed)[ \t]*["'<]([^"'>\n]+)"#).unwrap()
-});
-static FOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"%(?:/?[Sp]|\{/?[Sp](?::real)?\})").unwrap());
+static INCLUDE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?mi)^[ \t]*#?[ \t]*(?:include(?:_next)?|embed)[ \t]*["'<]([^"'>\n]+)"#).unwrap());
+static FOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"%(?:/?[Sp]|\{/?[Sp](?::real)?\})").unwrap());
 static PATH: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""(%S[^"\n]*)"|'(%S[^'\n]*)'|(%S[^\s"'|;,&<>)]*)"#).unwrap());
 
@@ -55,13 +53,8 @@ impl Sources {
     fn read(&mut self, path: &Path) -> Option<Rc<Source>> {
         let load = || {
             let text = text_of(path)?;
-            let includes = INCLUDE
-                .captures_iter(&text)
-                .map(|found| found[1].to_owned());
-            Some(Rc::new(Source {
-                hash: File::open(path).and_then(sha256).ok()?,
-                includes: includes.collect(),
-            }))
+            let includes = INCLUDE.captures_iter(&text).map(|found| found[1].to_owned());
+            Some(Rc::new(Source { hash: File::open(path).and_then(sha256).ok()?, includes: includes.collect() }))
         };
         self.0.entry(path.to_owned()).or_insert_with(load).clone()
     }
@@ -69,9 +62,8 @@ impl Sources {
     /// The hash of each file that `test` depends on, by its path from the source root.
     pub fn of(&mut self, test: &Test, spec: Option<&Spec>) -> BTreeMap<String, String> {
         let root = &test.suite().source_root;
-        let (mut folders, mut queue): (Vec<_>, Vec<_>) = named_paths(test, spec)
-            .into_iter()
-            .partition(|path| root.join(path).is_dir());
+        let (mut folders, mut queue): (Vec<_>, Vec<_>) =
+            named_paths(test, spec).into_iter().partition(|path| root.join(path).is_dir());
         folders.push(PathBuf::new());
         queue.push(PathBuf::from(&*test.path));
 
@@ -87,15 +79,8 @@ impl Sources {
                 continue;
             };
             found.insert(name, source.hash.clone());
-            for include in source
-                .includes
-                .iter()
-                .filter(|name| Path::new(name).is_relative())
-            {
-                let searched = path
-                    .parent()
-                    .into_iter()
-                    .chain(folders.iter().map(|f| &**f));
+            for include in source.includes.iter().filter(|name| Path::new(name).is_relative()) {
+                let searched = path.parent().into_iter().chain(folders.iter().map(|f| &**f));
                 queue.extend(searched.map(|folder| folder.join(include)));
             }
         }
@@ -125,18 +110,13 @@ fn named_paths(test: &Test, spec: Option<&Spec>) -> Vec<PathBuf> {
     }
     // A value may hold the key of another substitution.
     let mut unused = Vec::from_iter(test.config().substitutions.entries());
-    while let Some(position) = unused
-        .iter()
-        .position(|entry| commands.contains(&entry.key))
-    {
+    while let Some(position) = unused.iter().position(|entry| commands.contains(&entry.key)) {
         commands.extend(["\n", &unused.swap_remove(position).value]);
     }
 
     // Absolute paths in the project become relative to the test, since the project will move.
     let folder = Path::new(&*test.path).parent().unwrap_or(Path::new(""));
-    let is_top = |folder: &Path| {
-        suite.config_file.parent() == Some(folder) || folder.join("lit.cfg.toml").exists()
-    };
+    let is_top = |folder: &Path| suite.config_file.parent() == Some(folder) || folder.join("lit.cfg.toml").exists();
     let top = suite.source_root.ancestors().position(is_top).unwrap_or(0);
     let ancestors = suite.source_root.ancestors().take(top + 1).enumerate();
     for (height, ancestor) in ancestors.filter(|(_, ancestor)| ancestor.parent().is_some()) {
@@ -151,13 +131,8 @@ fn named_paths(test: &Test, spec: Option<&Spec>) -> Vec<PathBuf> {
         let (_, [word]) = found.extract();
         let path = tidy(&folder.join(word[HERE.len()..].trim_start_matches('/')));
         if path.contains(['*', '?']) {
-            let matches = glob::glob(&format!("{base}/{path}"))
-                .into_iter()
-                .flatten()
-                .flatten();
-            paths.extend(
-                matches.filter_map(|m| Some(m.strip_prefix(&suite.source_root).ok()?.into())),
-            );
+            let matches = glob::glob(&format!("{base}/{path}")).into_iter().flatten().flatten();
+            paths.extend(matches.filter_map(|m| Some(m.strip_prefix(&suite.source_root).ok()?.into())));
         } else {
             paths.push(path.into());
         }

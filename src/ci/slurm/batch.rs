@@ -48,9 +48,7 @@ impl Batch {
         let gpu_variables = ["GRES", "GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK"];
         let user_chose_gpus = given(&["--gres=", "--gpus", "-G", "--tres-per-task"]).is_some()
             || request.sbatch.iter().any(|option| option == "--gres")
-            || gpu_variables
-                .iter()
-                .any(|name| std::env::var_os(format!("SBATCH_{name}")).is_some());
+            || gpu_variables.iter().any(|name| std::env::var_os(format!("SBATCH_{name}")).is_some());
         let managed = !user_chose_gpus && client::manages_gpus();
         if !managed && !user_chose_gpus && !request.gpus.is_empty() {
             crate::diag::note("this cluster has no GPU resource, so the jobs ask for none");
@@ -65,12 +63,7 @@ impl Batch {
             folder if folder.contains(['%', '\\']) => "/dev/null".to_owned(),
             folder => format!("{folder}/%A-%a.log"),
         };
-        let fixed = [
-            "--parsable",
-            "--job-name=rlit",
-            "--no-requeue",
-            "--open-mode=append",
-        ];
+        let fixed = ["--parsable", "--job-name=rlit", "--no-requeue", "--open-mode=append"];
         let mut options = Vec::from(fixed.map(String::from));
         options.push(format!("--output={log}"));
         options.extend(request.sbatch.iter().cloned());
@@ -95,9 +88,9 @@ impl Batch {
                 }
                 (Err(error), [.., most]) if refuses_resources(&error) => {
                     let asked = format!("--gres=gpu:{most}");
-                    return Err(error.context(format!(
-                        "the jobs asked for {asked} (--sbatch=--gres=... replaces that)"
-                    )));
+                    return Err(
+                        error.context(format!("the jobs asked for {asked} (--sbatch=--gres=... replaces that)"))
+                    );
                 }
                 (answer, _) => return answer,
             }

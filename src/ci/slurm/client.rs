@@ -20,25 +20,16 @@ pub struct Array {
 /// Returns the standard output. The command has its own process group, so Ctrl-C cannot end it
 /// between submitting a job and telling us its id.
 fn call(program: &str, arguments: &[String]) -> anyhow::Result<String> {
-    let path = which::which(program)
-        .ok()
-        .with_context(|| format!("--slurm needs Slurm's {program}, which is not on PATH"))?;
+    let path =
+        which::which(program).ok().with_context(|| format!("--slurm needs Slurm's {program}, which is not on PATH"))?;
     let mut argv = vec![path.into_os_string()];
     argv.extend(arguments.iter().map(OsString::from));
     // A user's defaults for these commands would hide our jobs from us.
-    let hides = |name: &str| {
-        ["SQUEUE_", "SCANCEL_", "SINFO_"]
-            .iter()
-            .any(|s| name.starts_with(s))
-    };
-    let env: Env = std::env::vars_os()
-        .filter(|(name, _)| !hides(&name.to_string_lossy()))
-        .collect();
+    let hides = |name: &str| ["SQUEUE_", "SCANCEL_", "SINFO_"].iter().any(|s| name.starts_with(s));
+    let env: Env = std::env::vars_os().filter(|(name, _)| !hides(&name.to_string_lossy())).collect();
     let tree = Tree::default();
     tree.set_deadline(Some(Instant::now() + TIME_LIMIT));
-    let answer = tree
-        .capture(&argv, &env, None, 16 << 20)
-        .with_context(|| format!("cannot run {program}"))?;
+    let answer = tree.capture(&argv, &env, None, 16 << 20).with_context(|| format!("cannot run {program}"))?;
     if answer.status != 0 {
         let said = String::from_utf8_lossy(&answer.stderr);
         bail!("{program} exited with {}: {}", answer.status, said.trim());
@@ -48,22 +39,16 @@ fn call(program: &str, arguments: &[String]) -> anyhow::Result<String> {
 
 /// Whether the cluster hands out GPUs. If it will not say, it is taken to.
 pub fn manages_gpus() -> bool {
-    call("sinfo", &["--noheader".into(), "--format=%G".into()])
-        .map_or(true, |resources| resources.contains("gpu"))
+    call("sinfo", &["--noheader".into(), "--format=%G".into()]).map_or(true, |resources| resources.contains("gpu"))
 }
 
 /// `arguments` include `--parsable`.
 pub fn submit(arguments: &[String]) -> anyhow::Result<Array> {
     let answer = call("sbatch", arguments)?;
     let line = answer.lines().next_back().unwrap_or_default().trim();
-    let (id, cluster) = line
-        .split_once(';')
-        .map_or((line, None), |(id, c)| (id, Some(c)));
+    let (id, cluster) = line.split_once(';').map_or((line, None), |(id, c)| (id, Some(c)));
     Ok(Array {
-        id: id
-            .parse()
-            .ok()
-            .with_context(|| format!("sbatch gave no job id, but {answer:?}"))?,
+        id: id.parse().ok().with_context(|| format!("sbatch gave no job id, but {answer:?}"))?,
         cluster: cluster.map(str::to_owned),
     })
 }
@@ -86,16 +71,12 @@ impl Array {
         };
         let tasks = listing.lines().filter_map(|line| {
             let (index, state) = line.trim().split_once(' ')?;
-            Some((
-                index.parse().ok()?,
-                state.trim_end_matches(" (None)").to_owned(),
-            ))
+            Some((index.parse().ok()?, state.trim_end_matches(" (None)").to_owned()))
         });
         Ok(tasks.collect())
     }
 
     pub fn cancel(&self) -> anyhow::Result<()> {
-        self.call("scancel", &["--quiet", &self.id.to_string()])
-            .map(drop)
+        self.call("scancel", &["--quiet", &self.id.to_string()]).map(drop)
     }
 }

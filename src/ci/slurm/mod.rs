@@ -88,11 +88,7 @@ pub fn run(request: &Request) -> anyhow::Result<Run> {
         watch.cancel();
     }
 
-    let Watch {
-        mut parts,
-        mut faults,
-        ..
-    } = watch;
+    let Watch { mut parts, mut faults, .. } = watch;
     parts.sort_by_key(|part| part.run.info.shard.map(|shard| shard.index));
     let mut run = merge::merge(parts);
     run.elapsed = began.elapsed();
@@ -117,8 +113,7 @@ impl Watch<'_> {
     }
 
     fn file(&self, array: &Array, shard: u32, extension: &str) -> PathBuf {
-        self.folder
-            .join(format!("{}-{shard}.{extension}", array.id))
+        self.folder.join(format!("{}-{shard}.{extension}", array.id))
     }
 
     fn submit(&mut self, shards: &[u32], attempt: u32) -> anyhow::Result<()> {
@@ -126,12 +121,7 @@ impl Watch<'_> {
         let count = text::count(shards.len(), "shard");
         self.say(format_args!("submitted {count} as job {}", array.id));
         for &shard in shards {
-            let task = Task {
-                array: array.clone(),
-                attempt,
-                state: "PENDING".into(),
-                left_queue: None,
-            };
+            let task = Task { array: array.clone(), attempt, state: "PENDING".into(), left_queue: None };
             self.tasks.insert(shard, task);
         }
         Ok(())
@@ -164,11 +154,7 @@ impl Watch<'_> {
         let mut changes = Vec::new();
         for array in self.arrays() {
             let mut queued = array.tasks()?;
-            for (shard, task) in self
-                .tasks
-                .iter_mut()
-                .filter(|(_, task)| task.array == array)
-            {
+            for (shard, task) in self.tasks.iter_mut().filter(|(_, task)| task.array == array) {
                 let Some(state) = queued.remove(shard) else {
                     task.left_queue.get_or_insert_with(Instant::now);
                     continue;
@@ -193,9 +179,7 @@ impl Watch<'_> {
         let status = std::fs::read_to_string(self.file(&array, shard, "status"));
         // Above 128, rlit was ended by a signal, and so perhaps were tests that it then called failures.
         let status = status.ok().and_then(|text| text.trim().parse::<u8>().ok());
-        let overdue = task
-            .left_queue
-            .is_some_and(|since| since.elapsed() > FILE_DELAY);
+        let overdue = task.left_queue.is_some_and(|since| since.elapsed() > FILE_DELAY);
         let name = self.name(shard);
         match status.filter(|status| *status < 128) {
             Some(status) => self.collect(&array, shard, status),
@@ -228,15 +212,10 @@ impl Watch<'_> {
             }
         }
         let Ok(run) = run else { return };
-        let failed = run
-            .results
-            .iter()
-            .filter(|result| result.verdict().is_failure());
+        let failed = run.results.iter().filter(|result| result.verdict().is_failure());
         let (tests, failed) = (text::count(run.info.selected, "test"), failed.count());
         let left = self.tasks.len() - 1;
-        self.say(format_args!(
-            "{name}: done, {tests}, {failed} failed; {left} to go"
-        ));
+        self.say(format_args!("{name}: done, {tests}, {failed} failed; {left} to go"));
         self.parts.push(Part { origin: name, run });
     }
 

@@ -24,12 +24,7 @@ struct Writer {
 }
 
 /// The TOML for one suite of `loader`, all of whose folders have been searched.
-pub fn convert(
-    loader: &Loader<'_>,
-    suite: usize,
-    groups: &BTreeMap<String, u32>,
-    options: &Options,
-) -> String {
+pub fn convert(loader: &Loader<'_>, suite: usize, groups: &BTreeMap<String, u32>, options: &Options) -> String {
     let root = &loader.roots[suite];
     let home = real_path(root.config_file.parent().unwrap_or(Path::new(".")));
     let mut writer = Writer {
@@ -39,29 +34,22 @@ pub fn convert(
         groups: groups.keys().cloned().collect(),
     };
     writer.key("name", writer.string(&root.name));
-    for (key, path, default) in [
-        ("source-root", &*root.source_root, &*home),
-        ("exec-root", &*root.exec_root, &*root.source_root),
-    ] {
+    for (key, path, default) in
+        [("source-root", &*root.source_root, &*home), ("exec-root", &*root.exec_root, &*root.source_root)]
+    {
         if path != default {
             let below = path.strip_prefix(&home).unwrap_or(path).to_string_lossy();
-            writer.key(
-                key,
-                writer.string(if below.is_empty() { "." } else { &below }),
-            );
+            writer.key(key, writer.string(if below.is_empty() { "." } else { &below }));
         }
     }
-    let sizes = groups
-        .iter()
-        .map(|(name, size)| (name.as_str(), size.to_string()));
+    let sizes = groups.iter().map(|(name, size)| (name.as_str(), size.to_string()));
     writer.table("parallelism-groups", sizes.collect());
 
     let mut locals = loader.locals(suite);
     let top = locals.remove("").unwrap_or(root.scope);
     writer.scope(loader, top, &toml::defaults(options), "");
     if top != root.scope {
-        writer.text +=
-            "\n# The local config of the source root is part of the above.\n[folders.\".\"]\n";
+        writer.text += "\n# The local config of the source root is part of the above.\n[folders.\".\"]\n";
     }
     for (path, &scope) in &locals {
         let mut above = path.rmatch_indices('/').map(|(slash, _)| &path[..slash]);
@@ -70,24 +58,10 @@ pub fn convert(
         writer.scope(loader, scope, loader.config(*parent), path);
     }
 
-    let others = loader
-        .roots
-        .iter()
-        .filter(|other| other.scope != root.scope);
-    let nested = |file: &Path| {
-        format!(
-            "{} is a suite of its own; convert it separately",
-            file.display()
-        )
-    };
-    writer
-        .lost
-        .extend(others.map(|other| nested(&other.config_file)));
-    let file = root
-        .config_file
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy();
+    let others = loader.roots.iter().filter(|other| other.scope != root.scope);
+    let nested = |file: &Path| format!("{} is a suite of its own; convert it separately", file.display());
+    writer.lost.extend(others.map(|other| nested(&other.config_file)));
+    let file = root.config_file.file_name().unwrap_or_default().to_string_lossy();
     let mut heading = format!(
         "# A snapshot of {file}: what it gave on one machine, with one set of parameters.\n\
          # Save it beside that file, as {}.\n",
@@ -97,9 +71,7 @@ pub fn convert(
         && version < Dialect::REFERENCE[0]
     {
         let reference = Dialect::REFERENCE[0];
-        heading += &format!(
-            "# It was loaded by lit {version}; a TOML suite's RUN lines follow lit {reference}.\n"
-        );
+        heading += &format!("# It was loaded by lit {version}; a TOML suite's RUN lines follow lit {reference}.\n");
     }
     for note in &writer.lost {
         diag::warn(format_args!("not converted: {note}"));
@@ -120,11 +92,7 @@ impl Writer {
     fn scope(&mut self, loader: &Loader<'_>, scope: ScopeId, old: &Config, path: &str) {
         let new = loader.config(scope);
         let mut lose = |what: &str| {
-            let place = if path.is_empty() {
-                String::new()
-            } else {
-                format!("in {path}, ")
-            };
+            let place = if path.is_empty() { String::new() } else { format!("in {path}, ") };
             self.lost.insert(format!("{place}{what}"));
         };
         let loaded = loader.python_config(scope);
@@ -146,18 +114,10 @@ impl Writer {
         }
         if let Some(format) = own_format {
             // Running them as plain RUN lines could pass what the format would fail.
-            lose(&format!(
-                "{}, so the tests are marked unsupported",
-                format.why
-            ));
+            lose(&format!("{}, so the tests are marked unsupported", format.why));
             self.key("unsupported", true);
-            self.key(
-                "unsupported-reason",
-                self.string(&format!("needs Python: {}", format.why)),
-            );
-        } else if matches!(old.format, Format::Python)
-            || old.unsupported.is_some() != new.unsupported.is_some()
-        {
+            self.key("unsupported-reason", self.string(&format!("needs Python: {}", format.why)));
+        } else if matches!(old.format, Format::Python) || old.unsupported.is_some() != new.unsupported.is_some() {
             self.key("unsupported", new.unsupported.is_some());
         }
         self.settings(old, new);
@@ -169,81 +129,37 @@ impl Writer {
     fn settings(&mut self, old: &Config, new: &Config) {
         // Under older lit, a suffix that is not an extension never matches.
         let suffixes = |config: &Config| -> Vec<String> {
-            let works =
-                |suffix: &&String| !config.suffix_is_extension || suffix.rfind('.') == Some(0);
+            let works = |suffix: &&String| !config.suffix_is_extension || suffix.rfind('.') == Some(0);
             config.suffixes.iter().filter(works).cloned().collect()
         };
-        let patterns = |config: &Config| {
-            config
-                .skip_patterns
-                .as_ref()
-                .map_or(Vec::new(), |set| set.patterns().to_vec())
-        };
+        let patterns =
+            |config: &Config| config.skip_patterns.as_ref().map_or(Vec::new(), |set| set.patterns().to_vec());
         let switch = |_: &Self, on: bool| on.to_string();
         let number = |_: &Self, number: Option<u64>| number.unwrap_or(0).to_string();
-        let size = |_: &Self, size: Option<crate::units::Bytes>| {
-            format!("\"{}B\"", size.unwrap_or_default().0)
-        };
+        let size = |_: &Self, size: Option<crate::units::Bytes>| format!("\"{}B\"", size.unwrap_or_default().0);
         self.changed("suffixes", suffixes(old), suffixes(new), Self::strings);
         self.set("excludes", &old.excludes, &new.excludes);
         self.set("features", &old.features, &new.features);
-        self.changed(
-            "limit-to-features",
-            &old.limit_to_features,
-            &new.limit_to_features,
-            Self::strings,
-        );
-        self.changed(
-            "standalone-tests",
-            old.standalone_tests,
-            new.standalone_tests,
-            switch,
-        );
+        self.changed("limit-to-features", &old.limit_to_features, &new.limit_to_features, Self::strings);
+        self.changed("standalone-tests", old.standalone_tests, new.standalone_tests, switch);
         self.changed("pipefail", old.pipefail, new.pipefail, switch);
         self.changed("timeout", old.timeout, new.timeout, number);
-        self.changed(
-            "retries",
-            Some(old.retries.into()),
-            Some(new.retries.into()),
-            number,
-        );
+        self.changed("retries", Some(old.retries.into()), Some(new.retries.into()), number);
         for (key, old, new) in [
             ("recursion-limit", old.recursion_limit, new.recursion_limit),
-            (
-                "max-processes-per-device",
-                old.max_processes_per_device,
-                new.max_processes_per_device,
-            ),
+            ("max-processes-per-device", old.max_processes_per_device, new.max_processes_per_device),
         ] {
             self.changed(key, old.map(u64::from), new.or(old).map(u64::from), number);
         }
-        self.changed(
-            "gpu-mem-unit",
-            old.gpu_mem_unit,
-            new.gpu_mem_unit,
-            |writer, unit| {
-                let one = unit.unwrap_or(crate::units::Bytes::gib(1)).to_string();
-                writer.string(one.trim_start_matches("1 "))
-            },
-        );
-        self.changed(
-            "default-gpu-mem",
-            Some(old.default_gpu_mem),
-            Some(new.default_gpu_mem),
-            size,
-        );
-        self.changed(
-            "gpu-process-cost",
-            old.gpu_process_cost,
-            new.gpu_process_cost,
-            size,
-        );
+        self.changed("gpu-mem-unit", old.gpu_mem_unit, new.gpu_mem_unit, |writer, unit| {
+            let one = unit.unwrap_or(crate::units::Bytes::gib(1)).to_string();
+            writer.string(one.trim_start_matches("1 "))
+        });
+        self.changed("default-gpu-mem", Some(old.default_gpu_mem), Some(new.default_gpu_mem), size);
+        self.changed("gpu-process-cost", old.gpu_process_cost, new.gpu_process_cost, size);
         self.changed("skip-patterns", patterns(old), patterns(new), Self::strings);
         if old.group != new.group {
-            let limited = new
-                .group
-                .as_deref()
-                .filter(|name| self.groups.contains(*name));
+            let limited = new.group.as_deref().filter(|name| self.groups.contains(*name));
             self.key("parallelism-group", self.string(limited.unwrap_or("")));
         }
     }
@@ -251,30 +167,16 @@ impl Writer {
     fn format(&mut self, old: &Format, new: &Format) {
         let keys = |format: &Format| match format {
             Format::Shell { external, preamble } => vec![
-                (
-                    "shell",
-                    self.string(if *external { "external" } else { "internal" }),
-                ),
+                ("shell", self.string(if *external { "external" } else { "internal" })),
                 ("preamble", self.strings(preamble)),
             ],
             Format::GoogleTest(format) => {
-                let program = format
-                    .suffixes
-                    .iter()
-                    .find(|suffix| !suffix.ends_with(".py"));
-                let suffix =
-                    program.map_or("", |it| it.trim_end_matches(std::env::consts::EXE_SUFFIX));
-                let (suffix, prefix) = (
-                    self.string(suffix),
-                    self.string(format.prefix.as_deref().unwrap_or("")),
-                );
-                let (subdirs, run_under) = (
-                    self.strings(&format.subdirs),
-                    self.strings(&format.run_under),
-                );
-                let table = format!(
-                    "{{ suffix = {suffix}, prefix = {prefix}, subdirs = {subdirs}, run-under = {run_under} }}"
-                );
+                let program = format.suffixes.iter().find(|suffix| !suffix.ends_with(".py"));
+                let suffix = program.map_or("", |it| it.trim_end_matches(std::env::consts::EXE_SUFFIX));
+                let (suffix, prefix) = (self.string(suffix), self.string(format.prefix.as_deref().unwrap_or("")));
+                let (subdirs, run_under) = (self.strings(&format.subdirs), self.strings(&format.run_under));
+                let table =
+                    format!("{{ suffix = {suffix}, prefix = {prefix}, subdirs = {subdirs}, run-under = {run_under} }}");
                 vec![("googletest", table)]
             }
             Format::Python => Vec::new(),
@@ -287,20 +189,13 @@ impl Writer {
 
     fn environment(&mut self, old: &Config, new: &Config, is_top: bool) {
         let (mut passed, mut entries) = (Vec::new(), Vec::new());
-        for (name, value) in new
-            .env
-            .iter()
-            .filter(|(name, value)| old.env.get(*name) != Some(value))
-        {
+        for (name, value) in new.env.iter().filter(|(name, value)| old.env.get(*name) != Some(value)) {
             let Some(name) = name.to_str() else { continue };
             if name != "PATH" && std::env::var_os(name).as_ref() == Some(value) {
                 passed.push(name);
                 continue;
             }
-            let inherited = old
-                .env
-                .get(OsStr::new(name))
-                .map(|list| std::env::split_paths(list).collect::<Vec<_>>());
+            let inherited = old.env.get(OsStr::new(name)).map(|list| std::env::split_paths(list).collect::<Vec<_>>());
             let folders: Vec<_> = std::env::split_paths(value).collect();
             let added = inherited.and_then(|inherited| folders.strip_suffix(&inherited[..]));
             entries.push((
@@ -316,9 +211,8 @@ impl Writer {
         }
         // A TOML suite is given more than lit gives; only what the config itself removed stays removed.
         let removed = old.env.keys().filter(|name| !new.env.contains_key(*name));
-        let removed = removed
-            .filter_map(|name| name.to_str())
-            .filter(|name| !is_top || !crate::backend::inherits(name));
+        let removed =
+            removed.filter_map(|name| name.to_str()).filter(|name| !is_top || !crate::backend::inherits(name));
         entries.extend(removed.map(|name| (name, "false".to_owned())));
         if !passed.is_empty() {
             self.key("pass-env", self.strings(passed));
@@ -338,19 +232,10 @@ impl Writer {
                 (&new[..0], new)
             }
         };
-        let mut rules: Vec<_> = first
-            .iter()
-            .map(|entry| self.rule(entry, Some("first")))
-            .collect();
-        let mut keys: BTreeSet<_> = new[..new.len() - last.len()]
-            .iter()
-            .map(|entry| &entry.key)
-            .collect();
+        let mut rules: Vec<_> = first.iter().map(|entry| self.rule(entry, Some("first"))).collect();
+        let mut keys: BTreeSet<_> = new[..new.len() - last.len()].iter().map(|entry| &entry.key).collect();
         // With no position, a repeated key would replace the earlier entry.
-        rules.extend(
-            last.iter()
-                .map(|entry| self.rule(entry, (!keys.insert(&entry.key)).then_some("last"))),
-        );
+        rules.extend(last.iter().map(|entry| self.rule(entry, (!keys.insert(&entry.key)).then_some("last"))));
         if !rules.is_empty() {
             self.key("substitute", list(rules));
         }
@@ -364,9 +249,6 @@ impl Writer {
         };
         let position = position.map(|position| format!(", position = \"{position}\""));
         let (key, value) = (Value::from(entry.key.as_str()), self.string(&value));
-        format!(
-            "{{ {kind} = {key}, value = {value}{} }}",
-            position.unwrap_or_default()
-        )
+        format!("{{ {kind} = {key}, value = {value}{} }}", position.unwrap_or_default())
     }
 }

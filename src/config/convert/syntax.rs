@@ -33,13 +33,7 @@ impl Writer {
         self.text += &format!("{key} = {value}\n");
     }
 
-    pub fn changed<T: PartialEq>(
-        &mut self,
-        key: &str,
-        old: T,
-        new: T,
-        show: impl Fn(&Self, T) -> String,
-    ) {
+    pub fn changed<T: PartialEq>(&mut self, key: &str, old: T, new: T, show: impl Fn(&Self, T) -> String) {
         if old != new {
             self.key(key, show(self, new));
         }
@@ -54,9 +48,7 @@ impl Writer {
     pub fn string(&self, text: &str) -> String {
         let text = text.replace("${", "$${");
         let (mut result, mut rest) = (String::new(), text.as_str());
-        while let Some((before, after)) =
-            rest.split_once(&self.home).filter(|_| self.home.len() > 1)
-        {
+        while let Some((before, after)) = rest.split_once(&self.home).filter(|_| self.home.len() > 1) {
             result += before;
             let whole = !result.ends_with(joins_a_name) && !after.starts_with(joins_a_name);
             result += if whole { "${dir:config}" } else { &self.home };
@@ -66,12 +58,7 @@ impl Writer {
     }
 
     pub fn strings<S: AsRef<str>>(&self, items: impl IntoIterator<Item = S>) -> String {
-        list(
-            items
-                .into_iter()
-                .map(|item| self.string(item.as_ref()))
-                .collect(),
-        )
+        list(items.into_iter().map(|item| self.string(item.as_ref())).collect())
     }
 
     /// Names to add, and `!names` to take away.

@@ -20,14 +20,8 @@ const BOOT: &str = include_str!("rlit_bridge/__init__.py");
 const MODULES: [(&str, &str); 6] = [
     ("rlit_bridge", ""),
     ("rlit_bridge.wire", include_str!("rlit_bridge/wire.py")),
-    (
-        "rlit_bridge.session",
-        include_str!("rlit_bridge/session.py"),
-    ),
-    (
-        "rlit_bridge.describe",
-        include_str!("rlit_bridge/describe.py"),
-    ),
+    ("rlit_bridge.session", include_str!("rlit_bridge/session.py")),
+    ("rlit_bridge.describe", include_str!("rlit_bridge/describe.py")),
     ("rlit_bridge.server", include_str!("rlit_bridge/server.py")),
     ("rlit_bridge.worker", include_str!("rlit_bridge/worker.py")),
 ];
@@ -108,11 +102,7 @@ impl Bridge {
 
     fn start_with(interpreter: &Interpreter, options: &Options) -> Result<(Bridge, u32)> {
         let read_boot = format!("import sys; exec(sys.stdin.buffer.read({}))", BOOT.len());
-        let argv = [
-            interpreter.program.clone().into(),
-            "-c".into(),
-            read_boot.into(),
-        ];
+        let argv = [interpreter.program.clone().into(), "-c".into(), read_boot.into()];
         let tree = Tree::default();
         let mut python = tree.converse(&argv, &std::env::vars_os().collect(), None)?;
         let (sender, replies) = mpsc::channel();
@@ -121,18 +111,11 @@ impl Bridge {
         std::thread::Builder::new().spawn(move || listen(python.output, &shared))?;
 
         let sources = BTreeMap::from(MODULES);
-        let (script, options) = (
-            serde_json::to_value(&interpreter.script)?,
-            serde_json::to_value(options)?,
-        );
-        let arguments: Vec<_> = (std::env::args_os().skip(1))
-            .map(|it| it.to_string_lossy().into_owned())
-            .collect();
+        let (script, options) = (serde_json::to_value(&interpreter.script)?, serde_json::to_value(options)?);
+        let arguments: Vec<_> = (std::env::args_os().skip(1)).map(|it| it.to_string_lossy().into_owned()).collect();
         let request = json!({ "sources": sources, "script": script, "arguments": arguments, "options": options });
         // If this fails, the program has ended, which the reply will show.
-        let _ = python
-            .input
-            .write_all(format!("{BOOT}{request}\n").as_bytes());
+        let _ = python.input.write_all(format!("{BOOT}{request}\n").as_bytes());
         let bridge = Bridge {
             tree,
             input: Mutex::new(Some(python.input)),
@@ -142,9 +125,7 @@ impl Bridge {
             idle: Mutex::default(),
         };
         let event = lock(&bridge.replies).recv();
-        let version = reply(
-            event.map_err(|_| anyhow!("it gave no answer; it must be Python 3.8 or later"))?,
-        )?;
+        let version = reply(event.map_err(|_| anyhow!("it gave no answer; it must be Python 3.8 or later"))?)?;
         Ok((bridge, version))
     }
 
@@ -159,11 +140,7 @@ impl Bridge {
     pub fn request<T: DeserializeOwned>(&self, name: &str, arguments: Value) -> Result<T> {
         let replies = lock(&self.replies);
         self.write(0, &(name, arguments));
-        reply(
-            replies
-                .recv()
-                .map_err(|_| anyhow!("Python ended without an answer"))?,
-        )
+        reply(replies.recv().map_err(|_| anyhow!("Python ended without an answer"))?)
     }
 
     /// An idle worker, or a new one.
@@ -177,17 +154,10 @@ impl Bridge {
         let number = self.workers_started.fetch_add(1, Ordering::Relaxed) + 1;
         let (sender, events) = mpsc::channel();
         let gone = "the Python that loaded the config has ended";
-        lock(&self.routes)
-            .as_mut()
-            .context(gone)?
-            .insert(number, sender);
+        lock(&self.routes).as_mut().context(gone)?.insert(number, sender);
         self.write(number, &"start");
         let pid = reply(events.recv().ok().context(gone)?)?;
-        Ok(Worker {
-            number,
-            pid,
-            events,
-        })
+        Ok(Worker { number, pid, events })
     }
 
     pub fn tell(&self, worker: &Worker, body: &impl Serialize) {
@@ -234,14 +204,10 @@ fn reply<T: DeserializeOwned>(event: Event) -> Result<T> {
 
 /// Prints messages, and hands every other line to whoever waits for it.
 fn listen(output: PipeReader, routes: &Routes) {
-    for line in BufReader::with_capacity(1 << 16, output)
-        .split(b'\n')
-        .map_while(Result::ok)
-    {
+    for line in BufReader::with_capacity(1 << 16, output).split(b'\n').map_while(Result::ok) {
         let text = String::from_utf8_lossy(&line);
-        let numbered = text
-            .split_once(" {")
-            .and_then(|(number, _)| Some((number.parse().ok()?, &text[number.len()..])));
+        let numbered =
+            text.split_once(" {").and_then(|(number, _)| Some((number.parse().ok()?, &text[number.len()..])));
         let Some((number, body)) = numbered else {
             // Printed by a start-up hook, before the bridge could move standard output.
             diag::print(&format!("{text}\n"));
@@ -254,9 +220,7 @@ fn listen(output: PipeReader, routes: &Routes) {
             diag::emit(level, at.as_ref(), text);
         } else if let Some(routes) = &mut *lock(routes) {
             let is_last = matches!(event, Event::Ended(_));
-            let unheard = routes
-                .get(&number)
-                .is_none_or(|route| route.send(event).is_err());
+            let unheard = routes.get(&number).is_none_or(|route| route.send(event).is_err());
             if is_last || unheard {
                 routes.remove(&number);
             }

@@ -72,16 +72,9 @@ struct Shared<T> {
 }
 
 impl<T> Shared<T> {
-    fn get<U>(
-        self,
-        known: &mut HashMap<u32, Arc<U>>,
-        make: impl Fn(Vec<T>) -> U,
-    ) -> Result<Arc<U>> {
+    fn get<U>(self, known: &mut HashMap<u32, Arc<U>>, make: impl Fn(Vec<T>) -> U) -> Result<Arc<U>> {
         known.extend(self.items.map(|items| (self.id, Arc::new(make(items)))));
-        known
-            .get(&self.id)
-            .cloned()
-            .context("Python named a list that it never sent")
+        known.get(&self.id).cloned().context("Python named a list that it never sent")
     }
 }
 
@@ -103,41 +96,20 @@ pub struct Loaded {
 
 impl Described {
     /// `reason` is given to the tests if the config makes them unsupported.
-    pub fn resolve(
-        self,
-        file: PathBuf,
-        reason: String,
-        lists: &mut Lists,
-        options: &Options,
-    ) -> Result<Loaded> {
+    pub fn resolve(self, file: PathBuf, reason: String, lists: &mut Lists, options: &Options) -> Result<Loaded> {
         let mut own_format = None;
         let format = match self.format {
             DescribedFormat::Shell { external, preamble } => Format::Shell { external, preamble },
-            DescribedFormat::GoogleTest {
-                subdirs,
-                suffixes,
-                prefix,
-                run_under,
-                python,
-            } => {
+            DescribedFormat::GoogleTest { subdirs, suffixes, prefix, run_under, python } => {
                 let listed = Default::default();
-                Format::GoogleTest(Arc::new(GoogleTest {
-                    subdirs,
-                    suffixes,
-                    prefix,
-                    run_under,
-                    python,
-                    listed,
-                }))
+                Format::GoogleTest(Arc::new(GoogleTest { subdirs, suffixes, prefix, run_under, python, listed }))
             }
             DescribedFormat::Other(format) => {
                 own_format = Some(format);
                 Format::Python
             }
         };
-        let fault = |attribute: &str, cause: String| {
-            anyhow!("{}: config.{attribute}: {cause}", file.display())
-        };
+        let fault = |attribute: &str, cause: String| anyhow!("{}: config.{attribute}: {cause}", file.display());
         let unit = self.gpu_mem_unit.map(|unit| Bytes::unit(&unit)).transpose();
         let unit = unit.map_err(|cause| fault("gpu_mem_unit", cause))?;
         let size = |attribute, text: Option<String>| {
@@ -150,9 +122,7 @@ impl Described {
             suffix_is_extension: self.suffix_is_extension,
             excludes: self.excludes,
             env: self.env.get(&mut lists.envs, environment)?,
-            substitutions: self
-                .substitutions
-                .get(&mut lists.substitutions, substitutions)?,
+            substitutions: self.substitutions.get(&mut lists.substitutions, substitutions)?,
             recursion_limit: self.recursion_limit,
             features: self.features,
             limit_to_features: self.limit_to_features,
@@ -168,18 +138,11 @@ impl Described {
             gpu_mem_unit: unit,
             default_gpu_mem: size("default_gpu_mem", self.default_gpu_mem)?.unwrap_or_default(),
             gpu_process_cost: size("gpu_process_cost", self.gpu_process_cost)?,
-            max_processes_per_device: Some(self.max_processes_per_device)
-                .filter(|count| *count > 0),
-            skip_patterns: skip_patterns(&self.skip_patterns)
-                .map_err(|cause| fault("skip_patterns", cause))?,
+            max_processes_per_device: Some(self.max_processes_per_device).filter(|count| *count > 0),
+            skip_patterns: skip_patterns(&self.skip_patterns).map_err(|cause| fault("skip_patterns", cause))?,
             ..Config::default()
         };
-        Ok(Loaded {
-            file,
-            config,
-            own_format,
-            group_per_test: self.group_per_test,
-        })
+        Ok(Loaded { file, config, own_format, group_per_test: self.group_per_test })
     }
 }
 
@@ -192,11 +155,6 @@ fn environment(items: Vec<(String, Option<String>)>) -> Env {
 }
 
 fn substitutions(items: Vec<(String, String, bool)>) -> Substitutions {
-    let entry = |(key, value, captures)| Substitution {
-        key,
-        regex: true,
-        value,
-        captures,
-    };
+    let entry = |(key, value, captures)| Substitution { key, regex: true, value, captures };
     Substitutions::new(items.into_iter().map(entry).collect())
 }

@@ -30,19 +30,14 @@ impl fmt::Display for Interpreter {
 
 impl Interpreter {
     fn plain(program: PathBuf) -> Interpreter {
-        Interpreter {
-            program,
-            script: None,
-        }
+        Interpreter { program, script: None }
     }
 
     /// The interpreter of `path`, if that is a Python script that starts lit.
     fn of_script(path: &Path) -> Option<Interpreter> {
         let mut file = std::fs::File::open(path.is_file().then_some(path)?).ok()?;
         let mut bytes = vec![0; 2];
-        file.read_exact(&mut bytes)
-            .ok()
-            .filter(|()| bytes == b"#!")?;
+        file.read_exact(&mut bytes).ok().filter(|()| bytes == b"#!")?;
         file.take(SCRIPT_LIMIT).read_to_end(&mut bytes).ok()?;
         let text = crate::text::decode(&bytes);
         text.find("lit.main")?;
@@ -65,9 +60,7 @@ impl Interpreter {
 }
 
 fn python_in(folder: &Path) -> Option<PathBuf> {
-    PYTHONS
-        .iter()
-        .find_map(|name| which::which(folder.join(name)).ok())
+    PYTHONS.iter().find_map(|name| which::which(folder.join(name)).ok())
 }
 
 fn python_on_path() -> Option<PathBuf> {
@@ -82,15 +75,12 @@ pub fn candidates(config: &Path, options: &Options) -> Vec<Interpreter> {
         return vec![Interpreter::of_script(&path).unwrap_or(Interpreter::plain(path))];
     }
 
-    let on_path: Vec<_> =
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let on_path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
     let executable = std::env::current_exe().ok();
     let home = executable.as_deref().and_then(Path::parent);
     // `venv/bin/rlit` stands for `venv/bin/lit`, while a bare `rlit` stands for whatever `lit` is on PATH.
     let typed_home = home.filter(|home| !on_path.iter().any(|folder| folder == home));
-    let folders = typed_home
-        .into_iter()
-        .chain(on_path.iter().map(PathBuf::as_path));
+    let folders = typed_home.into_iter().chain(on_path.iter().map(PathBuf::as_path));
     let scripts = folders.flat_map(|folder| SCRIPTS.map(|name| folder.join(name)));
     let pythons = [home.and_then(python_in), python_on_path()];
     let of_build = config.ancestors().map(|folder| folder.join("bin/llvm-lit"));

@@ -37,18 +37,11 @@ impl PythonTest {
 
     /// Asks the format for the tests of the folder, or the named file, at `path`.
     pub fn list(&self, path: &str, is_file: bool) -> Result<Vec<(Arc<str>, PythonTest)>> {
-        let place =
-            json!({ "suite": self.suite, "config": self.config, "path": path, "is_file": is_file });
+        let place = json!({ "suite": self.suite, "config": self.config, "path": path, "is_file": is_file });
         let found: Vec<(Arc<str>, usize)> = (self.bridge.request("tests", place))
             .with_context(|| format!("the test format could not list '{path}'"))?;
-        let test = |listed| PythonTest {
-            listed: Some(listed),
-            ..self.clone()
-        };
-        Ok(found
-            .into_iter()
-            .map(|(path, at)| (path, test(at)))
-            .collect())
+        let test = |listed| PythonTest { listed: Some(listed), ..self.clone() };
+        Ok(found.into_iter().map(|(path, at)| (path, test(at))).collect())
     }
 }
 
@@ -107,22 +100,14 @@ impl Python {
     pub fn load_local(&mut self, parent: usize, file: &Path, options: &Options) -> Result<usize> {
         let described = self.load("local", file, json!({ "parent": parent }))?;
         let inherited = self.configs[parent].config.unsupported.clone();
-        let reason =
-            inherited.unwrap_or_else(|| switched_off_by(file, &self.roots(parent).source_root));
+        let reason = inherited.unwrap_or_else(|| switched_off_by(file, &self.roots(parent).source_root));
         self.add(described, file, (self.origins[parent].0, reason), options)
     }
 
-    fn load<T: serde::de::DeserializeOwned>(
-        &self,
-        request: &str,
-        file: &Path,
-        mut arguments: Value,
-    ) -> Result<T> {
+    fn load<T: serde::de::DeserializeOwned>(&self, request: &str, file: &Path, mut arguments: Value) -> Result<T> {
         let path = file.display().to_string();
         super::files::check(file)?;
-        arguments["file"] = (file.to_str())
-            .with_context(|| format!("{path}: the path is not UTF-8"))?
-            .into();
+        arguments["file"] = (file.to_str()).with_context(|| format!("{path}: the path is not UTF-8"))?.into();
         let bytes = std::fs::read(file).with_context(|| path.clone())?;
         let text = crate::text::decode(&bytes);
         arguments["text"] = (text.as_bytes() != bytes).then_some(text).into();
@@ -135,15 +120,8 @@ impl Python {
         })
     }
 
-    fn add(
-        &mut self,
-        described: Described,
-        file: &Path,
-        origin: (usize, String),
-        options: &Options,
-    ) -> Result<usize> {
-        let loaded =
-            described.resolve(file.to_owned(), origin.1.clone(), &mut self.lists, options)?;
+    fn add(&mut self, described: Described, file: &Path, origin: (usize, String), options: &Options) -> Result<usize> {
+        let loaded = described.resolve(file.to_owned(), origin.1.clone(), &mut self.lists, options)?;
         self.configs.push(loaded);
         self.origins.push(origin);
         Ok(self.configs.len() - 1)
@@ -174,23 +152,9 @@ impl Python {
             errors: usize,
         }
         let reply: Reply = self.bridge.request("finish", json!({}))?;
-        ensure!(
-            reply.errors == 0,
-            "the configs reported {}",
-            crate::text::count(reply.errors, "error")
-        );
-        for ((loaded, origin), described) in self
-            .configs
-            .iter_mut()
-            .zip(&self.origins)
-            .zip(reply.configs)
-        {
-            *loaded = described.resolve(
-                loaded.file.clone(),
-                origin.1.clone(),
-                &mut self.lists,
-                options,
-            )?;
+        ensure!(reply.errors == 0, "the configs reported {}", crate::text::count(reply.errors, "error"));
+        for ((loaded, origin), described) in self.configs.iter_mut().zip(&self.origins).zip(reply.configs) {
+            *loaded = described.resolve(loaded.file.clone(), origin.1.clone(), &mut self.lists, options)?;
         }
         Ok(reply.groups)
     }

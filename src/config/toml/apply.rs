@@ -59,10 +59,7 @@ impl Editor<'_> {
     pub fn only_at_top(&self, settings: &Settings) -> Result<()> {
         let variant = settings.variants.0.keys().next();
         match settings.extends.as_ref().or(variant) {
-            Some(key) => self.fail(
-                key.span(),
-                "'extends' and 'variants' belong at the top of the suite's own config",
-            ),
+            Some(key) => self.fail(key.span(), "'extends' and 'variants' belong at the top of the suite's own config"),
             None => Ok(()),
         }
     }
@@ -80,10 +77,7 @@ impl Editor<'_> {
         if name.contains(|c| c != '.') && name.chars().all(allowed) {
             return Ok(());
         }
-        self.fail(
-            name.span(),
-            "a name may hold only letters, digits and - + = . _",
-        )
+        self.fail(name.span(), "a name may hold only letters, digits and - + = . _")
     }
 
     /// Sets the parameters that are not `decided` already.
@@ -130,10 +124,7 @@ impl Editor<'_> {
         edit(&mut config.features, names);
         for (name, command) in &settings.probes.0 {
             self.check_name(name)?;
-            let probe = Arc::new(Probe {
-                command: self.text(command)?,
-                file: self.file.path.clone(),
-            });
+            let probe = Arc::new(Probe { command: self.text(command)?, file: self.file.path.clone() });
             self.draft.config.probes.insert(name.to_string(), probe);
         }
         Ok(())
@@ -157,10 +148,7 @@ impl Editor<'_> {
     fn format(&mut self, settings: &Settings) -> Result<()> {
         if let Some(table) = &settings.googletest {
             if settings.shell.is_some() || settings.preamble.is_some() {
-                return self.fail(
-                    table.span(),
-                    "GoogleTest programs have no shell or preamble",
-                );
+                return self.fail(table.span(), "GoogleTest programs have no shell or preamble");
             }
             self.draft.config.format = Format::GoogleTest(Arc::new(self.googletest(table)?));
         }
@@ -195,9 +183,8 @@ impl Editor<'_> {
             let message = r#"say how the programs' names end, as in suffix = "Tests""#;
             return self.fail(table.span(), message);
         }
-        let with_extension = |ending: &String| {
-            [std::env::consts::EXE_SUFFIX, ".py"].map(|extension| format!("{ending}{extension}"))
-        };
+        let with_extension =
+            |ending: &String| [std::env::consts::EXE_SUFFIX, ".py"].map(|extension| format!("{ending}{extension}"));
         let subdirs = table.subdirs.as_ref().map(|subdirs| self.list(subdirs));
         let run_under = table.run_under.as_ref().map(|command| self.words(command));
         Ok(GoogleTest {
@@ -231,10 +218,7 @@ impl Editor<'_> {
             if let Some(name) = group.as_ref().filter(|name| !sizes.contains_key(*name)) {
                 let known: Vec<_> = sizes.keys().map(String::as_str).collect();
                 let hint = suggest(name, &known);
-                return self.fail(
-                    key.span(),
-                    format!("[parallelism-groups] has no '{name}'; {hint}"),
-                );
+                return self.fail(key.span(), format!("[parallelism-groups] has no '{name}'; {hint}"));
             }
             self.draft.config.group = group;
         }
@@ -267,12 +251,7 @@ impl Editor<'_> {
             self.at(span, crate::config::skip_patterns(&self.list(items)?))
         };
         // One by one only to find the pattern at fault.
-        compile(items).map_err(|whole| {
-            items
-                .chunks(1)
-                .find_map(|one| compile(one).err())
-                .unwrap_or(whole)
-        })
+        compile(items).map_err(|whole| items.chunks(1).find_map(|one| compile(one).err()).unwrap_or(whole))
     }
 
     fn gates(&mut self, settings: &Settings) -> Result<()> {
@@ -299,9 +278,9 @@ impl Editor<'_> {
         }
         match (switch, &settings.unsupported_reason) {
             (Some(true), reason) => {
-                let reason = self.optional(reason.as_ref())?.unwrap_or_else(|| {
-                    crate::config::switched_off_by(&self.file.path, &self.draft.source_root)
-                });
+                let reason = self
+                    .optional(reason.as_ref())?
+                    .unwrap_or_else(|| crate::config::switched_off_by(&self.file.path, &self.draft.source_root));
                 self.draft.config.unsupported = Some(reason);
             }
             (_, Some(reason)) => return self.fail(reason.span(), "this needs unsupported = true"),
@@ -330,19 +309,14 @@ impl Editor<'_> {
             if self.local {
                 return self.fail(key.span(), "[folders] belongs in the suite's own config");
             }
-            let parts: Vec<_> = key
-                .split('/')
-                .filter(|part| !["", "."].contains(part))
-                .collect();
+            let parts: Vec<_> = key.split('/').filter(|part| !["", "."].contains(part)).collect();
             let path = parts.join("/");
             if parts.contains(&"..") || !self.draft.source_root.join(&path).is_dir() {
                 let root = self.draft.source_root.display();
                 return self.fail(key.span(), format!("there is no such folder under {root}"));
             }
             let sections = Arc::make_mut(&mut self.draft.folders).entry(path);
-            sections
-                .or_default()
-                .push((self.file.clone(), section.clone()));
+            sections.or_default().push((self.file.clone(), section.clone()));
         }
         Ok(())
     }

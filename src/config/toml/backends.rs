@@ -29,10 +29,7 @@ impl Declared {
     pub fn enabled(&self) -> Vec<Arc<Spec>> {
         let resolve = |entry: &Entry| {
             let launcher = entry.launcher.as_ref().unwrap_or(&self.launcher).clone();
-            Arc::new(Spec {
-                launcher,
-                ..entry.spec.clone()
-            })
+            Arc::new(Spec { launcher, ..entry.spec.clone() })
         };
         let entries = self.entries.values();
         entries.filter(|entry| entry.enabled).map(resolve).collect()
@@ -77,25 +74,15 @@ impl Editor<'_> {
             return Ok(entry.clone());
         }
         let Some(runtime) = runtime.or(Runtime::from_name(name)) else {
-            let own = declared
-                .keys()
-                .filter(|name| Runtime::from_name(name).is_none());
+            let own = declared.keys().filter(|name| Runtime::from_name(name).is_none());
             let built_in = Runtime::ALL.map(Runtime::name);
             let known: Vec<_> = own.map(String::as_str).chain(built_in).collect();
             let hint = suggest(name, &known);
-            let message =
-                format!("unknown backend '{name}' (one of your own needs 'runtime'); {hint}");
+            let message = format!("unknown backend '{name}' (one of your own needs 'runtime'); {hint}");
             return self.fail(span, message);
         };
-        let spec = Spec {
-            name: name.to_owned(),
-            ..Spec::builtin(runtime)
-        };
-        Ok(Entry {
-            spec,
-            launcher: None,
-            enabled: true,
-        })
+        let spec = Spec { name: name.to_owned(), ..Spec::builtin(runtime) };
+        Ok(Entry { spec, launcher: None, enabled: true })
     }
 
     fn change(&self, entry: &mut Entry, table: &Backend) -> Result<()> {
@@ -140,13 +127,9 @@ impl Editor<'_> {
 
     /// A relative path starts from the config's folder. Anything else, such as a name with arguments, stays as it is.
     fn compiler(&self, text: &Text) -> Result<Option<String>> {
-        Ok(self
-            .optional(Some(text))?
-            .map(|name| match self.program(&name) {
-                path if path.is_absolute() && (path.exists() || !name.contains(' ')) => {
-                    path.to_string_lossy().into_owned()
-                }
-                _ => name,
-            }))
+        Ok(self.optional(Some(text))?.map(|name| match self.program(&name) {
+            path if path.is_absolute() && (path.exists() || !name.contains(' ')) => path.to_string_lossy().into_owned(),
+            _ => name,
+        }))
     }
 }

@@ -51,9 +51,7 @@ pub fn defaults(options: &Options) -> Config {
     let words = |list: &'static str| list.split(' ').collect::<Vec<_>>();
     pass(&mut env, &words(GENERAL), false);
     // Empty values count here: an empty device list hides every device.
-    env.extend(
-        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(crate::backend::inherits)),
-    );
+    env.extend(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(crate::backend::inherits)));
     if cfg!(windows) {
         pass(&mut env, &words(WINDOWS), false);
     }
@@ -66,9 +64,7 @@ pub fn defaults(options: &Options) -> Config {
     let features = [("valgrind", options.valgrind), ("vg_leak", leak_check)];
     Config {
         env: Arc::new(env),
-        features: (features.iter().filter(|(_, on)| *on))
-            .map(|(name, _)| name.to_string())
-            .collect(),
+        features: (features.iter().filter(|(_, on)| *on)).map(|(name, _)| name.to_string()).collect(),
         pipefail: true,
         retries: options.max_retries.unwrap_or(0),
         per_test_coverage: options.per_test_coverage,
@@ -149,11 +145,7 @@ impl Editor<'_> {
         };
         let folders = |list: &Option<Texts>| -> Result<Vec<PathBuf>> {
             let items = list.as_ref().map(|list| self.items(list)).transpose()?;
-            Ok(items
-                .iter()
-                .flatten()
-                .map(|item| self.beside(item))
-                .collect())
+            Ok(items.iter().flatten().map(|item| self.beside(item)).collect())
         };
         let (before, after) = (folders(&edit.prepend)?, folders(&edit.append)?);
         Ok(surround(&before, value.as_deref(), &after))

@@ -68,18 +68,13 @@ impl Editor<'_> {
         while let Some((before, after)) = text.split_once("${") {
             let escaped = before.strip_suffix('$');
             result += escaped.unwrap_or(before);
-            let found = if escaped.is_some() {
-                None
-            } else {
-                reference(after)?
-            };
+            let found = if escaped.is_some() { None } else { reference(after)? };
             let Some((kind, rest)) = found else {
                 result += "${";
                 text = after;
                 continue;
             };
-            let (inside, rest) =
-                split_at_close(rest).ok_or_else(|| format!("'${{{kind}:' has no closing '}}'"))?;
+            let (inside, rest) = split_at_close(rest).ok_or_else(|| format!("'${{{kind}:' has no closing '}}'"))?;
             result += &match inside.split_once(":-") {
                 None => self.look_up(kind, inside)?,
                 Some((name, default)) => match self.look_up(kind, name) {
@@ -104,13 +99,10 @@ impl Editor<'_> {
                 }
                 std::env::VarError::NotUnicode(_) => format!("the variable {name} is not UTF-8"),
             }),
-            "param" => (self.options.params.get(name))
-                .or(self.draft.params.get(name))
-                .cloned()
-                .ok_or_else(|| {
-                    let hint = format!("pass -D {name}=VALUE, {}", or_default());
-                    format!("the parameter {name} is not set: {hint}")
-                }),
+            "param" => (self.options.params.get(name)).or(self.draft.params.get(name)).cloned().ok_or_else(|| {
+                let hint = format!("pass -D {name}=VALUE, {}", or_default());
+                format!("the parameter {name} is not set: {hint}")
+            }),
             "query" => self.draft.queries.get(name).cloned().ok_or_else(|| {
                 let known: Vec<_> = self.draft.queries.keys().map(String::as_str).collect();
                 format!("no query named '{name}' has run; {}", suggest(name, &known))
@@ -200,10 +192,6 @@ impl Editor<'_> {
 
     /// A program's name as it is, or its path made absolute.
     pub fn program(&self, name: &str) -> PathBuf {
-        if name.contains(std::path::is_separator) {
-            self.beside(name)
-        } else {
-            name.into()
-        }
+        if name.contains(std::path::is_separator) { self.beside(name) } else { name.into() }
     }
 }

@@ -21,11 +21,7 @@ impl File {
     pub fn read(path: &Path) -> anyhow::Result<File> {
         files::check(path)?;
         let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
-        let mut file = File {
-            path: path.to_owned(),
-            text: text::decode(&bytes),
-            settings: Settings::default(),
-        };
+        let mut file = File { path: path.to_owned(), text: text::decode(&bytes), settings: Settings::default() };
         file.settings = ::toml::from_str(&file.text)
             .map_err(|error| file.error(error.span().unwrap_or(0..0), reword(error.message())))?;
         Ok(file)
@@ -38,10 +34,7 @@ impl File {
 
     /// `FILE:LINE:COLUMN: message`, then the line with carets under `span`.
     pub fn error(&self, span: Span, message: impl Display) -> anyhow::Error {
-        let (before, after) = self
-            .text
-            .split_at_checked(span.start)
-            .unwrap_or((&self.text, ""));
+        let (before, after) = self.text.split_at_checked(span.start).unwrap_or((&self.text, ""));
         let line = before.matches('\n').count() + 1;
         let before = before.rsplit('\n').next().unwrap_or_default();
         let after = after.lines().next().unwrap_or_default();
@@ -63,13 +56,9 @@ impl File {
 
 /// Serde lists every key that it knows; the user wants the one that was meant.
 fn reword(message: &str) -> String {
-    let unknown = message
-        .strip_prefix("unknown field `")
-        .and_then(|rest| rest.rsplit_once("`, expected "));
+    let unknown = message.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, expected "));
     let Some((key, known)) = unknown else {
-        return message
-            .replace("a sequence", "a list")
-            .replace("missing field", "missing key");
+        return message.replace("a sequence", "a list").replace("missing field", "missing key");
     };
     let known: Vec<_> = known.split('`').skip(1).step_by(2).collect();
     let key: String = key.chars().take(CONTEXT).collect();
@@ -85,12 +74,8 @@ pub fn suggest(name: &str, known: &[&str]) -> String {
         .copied()
         .filter(|other| other.len().min(name.len()) > 2)
         .filter(|other| name.contains(other) || other.contains(&name));
-    let close = text::nearest(&name, known.iter().copied(), 2)
-        .or_else(|| text::nearest(&name, related, usize::MAX));
-    match (
-        close,
-        text::nearest(&name, known.iter().copied(), usize::MAX),
-    ) {
+    let close = text::nearest(&name, known.iter().copied(), 2).or_else(|| text::nearest(&name, related, usize::MAX));
+    match (close, text::nearest(&name, known.iter().copied(), usize::MAX)) {
         (Some(close), _) => format!("did you mean '{close}'?"),
         (None, Some(far)) if known.len() > 12 => format!("the nearest known one is '{far}'"),
         (None, Some(_)) => format!("the known ones here are {}", known.join(", ")),

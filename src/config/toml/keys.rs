@@ -245,10 +245,8 @@ pub struct Backend {
 
 /// The JSON schema of `lit.cfg.toml`.
 pub fn schema() -> String {
-    let mut schema = schemars::generate::SchemaSettings::draft07()
-        .into_generator()
-        .into_root_schema_for::<Settings>()
-        .to_value();
+    let mut schema =
+        schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Settings>().to_value();
     schema["title"] = "lit.cfg.toml".into();
     remove_null(&mut schema);
     format!("{schema:#}\n")

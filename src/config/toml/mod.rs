@@ -53,12 +53,7 @@ struct Editor<'a> {
 impl Draft {
     /// A draft that builds on what a Python config gave.
     pub fn over(config: Config, source_root: &Path, exec_root: &Path) -> Draft {
-        Draft {
-            config,
-            source_root: source_root.to_owned(),
-            exec_root: Some(exec_root.to_owned()),
-            ..Draft::default()
-        }
+        Draft { config, source_root: source_root.to_owned(), exec_root: Some(exec_root.to_owned()), ..Draft::default() }
     }
 
     pub fn exec_root(&self) -> &Path {
@@ -83,18 +78,8 @@ impl Draft {
         self.editor(file, options, true).local_layer(&file.settings)
     }
 
-    fn editor<'a>(
-        &'a mut self,
-        file: &'a Arc<File>,
-        options: &'a Options,
-        local: bool,
-    ) -> Editor<'a> {
-        Editor {
-            draft: self,
-            file,
-            options,
-            local,
-        }
+    fn editor<'a>(&'a mut self, file: &'a Arc<File>, options: &'a Options, local: bool) -> Editor<'a> {
+        Editor { draft: self, file, options, local }
     }
 
     /// Brings `config` up to date after the last layer.
@@ -132,10 +117,7 @@ pub fn load(path: &Path, names: &Names, options: &Options) -> Result<Vec<Draft>>
             let editor = draft.editor(file, options, false);
             editor.check_name(name)?;
             editor.only_at_top(settings)?;
-            variants
-                .entry(name.as_str())
-                .or_default()
-                .push((file, settings));
+            variants.entry(name.as_str()).or_default().push((file, settings));
         }
     }
     if variants.is_empty() {
@@ -190,20 +172,12 @@ fn chain(path: &Path, names: &Names, options: &Options) -> Result<Vec<Arc<File>>
 }
 
 /// `variant` is its name and the position of its first layer.
-fn build(
-    layers: &[(&Arc<File>, &Settings)],
-    variant: Option<(&str, usize)>,
-    options: &Options,
-) -> Result<Draft> {
+fn build(layers: &[(&Arc<File>, &Settings)], variant: Option<(&str, usize)>, options: &Options) -> Result<Draft> {
     let (suite_layers, variant_layers) = layers.split_at(variant.map_or(layers.len(), |v| v.1));
     let home = layers[0].0.folder();
     let mut draft = Draft {
         config: environment::defaults(options),
-        name: (home
-            .file_name()
-            .unwrap_or("tests".as_ref())
-            .to_string_lossy())
-        .into_owned(),
+        name: (home.file_name().unwrap_or("tests".as_ref()).to_string_lossy()).into_owned(),
         source_root: real_path(home),
         ..Draft::default()
     };
@@ -211,9 +185,7 @@ fn build(
     // The main file must see the parameters, roots and features of the files that extend it, so those come first.
     let mut decided = BTreeSet::new();
     for (file, settings) in layers.iter().rev() {
-        draft
-            .editor(file, options, false)
-            .params(settings, &decided)?;
+        draft.editor(file, options, false).params(settings, &decided)?;
         decided.extend(settings.params.0.keys().map(|name| name.as_str()));
     }
     for (index, (file, settings)) in suite_layers.iter().enumerate() {
@@ -227,9 +199,7 @@ fn build(
         draft.name = format!("{} :: {name}", draft.name);
         // Among the sources, only a folder named Output is safe from being taken for tests.
         let in_sources = draft.exec_root() == draft.source_root;
-        let parent = draft
-            .exec_root()
-            .join(if in_sources { "Output" } else { "" });
+        let parent = draft.exec_root().join(if in_sources { "Output" } else { "" });
         draft.exec_root = Some(parent.join(name));
     }
     for (file, settings) in variant_layers {

@@ -24,10 +24,7 @@ impl Editor<'_> {
     }
 
     pub fn tools(&mut self, tools: &Table<Tool>) -> Result<()> {
-        tools
-            .0
-            .iter()
-            .try_for_each(|(name, tool)| self.tool(name, tool))
+        tools.0.iter().try_for_each(|(name, tool)| self.tool(name, tool))
     }
 
     fn tool(&mut self, name: &Text, tool: &Tool) -> Result<()> {
@@ -44,14 +41,9 @@ impl Editor<'_> {
         let folders: Vec<_> = folders.iter().map(|folder| self.beside(folder)).collect();
         let found = names.iter().find_map(|name| self.find(name, &folders));
         if found.is_none() && self.flag(search.required.as_ref(), false)? {
-            let places = folders
-                .iter()
-                .map(|folder| format!("in {} or ", folder.display()));
+            let places = folders.iter().map(|folder| format!("in {} or ", folder.display()));
             let (names, places) = (names.join(" or "), places.collect::<String>());
-            return self.fail(
-                name.span(),
-                format!("{names} was not found {places}on PATH"),
-            );
+            return self.fail(name.span(), format!("{names} was not found {places}on PATH"));
         }
 
         // With none found the first name stands, so that a test which uses it anyway says what is missing.
@@ -70,12 +62,7 @@ impl Editor<'_> {
         } else {
             format!("%{{{}}}", **name)
         };
-        let entry = Substitution {
-            key,
-            regex: as_word,
-            value,
-            captures: false,
-        };
+        let entry = Substitution { key, regex: as_word, value, captures: false };
         self.lists().set_tool(name, entry);
 
         let config = &mut self.draft.config;
@@ -106,10 +93,7 @@ impl Editor<'_> {
     /// The outer error is a fault in the config; the inner one says why the command gave no answer.
     fn ask(&mut self, query: &Query) -> Result<Result<String, String>> {
         let words = self.words(&query.command)?;
-        let seconds = query
-            .timeout
-            .as_ref()
-            .map(|seconds| self.number(seconds, 1));
+        let seconds = query.timeout.as_ref().map(|seconds| self.number(seconds, 1));
         let seconds = seconds.transpose()?.unwrap_or(QUERY_SECONDS);
         let feature = self.optional(query.feature.as_ref())?;
         let regex = query.regex.as_ref().map(|pattern| {
@@ -129,36 +113,21 @@ impl Editor<'_> {
             return Ok(Ok(stdout.trim().to_owned()));
         };
         let mut first = None;
-        for found in regex
-            .captures_iter(&stdout)
-            .chain(regex.captures_iter(&stderr))
-        {
-            first.get_or_insert_with(|| {
-                found
-                    .get(1)
-                    .map_or(&found[0], |one| one.as_str())
-                    .to_owned()
-            });
+        for found in regex.captures_iter(&stdout).chain(regex.captures_iter(&stderr)) {
+            first.get_or_insert_with(|| found.get(1).map_or(&found[0], |one| one.as_str()).to_owned());
             if let Some(template) = &feature {
                 let mut name = String::new();
                 found.expand(template, &mut name);
                 self.draft.config.features.insert(name);
             }
         }
-        Ok(first.ok_or(format!(
-            "the output of {} has no match for the regex",
-            words[0]
-        )))
+        Ok(first.ok_or(format!("the output of {} has no match for the regex", words[0])))
     }
 
     fn output(&self, words: &[String], seconds: u32) -> Result<(String, String), String> {
         let (name, arguments) = words.split_first().ok_or("the command is empty")?;
-        let program = self
-            .find(name, &[])
-            .ok_or(format!("{name} was not found"))?;
-        let argv: Vec<OsString> = std::iter::once(program.into())
-            .chain(arguments.iter().map(Into::into))
-            .collect();
+        let program = self.find(name, &[]).ok_or(format!("{name} was not found"))?;
+        let argv: Vec<OsString> = std::iter::once(program.into()).chain(arguments.iter().map(Into::into)).collect();
         let tree = Tree::default();
         tree.set_deadline(Some(Instant::now() + Duration::from_secs(seconds.into())));
         let env = &self.draft.config.env;

@@ -24,10 +24,7 @@ pub struct Lists {
 
 impl Lists {
     pub fn clear(&mut self) {
-        *self = Lists {
-            changed: true,
-            ..Lists::default()
-        };
+        *self = Lists { changed: true, ..Lists::default() };
     }
 
     pub fn set_tool(&mut self, name: &str, entry: Substitution) {
@@ -55,36 +52,24 @@ impl Lists {
 
     pub fn write_to(&mut self, config: &mut Config) {
         if std::mem::take(&mut self.changed) {
-            let entries = (self.ordered.iter().cloned())
-                .chain(in_order(&self.table))
-                .chain(self.tools.values().cloned());
+            let entries =
+                (self.ordered.iter().cloned()).chain(in_order(&self.table)).chain(self.tools.values().cloned());
             config.substitutions = Arc::new(Substitutions::new(entries.collect()));
         }
     }
 }
 
 fn literal(key: &str, value: &str) -> Substitution {
-    Substitution {
-        key: key.to_owned(),
-        regex: false,
-        value: value.to_owned(),
-        captures: false,
-    }
+    Substitution { key: key.to_owned(), regex: false, value: value.to_owned(), captures: false }
 }
 
 /// Longest key first, except that an entry goes before the `%` keys that its value uses: the list is applied once.
 fn in_order(table: &BTreeMap<String, String>) -> Vec<Substitution> {
-    let mut entries: Vec<_> = table
-        .iter()
-        .map(|(key, value)| (&**key, &**value))
-        .collect();
+    let mut entries: Vec<_> = table.iter().map(|(key, value)| (&**key, &**value)).collect();
     entries.sort_by_key(|(key, _)| std::cmp::Reverse(key.len()));
     let later = followers(&entries).unwrap_or_else(|| vec![BTreeSet::new(); entries.len()]);
     let mut blockers = vec![0; entries.len()];
-    later
-        .iter()
-        .flatten()
-        .for_each(|&index| blockers[index] += 1);
+    later.iter().flatten().for_each(|&index| blockers[index] += 1);
     // The head is the longest entry that nothing blocks; in a cycle, the longest of all.
     let mut queue: BTreeSet<_> = (0..entries.len()).map(|i| (blockers[i] > 0, i)).collect();
     let mut order = Vec::new();
@@ -105,19 +90,12 @@ fn followers(entries: &[(&str, &str)]) -> Option<Vec<BTreeSet<usize>>> {
     entries.iter().find(|(_, value)| value.contains('%'))?;
     let searcher = |kind| {
         let mut builder = AhoCorasick::builder();
-        builder
-            .kind(Some(AhoCorasickKind::NoncontiguousNFA))
-            .match_kind(kind);
+        builder.kind(Some(AhoCorasickKind::NoncontiguousNFA)).match_kind(kind);
         builder.build(entries.iter().map(|(key, _)| key)).ok()
     };
-    let (all, longest) = (
-        searcher(MatchKind::Standard)?,
-        searcher(MatchKind::LeftmostLongest)?,
-    );
+    let (all, longest) = (searcher(MatchKind::Standard)?, searcher(MatchKind::LeftmostLongest)?);
     let of_entry = |(index, (key, value)): (usize, &(&str, &str))| {
-        let used = longest
-            .find_iter(value)
-            .filter(|found| value.as_bytes()[found.start()] == b'%');
+        let used = longest.find_iter(value).filter(|found| value.as_bytes()[found.start()] == b'%');
         let found = all.find_overlapping_iter(key).chain(used);
         let others = found.map(|found| found.pattern().as_usize());
         others.filter(|other| *other != index).collect()
@@ -179,50 +157,32 @@ impl Editor<'_> {
             }
             _ => return self.fail(rule.span(), "a substitution needs either 'key' or 'regex'"),
         };
-        Ok(Substitution {
-            key: key.to_string(),
-            regex,
-            value: self.text(&rule.value)?,
-            captures: regex,
-        })
+        Ok(Substitution { key: key.to_string(), regex, value: self.text(&rule.value)?, captures: regex })
     }
 }
 
 #[cfg(test)]
 mod tests {
     fn keys(table: &[(&str, &str)]) -> Vec<String> {
-        let table = table
-            .iter()
-            .map(|(key, value)| (key.to_string(), value.to_string()));
+        let table = table.iter().map(|(key, value)| (key.to_string(), value.to_string()));
         let order = super::in_order(&table.collect());
         order.into_iter().map(|entry| entry.key).collect()
     }
 
     #[test]
     fn a_key_comes_before_the_keys_inside_it() {
-        assert_eq!(
-            keys(&[("%a", "1"), ("%abc", "2"), ("%ab", "3")]),
-            ["%abc", "%ab", "%a"]
-        );
+        assert_eq!(keys(&[("%a", "1"), ("%abc", "2"), ("%ab", "3")]), ["%abc", "%ab", "%a"]);
         assert_eq!(keys(&[("%a", "%ab"), ("%ab", "x")]), ["%ab", "%a"]);
     }
 
     #[test]
     fn an_entry_comes_before_those_that_it_uses() {
-        let table = [
-            ("%x", "%longer"),
-            ("%longer", "%longest"),
-            ("%longest", "1"),
-            ("%xy", "2"),
-        ];
+        let table = [("%x", "%longer"), ("%longer", "%longest"), ("%longest", "1"), ("%xy", "2")];
         assert_eq!(keys(&table), ["%xy", "%x", "%longer", "%longest"]);
     }
 
     #[test]
     fn a_bare_word_in_a_value_is_not_a_use() {
-        assert_eq!(
-            keys(&[("cc", "/bin/clang %s"), ("clang", "x")]),
-            ["clang", "cc"]
-        );
+        assert_eq!(keys(&[("cc", "/bin/clang %s"), ("clang", "x")]), ["clang", "cc"]);
     }
 }

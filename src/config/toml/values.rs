@@ -85,11 +85,7 @@ impl<'de, T> Deserialize<'de> for Scalar<T> {
                 return Err(de::Error::invalid_type(found, &"a single value"));
             }
         };
-        Ok(Scalar {
-            text,
-            switch,
-            documented_as: PhantomData,
-        })
+        Ok(Scalar { text, switch, documented_as: PhantomData })
     }
 }
 

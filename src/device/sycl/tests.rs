@@ -30,40 +30,25 @@ fn the_new_form_is_read_and_each_card_counts_once() {
         "cuda:gpu:1 NVIDIA H100 PCIe",
     ];
     assert_eq!(summary(&entries), expected);
-    assert_eq!(
-        (entries[3].rank, entries[3].card().arch),
-        (1, Some("sm_90".into()))
-    );
+    assert_eq!((entries[3].rank, entries[3].card().arch), (1, Some("sm_90".into())));
 }
 
 #[test]
 fn the_old_form_is_read_even_with_no_device_name() {
-    assert_eq!(
-        summary(&without_doubles(parse(OLD))),
-        ["hip:gpu:0 AMD HIP BACKEND"]
-    );
+    assert_eq!(summary(&without_doubles(parse(OLD))), ["hip:gpu:0 AMD HIP BACKEND"]);
 }
 
 #[test]
 fn selectors_hide_what_the_runtime_would_hide() {
     let kept = |admits: fn(&str, &Entry) -> bool, text| {
         let entries = parse(NEW).into_iter().filter(|entry| admits(text, entry));
-        entries
-            .map(|e| format!("{}:{}", e.backend, e.index))
-            .collect::<Vec<_>>()
-            .join(" ")
+        entries.map(|e| format!("{}:{}", e.backend, e.index)).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(kept(selector_admits, "CUDA:1;*:cpu"), "opencl:1 cuda:1");
-    assert_eq!(
-        kept(selector_admits, "*:gpu;!cuda:0;!opencl:*"),
-        "level_zero:0 cuda:1"
-    );
+    assert_eq!(kept(selector_admits, "*:gpu;!cuda:0;!opencl:*"), "level_zero:0 cuda:1");
     assert_eq!(kept(selector_admits, "!*:gpu"), "opencl:1");
     assert_eq!(kept(selector_admits, "level_zero:0.*"), "level_zero:0");
-    assert_eq!(
-        kept(filter_admits, "cpu,ext_oneapi_cuda:gpu:1"),
-        "opencl:1 cuda:1"
-    );
+    assert_eq!(kept(filter_admits, "cpu,ext_oneapi_cuda:gpu:1"), "opencl:1 cuda:1");
 }
 
 #[test]
@@ -81,8 +66,7 @@ fn every_form_of_a_random_listing_reads_back() {
                     _ => format!("INFO: [filtered]\n[{backend}:{kind}]"),
                 };
                 text += &format!(" Platform, {name} 1.3 [driver 5]\n");
-                expected
-                    .extend((kind != "acc").then(|| format!("{backend}:{kind}:{index} {name}")));
+                expected.extend((kind != "acc").then(|| format!("{backend}:{kind}:{index} {name}")));
             }
         }
         assert_eq!(summary(&parse(&text)), expected, "{text}");
@@ -96,9 +80,7 @@ fn damaged_listings_never_panic() {
         let mut text: Vec<char> = format!("{NEW}{OLD}!cuda:0.1;*:gpu").chars().collect();
         for _ in 0..20 {
             let at = rng.usize(..text.len());
-            text[at] = rng
-                .choice("[]:,.!;\n 9é\0".chars().collect::<Vec<_>>())
-                .unwrap();
+            text[at] = rng.choice("[]:,.!;\n 9é\0".chars().collect::<Vec<_>>()).unwrap();
         }
         exercise(&String::from_iter(text));
     }

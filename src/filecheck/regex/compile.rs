@@ -23,12 +23,7 @@ pub fn is_limit(why: Invalid) -> bool {
 /// Compiles `source` into `program`. With `ignore_case` the program expects text in lower case.
 pub fn regex(source: &[u8], ignore_case: bool, program: &mut Program) -> Result<(), Invalid> {
     program.clear();
-    let mut compiler = Compiler {
-        rest: source,
-        program,
-        ignore_case,
-        closed: 0,
-    };
+    let mut compiler = Compiler { rest: source, program, ignore_case, closed: 0 };
     compiler.alternation(0)?;
     compiler.finish();
     Ok(())
@@ -38,10 +33,7 @@ pub fn regex(source: &[u8], ignore_case: bool, program: &mut Program) -> Result<
 pub fn literal(text: &[u8], ignore_case: bool, program: &mut Program) {
     program.clear();
     program.bytes.extend_from_slice(text);
-    program.ops.push(Op::Literal {
-        start: 0,
-        end: text.len(),
-    });
+    program.ops.push(Op::Literal { start: 0, end: text.len() });
     if ignore_case {
         program.bytes.make_ascii_lowercase();
     }
@@ -51,22 +43,7 @@ pub fn literal(text: &[u8], ignore_case: bool, program: &mut Program) {
 /// Whether a byte has to be escaped to stand for itself.
 #[inline]
 pub fn is_special(byte: u8) -> bool {
-    matches!(
-        byte,
-        b'(' | b')'
-            | b'['
-            | b']'
-            | b'{'
-            | b'}'
-            | b'^'
-            | b'$'
-            | b'|'
-            | b'*'
-            | b'+'
-            | b'?'
-            | b'.'
-            | b'\\'
-    )
+    matches!(byte, b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'^' | b'$' | b'|' | b'*' | b'+' | b'?' | b'.' | b'\\')
 }
 
 enum Atom {
@@ -179,22 +156,14 @@ impl Compiler<'_> {
         self.program.bytes.extend_from_slice(text);
         match self.program.ops.last_mut() {
             Some(Op::Literal { end, .. }) if continues => *end += text.len(),
-            _ => self.emit(Op::Literal {
-                start,
-                end: start + text.len(),
-            }),
+            _ => self.emit(Op::Literal { start, end: start + text.len() }),
         }
     }
 
     fn run(&mut self, members: ByteSet, (min, max): Counts) {
         let set = self.program.sets.len() as u32;
         self.program.sets.push(members);
-        self.emit(Op::Run {
-            set,
-            min,
-            max,
-            point: 0,
-        });
+        self.emit(Op::Run { set, min, max, point: 0 });
     }
 
     fn atom(&mut self, depth: usize) -> Result<Atom, Invalid> {
@@ -249,10 +218,7 @@ impl Compiler<'_> {
     }
 
     fn at_repetition(&self) -> bool {
-        matches!(
-            self.rest,
-            [b'*' | b'+' | b'?', ..] | [b'{', b'0'..=b'9', ..]
-        )
+        matches!(self.rest, [b'*' | b'+' | b'?', ..] | [b'{', b'0'..=b'9', ..])
     }
 
     fn repetition(&mut self) -> Result<Option<Counts>, Invalid> {
@@ -339,9 +305,5 @@ impl Compiler<'_> {
 type Counts = (u8, Option<u8>);
 
 fn fork(first: i32, second: i32) -> Op {
-    Op::Fork {
-        first,
-        second,
-        point: 0,
-    }
+    Op::Fork { first, second, point: 0 }
 }

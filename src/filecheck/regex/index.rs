@@ -46,11 +46,7 @@ impl Index {
     }
 
     /// The part of `range` in the first block that has something in each of the `wanted` buckets.
-    pub fn first_candidate(
-        &self,
-        wanted: &mut [usize],
-        range: Range<usize>,
-    ) -> Option<Range<usize>> {
+    pub fn first_candidate(&self, wanted: &mut [usize], range: Range<usize>) -> Option<Range<usize>> {
         let block_at = |at: usize| self.bounds.partition_point(|&bound| bound <= at) - 1;
         if range.is_empty() {
             return None;
@@ -68,9 +64,7 @@ impl Index {
             }
             let block = row * 64 + blocks.trailing_zeros() as usize;
             if blocks != 0 && block <= last {
-                return Some(
-                    self.bounds[block].max(range.start)..self.bounds[block + 1].min(range.end),
-                );
+                return Some(self.bounds[block].max(range.start)..self.bounds[block + 1].min(range.end));
             }
         }
         None

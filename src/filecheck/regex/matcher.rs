@@ -93,10 +93,7 @@ impl Matcher {
     fn follow(
         &mut self,
         program: &Program,
-        Text {
-            folded: text,
-            exact,
-        }: Text<'_>,
+        Text { folded: text, exact }: Text<'_>,
         mut pc: usize,
         mut at: usize,
         meter: &mut Meter<'_>,
@@ -110,12 +107,7 @@ impl Matcher {
                     }
                     at += end - start;
                 }
-                Op::Run {
-                    set,
-                    min,
-                    max,
-                    point,
-                } => {
+                Op::Run { set, min, max, point } => {
                     let set = &program.sets[set as usize];
                     let least = at + usize::from(min);
                     if least > text.len() || set.span(&text[at..least]) < usize::from(min) {
@@ -129,10 +121,7 @@ impl Matcher {
                             least + set.span(&text[least..most.min(text.len())]) + 1
                         };
                         meter.spend(end - least)?;
-                        self.pending.push(Pending::Retreat {
-                            pc: pc as u32,
-                            ends: least..end,
-                        });
+                        self.pending.push(Pending::Retreat { pc: pc as u32, ends: least..end });
                         return Ok(None);
                     }
                     at = least;
@@ -144,17 +133,11 @@ impl Matcher {
                     self.pending.push(Pending::Restore { slot, value });
                 }
                 // As in FileCheck, a back reference heeds case even when nothing else does.
-                Op::BackReference(group) => {
-                    match span(&self.slots, group).and_then(|g| exact.get(g)) {
-                        Some(captured) if exact[at..].starts_with(captured) => at += captured.len(),
-                        _ => return Ok(None),
-                    }
-                }
-                Op::Fork {
-                    first,
-                    second,
-                    point,
-                } => {
+                Op::BackReference(group) => match span(&self.slots, group).and_then(|g| exact.get(g)) {
+                    Some(captured) if exact[at..].starts_with(captured) => at += captured.len(),
+                    _ => return Ok(None),
+                },
+                Op::Fork { first, second, point } => {
                     meter.spend(16)?;
                     if !self.is_new(program, pc, point, at)? {
                         return Ok(None);
@@ -188,8 +171,7 @@ impl Matcher {
                 Pending::Choose => {
                     self.exits.sort_unstable();
                     let ways = self.exits.drain(..);
-                    self.pending
-                        .extend(ways.map(|(pc, at)| Pending::Resume { pc, at }));
+                    self.pending.extend(ways.map(|(pc, at)| Pending::Resume { pc, at }));
                 }
                 Pending::Retreat { pc, mut ends } => {
                     let run = pc as usize;
@@ -198,9 +180,7 @@ impl Matcher {
                     };
                     let gate = program.gate(run + 1);
                     while let Some(at) = ends.rfind(|&at| gate.admits(text, at)) {
-                        if marks_at_once(program, run, max)
-                            || self.is_new(program, run, point, at)?
-                        {
+                        if marks_at_once(program, run, max) || self.is_new(program, run, point, at)? {
                             self.pending.push(Pending::Retreat { pc, ends });
                             return Ok(Some((run + 1, at)));
                         }
@@ -212,13 +192,7 @@ impl Matcher {
     }
 
     #[inline]
-    fn is_new(
-        &mut self,
-        program: &Program,
-        pc: usize,
-        point: u32,
-        at: usize,
-    ) -> Result<bool, Halt> {
+    fn is_new(&mut self, program: &Program, pc: usize, point: u32, at: usize) -> Result<bool, Halt> {
         if self.pending.len() + self.exits.len() > MAX_PENDING {
             return Err(Halt::TooCostly);
         }

@@ -194,8 +194,7 @@ fn leftmost(
             from += memchr::memrchr(b'\n', &bytes[from..last]).map_or(0, |newline| newline + 1);
         }
         for start in from..=last {
-            let may_begin =
-                |first: &set::ByteSet| bytes.get(start).is_some_and(|&c| first.contains(c));
+            let may_begin = |first: &set::ByteSet| bytes.get(start).is_some_and(|&c| first.contains(c));
             if first_bytes.as_ref().is_none_or(may_begin)
                 && let Some(end) = matcher.attempt(program, text, start, meter)?
             {

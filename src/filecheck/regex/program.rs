@@ -116,12 +116,9 @@ impl Program {
     pub fn finish(&mut self) {
         self.ops.push(Op::Match);
         self.required.clear();
-        self.within_line =
-            !self.bytes.contains(&b'\n') && !self.sets.iter().any(|set| set.contains(b'\n'));
-        self.starts_with_literal = matches!(
-            self.ops.iter().find(|op| !matches!(op, Op::Save(_))),
-            Some(Op::Literal { .. })
-        );
+        self.within_line = !self.bytes.contains(&b'\n') && !self.sets.iter().any(|set| set.contains(b'\n'));
+        self.starts_with_literal =
+            matches!(self.ops.iter().find(|op| !matches!(op, Op::Save(_))), Some(Op::Literal { .. }));
         self.points = 0;
         // With back references FileCheck prefers the earlier alternative to the longer one.
         let prefer_longest = self.referenced == 0;

@@ -143,10 +143,7 @@ fn named_element(rest: &mut &[u8], close: &[u8]) -> Result<u8, Invalid> {
             "left-square-bracket backslash/reverse-solidus right-square-bracket \
              circumflex/circumflex-accent underscore/low-line grave-accent",
         ),
-        (
-            b'{',
-            "left-brace/left-curly-bracket vertical-line right-brace/right-curly-bracket tilde DEL",
-        ),
+        (b'{', "left-brace/left-curly-bracket vertical-line right-brace/right-curly-bracket tilde DEL"),
     ];
     let end = memchr::memmem::find(rest, close).ok_or(UNBALANCED)?;
     let name = &rest[..end];

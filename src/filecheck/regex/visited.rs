@@ -71,13 +71,7 @@ impl Visited {
     }
 
     /// Marks each new position at which a run of `set` from `from` can end, and returns the one after the last.
-    pub fn insert_run(
-        &mut self,
-        point: u32,
-        set: &ByteSet,
-        text: &[u8],
-        from: usize,
-    ) -> Result<usize, Halt> {
+    pub fn insert_run(&mut self, point: u32, set: &ByteSet, text: &[u8], from: usize) -> Result<usize, Halt> {
         let mut at = from;
         loop {
             let (word, bit) = self.word(point, at)?;

@@ -73,34 +73,20 @@ pub fn mark_as_limit(_mark: u64) -> Option<(c_int, libc::rlimit)> {
     None
 }
 
-const WITH_ENVIRONMENT: &str = if cfg!(target_os = "macos") {
-    "-Eww"
-} else {
-    "-eww"
-};
+const WITH_ENVIRONMENT: &str = if cfg!(target_os = "macos") { "-Eww" } else { "-eww" };
 
 fn output(program: &str, args: &[&str]) -> String {
     let output = Command::new(program).args(args).output();
-    output.map_or(String::new(), |it| {
-        String::from_utf8_lossy(&it.stdout).into_owned()
-    })
+    output.map_or(String::new(), |it| String::from_utf8_lossy(&it.stdout).into_owned())
 }
 
 fn mark_in(line: &str) -> Option<u64> {
-    let value = |word: &str| {
-        word.strip_prefix(MARK_VARIABLE)?
-            .strip_prefix('=')?
-            .parse()
-            .ok()
-    };
+    let value = |word: &str| word.strip_prefix(MARK_VARIABLE)?.strip_prefix('=')?.parse().ok();
     line.split_whitespace().find_map(value)
 }
 
 pub fn mark(pid: u32) -> Option<u64> {
-    mark_in(&output(
-        "/bin/ps",
-        &[WITH_ENVIRONMENT, "-ocommand=", "-p", &pid.to_string()],
-    ))
+    mark_in(&output("/bin/ps", &[WITH_ENVIRONMENT, "-ocommand=", "-p", &pid.to_string()]))
 }
 
 /// Every process of the system, with its mark.
@@ -114,14 +100,7 @@ pub fn table() -> Vec<(Process, Option<u64>)> {
         };
         Some((process, mark_in(line)))
     };
-    let args = [
-        "-ax",
-        WITH_ENVIRONMENT,
-        "-opid=",
-        "-oppid=",
-        "-ostat=",
-        "-ocommand=",
-    ];
+    let args = ["-ax", WITH_ENVIRONMENT, "-opid=", "-oppid=", "-ostat=", "-ocommand="];
     output("/bin/ps", &args).lines().filter_map(row).collect()
 }
 

@@ -21,8 +21,7 @@ use std::time::{Duration, Instant};
 pub const MARK_VARIABLE: &str = "RLIT_PROCESS_TREE";
 
 /// The upper half of every mark of this rlit. It is random, because process ids repeat between containers.
-pub static RUN: LazyLock<u32> =
-    LazyLock::new(|| (RandomState::new().hash_one(0) >> 34) as u32 | 1 << 30);
+pub static RUN: LazyLock<u32> = LazyLock::new(|| (RandomState::new().hash_one(0) >> 34) as u32 | 1 << 30);
 
 pub struct Group {
     mark: u64,
@@ -42,9 +41,7 @@ impl Group {
     }
 
     pub fn contains(&self, pid: u32) -> bool {
-        self.adopted.contains(&pid)
-            || self.is_in_process_group(pid)
-            || kernel::mark(pid) == Some(self.mark)
+        self.adopted.contains(&pid) || self.is_in_process_group(pid) || kernel::mark(pid) == Some(self.mark)
     }
 
     fn is_in_process_group(&self, pid: u32) -> bool {
@@ -95,12 +92,7 @@ impl Group {
                 _ => break result?,
             }
         };
-        Ok(Child {
-            pid,
-            handle: kernel::exit_handle(pid),
-            started: Instant::now(),
-            status: Mutex::new(None),
-        })
+        Ok(Child { pid, handle: kernel::exit_handle(pid), started: Instant::now(), status: Mutex::new(None) })
     }
 }
 
@@ -226,16 +218,11 @@ impl Image {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }
 
-        let pointer =
-            |start: &Option<usize>| start.map_or(std::ptr::null(), |at| text[at..].as_ptr().cast());
-        let original =
-            lifetime::original_descriptor_limit().map(|it| (libc::RLIMIT_NOFILE as c_int, it));
+        let pointer = |start: &Option<usize>| start.map_or(std::ptr::null(), |at| text[at..].as_ptr().cast());
+        let original = lifetime::original_descriptor_limit().map(|it| (libc::RLIMIT_NOFILE as c_int, it));
         let wanted = launch.limits.resources.iter().map(|(resource, value)| {
             let value = value.map_or(libc::RLIM_INFINITY, |value| value as libc::rlim_t);
-            let limit = libc::rlimit {
-                rlim_cur: value,
-                rlim_max: value,
-            };
+            let limit = libc::rlimit { rlim_cur: value, rlim_max: value };
             (resource_number(*resource), limit)
         });
         Ok(Image {
@@ -244,11 +231,7 @@ impl Image {
             env_start: launch.argv.len() + 3,
             streams: launch.streams.map(|stream| stream.map(File::as_raw_fd)),
             umask: launch.limits.umask,
-            limits: mark_limit
-                .into_iter()
-                .chain(original)
-                .chain(wanted)
-                .collect(),
+            limits: mark_limit.into_iter().chain(original).chain(wanted).collect(),
         })
     }
 

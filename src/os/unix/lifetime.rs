@@ -40,10 +40,7 @@ pub fn prepare() {
         let guard = kernel::own_program().and_then(|program| {
             let mut command = Command::new(program);
             command.arg0("rlit").args([GUARD_FLAG, &RUN.to_string()]);
-            command
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null());
+            command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
             command.process_group(0).spawn()
         });
         *GUARD.lock().unwrap_or_else(PoisonError::into_inner) = guard.ok();
@@ -64,9 +61,7 @@ fn end_run(run: u32, patience: Duration) {
     let start = Instant::now();
     loop {
         let table = kernel::table();
-        let marked = table
-            .iter()
-            .filter(|(_, mark)| mark.is_some_and(|it| it >> 32 == u64::from(run)));
+        let marked = table.iter().filter(|(_, mark)| mark.is_some_and(|it| it >> 32 == u64::from(run)));
         let roots = marked.map(|(process, _)| process.pid).collect();
         let mut table: Vec<_> = table.into_iter().map(|(process, _)| process).collect();
         let family = with_descendants(roots, &table);
@@ -97,9 +92,7 @@ pub fn on_interrupt(on_first: impl FnOnce() + Send + 'static) {
     let pending = || PENDING.lock().unwrap_or_else(PoisonError::into_inner);
     *pending() = Some(Box::new(on_first));
     ONCE.call_once(|| {
-        let handled = [SIGINT, SIGTERM]
-            .into_iter()
-            .chain((!under_nohup()).then_some(SIGHUP));
+        let handled = [SIGINT, SIGTERM].into_iter().chain((!under_nohup()).then_some(SIGHUP));
         // Without a handler a signal simply ends rlit, and the guard ends the tests.
         let Ok(mut signals) = signal_hook::iterator::Signals::new(handled) else {
             return;
@@ -130,10 +123,7 @@ fn under_nohup() -> bool {
 
 /// For this process and the programs that it starts.
 pub fn forbid_core_dumps() {
-    let none = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
+    let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the call reads one structure.
     unsafe { libc::setrlimit(libc::RLIMIT_CORE, &none) };
 }
@@ -149,10 +139,7 @@ pub fn die_by_signal(signal: i32) {
 }
 
 fn descriptor_limit() -> libc::rlimit {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the call fills in one structure.
     unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
     limit
@@ -161,10 +148,7 @@ fn descriptor_limit() -> libc::rlimit {
 fn raise_descriptor_limit() {
     let original = descriptor_limit();
     // macOS refuses more than this, whatever its hard limit says.
-    let raised = libc::rlimit {
-        rlim_cur: original.rlim_max.min(10240),
-        ..original
-    };
+    let raised = libc::rlimit { rlim_cur: original.rlim_max.min(10240), ..original };
     if raised.rlim_cur > original.rlim_cur
         // SAFETY: the call reads one structure.
         && unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raised) } == 0

@@ -15,8 +15,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 /// A path that starts this very program, even after its file was replaced.
 pub fn own_program() -> io::Result<PathBuf> {
-    fs::metadata("/proc/self/exe")
-        .map_or_else(|_| std::env::current_exe(), |_| Ok("/proc/self/exe".into()))
+    fs::metadata("/proc/self/exe").map_or_else(|_| std::env::current_exe(), |_| Ok("/proc/self/exe".into()))
 }
 
 /// Makes rlit the parent of every descendant whose own parent ends.
@@ -59,10 +58,7 @@ pub struct ProcessGroups([pid_t; 1]);
 
 impl ProcessGroups {
     pub fn new() -> io::Result<ProcessGroups> {
-        let spare = SPARE_LEADERS
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .pop();
+        let spare = SPARE_LEADERS.lock().unwrap_or_else(PoisonError::into_inner).pop();
         if let Some(leader) = spare {
             return Ok(ProcessGroups([leader]));
         }
@@ -140,10 +136,7 @@ pub fn exit_handle(pid: u32) -> Option<File> {
 }
 
 fn lock_limit(pid: u32, new: Option<&libc::rlimit>) -> Option<libc::rlimit> {
-    let mut old = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
+    let mut old = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     let new = new.map_or(std::ptr::null(), std::ptr::from_ref);
     // SAFETY: each pointer is null or leads to one structure.
     (unsafe { libc::prlimit(pid as pid_t, libc::RLIMIT_LOCKS, new, &mut old) } == 0).then_some(old)
@@ -157,10 +150,7 @@ static LIMIT_HOLDS_MARKS: LazyLock<bool> = LazyLock::new(|| {
 
 /// The limit to set in a program so that it carries `mark`.
 pub fn mark_as_limit(mark: u64) -> Option<(c_int, libc::rlimit)> {
-    let limit = libc::rlimit {
-        rlim_cur: mark as _,
-        rlim_max: libc::RLIM_INFINITY,
-    };
+    let limit = libc::rlimit { rlim_cur: mark as _, rlim_max: libc::RLIM_INFINITY };
     LIMIT_HOLDS_MARKS.then_some((libc::RLIMIT_LOCKS as c_int, limit))
 }
 
@@ -201,8 +191,7 @@ pub fn adopted() -> Vec<u32> {
 }
 
 pub fn may_have_children(pid: u32) -> bool {
-    let has_none =
-        |task: fs::DirEntry| fs::read(task.path().join("children")).is_ok_and(|it| it.is_empty());
+    let has_none = |task: fs::DirEntry| fs::read(task.path().join("children")).is_ok_and(|it| it.is_empty());
     fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| !tasks.flatten().all(has_none))
 }
 
@@ -213,11 +202,7 @@ pub fn table() -> Vec<(Process, Option<u64>)> {
         let stat = fs::read(entry.path().join("stat")).ok()?;
         // The name before these fields may hold any character.
         let after_name = &stat[memchr::memrchr(b')', &stat)? + 1..];
-        let fields: Vec<_> = str::from_utf8(after_name)
-            .ok()?
-            .split_whitespace()
-            .take(18)
-            .collect();
+        let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_whitespace().take(18).collect();
         let process = Process {
             pid,
             parent: fields.get(1)?.parse().ok()?,
@@ -252,8 +237,6 @@ pub fn may_write_to(pid: u32, pipe: &File) -> bool {
 /// Host memory that could be used now.
 pub fn available_memory() -> Option<Bytes> {
     let text = fs::read_to_string("/proc/meminfo").ok()?;
-    let amount = text
-        .lines()
-        .find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    let amount = text.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
     Bytes::parse(amount, None).ok()
 }

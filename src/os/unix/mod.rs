@@ -16,9 +16,7 @@ use linux as kernel;
 pub(super) use group::{Child, Group, await_running_spawns, kill, processes};
 pub use kernel::{available_memory, own_program};
 pub(super) use kernel::{command, may_have_children, may_write_to};
-pub use lifetime::{
-    child_main, die_by_signal, forbid_core_dumps, max_parallel_tests, on_interrupt, prepare,
-};
+pub use lifetime::{child_main, die_by_signal, forbid_core_dumps, max_parallel_tests, on_interrupt, prepare};
 
 use super::{Access, Interest};
 use std::ffi::CString;
@@ -73,11 +71,7 @@ pub(super) fn wait(interests: &[Interest<'_>], mut timeout: Duration) -> Vec<boo
                 (child.handle.as_ref(), libc::POLLIN)
             }
         };
-        libc::pollfd {
-            fd: file.map_or(-1, File::as_raw_fd),
-            events,
-            revents: 0,
-        }
+        libc::pollfd { fd: file.map_or(-1, File::as_raw_fd), events, revents: 0 }
     };
     let mut entries: Vec<_> = interests.iter().map(&mut entry).collect();
     let milliseconds = timeout.as_micros().div_ceil(1000) as libc::c_int;
@@ -159,18 +153,13 @@ pub(super) fn free_space(path: &Path) -> Option<u64> {
         check(libc::statvfs(path.as_ptr(), disk.as_mut_ptr())).ok()?;
         disk.assume_init()
     };
-    (disk.f_bavail as u128 * disk.f_frsize as u128)
-        .try_into()
-        .ok()
+    (disk.f_bavail as u128 * disk.f_frsize as u128).try_into().ok()
 }
 
 /// Whether rlit ran short of descriptors, processes or memory, which is no fault of the test.
 pub fn is_exhaustion(error: &io::Error) -> bool {
     use libc::{EAGAIN, EMFILE, ENFILE, ENOMEM};
-    matches!(
-        error.raw_os_error(),
-        Some(EMFILE | ENFILE | EAGAIN | ENOMEM)
-    )
+    matches!(error.raw_os_error(), Some(EMFILE | ENFILE | EAGAIN | ENOMEM))
 }
 
 pub fn is_executable(found: &Metadata) -> bool {
@@ -199,11 +188,7 @@ pub fn signal_description(signal: i32) -> String {
     // SAFETY: the text is checked for null and copied at once.
     let text = unsafe {
         let text = libc::strsignal(signal);
-        (!text.is_null()).then(|| {
-            std::ffi::CStr::from_ptr(text)
-                .to_string_lossy()
-                .into_owned()
-        })
+        (!text.is_null()).then(|| std::ffi::CStr::from_ptr(text).to_string_lossy().into_owned())
     };
     text.unwrap_or_else(|| signal_name(signal))
 }

@@ -13,35 +13,22 @@ use std::io::{self, Write};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
-const SCRIPTS: [&str; 4] = [
-    include_str!("model.js"),
-    include_str!("details.js"),
-    include_str!("timeline.js"),
-    include_str!("grid.js"),
-];
+const SCRIPTS: [&str; 4] =
+    [include_str!("model.js"), include_str!("details.js"), include_str!("timeline.js"), include_str!("grid.js")];
 
 /// With these, a page of many failures still opens at once.
 const ROOM_FOR_LOGS: usize = 24 << 20;
 const LONGEST_LOG: usize = 256 << 10;
 
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let failed = view
-        .selected()
-        .filter(|entry| entry.result.verdict().is_failure());
+    let failed = view.selected().filter(|entry| entry.result.verdict().is_failure());
     let counts = format!("{} of {}", failed.count(), view.selected().count());
     let page = PAGE.replace("{style}", STYLE).replace("{failed}", &counts);
     let (top, bottom) = page.split_once("{scripts}").unwrap_or((&page, ""));
     write!(out, r#"{top}<script type="application/json" id="run">"#)?;
     // With no `<`, no text can end the script element or open a comment in it.
-    write_run(
-        view,
-        &mut Escaped::new(out, |byte| byte == b'<' || byte >= 0x7f),
-    )?;
-    write!(
-        out,
-        "</script>\n<script>\n{}</script>{bottom}",
-        SCRIPTS.join("\n")
-    )
+    write_run(view, &mut Escaped::new(out, |byte| byte == b'<' || byte >= 0x7f))?;
+    write!(out, "</script>\n<script>\n{}</script>{bottom}", SCRIPTS.join("\n"))
 }
 
 /// Texts and codes that many results share are written once, and referred to by their place.
@@ -109,11 +96,7 @@ fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Va
         .collect();
     let suite = tables.word(&result.name.suite);
     let backend = tables.word(&result.backend);
-    let target = result
-        .name
-        .target
-        .as_ref()
-        .map(|target| tables.word(target));
+    let target = result.name.target.as_ref().map(|target| tables.word(target));
     json!([suite, result.name.path, backend, target, attempts])
 }
 
@@ -130,25 +113,11 @@ fn attempt<'a>(attempt: &'a Attempt, log: Option<&str>, tables: &mut Tables<'a>)
         rest["at"] = at.to_string().into();
     }
     if let Some(lease) = view::lease(attempt) {
-        let devices: Vec<_> = lease
-            .devices
-            .iter()
-            .map(|label| tables.word(label))
-            .collect();
+        let devices: Vec<_> = lease.devices.iter().map(|label| tables.word(label)).collect();
         let (from, until) = (lease.from.as_secs_f64(), lease.until.as_secs_f64());
-        rest["lease"] = json!([
-            devices,
-            from,
-            until,
-            lease.reserved,
-            lease.peak,
-            lease.free_at_start
-        ]);
+        rest["lease"] = json!([devices, from, until, lease.reserved, lease.peak, lease.free_at_start]);
     }
-    let (code, millis) = (
-        tables.code(&attempt.verdict),
-        attempt.elapsed.as_millis() as u64,
-    );
+    let (code, millis) = (tables.code(&attempt.verdict), attempt.elapsed.as_millis() as u64);
     match rest {
         Value::Null => json!([code, millis]),
         rest => json!([code, millis, rest]),

@@ -179,12 +179,8 @@ fn describe<'a>(result: &TestResult, attempt: &'a Attempt, log: Cow<'a, str>) ->
         device: view::device(attempt),
         started: attempt.started.as_secs_f64(),
         worker: attempt.worker,
-        failed_at: view::failed_at(attempt).map(|at| {
-            Box::new(Place {
-                file: at.file.to_string_lossy().into_owned(),
-                line: at.line,
-            })
-        }),
+        failed_at: view::failed_at(attempt)
+            .map(|at| Box::new(Place { file: at.file.to_string_lossy().into_owned(), line: at.line })),
         lease: view::lease(attempt).map(|lease| {
             Box::new(Lease {
                 devices: lease.devices.clone(),

@@ -2,9 +2,7 @@
 
 use super::{Additions, Code, ExcludedTest, File, Test, VERSION};
 use crate::diag::Location;
-use crate::outcome::{
-    Attempt, CustomCode, Extra, LeaseRecord, Reason, TestName, TestResult, Verdict,
-};
+use crate::outcome::{Attempt, CustomCode, Extra, LeaseRecord, Reason, TestName, TestResult, Verdict};
 use crate::report::Run;
 use anyhow::{Context, bail};
 use serde::Deserialize;
@@ -19,8 +17,7 @@ impl Run {
     /// Reads what `-o` wrote, ours or lit's.
     pub fn read(path: &Path) -> anyhow::Result<Run> {
         let stored = (|| parse(&std::fs::read(path)?))();
-        let stored =
-            stored.with_context(|| format!("cannot read the results file {}", path.display()))?;
+        let stored = stored.with_context(|| format!("cannot read the results file {}", path.display()))?;
         Ok(rebuild(stored))
     }
 }
@@ -50,22 +47,14 @@ fn parse(bytes: &[u8]) -> anyhow::Result<Stored> {
 
 fn rebuild(stored: Stored) -> Run {
     let from_lit = stored.rlit.is_none();
-    let Additions {
-        run: mut info,
-        suites,
-        codes,
-        excluded,
-        ..
-    } = stored.rlit.unwrap_or_default();
+    let Additions { run: mut info, suites, codes, excluded, .. } = stored.rlit.unwrap_or_default();
     if from_lit {
         info.from_lit = true;
         info.selected = stored.tests.len();
         info.discovered = stored.tests.len();
     }
     let mut reader = Reader {
-        suites: (suites.into_iter())
-            .map(|(name, root)| (name, Path::new(&root).into()))
-            .collect(),
+        suites: (suites.into_iter()).map(|(name, root)| (name, Path::new(&root).into())).collect(),
         codes,
         words: HashSet::new(),
     };
@@ -88,11 +77,7 @@ fn rebuild(stored: Stored) -> Run {
         let last = Attempt::new(Verdict::Excluded, "");
         results.push(reader.result(&test.name, test.target, &test.backend, last));
     }
-    Run {
-        info,
-        elapsed: duration(stored.elapsed.unwrap_or(0.0)),
-        results,
-    }
+    Run { info, elapsed: duration(stored.elapsed.unwrap_or(0.0)), results }
 }
 
 /// A time that is negative or absurd counts as none, so that sums of times cannot overflow.
@@ -136,31 +121,18 @@ impl Reader {
         result
     }
 
-    fn result(
-        &mut self,
-        name: &str,
-        target: Option<Arc<str>>,
-        backend: &str,
-        last: Attempt,
-    ) -> TestResult {
+    fn result(&mut self, name: &str, target: Option<Arc<str>>, backend: &str, last: Attempt) -> TestResult {
         let bare = (target.as_ref()).and_then(|target| name.strip_suffix(&format!(" [{target}]")));
         let (name, target) = (bare.unwrap_or(name), bare.and(target));
         // The divider occurs in names of suites (`libomptarget :: amdgcn`), and more rarely in paths.
-        let mut splits = (name.rmatch_indices(" :: "))
-            .map(|(at, divider)| (&name[..at], &name[at + divider.len()..]));
-        let known = splits
-            .clone()
-            .find(|(suite, _)| self.suites.contains_key(*suite));
+        let mut splits = (name.rmatch_indices(" :: ")).map(|(at, divider)| (&name[..at], &name[at + divider.len()..]));
+        let known = splits.clone().find(|(suite, _)| self.suites.contains_key(*suite));
         let (suite, path) = known.or(splits.next()).unwrap_or(("", name));
         let suite = self.shared(suite);
         let root = self.suites.entry(suite.clone());
         TestResult {
             source_root: root.or_insert_with(|| Path::new("").into()).clone(),
-            name: TestName {
-                suite,
-                path: path.into(),
-                target: target.map(|target| self.shared(&target)),
-            },
+            name: TestName { suite, path: path.into(), target: target.map(|target| self.shared(&target)) },
             backend: self.shared(backend),
             last,
             earlier: Vec::new(),
@@ -175,16 +147,10 @@ impl Reader {
             let has_one = ["UNSUPPORTED", "SKIPPED"].contains(&&*test.code);
             output.lines().next().filter(|_| has_one)
         });
-        let reason = Reason {
-            text: self.shared(text.unwrap_or("no reason was recorded")),
-            line: test.reason_line,
-        };
+        let reason = Reason { text: self.shared(text.unwrap_or("no reason was recorded")), line: test.reason_line };
         let extra = Extra {
             metrics: test.metrics,
-            failed_at: test.failed_at.map(|at| Location {
-                file: at.file.into(),
-                line: at.line,
-            }),
+            failed_at: test.failed_at.map(|at| Location { file: at.file.into(), line: at.line }),
             lease: test.lease.map(|lease| LeaseRecord {
                 devices: lease.devices,
                 from: duration(lease.from),

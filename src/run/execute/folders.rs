@@ -16,28 +16,15 @@ impl Temporary {
     fn path(&self) -> Option<&Path> {
         let create = || {
             let made = tempfile::Builder::new().prefix("lit-tmp-").tempdir();
-            made.inspect_err(|error| {
-                diag::warn(format!(
-                    "tests get no temporary folder of their own: {error}"
-                ))
-            })
-            .ok()
+            made.inspect_err(|error| diag::warn(format!("tests get no temporary folder of their own: {error}"))).ok()
         };
-        self.0
-            .get_or_init(create)
-            .as_ref()
-            .map(tempfile::TempDir::path)
+        self.0.get_or_init(create).as_ref().map(tempfile::TempDir::path)
     }
 
     pub(super) fn variables(&self) -> impl Iterator<Item = (String, String)> {
-        let path = std::env::var_os("LIT_PRESERVES_TMP")
-            .is_none()
-            .then(|| self.path())
-            .flatten();
+        let path = std::env::var_os("LIT_PRESERVES_TMP").is_none().then(|| self.path()).flatten();
         let names = ["TMP", "TMPDIR", "TEMP", "TEMPDIR"];
-        path.into_iter().flat_map(move |path| {
-            names.map(|name| (name.to_owned(), path.to_string_lossy().into_owned()))
-        })
+        path.into_iter().flat_map(move |path| names.map(|name| (name.to_owned(), path.to_string_lossy().into_owned())))
     }
 }
 
@@ -58,18 +45,9 @@ impl Folders {
             return Ok(Folders { cwd, scratch });
         };
         let root = &instance.test.suite().exec_root;
-        let fault = format!(
-            "cannot create {}: {error}",
-            scratch.with_file_name("").display()
-        );
-        let read_only = matches!(
-            error.kind(),
-            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem
-        );
-        let elsewhere = temporary
-            .path()
-            .filter(|_| read_only)
-            .ok_or_else(|| fault.clone())?;
+        let fault = format!("cannot create {}: {error}", scratch.with_file_name("").display());
+        let read_only = matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem);
+        let elsewhere = temporary.path().filter(|_| read_only).ok_or_else(|| fault.clone())?;
         let moved = |path: &Path| {
             elsewhere.join(
                 path.components()
@@ -79,54 +57,34 @@ impl Folders {
         };
         create(&moved(&scratch)).map_err(|_| fault)?;
         static SAID: Once = Once::new();
-        SAID.call_once(|| diag::warn(format!("{} cannot be written, so %t is in a temporary folder; set the exec root to keep it", root.display())));
-        Ok(Folders {
-            cwd: if cwd.is_dir() { cwd } else { moved(&cwd) },
-            scratch: moved(&scratch),
-        })
+        SAID.call_once(|| {
+            diag::warn(format!(
+                "{} cannot be written, so %t is in a temporary folder; set the exec root to keep it",
+                root.display()
+            ))
+        });
+        Ok(Folders { cwd: if cwd.is_dir() { cwd } else { moved(&cwd) }, scratch: moved(&scratch) })
     }
 }
 
 /// The files and folders whose names start with `%t`.
 fn products(scratch: &Path) -> Vec<PathBuf> {
-    let start = format!(
-        "{}.tmp",
-        scratch.file_name().unwrap_or_default().to_string_lossy()
-    );
-    let entries = std::fs::read_dir(scratch.with_file_name(""))
-        .into_iter()
-        .flatten()
-        .flatten();
-    entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(&start))
-        .map(|entry| entry.path())
-        .collect()
+    let start = format!("{}.tmp", scratch.file_name().unwrap_or_default().to_string_lossy());
+    let entries = std::fs::read_dir(scratch.with_file_name("")).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&start)).map(|entry| entry.path()).collect()
 }
 
 /// Removes what earlier runs left at `%t`, so that only this build is passed on.
 pub(super) fn clear_products(scratch: &Path) -> io::Result<()> {
-    products(scratch)
-        .iter()
-        .try_for_each(|path| match path.symlink_metadata()?.is_dir() {
-            true => std::fs::remove_dir_all(path),
-            false => std::fs::remove_file(path),
-        })
+    products(scratch).iter().try_for_each(|path| match path.symlink_metadata()?.is_dir() {
+        true => std::fs::remove_dir_all(path),
+        false => std::fs::remove_file(path),
+    })
 }
 
 /// When each file at `%t` was last written.
 pub(super) fn stamps(scratch: &Path) -> BTreeMap<PathBuf, SystemTime> {
-    let files = products(scratch)
-        .into_iter()
-        .flat_map(walkdir::WalkDir::new)
-        .flatten();
-    let stamp = |file: walkdir::DirEntry| {
-        Some((
-            file.path().to_owned(),
-            file.metadata().ok()?.modified().ok()?,
-        ))
-    };
-    files
-        .filter(|file| file.file_type().is_file())
-        .filter_map(stamp)
-        .collect()
+    let files = products(scratch).into_iter().flat_map(walkdir::WalkDir::new).flatten();
+    let stamp = |file: walkdir::DirEntry| Some((file.path().to_owned(), file.metadata().ok()?.modified().ok()?));
+    files.filter(|file| file.file_type().is_file()).filter_map(stamp).collect()
 }

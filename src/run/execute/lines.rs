@@ -25,25 +25,14 @@ pub(super) struct Lines {
 impl Lines {
     /// Expands and checks every line before any runs. The error is the log of an UNRESOLVED test.
     pub fn prepare(setting: &Setting<'_>, devices: &[Arc<Device>]) -> Result<Box<Lines>, String> {
-        let Setting {
-            instance,
-            job,
-            options,
-            tree,
-        } = setting;
+        let Setting { instance, job, options, tree } = setting;
         let (config, planner) = (instance.test.config(), &options.planner);
         let Folders { cwd, scratch } = Folders::create(instance, &options.temporary)?;
         let mut lines = planner.lines(instance, scratch.clone())?;
         let dialect = instance.test.suite().dialect;
         if !is_external(setting) {
             let check = |line: &Line| {
-                shell::check_syntax(
-                    &Command {
-                        origin: line.origin.clone(),
-                        text: line.text("env"),
-                    },
-                    dialect,
-                )
+                shell::check_syntax(&Command { origin: line.origin.clone(), text: line.text("env") }, dialect)
             };
             lines.iter().try_for_each(check)?;
         }
@@ -70,53 +59,22 @@ impl Lines {
             update_test: options.update_tests.then(|| instance.test.source_path()),
             tree: tree.clone(),
         });
-        let pinned = if lines.iter().any(Line::runs) {
-            &[]
-        } else {
-            devices
-        };
-        setting
-            .variables(pinned)
-            .iter()
-            .for_each(|(name, value)| shell.set_variable(name, value));
-        Ok(Box::new(Lines {
-            shell,
-            scratch,
-            lines,
-            next: 0,
-            late_from,
-        }))
+        let pinned = if lines.iter().any(Line::runs) { &[] } else { devices };
+        setting.variables(pinned).iter().for_each(|(name, value)| shell.set_variable(name, value));
+        Ok(Box::new(Lines { shell, scratch, lines, next: 0, late_from }))
     }
 
     /// Runs one stage. Hands itself back if it paused.
-    pub fn run(
-        mut self: Box<Self>,
-        setting: &Setting<'_>,
-        devices: &[Arc<Device>],
-    ) -> (Progress, Option<Box<Lines>>) {
-        let target = setting
-            .instance
-            .target
-            .as_ref()
-            .filter(|_| setting.instance.named);
-        let run = target
-            .map(|target| target.run_prefix(devices))
-            .unwrap_or_default();
+    pub fn run(mut self: Box<Self>, setting: &Setting<'_>, devices: &[Arc<Device>]) -> (Progress, Option<Box<Lines>>) {
+        let target = setting.instance.target.as_ref().filter(|_| setting.instance.named);
+        let run = target.map(|target| target.run_prefix(devices)).unwrap_or_default();
         if is_external(setting) {
-            let commands: Vec<_> = (0..self.lines.len())
-                .map(|position| self.command(position, &run, setting))
-                .collect();
+            let commands: Vec<_> =
+                (0..self.lines.len()).map(|position| self.command(position, &run, setting)).collect();
             let ending = self.shell.run_external(&commands, &setting.options.wrapper);
-            return (
-                Progress::Finished(self.finish(&ending, None, setting)),
-                None,
-            );
+            return (Progress::Finished(self.finish(&ending, None, setting)), None);
         }
-        let last_run = self
-            .lines
-            .iter()
-            .rposition(Line::runs)
-            .filter(|_| !devices.is_empty());
+        let last_run = self.lines.iter().rposition(Line::runs).filter(|_| !devices.is_empty());
         while let Some(line) = self.lines.get(self.next) {
             if line.runs() && setting.job.lease.is_some() && devices.is_empty() {
                 return (Progress::WantsDevice, Some(self));
@@ -128,39 +86,23 @@ impl Lines {
             let before = (self.next >= self.late_from).then(|| folders::stamps(&self.scratch));
             let ending = self.shell.run(&self.command(self.next, &run, setting));
             if ending != Ending::Success {
-                return (
-                    Progress::Finished(self.finish(&ending, number, setting)),
-                    None,
-                );
+                return (Progress::Finished(self.finish(&ending, number, setting)), None);
             }
-            if let Some(log) = before.and_then(|before| self.overwritten(&before, number, setting))
-            {
-                return (
-                    Progress::Finished(Attempt::new(Verdict::Unresolved, log)),
-                    None,
-                );
+            if let Some(log) = before.and_then(|before| self.overwritten(&before, number, setting)) {
+                return (Progress::Finished(Attempt::new(Verdict::Unresolved, log)), None);
             }
             self.next += 1;
         }
-        (
-            Progress::Finished(self.finish(&Ending::Success, None, setting)),
-            None,
-        )
+        (Progress::Finished(self.finish(&Ending::Success, None, setting)), None)
     }
 
     fn command(&self, position: usize, run: &str, setting: &Setting<'_>) -> Command {
         let (line, test) = (&self.lines[position], &setting.instance.test);
         let mut text = line.text(run);
         if test.config().per_test_coverage {
-            let stem = std::path::Path::new(&*test.path)
-                .file_stem()
-                .unwrap_or_default()
-                .to_string_lossy();
+            let stem = std::path::Path::new(&*test.path).file_stem().unwrap_or_default().to_string_lossy();
             let profile = match test.suite().dialect.since(23) {
-                true => format!(
-                    "LLVM_PROFILE_FILE={}-%p-%m{position}.profraw",
-                    test.path.replace('/', "_")
-                ),
+                true => format!("LLVM_PROFILE_FILE={}-%p-%m{position}.profraw", test.path.replace('/', "_")),
                 false => format!("LLVM_PROFILE_FILE={stem}{position}.profraw"),
             };
             let word = if profile.contains([' ', '\'', '"', ';', '&', '|']) {
@@ -168,15 +110,9 @@ impl Lines {
             } else {
                 (&profile).into()
             };
-            text = format!(
-                "export {word}{}{text}",
-                if text.is_empty() { "" } else { "; " }
-            );
+            text = format!("export {word}{}{text}", if text.is_empty() { "" } else { "; " });
         }
-        Command {
-            origin: line.origin.clone(),
-            text,
-        }
+        Command { origin: line.origin.clone(), text }
     }
 
     /// A run-only run would give the first `%{run}` line the second build's file, and could pass wrongly.
@@ -187,9 +123,7 @@ impl Lines {
         setting: &Setting<'_>,
     ) -> Option<String> {
         let after = folders::stamps(&self.scratch);
-        let (file, _) = before
-            .iter()
-            .find(|(file, stamp)| after.get(*file) != Some(stamp))?;
+        let (file, _) = before.iter().find(|(file, stamp)| after.get(*file) != Some(stamp))?;
         let cause = format!(
             "this line builds over {}, which an earlier %{{run}} line may need; give each build its own output to use --mode",
             file.display()
@@ -199,30 +133,15 @@ impl Lines {
 
     fn finish(self, ending: &Ending, line: Option<u32>, setting: &Setting<'_>) -> Attempt {
         let verdict = match ending {
-            Ending::Success => setting
-                .job
-                .build_only
-                .clone()
-                .map_or(Verdict::Pass, Verdict::Unsupported),
+            Ending::Success => setting.job.build_only.clone().map_or(Verdict::Pass, Verdict::Unsupported),
             Ending::Failure(_) | Ending::Updated => Verdict::Fail,
-            Ending::Skipped(message) => Verdict::Skipped(Reason {
-                text: message.as_str().into(),
-                line,
-            }),
+            Ending::Skipped(message) => Verdict::Skipped(Reason { text: message.as_str().into(), line }),
             Ending::Broken => Verdict::Unresolved,
             Ending::Stopped(Stop::TimedOut) => Verdict::Timeout,
             Ending::Stopped(Stop::Cancelled) => Verdict::Skipped("the run was stopped".into()),
         };
-        let run_line = || {
-            line.map(|line| Location {
-                file: setting.instance.test.source_path(),
-                line,
-            })
-        };
-        let failed_at = verdict
-            .is_failure()
-            .then(|| self.shell.failed_check().or_else(run_line))
-            .flatten();
+        let run_line = || line.map(|line| Location { file: setting.instance.test.source_path(), line });
+        let failed_at = verdict.is_failure().then(|| self.shell.failed_check().or_else(run_line)).flatten();
         let mut attempt = Attempt::new(verdict, self.shell.into_log(ending));
         if failed_at.is_some() {
             attempt.extra_mut().failed_at = failed_at;
@@ -237,8 +156,5 @@ impl Lines {
 }
 
 fn is_external(setting: &Setting<'_>) -> bool {
-    matches!(
-        setting.instance.test.config().format,
-        Format::Shell { external: true, .. }
-    )
+    matches!(setting.instance.test.config().format, Format::Shell { external: true, .. })
 }

@@ -55,32 +55,15 @@ pub struct Execution<'a> {
 
 impl<'a> Execution<'a> {
     /// Does no work. The caller ends `tree` before it frees the lease and when the attempt is over.
-    pub fn new(
-        instance: &'a Instance,
-        job: &'a Job,
-        options: &'a Options,
-        tree: Tree,
-    ) -> Execution<'a> {
-        Execution {
-            setting: Setting {
-                instance,
-                job,
-                options,
-                tree,
-            },
-            elapsed: Duration::ZERO,
-            lines: None,
-        }
+    pub fn new(instance: &'a Instance, job: &'a Job, options: &'a Options, tree: Tree) -> Execution<'a> {
+        Execution { setting: Setting { instance, job, options, tree }, elapsed: Duration::ZERO, lines: None }
     }
 
     /// Runs the next stage. `devices` are the leased ones: given on the first call if the need is `from_start`,
     /// else on the call after `WantsDevice`, and empty otherwise.
     pub fn advance(&mut self, devices: &[Arc<Device>]) -> Progress {
         let began = Instant::now();
-        let left = self
-            .setting
-            .timeout()
-            .map(|limit| Duration::from_secs(limit).saturating_sub(self.elapsed));
+        let left = self.setting.timeout().map(|limit| Duration::from_secs(limit).saturating_sub(self.elapsed));
         let deadline = left.and_then(|left| began.checked_add(left));
         self.setting.tree.set_deadline(deadline);
         let mut progress = self.stage(devices);
@@ -97,33 +80,14 @@ impl<'a> Execution<'a> {
         let in_one_piece = |run: &dyn Fn(&Whole<'_>) -> Attempt| {
             let added = setting.variables(devices);
             let mut env = Env::clone(&setting.instance.test.config().env);
-            env.extend(
-                added
-                    .iter()
-                    .map(|(name, value)| (name.into(), value.into())),
-            );
-            let Setting {
-                instance,
-                options,
-                tree,
-                ..
-            } = setting;
-            Progress::Finished(run(&Whole {
-                instance,
-                options,
-                env: &env,
-                added: &added,
-                tree,
-            }))
+            env.extend(added.iter().map(|(name, value)| (name.into(), value.into())));
+            let Setting { instance, options, tree, .. } = setting;
+            Progress::Finished(run(&Whole { instance, options, env: &env, added: &added, tree }))
         };
         match &setting.instance.test.kind {
             Kind::GoogleTest(shard) => in_one_piece(&|whole| super::gtest::run(shard, whole)),
             Kind::Python(test) => in_one_piece(&|whole| super::python::run(test, whole)),
-            Kind::Script => match self
-                .lines
-                .take()
-                .map_or_else(|| Lines::prepare(setting, devices), Ok)
-            {
+            Kind::Script => match self.lines.take().map_or_else(|| Lines::prepare(setting, devices), Ok) {
                 Ok(lines) => {
                     let (progress, paused) = lines.run(setting, devices);
                     self.lines = paused;
@@ -137,21 +101,14 @@ impl<'a> Execution<'a> {
     /// Gives up a paused execution, keeping its log so far.
     pub fn abandon(self, verdict: Verdict) -> Attempt {
         let log = self.lines.map(|lines| lines.into_log()).unwrap_or_default();
-        Attempt {
-            elapsed: self.elapsed,
-            ..Attempt::new(verdict, log)
-        }
+        Attempt { elapsed: self.elapsed, ..Attempt::new(verdict, log) }
     }
 }
 
 impl Setting<'_> {
     /// In seconds.
     fn timeout(&self) -> Option<u64> {
-        self.instance
-            .test
-            .config()
-            .timeout
-            .filter(|&seconds| seconds > 0)
+        self.instance.test.config().timeout.filter(|&seconds| seconds > 0)
     }
 
     /// What a test gets on top of its config's environment. `pinned` are the devices of a lease that `%{run}` does not mark.
@@ -159,10 +116,7 @@ impl Setting<'_> {
         let instance = self.instance;
         let mut variables = self.options.planner.machine.hiding();
         if instance.test.suite().dialect.since(22) {
-            variables.push((
-                "LIT_CURRENT_TESTCASE".to_owned(),
-                instance.name().to_string(),
-            ));
+            variables.push(("LIT_CURRENT_TESTCASE".to_owned(), instance.name().to_string()));
         }
         variables.extend(self.options.temporary.variables());
         if let Some(target) = instance.target.as_ref().filter(|_| !pinned.is_empty()) {

@@ -33,22 +33,14 @@ pub struct Case {
 
 impl Case {
     pub fn new(name: &str, state: State) -> Case {
-        Case {
-            name: name.to_owned(),
-            state,
-            output: String::new(),
-            messages: String::new(),
-            elapsed: Duration::ZERO,
-        }
+        Case { name: name.to_owned(), state, output: String::new(), messages: String::new(), elapsed: Duration::ZERO }
     }
 
     /// The text given to `GTEST_SKIP`. GoogleTest puts it after a line that names the place.
     pub fn skip_message(&self) -> &str {
         let recorded = || self.messages.split_once('\n');
         let printed = self.output.rsplit_once(": Skipped\n");
-        let message = printed
-            .or_else(recorded)
-            .map_or("", |(_, rest)| rest.trim());
+        let message = printed.or_else(recorded).map_or("", |(_, rest)| rest.trim());
         match message.lines().next() {
             Some(line) => line,
             None => "GTEST_SKIP",
@@ -126,10 +118,7 @@ struct Message {
 /// The cases of a results file with what the console showed of each, and the seed of a shuffled run.
 pub fn from_file(json: &[u8], console: &[Case]) -> serde_json::Result<(Vec<Case>, Option<u64>)> {
     let file: File = serde_json::from_str(&String::from_utf8_lossy(json))?;
-    let printed: HashMap<&str, &str> = console
-        .iter()
-        .map(|case| (&*case.name, &*case.output))
-        .collect();
+    let printed: HashMap<&str, &str> = console.iter().map(|case| (&*case.name, &*case.output)).collect();
     let mut cases = Vec::new();
     for suite in &file.testsuites {
         for case in &suite.testsuite {
@@ -192,11 +181,7 @@ mod tests {
             {"name": "bad", "result": "COMPLETED", "time": "1.5s", "failures": [{"failure": "x"}]},
             {"name": "odd", "result": "NEW"}]}]}"#;
         let (cases, _) = from_file(json, &[]).unwrap();
-        let expected = [
-            ("A.skips", State::Skipped),
-            ("A.bad", State::Failed),
-            ("A.odd", State::Unknown),
-        ];
+        let expected = [("A.skips", State::Skipped), ("A.bad", State::Failed), ("A.odd", State::Unknown)];
         assert_eq!(states(&cases), expected);
         assert_eq!(cases[0].skip_message(), "no card");
         assert_eq!(cases[1].elapsed, Duration::from_millis(1500));

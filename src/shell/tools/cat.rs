@@ -8,22 +8,18 @@ use std::io::{self, Write};
 pub fn run(context: &mut Context<'_>) -> Result<i32, Complaint> {
     let parsed = getopt::parse(context.args, "v", Some(("show-nonprinting", 'v')))
         .map_err(|cause| Complaint(1, format!("Unsupported: 'cat':  {cause}")))?;
-    let failed = |name: &dyn std::fmt::Display, error: io::Error| {
-        Complaint(1, format!("cat: {name}: {error}"))
-    };
+    let failed = |name: &dyn std::fmt::Display, error: io::Error| Complaint(1, format!("cat: {name}: {error}"));
     // As in lit, `-v` is only for files, and `-` is a file like any other.
     if parsed.operands.is_empty() {
-        copy(context.stdin, context.stdout, context.stopped)
-            .map_err(|error| failed(&"standard input", error))?;
+        copy(context.stdin, context.stdout, context.stopped).map_err(|error| failed(&"standard input", error))?;
     }
     for name in &parsed.operands {
-        let copied = context
-            .files
-            .with(name, File::open)
-            .and_then(super::as_it_is_now)
-            .and_then(|mut file| match parsed.has('v') {
-                true => copy(&mut file, &mut Visible(context.stdout), context.stopped),
-                false => copy(&mut file, context.stdout, context.stopped),
+        let copied =
+            context.files.with(name, File::open).and_then(super::as_it_is_now).and_then(|mut file| {
+                match parsed.has('v') {
+                    true => copy(&mut file, &mut Visible(context.stdout), context.stopped),
+                    false => copy(&mut file, context.stdout, context.stopped),
+                }
             });
         match copied {
             // A device such as `/dev/zero` has no end but the reader's.
@@ -47,9 +43,7 @@ impl Write for Visible<'_> {
                 shown.extend(b"M-");
             }
             match byte & 0x7f {
-                low if low.is_ascii_control() && !matches!(byte, b'\t' | b'\n') => {
-                    shown.extend([b'^', low ^ 0x40])
-                }
+                low if low.is_ascii_control() && !matches!(byte, b'\t' | b'\n') => shown.extend([b'^', low ^ 0x40]),
                 low => shown.push(low),
             }
         }

@@ -52,9 +52,7 @@ impl Tool {
             BuiltinTools::Always => name.rsplit(std::path::is_separator).next()?,
             BuiltinTools::Never => return None,
         };
-        let name = name
-            .strip_suffix(std::env::consts::EXE_SUFFIX)
-            .unwrap_or(name);
+        let name = name.strip_suffix(std::env::consts::EXE_SUFFIX).unwrap_or(name);
         Tool::OF_LLVM.into_iter().find(|tool| tool.name() == name)
     }
 
@@ -115,18 +113,11 @@ pub struct Files<'a> {
 
 impl Files<'_> {
     pub fn new(cwd: &Path) -> Files<'_> {
-        Files {
-            cwd,
-            shortage: Cell::new(None),
-        }
+        Files { cwd, shortage: Cell::new(None) }
     }
 
     fn with<T>(&self, name: &Path, action: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
-        let path = if name.as_os_str().is_empty() {
-            PathBuf::new()
-        } else {
-            self.cwd.join(name)
-        };
+        let path = if name.as_os_str().is_empty() { PathBuf::new() } else { self.cwd.join(name) };
         action(path).inspect_err(|error| {
             if os::is_exhaustion(error) {
                 self.shortage.set(error.raw_os_error());
@@ -198,8 +189,7 @@ fn check(context: &mut Context<'_>) -> i32 {
 /// The check line that FileCheck's first error in `stderr` is about.
 pub fn blamed_check(stderr: &[u8], cwd: &Path) -> Option<Location> {
     static ERROR: LazyLock<regex::Regex> = LazyLock::new(|| {
-        regex::Regex::new(r"(?m)^(.+):([0-9]+):[0-9]+: error: [A-Za-z0-9_{}-]+: ")
-            .expect("the pattern is valid")
+        regex::Regex::new(r"(?m)^(.+):([0-9]+):[0-9]+: error: [A-Za-z0-9_{}-]+: ").expect("the pattern is valid")
     });
     let text = String::from_utf8_lossy(stderr);
     let found = ERROR.captures(&text)?;
@@ -227,28 +217,16 @@ fn count(context: &mut Context<'_>) -> Result<i32, Complaint> {
     let expected = match number.parse::<i128>() {
         Ok(number) => number,
         // To LLVM's tool, a word that does not begin with a number means zero.
-        Err(_)
-            if !number
-                .trim_start_matches(['+', '-'])
-                .starts_with(|c: char| c.is_ascii_digit()) =>
-        {
-            0
-        }
+        Err(_) if !number.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit()) => 0,
         Err(_) => {
-            return Err(Complaint(
-                2,
-                format!("count: invalid count argument '{text}'"),
-            ));
+            return Err(Complaint(2, format!("count: invalid count argument '{text}'")));
         }
     };
     let mut found = Newlines(0);
     copy(context.stdin, &mut found, context.stopped)
         .map_err(|error| Complaint(3, format!("count: error reading stdin: {error}")))?;
     if expected != i128::from(found.0) {
-        return Err(Complaint(
-            1,
-            format!("Expected {expected} lines, got {}.", found.0),
-        ));
+        return Err(Complaint(1, format!("Expected {expected} lines, got {}.", found.0)));
     }
     Ok(0)
 }

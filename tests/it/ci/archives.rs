@@ -12,10 +12,7 @@ const RUN: &str = "suite --mode run-only --archive a.tar.gz -v";
 fn elsewhere(builder: &Dir) -> Dir {
     let runner = Dir::new();
     let entries = walkdir::WalkDir::new(builder.root()).into_iter();
-    for entry in entries
-        .filter_entry(|entry| entry.file_name() != "Output")
-        .flatten()
-    {
+    for entry in entries.filter_entry(|entry| entry.file_name() != "Output").flatten() {
         if entry.file_type().is_file() {
             let name = entry.path().strip_prefix(builder.root()).unwrap();
             runner.write(name.to_str().unwrap(), fs::read(entry.path()).unwrap());
@@ -42,38 +39,22 @@ fn real_offload_runs_from_another_folder_with_no_compiler() {
          #pragma omp target map(from: host)\n  host = omp_is_initial_device();\n\
          printf(\"on the host: %d\\n\", host);\n}\n",
     );
-    builder
-        .rlit(&words(
-            "suite --mode build-only --archive a.tar.gz --min-run 1",
-        ))
-        .exits(0);
+    builder.rlit(&words("suite --mode build-only --archive a.tar.gz --min-run 1")).exits(0);
     let runner = elsewhere(&builder);
     drop(builder);
     let mut command = runner.command(&words(&format!("{RUN} --min-run 1 --require-device")));
     let answer = Answer::of(command.env("PATH", runner.path("empty")));
-    answer
-        .exits(0)
-        .says("PASS")
-        .never_says(&clang.to_string_lossy());
+    answer.exits(0).says("PASS").never_says(&clang.to_string_lossy());
 }
 
 #[test]
 fn the_two_halves_merge_to_the_verdicts_of_one_run() {
     let builder = hip_suite("");
     builder.write("suite/a.hip", KERNEL);
-    builder.write(
-        "suite/a.hip.hip",
-        format!("REQUIRES: gpu-mem>=12G\n{KERNEL}"),
-    );
+    builder.write("suite/a.hip.hip", format!("REQUIRES: gpu-mem>=12G\n{KERNEL}"));
     builder.write("suite/broken.hip", format!("{KERNEL}#error the cause\n"));
-    builder.write(
-        "suite/known.hip",
-        format!("XFAIL: *\n{KERNEL}#error known\n"),
-    );
-    builder.write(
-        "suite/known-at-run.hip",
-        "XFAIL: *\nRUN: %{build} -o %t\nRUN: %{run} false\n",
-    );
+    builder.write("suite/known.hip", format!("XFAIL: *\n{KERNEL}#error known\n"));
+    builder.write("suite/known-at-run.hip", "XFAIL: *\nRUN: %{build} -o %t\nRUN: %{run} false\n");
     builder.write("suite/compiles.hip", "RUN: %{build} -o %t\n");
     builder.write("suite/plain.test", "RUN: true\n");
     builder.write(
@@ -82,22 +63,13 @@ fn the_two_halves_merge_to_the_verdicts_of_one_run() {
          RUN: %{run} %t.dir/link && %{run} %T/shared && test -d %t.dir/empty\n",
     );
     let cards = ["gfx90a:8G", "gfx1100:16G"];
-    builder
-        .rlit(&words(&format!("{BUILD} -o built.json")))
-        .exits(1);
+    builder.rlit(&words(&format!("{BUILD} -o built.json"))).exits(1);
     let runner = elsewhere(&builder);
-    FakeHip::new(&builder, &cards)
-        .rlit(&words("suite -o whole.json"))
-        .exits(1);
+    FakeHip::new(&builder, &cards).rlit(&words("suite -o whole.json")).exits(1);
 
     let answer = FakeHip::new(&runner, &cards).rlit(&words(&format!("{RUN} -o ran.json")));
-    answer
-        .exits(1)
-        .says("#error the cause")
-        .gives("files.hip [hip:gfx90a]", "PASS");
-    runner
-        .rlit(&words("--merge built.json ran.json -o all.json"))
-        .exits(1);
+    answer.exits(1).says("#error the cause").gives("files.hip [hip:gfx90a]", "PASS");
+    runner.rlit(&words("--merge built.json ran.json -o all.json")).exits(1);
     assert_eq!(codes(&runner, "all.json"), codes(&builder, "whole.json"));
 }
 
@@ -105,21 +77,14 @@ fn the_two_halves_merge_to_the_verdicts_of_one_run() {
 fn one_build_serves_every_pool_of_its_arch() {
     let dir = hip_suite("");
     dir.write("suite/a.hip", KERNEL);
-    dir.rlit(&words(&BUILD.replace("gfx90a", "gfx90a:xnack+")))
-        .exits(0);
+    dir.rlit(&words(&BUILD.replace("gfx90a", "gfx90a:xnack+"))).exits(0);
     dir.write("suite/b.hip", KERNEL);
     let runner = elsewhere(&dir);
     let hip = FakeHip::new(&runner, &["gfx1100:8G", "gfx1100:16G"]);
-    hip.rlit(&words(RUN))
-        .exits(2)
-        .says("b.hip [hip:gfx1100-8GiB] was not built");
-    hip.rlit(&words(
-        "suite/b.hip --mode build-only --arch gfx1100 --archive b.tar.gz",
-    ))
-    .exits(0);
+    hip.rlit(&words(RUN)).exits(2).says("b.hip [hip:gfx1100-8GiB] was not built");
+    hip.rlit(&words("suite/b.hip --mode build-only --arch gfx1100 --archive b.tar.gz")).exits(0);
     for option in ["--min-run=4", "--min-run=4 --each-device"] {
-        hip.rlit(&words(&format!("{RUN} --archive b.tar.gz {option}")))
-            .exits(0);
+        hip.rlit(&words(&format!("{RUN} --archive b.tar.gz {option}"))).exits(0);
     }
     run_only(&runner, &format!("{RUN} --filter a.hip")).exits(0);
 }
@@ -131,22 +96,14 @@ fn a_changed_source_or_flag_is_refused_with_or_without_an_archive() {
         ("suite/Inputs/near.h", "\n", "Inputs/near.h has changed"),
         ("include/far.h", "\n", "../include/far.h has changed"),
         ("suite/compile.sh", "\n", "compile.sh has changed"),
-        (
-            "suite/lit.cfg.toml",
-            "link-flags = [\"-lm\"]\n",
-            "flags have changed",
-        ),
+        ("suite/lit.cfg.toml", "link-flags = [\"-lm\"]\n", "flags have changed"),
     ];
     for archive in [" --archive a.tar.gz", ""] {
         let dir = hip_suite("flags = [\"-I%S/../include\"]");
-        dir.write(
-            "suite/a.hip",
-            format!("{KERNEL}#include \"Inputs/near.h\"\n"),
-        );
+        dir.write("suite/a.hip", format!("{KERNEL}#include \"Inputs/near.h\"\n"));
         dir.write("suite/Inputs/near.h", "#include <far.h>\n");
         dir.write("include/far.h", "#include \"far.h\"\n");
-        dir.rlit(&words(&format!("suite --mode build-only{archive}")))
-            .exits(0);
+        dir.rlit(&words(&format!("suite --mode build-only{archive}"))).exits(0);
         let run = || run_only(&dir, &format!("suite --mode run-only{archive}"));
         for (file, addition, message) in edits {
             let before = dir.read(file);
@@ -172,9 +129,7 @@ fn files_that_merely_lie_in_the_exec_root_are_never_run() {
     // A compiler that writes nothing must not inherit the earlier program.
     dir.write("suite/compile.sh", "");
     dir.rlit(&words("suite --mode build-only")).exits(0);
-    run_only(&dir, line)
-        .exits(1)
-        .gives("a.hip [hip:gfx90a]", "FAIL");
+    run_only(&dir, line).exits(1).gives("a.hip [hip:gfx90a]", "FAIL");
 }
 
 #[test]
@@ -183,9 +138,7 @@ fn a_missing_arch_is_named() {
     dir.write("suite/a.hip", KERNEL);
     dir.rlit(&words(BUILD)).exits(0);
     let answer = FakeHip::new(&dir, &["gfx942:8G"]).rlit(&words(RUN));
-    answer
-        .exits(2)
-        .says("arch gfx942, only for gfx1100, gfx90a");
+    answer.exits(2).says("arch gfx942, only for gfx1100, gfx90a");
 }
 
 type Members = Vec<(tar::Header, Vec<u8>)>;
@@ -223,11 +176,7 @@ fn a_damaged_or_hostile_archive_is_refused_and_writes_nothing() {
         packed(members)
     };
     let in_manifest = |from: &str, to: &str| {
-        edited(&|members| {
-            members[0].1 = String::from_utf8_lossy(&members[0].1)
-                .replace(from, to)
-                .into()
-        })
+        edited(&|members| members[0].1 = String::from_utf8_lossy(&members[0].1).replace(from, to).into())
     };
     let outside = runner.path("escaped").display().to_string();
     let cases = [
@@ -236,33 +185,15 @@ fn a_damaged_or_hostile_archive_is_refused_and_writes_nothing() {
         (good[..good.len() - 1].to_vec(), "damaged"),
         (edited(&|members| members[1].1.push(0)), "checksum"),
         (edited(&|members| drop(members.pop())), "lacks"),
-        (
-            edited(&|members| members[1].0.set_entry_type(tar::EntryType::Symlink)),
-            "a link",
-        ),
-        (
-            edited(&|members| members[1].0.as_old_mut().name[..6].copy_from_slice(b"../../")),
-            "does not list",
-        ),
-        (
-            in_manifest("a.hip.tmp.out\"", "../../../escaped\""),
-            "leads outside",
-        ),
-        (
-            in_manifest("a.hip.tmp.out\"", &format!("{outside}\"")),
-            "leads outside",
-        ),
-        (
-            in_manifest("\"version\": 1", "\"version\": 2"),
-            "format version 2",
-        ),
+        (edited(&|members| members[1].0.set_entry_type(tar::EntryType::Symlink)), "a link"),
+        (edited(&|members| members[1].0.as_old_mut().name[..6].copy_from_slice(b"../../")), "does not list"),
+        (in_manifest("a.hip.tmp.out\"", "../../../escaped\""), "leads outside"),
+        (in_manifest("a.hip.tmp.out\"", &format!("{outside}\"")), "leads outside"),
+        (in_manifest("\"version\": 1", "\"version\": 2"), "format version 2"),
     ];
     for (bytes, message) in cases {
         runner.write("a.tar.gz", bytes);
-        run_only(&runner, RUN)
-            .exits(2)
-            .says("a.tar.gz")
-            .says(message);
+        run_only(&runner, RUN).exits(2).says("a.tar.gz").says(message);
         assert!(!runner.path("suite/Output").exists() && !runner.path("escaped").exists());
     }
 
@@ -279,12 +210,7 @@ fn a_damaged_or_hostile_archive_is_refused_and_writes_nothing() {
 fn an_archive_of_version_1_still_runs() {
     let dir = Dir::new();
     for name in ["suite/lit.cfg.toml", "suite/a.hip", "a.tar.gz"] {
-        dir.write(
-            name,
-            fs::read(project("tests/fixtures/archive/v1").join(name)).unwrap(),
-        );
+        dir.write(name, fs::read(project("tests/fixtures/archive/v1").join(name)).unwrap());
     }
-    run_only(&dir, RUN)
-        .exits(0)
-        .gives("a.hip [hip:gfx90a]", "PASS");
+    run_only(&dir, RUN).exits(0).gives("a.hip [hip:gfx90a]", "PASS");
 }

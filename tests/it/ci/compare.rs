@@ -28,12 +28,7 @@ fn each_kind_of_change_is_listed_and_nothing_else() {
     }
     let answer = dir.rlit(&words("--merge new.json --compare old.json"));
     assert_eq!(
-        answer
-            .exits(1)
-            .stdout
-            .split_once("Compared with old.json:\n")
-            .unwrap()
-            .1,
+        answer.exits(1).stdout.split_once("Compared with old.json:\n").unwrap().1,
         "
 New failures (2):
   s :: added: absent -> TIMEOUT
@@ -52,8 +47,7 @@ Not in this run (1):
   s :: deleted
 "
     );
-    dir.rlit(&words("--compare new.json new.json"))
-        .says("no change");
+    dir.rlit(&words("--compare new.json new.json")).says("no change");
 }
 
 #[test]
@@ -62,10 +56,8 @@ fn a_lost_card_shows_as_new_skips_though_the_file_is_overwritten() {
     dir.write("suite/a.hip", KERNEL);
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     hip.rlit(&words("suite -o last.json")).exits(0);
-    hip.rlit(&words(
-        "suite --device none -o last.json --compare last.json",
-    ))
-    .exits(0)
-    .says("New skips (1):\n  s :: a.hip [hip:none]: PASS -> UNSUPPORTED")
-    .never_says("Not in this run");
+    hip.rlit(&words("suite --device none -o last.json --compare last.json"))
+        .exits(0)
+        .says("New skips (1):\n  s :: a.hip [hip:none]: PASS -> UNSUPPORTED")
+        .never_says("Not in this run");
 }

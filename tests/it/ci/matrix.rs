@@ -13,34 +13,19 @@ fn suite() -> Dir {
          [env]\nWORD = \"${param:word}\"",
     );
     dir.write("suite/a.hip", KERNEL);
-    dir.write(
-        "suite/large.hip",
-        format!("REQUIRES: gpu-mem>=12G\n{KERNEL}"),
-    );
+    dir.write("suite/large.hip", format!("REQUIRES: gpu-mem>=12G\n{KERNEL}"));
     dir.write("suite/fails.hip", "RUN: %{run} test %{arch} = gfx90a\n");
     dir.write("suite/word", format!("{ODD}\n"));
     dir.write("suite/plain.test", "RUN: printenv WORD | diff - %S/word\n");
     std::fs::rename(dir.path("suite"), dir.path(ODD)).unwrap();
-    let whole =
-        FakeHip::new(&dir, &CARDS).rlit(&[ODD, "-D", &format!("word={ODD}"), "-o", "whole.json"]);
-    whole
-        .exits(1)
-        .gives("plain.test", "PASS")
-        .gives("a.hip [hip:gfx90a]", "PASS");
+    let whole = FakeHip::new(&dir, &CARDS).rlit(&[ODD, "-D", &format!("word={ODD}"), "-o", "whole.json"]);
+    whole.exits(1).gives("plain.test", "PASS").gives("a.hip [hip:gfx90a]", "PASS");
     dir
 }
 
 fn emit(dir: &Dir, system: &str) -> String {
     let word = format!("-Dword={ODD}");
-    let answer = dir.rlit(&[
-        "--emit-matrix",
-        system,
-        "--shards",
-        "2",
-        "--require-device",
-        &word,
-        ODD,
-    ]);
+    let answer = dir.rlit(&["--emit-matrix", system, "--shards", "2", "--require-device", &word, ODD]);
     answer.exits(0).stdout.clone()
 }
 
@@ -48,18 +33,12 @@ fn emit(dir: &Dir, system: &str) -> String {
 fn run_job(dir: &Dir, line: &str) -> Answer {
     let named = |card: &&str| line.contains(&format!("--arch={}", card.split(':').next().unwrap()));
     let cards = Vec::from_iter(CARDS.into_iter().filter(named));
-    Answer::of(&mut shell_line(
-        FakeHip::new(dir, &cards).program("sh"),
-        line,
-    ))
+    Answer::of(&mut shell_line(FakeHip::new(dir, &cards).program("sh"), line))
 }
 
 fn github_jobs(text: &str) -> Vec<Value> {
     assert_eq!(text.lines().count(), 1);
-    serde_json::from_str::<Value>(text).unwrap()["include"]
-        .as_array()
-        .unwrap()
-        .clone()
+    serde_json::from_str::<Value>(text).unwrap()["include"].as_array().unwrap().clone()
 }
 
 #[test]
@@ -78,28 +57,17 @@ fn githubs_jobs_merge_to_the_verdicts_of_one_run() {
 
     let mut instances = 0;
     for (number, job) in jobs.iter().enumerate() {
-        run_job(
-            &dir,
-            &format!("rlit -o {number}.json {}", job["args"].as_str().unwrap()),
-        );
+        run_job(&dir, &format!("rlit -o {number}.json {}", job["args"].as_str().unwrap()));
         instances += codes(&dir, &format!("{number}.json")).len();
     }
-    let answer = dir.rlit(&words(
-        "--merge 0.json 1.json 2.json 3.json 4.json -o all.json --ignore-fail",
-    ));
-    answer
-        .exits(0)
-        .never_says("duplicate")
-        .never_says("Excluded");
+    let answer = dir.rlit(&words("--merge 0.json 1.json 2.json 3.json 4.json -o all.json --ignore-fail"));
+    answer.exits(0).never_says("duplicate").never_says("Excluded");
     assert_eq!(codes(&dir, "all.json"), codes(&dir, "whole.json"));
     assert_eq!(instances, codes(&dir, "whole.json").len());
     assert!(!dir.path("hit").exists());
 
     let answer = dir.rlit(&words("--merge 0.json 2.json 3.json --ignore-fail"));
-    answer
-        .exits(1)
-        .says("job host is missing")
-        .says("shard 2/2 of job hip-gfx1100 is missing");
+    answer.exits(1).says("job host is missing").says("shard 2/2 of job hip-gfx1100 is missing");
 }
 
 #[test]
@@ -108,14 +76,9 @@ fn gitlabs_pipeline_fits_its_schema_and_merges_to_the_verdicts_of_one_run() {
         return;
     };
     let dir = suite();
-    dir.write("jobs.yml", emit(&dir, "gitlab"))
-        .write("bad.yml", "job:\n  script: 1\n");
+    dir.write("jobs.yml", emit(&dir, "gitlab")).write("bad.yml", "job:\n  script: 1\n");
     let check = |file: std::path::PathBuf| {
-        Answer::of(
-            dir.program(&checker)
-                .args(["--builtin-schema", "vendor.gitlab-ci"])
-                .arg(file),
-        )
+        Answer::of(dir.program(&checker).args(["--builtin-schema", "vendor.gitlab-ci"]).arg(file))
     };
     check(dir.path("jobs.yml")).exits(0);
     check(project("examples/gitlab/gitlab-ci.yml")).exits(0);
@@ -138,10 +101,7 @@ fn gitlabs_pipeline_fits_its_schema_and_merges_to_the_verdicts_of_one_run() {
 fn a_suite_with_no_backends_or_archs_is_not_split_by_them() {
     let jobs = |dir: &Dir, line| {
         let jobs = github_jobs(&dir.rlit(&words(line)).exits(0).stdout);
-        Vec::from_iter(
-            jobs.iter()
-                .map(|job| job["args"].as_str().unwrap().to_owned()),
-        )
+        Vec::from_iter(jobs.iter().map(|job| job["args"].as_str().unwrap().to_owned()))
     };
     let plain = Dir::suite("");
     plain.write("a.test", "REQUIRES: gpu-mem>=1G\nRUN: true\n");
@@ -150,8 +110,7 @@ fn a_suite_with_no_backends_or_archs_is_not_split_by_them() {
         ["--succinct --verbose --timeout=9 --matrix-job=all --matrix-jobs=all ."]
     );
     let hip = hip_suite("");
-    hip.write("suite/a.hip", KERNEL)
-        .write("suite/b.test", "RUN: true\n");
+    hip.write("suite/a.hip", KERNEL).write("suite/b.test", "RUN: true\n");
     assert_eq!(
         jobs(&hip, "suite --emit-matrix github --filter a.hip"),
         ["--filter=a.hip --backend=hip --matrix-job=hip --matrix-jobs=hip suite"]
@@ -163,8 +122,7 @@ fn the_example_workflows_pass_actionlint() {
     let Some(actionlint) = need(&["actionlint"]) else {
         return;
     };
-    let files =
-        ["matrix", "build-then-run"].map(|name| project(&format!("examples/github/{name}.yml")));
+    let files = ["matrix", "build-then-run"].map(|name| project(&format!("examples/github/{name}.yml")));
     Answer::of(Dir::new().program(actionlint).args(files)).exits(0);
 }
 
@@ -172,34 +130,19 @@ fn the_example_workflows_pass_actionlint() {
 fn the_manual_shows_the_example_files_and_its_commands_run() {
     let manual = std::fs::read_to_string(project("docs/ci.md")).unwrap();
     let blocks = |language: &str| {
-        let rests = manual
-            .split(&format!("```{language}\n"))
-            .skip(1)
-            .map(str::to_owned)
-            .collect::<Vec<_>>();
-        rests
-            .into_iter()
-            .map(|rest| rest.split("```").next().unwrap().to_owned())
+        let rests = manual.split(&format!("```{language}\n")).skip(1).map(str::to_owned).collect::<Vec<_>>();
+        rests.into_iter().map(|rest| rest.split("```").next().unwrap().to_owned())
     };
-    let examples = [
-        "github/matrix.yml",
-        "gitlab/gitlab-ci.yml",
-        "github/build-then-run.yml",
-    ];
-    let examples =
-        examples.map(|name| std::fs::read_to_string(project("examples").join(name)).unwrap());
+    let examples = ["github/matrix.yml", "gitlab/gitlab-ci.yml", "github/build-then-run.yml"];
+    let examples = examples.map(|name| std::fs::read_to_string(project("examples").join(name)).unwrap());
     assert_eq!(Vec::from_iter(blocks("yaml")), examples);
 
     let dir = hip_suite("");
-    dir.write("suite/a.hip", KERNEL)
-        .write("suite/b.hip", KERNEL);
+    dir.write("suite/a.hip", KERNEL).write("suite/b.hip", KERNEL);
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     for block in blocks("sh").filter(|block| !block.contains("--slurm")) {
         Answer::of(shell_line(hip.program("sh"), &block).current_dir(dir.path("suite"))).exits(0);
     }
     dir.write("suite/lit.cfg.toml", blocks("toml").next().unwrap());
-    dir.rlit(&words("suite --emit-matrix github"))
-        .exits(0)
-        .says("mi250")
-        .says("radeon");
+    dir.rlit(&words("suite --emit-matrix github")).exits(0).says("mi250").says("radeon");
 }

@@ -19,12 +19,8 @@ fn sharded(last_test: &str) -> Dir {
 fn shards_merge_into_every_report() {
     let dir = sharded("RUN: sh -c 'echo the cause; exit 1'\n");
     dir.rlit(&words(". -o whole.json")).exits(1);
-    let line =
-        "--merge 3.json 1.json 2.json -v -o all.json --xunit-xml-output all.xml --html all.html";
-    dir.rlit(&words(line))
-        .exits(1)
-        .says("the cause")
-        .never_says("Excluded");
+    let line = "--merge 3.json 1.json 2.json -v -o all.json --xunit-xml-output all.xml --html all.html";
+    dir.rlit(&words(line)).exits(1).says("the cause").never_says("Excluded");
     assert_eq!(codes(&dir, "all.json"), codes(&dir, "whole.json"));
     assert_eq!(dir.read("all.xml").matches("<testcase").count(), 6);
     assert!(dir.read("all.html").contains("<html"));
@@ -36,14 +32,10 @@ fn a_missing_or_repeated_shard_fails_even_in_a_later_merge() {
     let dir = sharded("RUN: true\n");
     let answer = dir.rlit(&words("--merge 1.json 3.json -o part.json --ignore-fail"));
     answer.exits(1).says("shard 2/3 is missing");
-    dir.rlit(&words("--merge part.json"))
-        .exits(1)
-        .says("shard 2/3 is missing");
+    dir.rlit(&words("--merge part.json")).exits(1).says("shard 2/3 is missing");
     let answer = dir.rlit(&words("--merge 1.json 2.json 3.json 2.json"));
     answer.exits(1).says("shard 2/3 is duplicated");
-    dir.rlit(&words("--merge 1.json gone.json"))
-        .exits(2)
-        .says("gone.json");
+    dir.rlit(&words("--merge 1.json gone.json")).exits(2).says("gone.json");
 }
 
 #[test]
@@ -62,26 +54,18 @@ fn lits_shard_flags_are_checked_too() {
         let line = format!(". --order lexical --num-shards 2 --run-shard {index} -o {index}.json");
         dir.rlit(&words(&line)).exits(0);
     }
-    dir.rlit(&words("--merge 1.json 2.json --min-run 6"))
-        .exits(0);
-    dir.rlit(&words("--merge 2.json"))
-        .exits(1)
-        .says("shard 1/2 is missing");
+    dir.rlit(&words("--merge 1.json 2.json --min-run 6")).exits(0);
+    dir.rlit(&words("--merge 2.json")).exits(1).says("shard 1/2 is missing");
 }
 
 #[test]
 fn an_interrupted_job_fails_the_merge() {
     let dir = Dir::suite("");
-    dir.write(
-        "a.test",
-        "RUN: sh -c 'kill -TERM $(cat %S/pid); exec sleep 300'\n",
-    );
+    dir.write("a.test", "RUN: sh -c 'kill -TERM $(cat %S/pid); exec sleep 300'\n");
     let mut shell = super::shell_line(dir.program("sh"), "echo $$ >pid; exec rlit . -o a.json");
     shell.output().unwrap();
     assert_eq!(codes(&dir, "a.json")["a.test"], "SKIPPED");
-    dir.rlit(&words("--merge a.json"))
-        .exits(1)
-        .says("a.json: it was interrupted");
+    dir.rlit(&words("--merge a.json")).exits(1).says("a.json: it was interrupted");
 }
 
 #[test]
@@ -101,32 +85,15 @@ fn a_failure_on_one_machine_is_not_hidden_by_a_pass_on_another() {
 #[test]
 fn tests_that_ran_nowhere_are_listed_with_each_reason() {
     let dir = hip_suite("");
-    dir.write(
-        "suite/large.hip",
-        format!("REQUIRES: gpu-mem>=12G\n{KERNEL}"),
-    );
-    dir.write(
-        "suite/huge.hip",
-        format!("REQUIRES: gpu-mem>=99G\n{KERNEL}"),
-    );
+    dir.write("suite/large.hip", format!("REQUIRES: gpu-mem>=12G\n{KERNEL}"));
+    dir.write("suite/huge.hip", format!("REQUIRES: gpu-mem>=99G\n{KERNEL}"));
     dir.write("suite/filtered.hip", KERNEL);
     for (card, file) in [("gfx90a:8G", "a.json"), ("gfx1100:16G", "b.json")] {
-        FakeHip::new(&dir, &[card])
-            .rlit(&["suite", "--filter-out=filtered", "-o", file])
-            .exits(0);
+        FakeHip::new(&dir, &[card]).rlit(&["suite", "--filter-out=filtered", "-o", file]).exits(0);
     }
     let answer = dir.rlit(&words("--merge a.json b.json"));
     answer.says("every job excluded (1):\n  s :: filtered.hip");
-    let (_, list) = answer
-        .exits(0)
-        .stdout
-        .split_once("ran nowhere (1):")
-        .unwrap();
-    assert!(
-        ["huge.hip", "8 GiB", "16 GiB"]
-            .iter()
-            .all(|text| list.contains(text)),
-        "{list}"
-    );
+    let (_, list) = answer.exits(0).stdout.split_once("ran nowhere (1):").unwrap();
+    assert!(["huge.hip", "8 GiB", "16 GiB"].iter().all(|text| list.contains(text)), "{list}");
     assert!(!list.contains("large.hip"), "{list}");
 }

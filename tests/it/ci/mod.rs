@@ -51,9 +51,7 @@ fn codes(dir: &Dir, file: &str) -> BTreeMap<String, String> {
 /// Makes `command` a shell that runs `line`, with the rlit under test first on its `PATH`.
 fn shell_line(mut command: Command, line: &str) -> Command {
     let folder = std::path::Path::new(RLIT).parent().unwrap();
-    command
-        .args(["-ec", &format!("PATH=\"$0:$PATH\"\n{line}")])
-        .arg(folder);
+    command.args(["-ec", &format!("PATH=\"$0:$PATH\"\n{line}")]).arg(folder);
     command
 }
 

@@ -6,9 +6,7 @@ use std::collections::BTreeSet;
 
 fn tests_in(dir: &Dir, file: &str) -> BTreeSet<String> {
     let names = codes(dir, file).into_keys();
-    names
-        .map(|name| name.split(' ').next().unwrap().into())
-        .collect()
+    names.map(|name| name.split(' ').next().unwrap().into()).collect()
 }
 
 #[test]
@@ -23,16 +21,11 @@ fn unlike_machines_deal_alike() {
         (&["gfx942:8G"], "--order=random"),
         (&["gfx90a:8G"], "--device=none"),
     ];
-    FakeHip::new(&dir, machines[0].0)
-        .rlit(&words("suite -o times.json"))
-        .exits(0);
+    FakeHip::new(&dir, machines[0].0).rlit(&words("suite -o times.json")).exits(0);
     for timings in ["", " --timings times.json"] {
         let mut all = Vec::new();
         for (index, (cards, option)) in (1..).zip(machines) {
-            dir.write(
-                "suite/.lit_test_times.txt",
-                format!("9.0 k{index}.hip\n-1.0 p{index}.test\n"),
-            );
+            dir.write("suite/.lit_test_times.txt", format!("9.0 k{index}.hip\n-1.0 p{index}.test\n"));
             let line = format!("suite {option} --shard {index}/3 -o {index}.json{timings}");
             FakeHip::new(&dir, cards).rlit(&words(&line)).exits(0);
             let tests = tests_in(&dir, &format!("{index}.json"));
@@ -53,11 +46,9 @@ fn a_device_filter_does_not_change_the_deal() {
         dir.write(&format!("suite/{n}.test"), "RUN: true\n");
     }
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
-    hip.rlit(&words("suite --shard 1/2 --device hip:gpu -o 1.json"))
-        .exits(0);
+    hip.rlit(&words("suite --shard 1/2 --device hip:gpu -o 1.json")).exits(0);
     hip.rlit(&words("suite --shard 2/2 -o 2.json")).exits(0);
-    dir.rlit(&words("--merge 1.json 2.json -o all.json"))
-        .exits(0);
+    dir.rlit(&words("--merge 1.json 2.json -o all.json")).exits(0);
     assert_eq!(codes(&dir, "all.json").len(), 8);
 }
 
@@ -71,18 +62,12 @@ fn timings_balance_eight_shards_within_five_percent() {
         json!({"name": format!("s :: {name}"), "code": "PASS", "elapsed": seconds(name)})
     };
     let tests = Vec::from_iter(names.iter().map(record));
-    dir.write(
-        "times.json",
-        json!({"elapsed": 1.0, "tests": tests}).to_string(),
-    );
+    dir.write("times.json", json!({"elapsed": 1.0, "tests": tests}).to_string());
 
     let loads = Vec::from_iter((1..=8).map(|index| {
         let line = format!(". --shard {index}/8 --timings times.json -o out.json");
         dir.rlit(&words(&line)).exits(0);
-        tests_in(&dir, "out.json")
-            .iter()
-            .map(|name| seconds(name))
-            .sum::<f64>()
+        tests_in(&dir, "out.json").iter().map(|name| seconds(name)).sum::<f64>()
     }));
     let mean = names.iter().map(|name| seconds(name)).sum::<f64>() / 8.0;
     assert!((loads.iter().sum::<f64>() - mean * 8.0).abs() < 1e-6);
@@ -96,27 +81,15 @@ fn a_googletest_program_stays_in_one_shard() {
         return crate::support::missing("GoogleTest");
     }
     let dir = Dir::new();
-    dir.write(
-        "lit.cfg.toml",
-        "name = \"s\"\n[googletest]\nsuffix = \"Tests\"\n",
-    );
-    dir.write(
-        "t.cpp",
-        "#include <gtest/gtest.h>\nTEST(S, A) {}\nTEST(S, B) {}\nTEST(S, C) {}\n",
-    );
+    dir.write("lit.cfg.toml", "name = \"s\"\n[googletest]\nsuffix = \"Tests\"\n");
+    dir.write("t.cpp", "#include <gtest/gtest.h>\nTEST(S, A) {}\nTEST(S, B) {}\nTEST(S, C) {}\n");
     let mut build = dir.program(cxx);
-    crate::support::Answer::of(build.args(words("t.cpp -o aTests -lgtest -lgtest_main -pthread")))
-        .exits(0);
+    crate::support::Answer::of(build.args(words("t.cpp -o aTests -lgtest -lgtest_main -pthread"))).exits(0);
     dir.rlit(&words(". --shard 1/2 -o 1.json")).exits(0);
     dir.rlit(&words(". --shard 2/2 -o 2.json")).exits(0);
-    assert_eq!(
-        (codes(&dir, "1.json").len(), codes(&dir, "2.json").len()),
-        (3, 0)
-    );
+    assert_eq!((codes(&dir, "1.json").len(), codes(&dir, "2.json").len()), (3, 0));
     let line = ". --shard 1/2 --timings 1.json";
-    dir.rlit(&words(line))
-        .exits(0)
-        .never_says("none of these tests");
+    dir.rlit(&words(line)).exits(0).never_says("none of these tests");
 }
 
 #[test]
@@ -125,32 +98,24 @@ fn an_empty_shard_succeeds_and_can_be_merged() {
     dir.write("a.test", "RUN: true\n");
     dir.rlit(&words(". --shard 1/2 -o 1.json")).exits(0);
     dir.rlit(&words(". --shard 2/2 -o 2.json")).exits(0);
-    dir.rlit(&words("--merge 1.json 2.json --min-run 1"))
-        .exits(0);
+    dir.rlit(&words("--merge 1.json 2.json --min-run 1")).exits(0);
 }
 
 #[test]
 fn flags_that_cannot_work_are_refused() {
     let dir = Dir::suite("");
-    dir.write("a.test", "RUN: true\n")
-        .write("bad.json", "{\"tests\": [");
+    dir.write("a.test", "RUN: true\n").write("bad.json", "{\"tests\": [");
     for (line, message) in [
         (". --shard 0/2", "count from 1"),
         (". --shard 2", "I/N"),
         (". --shard 1/2 --timings none.json", "none.json"),
         (". --shard 1/2 --timings bad.json", "damaged"),
-        (
-            ". --shard 1/2 --num-shards 2 --run-shard 1",
-            "cannot be combined",
-        ),
+        (". --shard 1/2 --num-shards 2 --run-shard 1", "cannot be combined"),
         (". --timings bad.json", "add one"),
         (". --archive a.tar.gz", "needs --mode"),
         (". --shards 2", "--slurm"),
         (". --slurm --sbatch=--array=1-2", "--shards"),
     ] {
-        dir.rlit(&words(line))
-            .exits(2)
-            .says(message)
-            .never_says("PASS");
+        dir.rlit(&words(line)).exits(2).says(message).never_says("PASS");
     }
 }

@@ -31,19 +31,12 @@ impl Cluster {
     /// Starts rlit, or one of Slurm's commands, against this cluster and no other.
     fn spawn(&self, mut command: Command) -> Child {
         for (name, _) in std::env::vars_os() {
-            if ["SLURM_", "SBATCH_"]
-                .iter()
-                .any(|start| name.to_string_lossy().starts_with(start))
-            {
+            if ["SLURM_", "SBATCH_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
                 command.env_remove(name);
             }
         }
         command.env("SLURM_CONF", &self.config);
-        command
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap()
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
     fn run(&self, command: Command) -> Answer {
@@ -78,8 +71,7 @@ fn wait_for(condition: impl Fn() -> bool) {
 /// A test that hangs the first time, once it has made the file `job`.
 fn hanging_once(dir: &Dir, name: &str) {
     let script = "[ -e job ] || { touch job; exec sleep 300; }";
-    dir.write("hang.sh", script)
-        .write(name, "RUN: sh hang.sh\n");
+    dir.write("hang.sh", script).write(name, "RUN: sh hang.sh\n");
 }
 
 #[test]
@@ -91,10 +83,7 @@ fn shards_run_on_their_own_cards_and_merge() {
     // Each holds its card until the other has one, so the two jobs get different cards.
     for (name, other) in [("a", "b"), ("b", "a")] {
         let meet = format!("RUN: touch %S/{name}.here && %{{run}} hold 1G @%S/{other}.here\n");
-        dir.write(
-            &format!("suite/{name}.hip"),
-            format!("REQUIRES: gpu-mem>=1G\n{KERNEL}{meet}"),
-        );
+        dir.write(&format!("suite/{name}.hip"), format!("REQUIRES: gpu-mem>=1G\n{KERNEL}{meet}"));
     }
     dir.write("suite/word", format!("{ODD}\n"));
     dir.write("suite/odd.test", "RUN: printenv WORD | diff - %S/word\n");
@@ -102,29 +91,16 @@ fn shards_run_on_their_own_cards_and_merge() {
     std::fs::create_dir(dir.path(ODD)).unwrap();
 
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
-    let mut command = hip.command(&words(
-        "../suite --slurm --shards 2 -v -o ../all.json --timeout 100",
-    ));
-    command
-        .arg(format!("-Dword={ODD}"))
-        .arg("--sbatch=--comment 'two words' --time=7");
-    command
-        .current_dir(dir.path(ODD))
-        .env("HIP_VISIBLE_DEVICES", "-1");
-    slurm
-        .run(command)
-        .exits(1)
-        .says("shard 2/2: done")
-        .says("the cause");
+    let mut command = hip.command(&words("../suite --slurm --shards 2 -v -o ../all.json --timeout 100"));
+    command.arg(format!("-Dword={ODD}")).arg("--sbatch=--comment 'two words' --time=7");
+    command.current_dir(dir.path(ODD)).env("HIP_VISIBLE_DEVICES", "-1");
+    slurm.run(command).exits(1).says("shard 2/2: done").says("the cause");
 
     let verdicts = Vec::from_iter(codes(&dir, "all.json").into_values());
     assert_eq!(verdicts, ["PASS", "PASS", "FAIL", "PASS"]);
     let cards = Vec::from_iter(hip.allocations().iter().map(|allocation| allocation.card));
     assert!(cards == [0, 1] || cards == [1, 0], "{cards:?}");
-    assert_eq!(
-        slurm.ask("squeue -h -r -t all -o %k,%l,%b"),
-        "two words,7:00,gres:gpu:1\n".repeat(2)
-    );
+    assert_eq!(slurm.ask("squeue -h -r -t all -o %k,%l,%b"), "two words,7:00,gres:gpu:1\n".repeat(2));
     assert_eq!(std::fs::read_dir(dir.path(ODD)).unwrap().count(), 0);
 }
 
@@ -135,21 +111,12 @@ fn jobs_ask_for_the_most_cards_that_a_test_wants_and_a_node_has() {
     };
     let dir = hip_suite("");
     for count in [2, 64] {
-        dir.write(
-            &format!("suite/{count}.hip"),
-            format!("REQUIRES: gpu-count>={count}\n{KERNEL}"),
-        );
+        dir.write(&format!("suite/{count}.hip"), format!("REQUIRES: gpu-count>={count}\n{KERNEL}"));
     }
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G", "gfx90a:8G"]);
     let line = "suite --slurm --shards 1 -o all.json";
-    slurm
-        .run(hip.command(&words(line)))
-        .exits(0)
-        .says("asking for 2");
-    assert_eq!(
-        Vec::from_iter(codes(&dir, "all.json").into_values()),
-        ["PASS", "UNSUPPORTED"]
-    );
+    slurm.run(hip.command(&words(line))).exits(0).says("asking for 2");
+    assert_eq!(Vec::from_iter(codes(&dir, "all.json").into_values()), ["PASS", "UNSUPPORTED"]);
 
     let refused = slurm.run(hip.command(&words("suite --slurm --sbatch=--partition=none")));
     refused.exits(2).says("invalid partition");
@@ -167,10 +134,7 @@ fn a_cancelled_task_is_submitted_again() {
     wait_for(|| dir.path("job").exists() && dir.path("count").exists());
     let array = slurm.ask("squeue -h -t all -o %F");
     slurm.ask(&format!("scancel {}_2", array.lines().next().unwrap()));
-    finish(rlit)
-        .exits(0)
-        .says("shard 2/2 ended with no results; resubmitting")
-        .says("Passed: 2");
+    finish(rlit).exits(0).says("shard 2/2 ended with no results; resubmitting").says("Passed: 2");
     assert_eq!(dir.read("count"), "once\n");
 }
 

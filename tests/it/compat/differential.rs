@@ -34,11 +34,7 @@ const CASES: &[(&str, &str, &str)] = &[
     ("not", "RUN: not false", "PASS"),
     ("not-signal", "RUN: not sh -c 'kill -9 $$'", "FAIL"),
     ("bare-env", "RUN: env", "PASS"),
-    (
-        "flaky",
-        "ALLOW_RETRIES: 1\nRUN: sh -c 'rm %t || { touch %t; false; }'",
-        "FLAKYPASS",
-    ),
+    ("flaky", "ALLOW_RETRIES: 1\nRUN: sh -c 'rm %t || { touch %t; false; }'", "FLAKYPASS"),
     ("off/skipped", "RUN: false", "UNSUPPORTED"),
 ];
 
@@ -89,9 +85,7 @@ fn a_planted_difference_is_caught() {
         .says(&format!("2 of {} verdicts differ", CASES.len()));
 
     let planted = format!("'{RLIT}' --ignore-fail");
-    compare(&dir, &python, &["--rlit", &planted, "--", "fail.test"])
-        .exits(1)
-        .says("exit status: lit 1, rlit 0");
+    compare(&dir, &python, &["--rlit", &planted, "--", "fail.test"]).exits(1).says("exit status: lit 1, rlit 0");
 }
 
 #[test]
@@ -99,9 +93,7 @@ fn a_driver_that_gives_no_results_is_no_agreement() {
     let Some(python) = need_lit(23) else { return };
     let dir = Dir::new();
     dir.write("lit.cfg.py", "raise Exception('broken config')");
-    compare(&dir, &python, &["--", "."])
-        .exits(2)
-        .says("broken config");
+    compare(&dir, &python, &["--", "."]).exits(2).says("broken config");
 }
 
 #[test]
@@ -125,10 +117,7 @@ fn saved_results_are_compared_without_running() {
         Answer::of(tool(&dir, &python, "differential.py").args(args))
     };
     saved("a.json", "a.json").exits(0);
-    saved("a.json", "b.json")
-        .exits(1)
-        .says("twice: lit FAIL+PASS, rlit FAIL")
-        .says("1 of 1 verdicts differ");
+    saved("a.json", "b.json").exits(1).says("twice: lit FAIL+PASS, rlit FAIL").says("1 of 1 verdicts differ");
     saved("none.json", "none.json").exits(2);
     saved("a.json", "cut.json").exits(2).says("cut.json");
 }

@@ -50,12 +50,9 @@ fn mismatch(dir: &Dir, python: &Path, flags: &str) -> Option<String> {
     });
     let (their_lines, our_lines) = (lines(&theirs), lines(&ours));
     let mut rest = our_lines.iter();
-    let lacking = their_lines
-        .iter()
-        .find(|line| !rest.any(|our| our == *line));
-    let same = lacking.is_none()
-        && theirs.status == ours.status
-        && verdict_lines(&their_lines) == verdict_lines(&our_lines);
+    let lacking = their_lines.iter().find(|line| !rest.any(|our| our == *line));
+    let same =
+        lacking.is_none() && theirs.status == ours.status && verdict_lines(&their_lines) == verdict_lines(&our_lines);
     (!same).then(|| {
         format!(
             "===== {flags}: lacks {lacking:?}\n--- lit {:?}\n{}--- rlit {:?}\n{}",
@@ -70,9 +67,7 @@ fn mismatch(dir: &Dir, python: &Path, flags: &str) -> Option<String> {
 fn agree(flag_sets: &[&str]) {
     let Some(python) = need_lit(23) else { return };
     let dir = suite();
-    let mismatches = flag_sets
-        .iter()
-        .filter_map(|flags| mismatch(&dir, &python, flags));
+    let mismatches = flag_sets.iter().filter_map(|flags| mismatch(&dir, &python, flags));
     let report: String = mismatches.collect();
     assert!(report.is_empty(), "{report}");
 }
@@ -133,15 +128,10 @@ fn every_flag_of_lit_is_one_of_ours() {
     let dir = Dir::new();
     let flag = Regex::new(r"(?m)(?:^  |, )(--[a-z-]+[a-z])").unwrap();
     let help = lit(&dir, &python, &["--help"]).stdout;
-    let flags: BTreeSet<&str> = flag
-        .captures_iter(&help)
-        .map(|found| found.extract::<1>().1[0])
-        .collect();
+    let flags: BTreeSet<&str> = flag.captures_iter(&help).map(|found| found.extract::<1>().1[0]).collect();
     assert!(flags.len() > 60, "{flags:?}");
     for flag in flags {
-        dir.rlit(&[flag, "--version"])
-            .never_says("unexpected argument");
+        dir.rlit(&[flag, "--version"]).never_says("unexpected argument");
     }
-    dir.rlit(&["--no-such-flag", "--version"])
-        .says("unexpected argument");
+    dir.rlit(&["--no-such-flag", "--version"]).says("unexpected argument");
 }

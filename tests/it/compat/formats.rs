@@ -108,30 +108,16 @@ if config.loud:
         .write("src/greet.c", program)
         .write("src/test/lit.site.cfg.py.in", site)
         .write("src/test/lit.cfg.py", config)
-        .write(
-            "src/test/a.test",
-            "REQUIRES: loud\nRUN: greet > %t\nRUN: grep hello %t\n",
-        )
+        .write("src/test/a.test", "REQUIRES: loud\nRUN: greet > %t\nRUN: grep hello %t\n")
         .write("src/test/b.test", "UNSUPPORTED: loud\nRUN: greet\n")
         .write("src/test/sub/c.test", "RUN: greet | grep goodbye\n");
-    for args in [
-        &["-Ssrc", "-Bbuild", "-DGREET_LOUDLY=ON"][..],
-        &["--build", "build"],
-    ] {
+    for args in [&["-Ssrc", "-Bbuild", "-DGREET_LOUDLY=ON"][..], &["--build", "build"]] {
         Answer::of(dir.program(&cmake).args(args)).exits(0);
     }
-    let args = [
-        "--keep=kept",
-        "--reset=rm -rf build/test/Output",
-        "--",
-        "build/test",
-    ];
+    let args = ["--keep=kept", "--reset=rm -rf build/test/Output", "--", "build/test"];
     compare(&dir, &python, &args).exits(0);
     let codes = column(&dir, "kept/rlit.json", "code");
-    assert_eq!(
-        codes.values().collect::<Vec<_>>(),
-        ["PASS", "UNSUPPORTED", "FAIL"]
-    );
+    assert_eq!(codes.values().collect::<Vec<_>>(), ["PASS", "UNSUPPORTED", "FAIL"]);
     assert_eq!(dir.read("build/test/Output/a.test.tmp"), "hello\n");
     assert!(!dir.path("src/test/Output").exists());
 }

@@ -10,16 +10,7 @@ use std::collections::BTreeSet;
 /// Each folder has its own features and substitutions.
 const CASES_PER_FOLDER: u64 = 25;
 
-const FEATURES: &[&str] = &[
-    "a",
-    "b",
-    "ab",
-    "x86_64",
-    "c++17",
-    "v1.2",
-    "target=arm-linux",
-    "A",
-];
+const FEATURES: &[&str] = &["a", "b", "ab", "x86_64", "c++17", "v1.2", "target=arm-linux", "A"];
 
 const ODD_ATOMS: &[&str] = &[
     "true",
@@ -230,11 +221,7 @@ impl Generator {
             name = self.pick(&["%x", "%{1}", "%{a b}", "%{}", "%{cfg}", ""]);
         }
         let equals = self.pick(&[" = ", " = ", "=", " == "]);
-        let value = if self.chance(8) {
-            String::new()
-        } else {
-            self.text(1)
-        };
+        let value = if self.chance(8) { String::new() } else { self.text(1) };
         let second = self.text(0);
         self.continued(keyword, format!("{name}{equals}{value}"), second)
     }
@@ -260,9 +247,7 @@ impl Generator {
             65..88 => this.gate(),
             88..90 => this.pick(&["END.", "THE END. ", "END. not yet"]).into(),
             90..93 => format!("ALLOW_RETRIES: {}", this.pick(&["0", "1", " 2 ", "x", ""])),
-            _ => this
-                .pick(&["", "RUN:", "run: false", "XFAIL-TRACKER: a", "XFAIL:"])
-                .into(),
+            _ => this.pick(&["", "RUN:", "run: false", "XFAIL-TRACKER: a", "XFAIL:"]).into(),
         });
         lines.push(self.run_line());
         lines.join(self.pick(&["\n", "\n", "\r\n"])) + self.pick(&["\n", ""])
@@ -297,10 +282,7 @@ impl Generator {
 /// The part of a log that shows each line as it was expanded and as it was run.
 fn commands(log: &str) -> Vec<&str> {
     let shown = |line: &&str| {
-        ["# RUN: at line", "# executed command:"]
-            .iter()
-            .any(|start| line.starts_with(start))
-            || line.starts_with(": ")
+        ["# RUN: at line", "# executed command:"].iter().any(|start| line.starts_with(start)) || line.starts_with(": ")
     };
     log.lines().filter(shown).collect()
 }
@@ -310,10 +292,7 @@ fn agree_with(major: u32, default_cases: u64, logs: bool) {
     let Some(python) = need_lit(major) else {
         return;
     };
-    let (cases, seed) = (
-        setting("RLIT_CASES", default_cases),
-        setting("RLIT_SEED", 1),
-    );
+    let (cases, seed) = (setting("RLIT_CASES", default_cases), setting("RLIT_SEED", 1));
     let mut generator = Generator(fastrand::Rng::with_seed(seed));
     let dir = Dir::new();
     dir.write("lit.cfg.py", PYTHON_CONFIG);
@@ -329,14 +308,10 @@ fn agree_with(major: u32, default_cases: u64, logs: bool) {
 
     let [codes, our_codes] = ["lit.json", "rlit.json"].map(|file| column(&dir, file, "code"));
     let [log, our_log] = ["lit.json", "rlit.json"].map(|file| column(&dir, file, "output"));
-    assert_eq!(
-        (codes.len(), our_codes.len()),
-        (cases as usize, cases as usize)
-    );
+    assert_eq!((codes.len(), our_codes.len()), (cases as usize, cases as usize));
     let differs = |name: &&String| {
         let ran = logs && codes[*name] != "UNRESOLVED";
-        codes[*name] != our_codes[*name]
-            || ran && commands(&log[*name]) != commands(&our_log[*name])
+        codes[*name] != our_codes[*name] || ran && commands(&log[*name]) != commands(&our_log[*name])
     };
     let mut differing: Vec<_> = codes.keys().filter(differs).collect();
     differing.sort_by_key(|name| dir.read(name).len());
@@ -361,14 +336,7 @@ fn agree_with(major: u32, default_cases: u64, logs: bool) {
         );
     }
     let seen: BTreeSet<&str> = codes.values().map(String::as_str).collect();
-    let every = [
-        "FAIL",
-        "PASS",
-        "UNRESOLVED",
-        "UNSUPPORTED",
-        "XFAIL",
-        "XPASS",
-    ];
+    let every = ["FAIL", "PASS", "UNRESOLVED", "UNSUPPORTED", "XFAIL", "XPASS"];
     assert_eq!(seen, every.into(), "the cases must reach every verdict");
 }
 

@@ -67,22 +67,13 @@ const CASES: [&str; 12] = [
 
 static PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     let dir = Dir::new();
-    dir.write("probe.cpp", "#include <gtest/gtest.h>\n")
-        .write("program.cpp", SOURCE);
+    dir.write("probe.cpp", "#include <gtest/gtest.h>\n").write("program.cpp", SOURCE);
     let compile = |args: &[&str]| Answer::of(dir.program("c++").args(args));
     if compile(&["-std=c++17", "-E", "probe.cpp", "-o", "probe.ii"]).status != Some(0) {
         return None;
     }
     let program = format!("{}/gtest-program", env!("CARGO_TARGET_TMPDIR"));
-    compile(&[
-        "-std=c++17",
-        "program.cpp",
-        "-o",
-        &program,
-        "-lgtest",
-        "-pthread",
-    ])
-    .exits(0);
+    compile(&["-std=c++17", "program.cpp", "-o", &program, "-lgtest", "-pthread"]).exits(0);
     Some(program.into())
 });
 
@@ -99,8 +90,7 @@ config.name = 's'
 config.test_format = lit.formats.GoogleTest('bin', 'Tests')
 config.environment['TROUBLE'] = '{trouble}'"
     );
-    dir.write("lit.cfg.py", config)
-        .write("unit/bin/notes.txt", "not a program");
+    dir.write("lit.cfg.py", config).write("unit/bin/notes.txt", "not a program");
     std::os::unix::fs::symlink(program, dir.path("unit/bin/DemoTests")).unwrap();
     Some(dir)
 }
@@ -108,9 +98,8 @@ config.environment['TROUBLE'] = '{trouble}'"
 /// The same, needing no Python.
 fn suite(trouble: &str) -> Option<Dir> {
     let dir = python_suite(trouble)?;
-    let config = format!(
-        "name = 's'\n[googletest]\nsubdirs = ['bin']\nsuffix = 'Tests'\n[env]\nTROUBLE = '{trouble}'\n"
-    );
+    let config =
+        format!("name = 's'\n[googletest]\nsubdirs = ['bin']\nsuffix = 'Tests'\n[env]\nTROUBLE = '{trouble}'\n");
     dir.write("lit.cfg.toml", config);
     Some(dir)
 }
@@ -140,11 +129,7 @@ fn names_and_verdicts_are_those_of_lit() {
         (23, "list", &[]),
         (23, "", &["--no-execute"]),
         (23, "", &["--filter", "DemoTests/0/"]),
-        (
-            23,
-            "",
-            &["--no-gtest-sharding", "--xfail=unit/bin/DemoTests"],
-        ),
+        (23, "", &["--no-gtest-sharding", "--xfail=unit/bin/DemoTests"]),
     ] {
         let (Some(python), Some(dir)) = (need_lit(major), python_suite(trouble)) else {
             return;
@@ -159,10 +144,7 @@ fn shards_are_listed_as_by_lit() {
         return;
     };
     let [theirs, ours] = [lit, rlit].map(|driver| driver(&dir, &python, &[".", "--show-tests"]));
-    assert_eq!(
-        ours.says("s :: unit/bin/DemoTests/0/").stdout,
-        theirs.stdout
-    );
+    assert_eq!(ours.says("s :: unit/bin/DemoTests/0/").stdout, theirs.stdout);
 }
 
 #[test]
@@ -226,9 +208,6 @@ fn a_file_that_cannot_list_its_cases_is_a_failing_test() {
     dir.write("unit/bin/StrayTests", "not a program");
     dir.rlit(&["."])
         .exits(1)
-        .gives(
-            "unit/bin/StrayTests/failed_to_discover_tests_from_gtest",
-            "FAIL",
-        )
+        .gives("unit/bin/StrayTests/failed_to_discover_tests_from_gtest", "FAIL")
         .says("unable to discover google-tests");
 }

@@ -6,8 +6,7 @@ use crate::support::{Answer, Dir, need, need_lit};
 #[test]
 fn the_benchmark_runs_every_row() {
     let filecheck = need(&["FileCheck-19", "FileCheck"]);
-    let (Some(python), Some(_), Some(_)) = (need_lit(23), filecheck, need(&["opt-19", "opt"]))
-    else {
+    let (Some(python), Some(_), Some(_)) = (need_lit(23), filecheck, need(&["opt-19", "opt"])) else {
         return;
     };
     let dir = Dir::new();
@@ -24,7 +23,5 @@ fn the_benchmark_refuses_a_driver_that_skips_the_work() {
     let dir = Dir::new();
     let mut command = tool(&dir, &python, "benchmark.py");
     command.arg("--lit").arg(python.with_file_name("lit"));
-    Answer::of(command.args(["--rlit=true", "--scale=0.002", "trivial"]))
-        .exits(1)
-        .says("rlit: expected 4 tests PASS");
+    Answer::of(command.args(["--rlit=true", "--scale=0.002", "trivial"])).exits(1).says("rlit: expected 4 tests PASS");
 }

@@ -14,12 +14,7 @@ use std::path::Path;
 const KINDS: &[(u32, &str, &str, &str)] = &[
     (500, "plain", "PASS", "RUN: true"),
     (200, "plain", "PASS", "RUN: echo a | FileCheck %s\nCHECK: a"),
-    (
-        50,
-        "plain",
-        "PASS",
-        "RUN: echo a > %t\nRUN: cat %t | count 1",
-    ),
+    (50, "plain", "PASS", "RUN: echo a > %t\nRUN: cat %t | count 1"),
     (50, "plain", "FAIL", "RUN: false | true"),
     (30, "plain", "XFAIL", "XFAIL: *\nRUN: false"),
     (10, "plain", "XPASS", "XFAIL: *\nRUN: true"),
@@ -28,25 +23,10 @@ const KINDS: &[(u32, &str, &str, &str)] = &[
     (10, "plain", "FAIL", "RUN: no-such-program"),
     (10, "plain", "FLAKYPASS", FLAKY),
     (10, "plain", "FAIL", "RUN: sh -c 'kill -KILL $$'"),
-    (
-        10,
-        "plain",
-        "PASS",
-        "RUN: not --crash sh -c 'kill -TERM $$'",
-    ),
+    (10, "plain", "PASS", "RUN: not --crash sh -c 'kill -TERM $$'"),
     (10, "plain", "PASS", "RUN: not sh -c 'read line'"),
-    (
-        5,
-        "plain",
-        "FAIL",
-        r#"RUN: sh -c 'printf "\001\377]]>"; false'"#,
-    ),
-    (
-        1,
-        "plain",
-        "FAIL",
-        "RUN: sh -c 'yes | head -c 500000; false'",
-    ),
+    (5, "plain", "FAIL", r#"RUN: sh -c 'printf "\001\377]]>"; false'"#),
+    (1, "plain", "FAIL", "RUN: sh -c 'yes | head -c 500000; false'"),
     (20, "plain", "PASS", RUNS_WHAT_IT_WROTE),
     // The three standard descriptors and the one that `ls` reads.
     (20, "plain", "PASS", "RUN: ls /proc/self/fd | count 4"),
@@ -54,43 +34,13 @@ const KINDS: &[(u32, &str, &str, &str)] = &[
     (2, "plain", "PASS", "RUN: sh -c 'setsid sleep 600 &'"),
     (1, "slow", "TIMEOUT", "RUN: sleep 600 | count 0"),
     (1, "slow", "TIMEOUT", "RUN: sh -c 'setsid sleep 600 & wait'"),
-    (
-        1,
-        "slow",
-        "TIMEOUT",
-        r#"RUN: sh -c 'trap "" TERM; sleep 600'"#,
-    ),
-    (
-        8,
-        "card",
-        "PASS",
-        "REQUIRES: gpu-mem>=2G\nRUN: %{run} hold 2G 0",
-    ),
+    (1, "slow", "TIMEOUT", r#"RUN: sh -c 'trap "" TERM; sleep 600'"#),
+    (8, "card", "PASS", "REQUIRES: gpu-mem>=2G\nRUN: %{run} hold 2G 0"),
     // This one fits only if no other test's lease or process is left on the card.
-    (
-        2,
-        "card",
-        "PASS",
-        "REQUIRES: gpu-mem>=8G\nRUN: %{run} hold 8G 0",
-    ),
-    (
-        2,
-        "card",
-        "SKIPPED",
-        "REQUIRES: gpu-mem>=1G\nRUN: %{run} sh -c 'exit 77'",
-    ),
-    (
-        1,
-        "card",
-        "PASS",
-        "REQUIRES: gpu-mem>=3G\nRUN: %{run} sh -c 'hold 3G 600 &'",
-    ),
-    (
-        1,
-        "slow",
-        "TIMEOUT",
-        "REQUIRES: gpu-mem>=1G\nRUN: %{run} hold 1G 600",
-    ),
+    (2, "card", "PASS", "REQUIRES: gpu-mem>=8G\nRUN: %{run} hold 8G 0"),
+    (2, "card", "SKIPPED", "REQUIRES: gpu-mem>=1G\nRUN: %{run} sh -c 'exit 77'"),
+    (1, "card", "PASS", "REQUIRES: gpu-mem>=3G\nRUN: %{run} sh -c 'hold 3G 600 &'"),
+    (1, "slow", "TIMEOUT", "REQUIRES: gpu-mem>=1G\nRUN: %{run} hold 1G 600"),
 ];
 
 const FLAKY: &str = "ALLOW_RETRIES: 1\nRUN: sh -c 'test -e %t || { touch %t; false; }'";
@@ -102,10 +52,7 @@ const DESCRIPTORS: u32 = 1024;
 
 /// The command line of each process whose working directory is in `root`.
 fn processes_in(root: &Path) -> Vec<String> {
-    let folders = fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .map(|entry| entry.path());
+    let folders = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
     folders
         .filter(|folder| fs::read_link(folder.join("cwd")).is_ok_and(|cwd| cwd.starts_with(root)))
         .filter_map(|folder| fs::read_to_string(folder.join("cmdline")).ok())
@@ -117,24 +64,14 @@ fn faults_among_many_tests_change_no_verdict_and_leave_nothing() {
     let dir = Dir::suite("[backends.hip]\ncompiler = 'true'\n[folders.slow]\ntimeout = 1");
     let hip = FakeHip::new(&dir, &["gfx90a:8G"; 4]);
     let mut random = fastrand::Rng::with_seed(setting("RLIT_SEED", 1));
-    let deck: Vec<_> = KINDS
-        .iter()
-        .flat_map(|kind| (0..kind.0).map(move |_| kind))
-        .collect();
+    let deck: Vec<_> = KINDS.iter().flat_map(|kind| (0..kind.0).map(move |_| kind)).collect();
     let drawn = std::iter::repeat_with(|| deck[random.usize(..deck.len())]);
     let mut expected = BTreeMap::new();
-    let kinds = KINDS
-        .iter()
-        .chain(drawn)
-        .take(setting("RLIT_CASES", 600) as usize);
+    let kinds = KINDS.iter().chain(drawn).take(setting("RLIT_CASES", 600) as usize);
     for (number, (_, folder, code, text)) in kinds.enumerate() {
         let name = format!("{folder}/{}/{number}.test", number / 1000);
         dir.write(&name, text);
-        let target = if text.contains("%{run}") {
-            " [hip:gfx90a]"
-        } else {
-            ""
-        };
+        let target = if text.contains("%{run}") { " [hip:gfx90a]" } else { "" };
         expected.insert(name + target, *code);
     }
 
@@ -152,19 +89,13 @@ fn faults_among_many_tests_change_no_verdict_and_leave_nothing() {
     assert_eq!(verdicts.len(), expected.len());
     let xml = dir.read("out.xml");
     let xml = roxmltree::Document::parse(&xml).unwrap();
-    let cases = xml
-        .descendants()
-        .filter(|node| node.has_tag_name("testcase"));
+    let cases = xml.descendants().filter(|node| node.has_tag_name("testcase"));
     assert_eq!(cases.count(), expected.len());
 
     assert_eq!(processes_in(&dir.path("plain")), [""; 0]);
     assert_eq!(processes_in(&dir.path("slow")), [""; 0]);
     assert_eq!(processes_in(&dir.path("card")), [""; 0]);
     assert!(hip.allocations().iter().all(|allocation| allocation.fitted));
-    dir.write(
-        "all.test",
-        "REQUIRES: gpu-mem>=8G, gpu-count>=4\nRUN: %{run} hold 8G 0",
-    );
-    hip.rlit(&["all.test", "--device-wait=0"])
-        .gives("all.test [hip:gfx90a]", "PASS");
+    dir.write("all.test", "REQUIRES: gpu-mem>=8G, gpu-count>=4\nRUN: %{run} hold 8G 0");
+    hip.rlit(&["all.test", "--device-wait=0"]).gives("all.test [hip:gfx90a]", "PASS");
 }

@@ -12,29 +12,16 @@ fn with_files(config: &str, files: &[&str]) -> Dir {
 #[test]
 fn files_and_folders_follow_lits_rules() {
     let found = [".hidden/a.test", "a.test", "dir.test/a.test", "x_gpu.c"];
-    let others = [
-        ".a.test",
-        "skip.test",
-        "x.c",
-        "Output/a.test",
-        ".git/a.test",
-        "Inputs/a.test",
-    ];
+    let others = [".a.test", "skip.test", "x.c", "Output/a.test", ".git/a.test", "Inputs/a.test"];
     let config = "extra-suffixes = ['_gpu.c']\nexcludes = ['Inputs', 'skip.test']";
     let dir = with_files(config, &[&found[..], &others].concat());
-    assert_eq!(
-        listed(&dir.rlit(&["--show-tests", "."])),
-        found.map(|name| format!("s :: {name}"))
-    );
+    assert_eq!(listed(&dir.rlit(&["--show-tests", "."])), found.map(|name| format!("s :: {name}")));
     all_pass(&dir.rlit(&["Inputs/a.test"]), 1);
 }
 
 #[test]
 fn an_input_with_no_tests_says_why() {
-    let dir = with_files(
-        "excludes = ['skip.test']",
-        &["a.test", "a.txt", "skip.test"],
-    );
+    let dir = with_files("excludes = ['skip.test']", &["a.test", "a.txt", "skip.test"]);
     let answer = dir.rlit(&["a.test", "a.txt", "skip.test", "gone.test", ".."]);
     all_pass(&answer, 1);
     answer
@@ -47,32 +34,13 @@ fn an_input_with_no_tests_says_why() {
 
 #[test]
 fn paths_are_typed_as_they_lie_on_disk() {
-    let files = [
-        "t/suite/a.test",
-        "t/suite/src/b.test",
-        "t/suite/out/stale.test",
-        "src/c.test",
-    ];
+    let files = ["t/suite/a.test", "t/suite/src/b.test", "t/suite/out/stale.test", "src/c.test"];
     let dir = with_files("source-root = 't/suite'\nexec-root = 't/suite/out'", &files);
-    for whole in [
-        ".",
-        "t",
-        "t/suite/",
-        "src/../t/suite",
-        dir.root().to_str().unwrap(),
-    ] {
-        assert_eq!(
-            listed(&dir.rlit(&["--show-tests", whole])),
-            ["s :: a.test", "s :: src/b.test"]
-        );
+    for whole in [".", "t", "t/suite/", "src/../t/suite", dir.root().to_str().unwrap()] {
+        assert_eq!(listed(&dir.rlit(&["--show-tests", whole])), ["s :: a.test", "s :: src/b.test"]);
     }
-    assert_eq!(
-        listed(&dir.rlit(&["--show-tests", "t/suite/src"])),
-        ["s :: src/b.test"]
-    );
-    dir.rlit(&["src"])
-        .exits(2)
-        .says("outside the suite's source-root");
+    assert_eq!(listed(&dir.rlit(&["--show-tests", "t/suite/src"])), ["s :: src/b.test"]);
+    dir.rlit(&["src"]).exits(2).says("outside the suite's source-root");
 }
 
 #[test]
@@ -84,35 +52,27 @@ fn a_nested_config_starts_a_suite_but_a_build_folder_does_not() {
     let answer = dir.rlit(&["--show-tests", "."]);
     assert_eq!(listed(&answer), ["inner :: b.test", "s :: a.test"]);
     answer.says("test suite 'empty' contained no tests");
-    assert_eq!(
-        listed(&dir.rlit(&["--show-tests", "inner", "build/a.test"])),
-        listed(&answer)
-    );
+    assert_eq!(listed(&dir.rlit(&["--show-tests", "inner", "build/a.test"])), listed(&answer));
 }
 
 #[test]
 fn suites_that_hold_each_other_end() {
     let dir = with_files("", &["a.test"]);
     dir.write("up/lit.cfg.toml", format!("{CONFIG}source-root = '../..'"));
-    dir.rlit(&["--show-tests", "."])
-        .exits(0)
-        .says("s :: a.test");
+    dir.rlit(&["--show-tests", "."]).exits(0).says("s :: a.test");
 }
 
 #[test]
 fn standalone_tests_must_be_named() {
     let dir = Dir::new();
-    dir.write("lit.cfg.toml", "standalone-tests = true")
-        .write("any.name", PASS);
+    dir.write("lit.cfg.toml", "standalone-tests = true").write("any.name", PASS);
     all_pass(&dir.rlit(&["any.name"]), 1);
     dir.rlit(&["."]).exits(2).says("must be named");
 }
 
 #[test]
 fn a_wide_tree_is_listed_whole() {
-    let files: Vec<_> = (0..300)
-        .map(|n| format!("{}/{}/{n}.test", n % 20, n % 7))
-        .collect();
+    let files: Vec<_> = (0..300).map(|n| format!("{}/{}/{n}.test", n % 20, n % 7)).collect();
     let dir = with_files("", &files.iter().map(String::as_str).collect::<Vec<_>>());
     let mut expected: Vec<_> = files.iter().map(|file| format!("s :: {file}")).collect();
     expected.sort();
@@ -128,21 +88,11 @@ mod unix {
     #[test]
     fn links_are_followed_but_not_in_circles() {
         let dir = with_files("", &["a/a.test", "b/b.test"]);
-        for (target, link) in [
-            ("../b", "a/to-b"),
-            ("../a", "b/to-a"),
-            ("..", "a/up"),
-            ("self", "self"),
-        ] {
+        for (target, link) in [("../b", "a/to-b"), ("../a", "b/to-a"), ("..", "a/up"), ("self", "self")] {
             symlink(target, dir.path(link)).unwrap();
         }
         let answer = dir.rlit(&["--show-tests", "."]);
-        let expected = [
-            "s :: a/a.test",
-            "s :: a/to-b/b.test",
-            "s :: b/b.test",
-            "s :: b/to-a/a.test",
-        ];
+        let expected = ["s :: a/a.test", "s :: a/to-b/b.test", "s :: b/b.test", "s :: b/to-a/a.test"];
         assert_eq!(listed(&answer), expected);
         answer.says("a/up is a link back");
     }
@@ -159,14 +109,9 @@ mod unix {
         let dir = with_files("", &["a.test"]);
         let make = |name| assert!(dir.program("mkfifo").arg(name).status().unwrap().success());
         make("pipe.test");
-        dir.rlit(&["."])
-            .exits(2)
-            .gives("a.test", "PASS")
-            .says("pipe.test: it is not a regular file");
+        dir.rlit(&["."]).exits(2).gives("a.test", "PASS").says("pipe.test: it is not a regular file");
         make("lit.local.cfg.toml");
-        dir.rlit(&["."])
-            .exits(2)
-            .says("a config must be a regular file");
+        dir.rlit(&["."]).exits(2).says("a config must be a regular file");
     }
 
     #[test]
@@ -177,10 +122,7 @@ mod unix {
         write(b"caf\xe9.txt").unwrap();
         all_pass(&dir.rlit(&["."]), 1);
         write(b"caf\xe9.test").unwrap();
-        dir.rlit(&["."])
-            .exits(2)
-            .gives("a.test", "PASS")
-            .says("its path is not UTF-8");
+        dir.rlit(&["."]).exits(2).gives("a.test", "PASS").says("its path is not UTF-8");
     }
 
     #[test]
@@ -188,16 +130,7 @@ mod unix {
         // Permissions do not stop root, but a path that is too long stops everyone.
         let dir = with_files("", &["a.test"]);
         let deep = format!("{}/", "d".repeat(200)).repeat(30);
-        assert!(
-            dir.program("mkdir")
-                .args(["-p", &deep])
-                .status()
-                .unwrap()
-                .success()
-        );
-        dir.rlit(&["."])
-            .exits(2)
-            .gives("a.test", "PASS")
-            .says("cannot search");
+        assert!(dir.program("mkdir").args(["-p", &deep]).status().unwrap().success());
+        dir.rlit(&["."]).exits(2).gives("a.test", "PASS").says("cannot search");
     }
 }

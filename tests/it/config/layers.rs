@@ -24,27 +24,14 @@ fn a_local_file_covers_its_subtree_only() {
 fn a_folder_can_be_gated() {
     let dir = Dir::suite("features = ['here']\n[folders.inline]\nrequires = 'elsewhere'");
     let cases = [
-        (
-            "off",
-            "unsupported = true\nunsupported-reason = 'needs a licence'",
-            "UNSUPPORTED",
-        ),
+        ("off", "unsupported = true\nunsupported-reason = 'needs a licence'", "UNSUPPORTED"),
         ("off/on", "unsupported = false", "PASS"),
-        (
-            "expression",
-            "unsupported = ['elsewhere', 'here']",
-            "UNSUPPORTED",
-        ),
-        (
-            "met",
-            "requires = 'here'\nunsupported = 'elsewhere'",
-            "PASS",
-        ),
+        ("expression", "unsupported = ['elsewhere', 'here']", "UNSUPPORTED"),
+        ("met", "requires = 'here'\nunsupported = 'elsewhere'", "PASS"),
         ("inline", "", "UNSUPPORTED"),
     ];
     for (name, config, _) in cases {
-        dir.write(&format!("{name}/lit.local.cfg.toml"), config)
-            .write(&format!("{name}/a.test"), PASS);
+        dir.write(&format!("{name}/lit.local.cfg.toml"), config).write(&format!("{name}/a.test"), PASS);
     }
     let answer = dir.rlit(&["."]);
     for (name, _, code) in cases {
@@ -59,14 +46,8 @@ fn a_site_file_feeds_the_main_one_and_takes_the_output() {
     for link in ["extends = '../src/lit.cfg.toml'", "source-root = '../src'"] {
         let dir = Dir::new();
         dir.write("src/lit.cfg.toml", format!("{CONFIG}{main}"))
-            .write(
-                "build/lit.site.cfg.toml",
-                format!("{link}\nfeatures = ['built']\nparams.cc = 'clang'"),
-            )
-            .write(
-                "src/sub/a.test",
-                format!("REQUIRES: seen\nRUN: touch %t\n{}", expands("%cc", "clang")),
-            );
+            .write("build/lit.site.cfg.toml", format!("{link}\nfeatures = ['built']\nparams.cc = 'clang'"))
+            .write("src/sub/a.test", format!("REQUIRES: seen\nRUN: touch %t\n{}", expands("%cc", "clang")));
         all_pass(&dir.rlit(&["-v", "build"]), 1);
         all_pass(&dir.rlit(&["-v", "build/sub/a.test"]), 1);
         assert!(dir.path("build/sub/Output/a.test.tmp").exists());
@@ -78,8 +59,7 @@ fn a_site_file_feeds_the_main_one_and_takes_the_output() {
 #[test]
 fn a_site_file_beside_the_main_one_extends_it() {
     let dir = Dir::suite("substitutions.'%a' = 'main'\nsubstitutions.'%b' = 'main'");
-    dir.write("lit.site.cfg.toml", "substitutions.'%b' = 'site'")
-        .write("a.test", expands("%a %b", "main site"));
+    dir.write("lit.site.cfg.toml", "substitutions.'%b' = 'site'").write("a.test", expands("%a %b", "main site"));
     all_pass(&dir.rlit(&["-v", "."]), 1);
 }
 
@@ -90,15 +70,9 @@ fn variants_run_one_tree_as_several_suites() {
         variants.debug = { params.level = 0 }
         variants.fast = { params.level = 3, features = ['optimised'] }",
     );
-    dir.write(
-        "a.test",
-        "XFAIL: optimised\nRUN: echo %level > %t\nRUN: grep 0 %t\n",
-    );
+    dir.write("a.test", "XFAIL: optimised\nRUN: echo %level > %t\nRUN: grep 0 %t\n");
     let answer = dir.rlit(&["a.test"]);
-    answer
-        .exits(0)
-        .says("PASS: s :: debug :: a.test")
-        .says("XFAIL: s :: fast :: a.test");
+    answer.exits(0).says("PASS: s :: debug :: a.test").says("XFAIL: s :: fast :: a.test");
     assert_eq!(dir.read("Output/fast/Output/a.test.tmp"), "3\n");
     assert_eq!(listed(&dir.rlit(&["--show-tests", "."])).len(), 2);
 }
@@ -113,23 +87,11 @@ fn a_folder_narrows_and_changes_backends() {
     dir.write("a.test", test)
         .write("narrow/lit.local.cfg.toml", "backends = ['two']")
         .write("narrow/a.test", test)
-        .write(
-            "change/lit.local.cfg.toml",
-            "backends.one.build = 'echo 1'\nbackends.two.enabled = false",
-        )
+        .write("change/lit.local.cfg.toml", "backends.one.build = 'echo 1'\nbackends.two.enabled = false")
         .write("change/a.test", test);
     let answer = dir.rlit(&["."]);
-    let verdicts: Vec<_> = answer
-        .verdicts()
-        .into_iter()
-        .map(|(name, code)| format!("{name} {code}"))
-        .collect();
-    let expected = [
-        "a.test [one] PASS",
-        "a.test [two] PASS",
-        "change/a.test [one] FAIL",
-        "narrow/a.test [two] PASS",
-    ];
+    let verdicts: Vec<_> = answer.verdicts().into_iter().map(|(name, code)| format!("{name} {code}")).collect();
+    let expected = ["a.test [one] PASS", "a.test [two] PASS", "change/a.test [one] FAIL", "narrow/a.test [two] PASS"];
     assert_eq!(verdicts, expected, "\n{}", answer.text());
 }
 
@@ -139,9 +101,7 @@ fn toml_wins_over_python_and_says_what_it_does_not_read() {
     dir.write("lit.site.cfg.py", "raise SystemExit(9)")
         .write("sub/lit.local.cfg", "config.unsupported = True")
         .write("sub/a.test", PASS);
-    dir.rlit(&["."])
-        .gives("sub/a.test", "PASS")
-        .says("lit.local.cfg is not read");
+    dir.rlit(&["."]).gives("sub/a.test", "PASS").says("lit.local.cfg is not read");
 }
 
 #[test]

@@ -40,19 +40,12 @@ fn has_variable(name: &str, value: &str) -> String {
 fn encodings(text: &str) -> [Vec<u8>; 3] {
     let marked = format!("\u{feff}{text}");
     let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    [
-        marked.into_bytes(),
-        text.chars().map(|c| c as u8).collect(),
-        utf16,
-    ]
+    [marked.into_bytes(), text.chars().map(|c| c as u8).collect(), utf16]
 }
 
 /// The sorted names that `--show-tests` printed.
 fn listed(answer: &Answer) -> Vec<&str> {
-    let names = answer
-        .stdout
-        .lines()
-        .filter_map(|line| line.strip_prefix("  "));
+    let names = answer.stdout.lines().filter_map(|line| line.strip_prefix("  "));
     let mut names: Vec<_> = names.collect();
     names.sort();
     names

@@ -1,8 +1,6 @@
 //! Python configs that are plain data, beside real lit.
 
-use super::{
-    PASS, SH_TEST, all_pass, as_lit_does, expands, has_variable, listed, python_suite, rlit_with,
-};
+use super::{PASS, SH_TEST, all_pass, as_lit_does, expands, has_variable, listed, python_suite, rlit_with};
 use crate::support::{Answer, Dir, need_lit};
 
 #[test]
@@ -24,49 +22,25 @@ config.substitutions += [
 config.test_format = lit.formats.ShTest(False, [("%extra", "word")], ["export FIRST=1"])
 "#,
     );
-    let local =
-        "config.substitutions.insert(0, ('%custom', config.root.custom))\nconfig.pipefail = False";
-    dir.write(
-        "regex.test",
-        "RUN: echo %extra x-word %twice(ab) | grep -x 'c.anged x-w.rd abab'\n",
-    )
-    .write("template.test", expands("%copy(a)", "a"))
-    .write(
-        "env.test",
-        has_variable("MINE", "a=b") + &has_variable("FIRST", "1"),
-    )
-    .write(
-        "triple.test",
-        format!("REQUIRES: base\nUNSUPPORTED: linux\n{PASS}"),
-    )
-    .write("ending_gpu.c", PASS)
-    .write("sub/lit.local.cfg", local)
-    .write(
-        "sub/deep/a.test",
-        expands("%custom", "from the root") + "RUN: false | true\n",
-    )
-    .write(
-        "off/lit.local.cfg.py",
-        "config.unsupported = 'yes'\nconfig.substitutions.append(('%x', None))",
-    )
-    .write("off/a.test", PASS);
+    let local = "config.substitutions.insert(0, ('%custom', config.root.custom))\nconfig.pipefail = False";
+    dir.write("regex.test", "RUN: echo %extra x-word %twice(ab) | grep -x 'c.anged x-w.rd abab'\n")
+        .write("template.test", expands("%copy(a)", "a"))
+        .write("env.test", has_variable("MINE", "a=b") + &has_variable("FIRST", "1"))
+        .write("triple.test", format!("REQUIRES: base\nUNSUPPORTED: linux\n{PASS}"))
+        .write("ending_gpu.c", PASS)
+        .write("sub/lit.local.cfg", local)
+        .write("sub/deep/a.test", expands("%custom", "from the root") + "RUN: false | true\n")
+        .write("off/lit.local.cfg.py", "config.unsupported = 'yes'\nconfig.substitutions.append(('%x', None))")
+        .write("off/a.test", PASS);
     for major in [15, 18, 23] {
         let Some(python) = need_lit(major) else {
             return;
         };
         let answer = as_lit_does(&dir, &python, &["-Dvalue=a=b", "."]);
-        answer
-            .gives("regex.test", "PASS")
-            .gives("sub/deep/a.test", "PASS")
-            .gives("env.test", "PASS");
+        answer.gives("regex.test", "PASS").gives("sub/deep/a.test", "PASS").gives("env.test", "PASS");
         answer.gives("template.test", if major < 23 { "PASS" } else { "FAIL" });
-        answer.gives(
-            "triple.test",
-            if major == 15 { "UNSUPPORTED" } else { "PASS" },
-        );
-        answer
-            .says("marked unsupported by off/lit.local.cfg.py")
-            .never_says("Python workers");
+        answer.gives("triple.test", if major == 15 { "UNSUPPORTED" } else { "PASS" });
+        answer.says("marked unsupported by off/lit.local.cfg.py").never_says("Python workers");
         assert!(answer.stderr.contains("a banner") && !answer.stdout.contains("a banner"));
     }
 }
@@ -102,8 +76,7 @@ fn a_site_config_maps_the_build_tree_onto_the_sources() {
     let dir = llvm_style();
     // The helper still points at the suite's own config, so this reaches the tests of other folders.
     let local = "from lit.llvm import llvm_config\nllvm_config.with_environment('LATE', '1')";
-    dir.write("src/late/lit.local.cfg", local)
-        .write("src/b.test", has_variable("LATE", "1"));
+    dir.write("src/late/lit.local.cfg", local).write("src/b.test", has_variable("LATE", "1"));
     all_pass(&as_lit_does(&dir, &python, &["-v", "build"]), 2);
     all_pass(&rlit_with(&dir, &python, &["build/sub/a.test"]), 1);
 }
@@ -112,10 +85,7 @@ fn a_site_config_maps_the_build_tree_onto_the_sources() {
 fn an_llvm_lit_script_brings_its_map_and_parameters() {
     let Some(python) = need_lit(18) else { return };
     let dir = llvm_style();
-    let (source, site) = (
-        dir.path("src/lit.cfg.py"),
-        dir.path("build/lit.site.cfg.py"),
-    );
+    let (source, site) = (dir.path("src/lit.cfg.py"), dir.path("build/lit.site.cfg.py"));
     let script = format!(
         "#!{}\nparameters = {{'build_mode': 'Debug', 'config_map': {{{source:?}: {site:?}}}}}\n\
          if __name__ == '__main__':\n    from lit.main import main\n    main(parameters)\n",
@@ -126,10 +96,7 @@ fn an_llvm_lit_script_brings_its_map_and_parameters() {
     assert_eq!(dir.read("build/sub/Output/a.test.tmp"), "Debug\n");
 
     let path = format!("{}:/usr/bin:/bin", dir.path("build/bin").display());
-    all_pass(
-        &Answer::of(dir.command(&["-Dbuild_mode=Mine", "src"]).env("PATH", path)),
-        1,
-    );
+    all_pass(&Answer::of(dir.command(&["-Dbuild_mode=Mine", "src"]).env("PATH", path)), 1);
     assert_eq!(dir.read("build/sub/Output/a.test.tmp"), "Mine\n");
 }
 
@@ -137,38 +104,22 @@ fn an_llvm_lit_script_brings_its_map_and_parameters() {
 fn the_lit_on_path_is_the_one_that_loads_the_config() {
     let Some(python) = need_lit(15) else { return };
     let dir = python_suite("import mine\nconfig.name = mine.name + str(lit.__versioninfo__[0])");
-    dir.write("modules/mine.py", "name = 'lit'")
-        .write("json.py", "raise SystemExit")
-        .write("a.test", PASS);
+    dir.write("modules/mine.py", "name = 'lit'").write("json.py", "raise SystemExit").write("a.test", PASS);
     let mut command = dir.command(&["--show-tests", "."]);
-    command
-        .env("PATH", python.parent().unwrap())
-        .env("PYTHONPATH", dir.path("modules"));
+    command.env("PATH", python.parent().unwrap()).env("PYTHONPATH", dir.path("modules"));
     assert_eq!(listed(&Answer::of(&mut command)), ["lit15 :: a.test"]);
 }
 
 #[test]
 fn with_no_lit_it_says_what_it_tried() {
     let dir = python_suite("");
-    dir.rlit(&["--python", "/no/such/python", "."])
-        .exits(2)
-        .says("tried /no/such/python")
-        .says("RLIT_PYTHON");
-    dir.rlit(&["--python", "true", "."])
-        .exits(2)
-        .says("it gave no answer");
-    Answer::of(dir.command(&["."]).env("PATH", dir.root()))
-        .exits(2)
-        .says("no python3 or python on PATH");
+    dir.rlit(&["--python", "/no/such/python", "."]).exits(2).says("tried /no/such/python").says("RLIT_PYTHON");
+    dir.rlit(&["--python", "true", "."]).exits(2).says("it gave no answer");
+    Answer::of(dir.command(&["."]).env("PATH", dir.root())).exits(2).says("no python3 or python on PATH");
 
     let Some(python) = need_lit(23) else { return };
-    dir.script(
-        "bare",
-        &format!("#!/bin/sh\nexec '{}' -S \"$@\"\n", python.display()),
-    );
-    dir.rlit(&["--python", "./bare", "."])
-        .exits(2)
-        .says("No module named 'lit'");
+    dir.script("bare", &format!("#!/bin/sh\nexec '{}' -S \"$@\"\n", python.display()));
+    dir.rlit(&["--python", "./bare", "."]).exits(2).says("No module named 'lit'");
 }
 
 #[test]
@@ -182,31 +133,13 @@ fn messages_keep_their_place_and_their_weight() {
         ("1 / 0", 2, "ZeroDivisionError"),
         ("sys.exit(7)", 7, "sys.exit(7)"),
         ("sys.exit()", 0, "PASS"),
-        (
-            "os._exit(0)",
-            2,
-            "lit.cfg.py: Python ended without an answer",
-        ),
-        (
-            "config.test_retry_attempts = 'x'",
-            2,
-            "config.test_retry_attempts must be a whole number",
-        ),
-        (
-            "config.default_gpu_mem = 'lots'",
-            2,
-            "lit.cfg.py: config.default_gpu_mem",
-        ),
-        (
-            "lit.discovery.getTests = None",
-            2,
-            "replaces lit.discovery.getTests",
-        ),
+        ("os._exit(0)", 2, "lit.cfg.py: Python ended without an answer"),
+        ("config.test_retry_attempts = 'x'", 2, "config.test_retry_attempts must be a whole number"),
+        ("config.default_gpu_mem = 'lots'", 2, "lit.cfg.py: config.default_gpu_mem"),
+        ("lit.discovery.getTests = None", 2, "replaces lit.discovery.getTests"),
     ] {
         let dir = python_suite(line);
-        rlit_with(dir.write("a.test", PASS), &python, &["."])
-            .exits(status)
-            .says(text);
+        rlit_with(dir.write("a.test", PASS), &python, &["."]).exits(status).says(text);
     }
 }
 
@@ -221,8 +154,7 @@ def log(text, path=os.path.join(os.path.dirname(__file__), 'log')):
 log('load')
 atexit.register(log, 'exit')",
     );
-    dir.write("a.test", "RUN: echo test >> %S/log\n")
-        .write("sub/b.test", PASS);
+    dir.write("a.test", "RUN: echo test >> %S/log\n").write("sub/b.test", PASS);
     all_pass(&rlit_with(&dir, &python, &["a.test", "sub"]), 2);
     assert_eq!(dir.read("log"), "load\ntest\nexit\n");
 }
@@ -233,9 +165,7 @@ fn the_time_limit_comes_from_wherever_that_lit_keeps_it() {
         let Some(python) = need_lit(major) else {
             return;
         };
-        let dir = python_suite(&format!(
-            "{holder}.maxIndividualTestTime = int(lit_config.params['limit'])"
-        ));
+        let dir = python_suite(&format!("{holder}.maxIndividualTestTime = int(lit_config.params['limit'])"));
         dir.write("a.test", "RUN: sleep 100\n");
         rlit_with(&dir, &python, &["-Dlimit=1", "."]).gives("a.test", "TIMEOUT");
         let answer = rlit_with(&dir, &python, &["-v", "-Dlimit=500", "--timeout=1", "."]);
@@ -248,24 +178,15 @@ fn a_group_may_be_a_function_of_the_test() {
     let Some(python) = need_lit(23) else { return };
     let dir = python_suite("config.parallelism_group = lambda test: test.path_in_suite[-1][0]");
     // The size comes from a config that loads later.
-    dir.write(
-        "sub/lit.local.cfg",
-        "lit_config.parallelism_groups.update(a=1, b=None)",
-    );
+    dir.write("sub/lit.local.cfg", "lit_config.parallelism_groups.update(a=1, b=None)");
     for index in 0..6 {
         let test = "RUN: sh -c 'mkdir %S/lock && sleep 0.02 && rmdir %S/lock'\n";
         dir.write(&format!("a{index}.test"), test);
     }
     // These two end only if they run at the same time.
-    let meet = |own, other| {
-        format!("RUN: sh -c 'touch %S/{own}; until test -e %S/{other}; do sleep 0.01; done'\n")
-    };
-    dir.write("b1.test", meet("x", "y"))
-        .write("b2.test", meet("y", "x"));
-    all_pass(
-        &rlit_with(&dir, &python, &["-v", "-j8", "--timeout=60", "."]),
-        8,
-    );
+    let meet = |own, other| format!("RUN: sh -c 'touch %S/{own}; until test -e %S/{other}; do sleep 0.01; done'\n");
+    dir.write("b1.test", meet("x", "y")).write("b2.test", meet("y", "x"));
+    all_pass(&rlit_with(&dir, &python, &["-v", "-j8", "--timeout=60", "."]), 8);
 }
 
 #[test]
@@ -273,10 +194,7 @@ fn a_local_toml_file_applies_on_top_of_python() {
     let Some(python) = need_lit(23) else { return };
     let dir = python_suite("config.substitutions += [('%a', 'python'), ('%b', 'python')]");
     dir.write("sub/lit.local.cfg.toml", "substitutions.'%b' = 'toml'")
-        .write(
-            "sub/deep/lit.local.cfg",
-            "config.substitutions += [('%c', 'deep')]",
-        )
+        .write("sub/deep/lit.local.cfg", "config.substitutions += [('%c', 'deep')]")
         .write("sub/deep/a.test", expands("%a %b %c", "python toml deep"));
     all_pass(&rlit_with(&dir, &python, &["-v", "."]), 1);
 }

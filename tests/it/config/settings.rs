@@ -38,10 +38,7 @@ fn substitutions_go_longest_first_and_may_use_each_other() {
     );
     dir.write("a.test", expands("%greet %greeting", "hello good day"))
         .write("b.test", expands("%x", "old!"))
-        .write(
-            "c.test",
-            "REDEFINE: %{a-longer-name} = new\n".to_owned() + &expands("%x", "new!"),
-        )
+        .write("c.test", "REDEFINE: %{a-longer-name} = new\n".to_owned() + &expands("%x", "new!"))
         .write("d.test", "RUN: test a.b = dot\nRUN: test axb != dot\n");
     all_pass(&dir.rlit(&["-v", "."]), 4);
 }
@@ -61,10 +58,7 @@ fn ordered_substitutions_keep_their_order_and_take_regexes() {
     dir.write("a.test", expands("%greeting %twice(ab)", "helloing abab"))
         .write("front/lit.local.cfg.toml", front)
         .write("front/b.test", expands("%greet", "hello there"))
-        .write(
-            "over/lit.local.cfg.toml",
-            r#"substitutions."%greet" = "hi""#,
-        )
+        .write("over/lit.local.cfg.toml", r#"substitutions."%greet" = "hi""#)
         .write("over/c.test", expands("%greet", "hi"));
     all_pass(&dir.rlit(&["-v", "."]), 3);
 }
@@ -82,15 +76,9 @@ fn a_tool_gives_a_substitution_and_a_feature() {
     dir.script("my bin/mine", "#!/bin/sh\ntest \"$1\" = 'a b'\n")
         .write("a.test", "REQUIRES: shell, mine\nRUN: %{shell} -c true\n")
         .write("b.test", "REQUIRES: absent\nRUN: false\n")
-        .write(
-            "c.test",
-            "RUN: mine && %{mine}\nRUN: echo x-mine mine.c | grep -x 'x-mine mine.c'\n",
-        );
+        .write("c.test", "RUN: mine && %{mine}\nRUN: echo x-mine mine.c | grep -x 'x-mine mine.c'\n");
     let answer = dir.rlit(&["-v", "."]);
-    answer
-        .gives("a.test", "PASS")
-        .gives("b.test", "UNSUPPORTED")
-        .gives("c.test", "PASS");
+    answer.gives("a.test", "PASS").gives("b.test", "UNSUPPORTED").gives("c.test", "PASS");
 }
 
 #[test]
@@ -119,14 +107,10 @@ fn the_environment_is_what_the_config_says() {
     for (name, value) in expected {
         dir.write(&format!("{name}.test"), has_variable(name, value));
     }
-    dir.script("bin/own", "#!/bin/sh\n")
-        .write("sub/path.test", "RUN: own\n");
+    dir.script("bin/own", "#!/bin/sh\n").write("sub/path.test", "RUN: own\n");
     let outer = ["HOME", "KEPT", "MY_OWN", "STRAY", "ROCM_PATH"].map(|name| (name, "outer"));
     let mut command = dir.command(&["-v", "."]);
-    all_pass(
-        &Answer::of(command.envs(outer).env("CUDA_VISIBLE_DEVICES", "")),
-        9,
-    );
+    all_pass(&Answer::of(command.envs(outer).env("CUDA_VISIBLE_DEVICES", "")), 9);
 }
 
 #[test]
@@ -134,38 +118,23 @@ fn conditions_look_at_features_values_versions_and_files() {
     let cases = [
         (r#"if = "base && !other""#, true),
         (r#"unless = "base""#, false),
-        (
-            r#"if = { value = "${param:v}", at-least = "12.9", below = "13" }"#,
-            true,
-        ),
+        (r#"if = { value = "${param:v}", at-least = "12.9", below = "13" }"#, true),
         (r#"if = { value = "${param:v}", below = "12.10.0" }"#, false),
         (r#"if = { value = "${param:v}", equals = "12.1" }"#, false),
         (r#"if = { value = "${param:v}", matches = '^12\.' }"#, true),
         (r#"if = { value = "${param:switch:-OFF}" }"#, false),
-        (
-            r#"if = { exists = "lit.cfg.toml", platform = "unix" }"#,
-            cfg!(unix),
-        ),
+        (r#"if = { exists = "lit.cfg.toml", platform = "unix" }"#, cfg!(unix)),
         (r#"if = { exists = "nothing", features = "base" }"#, false),
     ];
-    let blocks = (cases.iter().enumerate())
-        .map(|(index, (test, _))| format!("[[when]]\n{test}\nfeatures = [\"f{index}\"]\n"));
-    let dir = Dir::suite(&format!(
-        "features = [\"base\"]\n{}",
-        blocks.collect::<String>()
-    ));
+    let blocks =
+        (cases.iter().enumerate()).map(|(index, (test, _))| format!("[[when]]\n{test}\nfeatures = [\"f{index}\"]\n"));
+    let dir = Dir::suite(&format!("features = [\"base\"]\n{}", blocks.collect::<String>()));
     for index in 0..cases.len() {
-        dir.write(
-            &format!("{index}.test"),
-            format!("REQUIRES: f{index}\n{PASS}"),
-        );
+        dir.write(&format!("{index}.test"), format!("REQUIRES: f{index}\n{PASS}"));
     }
     let answer = dir.rlit(&["-Dv=12.10", "."]);
     for (index, (_, holds)) in cases.iter().enumerate() {
-        answer.gives(
-            &format!("{index}.test"),
-            if *holds { "PASS" } else { "UNSUPPORTED" },
-        );
+        answer.gives(&format!("{index}.test"), if *holds { "PASS" } else { "UNSUPPORTED" });
     }
     answer.never_says("warning");
 }
@@ -181,28 +150,17 @@ fn a_query_gives_a_value_and_features() {
         queries.other = { command = "no-such-program", default = "none" }
         "#,
     );
-    dir.script(
-        "tool",
-        "#!/bin/sh\nprintf 'version 7.2\\naspect fp16\\naspect fp64\\n'\n",
-    )
-    .write("a.test", has_variable("VERSION", "7.2"))
-    .write(
-        "b.test",
-        "REQUIRES: has-fp16, has-fp64\n".to_owned() + &expands("%other", "none"),
-    );
+    dir.script("tool", "#!/bin/sh\nprintf 'version 7.2\\naspect fp16\\naspect fp64\\n'\n")
+        .write("a.test", has_variable("VERSION", "7.2"))
+        .write("b.test", "REQUIRES: has-fp16, has-fp64\n".to_owned() + &expands("%other", "none"));
     all_pass(&dir.rlit(&["-v", "."]), 2);
 }
 
 #[test]
 fn a_probe_runs_only_when_a_test_asks() {
-    let dir = Dir::suite(
-        "[probes]\nyes = 'test -e %S/lit.cfg.toml'\nno = 'false'\nunused = 'touch %S/ran'",
-    );
-    dir.write("sub/a.test", format!("REQUIRES: yes\n{PASS}"))
-        .write("sub/b.test", format!("REQUIRES: no\n{PASS}"));
-    dir.rlit(&["."])
-        .gives("sub/a.test", "PASS")
-        .gives("sub/b.test", "UNSUPPORTED");
+    let dir = Dir::suite("[probes]\nyes = 'test -e %S/lit.cfg.toml'\nno = 'false'\nunused = 'touch %S/ran'");
+    dir.write("sub/a.test", format!("REQUIRES: yes\n{PASS}")).write("sub/b.test", format!("REQUIRES: no\n{PASS}"));
+    dir.rlit(&["."]).gives("sub/a.test", "PASS").gives("sub/b.test", "UNSUPPORTED");
     assert!(!dir.path("ran").exists());
 }
 
@@ -211,33 +169,13 @@ fn shell_keys_change_how_lines_run() {
     let dir = Dir::suite("");
     let flaky = "RUN: sh -c 'test -e %t.seen || { touch %t.seen; exit 1; }'\n";
     let cases = [
-        (
-            "pipefail",
-            "pipefail = false",
-            "RUN: false | true\n",
-            "PASS",
-        ),
+        ("pipefail", "pipefail = false", "RUN: false | true\n", "PASS"),
         ("default", "", "RUN: false | true\n", "FAIL"),
-        (
-            "shell",
-            "shell = 'external'",
-            "RUN: test $((1 + 1)) = 2\n",
-            "PASS",
-        ),
-        (
-            "preamble",
-            "preamble = ['export A=1']",
-            "RUN: printenv A\n",
-            "PASS",
-        ),
+        ("shell", "shell = 'external'", "RUN: test $((1 + 1)) = 2\n", "PASS"),
+        ("preamble", "preamble = ['export A=1']", "RUN: printenv A\n", "PASS"),
         ("retries", "retries = '${param:n:-1}'", flaky, "FLAKYPASS"),
         ("timeout", "timeout = 1", "RUN: sleep 100\n", "TIMEOUT"),
-        (
-            "limit",
-            "features = ['f']\nlimit-to-features = ['f']",
-            PASS,
-            "UNSUPPORTED",
-        ),
+        ("limit", "features = ['f']\nlimit-to-features = ['f']", PASS, "UNSUPPORTED"),
         (
             "recursion",
             "recursion-limit = 3\nsubstitute = [{ key = '%a', value = 'true' }, { key = '%b', value = '%a' }]",
@@ -246,8 +184,7 @@ fn shell_keys_change_how_lines_run() {
         ),
     ];
     for (name, config, test, _) in cases {
-        dir.write(&format!("{name}/lit.local.cfg.toml"), config)
-            .write(&format!("{name}/a.test"), test);
+        dir.write(&format!("{name}/lit.local.cfg.toml"), config).write(&format!("{name}/a.test"), test);
     }
     let answer = dir.rlit(&["-v", "-j8", "."]);
     for (name, _, _, code) in cases {
@@ -270,11 +207,8 @@ fn any_ordinary_encoding_gives_the_same_suite() {
     let text = "# caf\u{e9}\r\nname = \"caf\u{e9}\"\r\nsuffixes = [\".test\"]";
     for bytes in super::encodings(text) {
         let dir = Dir::new();
-        dir.write("it's h\u{e9}re/lit.cfg.toml", bytes)
-            .write("it's h\u{e9}re/a.test", PASS);
-        dir.rlit(&["it's h\u{e9}re"])
-            .exits(0)
-            .says("PASS: caf\u{e9} :: a.test");
+        dir.write("it's h\u{e9}re/lit.cfg.toml", bytes).write("it's h\u{e9}re/a.test", PASS);
+        dir.rlit(&["it's h\u{e9}re"]).exits(0).says("PASS: caf\u{e9} :: a.test");
     }
 }
 
@@ -284,46 +218,24 @@ fn the_manual_names_every_key_of_the_schema() {
     let schema: serde_json::Value = serde_json::from_str(&answer.exits(0).stdout).unwrap();
     assert_eq!(schema["additionalProperties"], false);
     let manual = std::fs::read_to_string(crate::support::project("docs/config.md")).unwrap();
-    let tables = schema["definitions"]
-        .as_object()
-        .unwrap()
-        .values()
-        .chain([&schema]);
-    let keys: Vec<_> = tables
-        .filter_map(|table| table["properties"].as_object())
-        .flatten()
-        .collect();
+    let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);
+    let keys: Vec<_> = tables.filter_map(|table| table["properties"].as_object()).flatten().collect();
     assert!(keys.len() > 60);
     for (key, described) in keys {
-        assert!(
-            described["description"].is_string(),
-            "{key} has no description"
-        );
+        assert!(described["description"].is_string(), "{key} has no description");
         let spellings = [format!("`{key}`"), format!("[{key}"), format!("{key} = ")];
-        assert!(
-            spellings.iter().any(|it| manual.contains(it)),
-            "{key} is not in docs/config.md"
-        );
+        assert!(spellings.iter().any(|it| manual.contains(it)), "{key} is not in docs/config.md");
     }
 }
 
 #[test]
 fn the_manuals_examples_load() {
     let manual = std::fs::read_to_string(crate::support::project("docs/config.md")).unwrap();
-    let blocks = manual
-        .split("```toml\n")
-        .skip(1)
-        .filter_map(|rest| rest.split("```").next());
+    let blocks = manual.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next());
     for block in blocks.filter(|block| !block.contains("extends")) {
         let dir = Dir::new();
-        dir.write("lit.cfg.toml", block)
-            .write("test-suite/a.test", PASS)
-            .write("slow/a.test", PASS);
+        dir.write("lit.cfg.toml", block).write("test-suite/a.test", PASS).write("slow/a.test", PASS);
         let answer = dir.rlit(&["--show-tests", "."]);
-        assert!(
-            !answer.stderr.contains("lit.cfg.toml:"),
-            "{block}\n{}",
-            answer.text()
-        );
+        assert!(!answer.stderr.contains("lit.cfg.toml:"), "{block}\n{}", answer.text());
     }
 }

@@ -16,9 +16,7 @@ fn suite() -> Dir {
 
 fn rlit(dir: &Dir, visible: &str, args: &[&str]) -> Command {
     let mut command = dir.command(args);
-    command
-        .env("LD_LIBRARY_PATH", dir.root())
-        .env("CUDA_VISIBLE_DEVICES", visible);
+    command.env("LD_LIBRARY_PATH", dir.root()).env("CUDA_VISIBLE_DEVICES", visible);
     command
 }
 
@@ -26,29 +24,18 @@ fn rlit(dir: &Dir, visible: &str, args: &[&str]) -> Command {
 fn memory_is_nvmls_less_the_reserve() {
     let devices = listed(&mut rlit(&suite(), "0,1", &["--backend", "cuda"]));
     assert_eq!(each(&devices, "arch"), json!(["sm_90", "sm_86"]));
-    assert_eq!(
-        each(&devices, "total_bytes"),
-        json!([159u64 << 29, 31u64 << 29])
-    );
-    assert_eq!(
-        each(&devices, "free_bytes"),
-        json!([40u64 << 30, 8u64 << 30])
-    );
+    assert_eq!(each(&devices, "total_bytes"), json!([159u64 << 29, 31u64 << 29]));
+    assert_eq!(each(&devices, "free_bytes"), json!([40u64 << 30, 8u64 << 30]));
 }
 
 #[test]
 fn a_card_is_pinned_by_uuid_inside_the_users_list() {
     let dir = suite();
     let check = "CHECK: {{^}}GPU-a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1{{$}}";
-    dir.write(
-        "a.test",
-        format!("RUN: %{{run}} printenv CUDA_VISIBLE_DEVICES | FileCheck %s\n{check}\n"),
-    );
+    dir.write("a.test", format!("RUN: %{{run}} printenv CUDA_VISIBLE_DEVICES | FileCheck %s\n{check}\n"));
     Answer::of(&mut rlit(&dir, "1", &["-v", "."])).gives("a.test [cuda:sm_86]", "PASS");
     let hidden = Answer::of(&mut rlit(&dir, "", &["."]));
-    hidden
-        .gives("a.test [cuda:none]", "UNSUPPORTED")
-        .says("CUDA sees no device with CUDA_VISIBLE_DEVICES=");
+    hidden.gives("a.test [cuda:none]", "UNSUPPORTED").says("CUDA sees no device with CUDA_VISIBLE_DEVICES=");
 }
 
 #[test]

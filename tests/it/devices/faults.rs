@@ -5,61 +5,32 @@ use crate::support::{Answer, Dir};
 
 fn suite() -> Dir {
     let dir = Dir::suite("[backends.hip]");
-    dir.write(
-        "device.test",
-        "REQUIRES: gpu-mem>=1G\nRUN: %{run} hold 1G 0\n",
-    );
+    dir.write("device.test", "REQUIRES: gpu-mem>=1G\nRUN: %{run} hold 1G 0\n");
     dir.write("plain.test", "RUN: true\n");
     dir
 }
 
 #[track_caller]
 fn goes_on_with_no_device<'a>(answer: &'a Answer, cause: &str) -> &'a Answer {
-    answer
-        .exits(0)
-        .gives("device.test [hip:none]", "UNSUPPORTED")
-        .gives("plain.test", "PASS");
-    assert!(
-        answer.stdout.contains(cause),
-        "no {cause:?} in:\n{}",
-        answer.text()
-    );
+    answer.exits(0).gives("device.test [hip:none]", "UNSUPPORTED").gives("plain.test", "PASS");
+    assert!(answer.stdout.contains(cause), "no {cause:?} in:\n{}", answer.text());
     answer
 }
 
 #[test]
 fn a_failure_is_no_device_with_one_warning_that_names_it() {
     for (call, effect, cause) in [
-        (
-            "hipInit",
-            "crash",
-            "the hip device probe crashed with SIGABRT",
-        ),
+        ("hipInit", "crash", "the hip device probe crashed with SIGABRT"),
         ("hipGetDeviceProperties", "crash", "SIGABRT"),
-        (
-            "hipGetDeviceCount",
-            "exit",
-            "exited with status 0 and no answer",
-        ),
+        ("hipGetDeviceCount", "exit", "exited with status 0 and no answer"),
         ("hipInit", "999", "hipInit failed with status 999"),
-        (
-            "hipGetDeviceCount",
-            "35",
-            "hipGetDeviceCount failed with status 35",
-        ),
+        ("hipGetDeviceCount", "35", "hipGetDeviceCount failed with status 35"),
         ("hipGetDeviceProperties", "1", "failed with status 1"),
     ] {
         let dir = suite();
-        let answer = FakeHip::new(&dir, &["gfx90a:8G"])
-            .fault(call, effect)
-            .rlit(&["."]);
+        let answer = FakeHip::new(&dir, &["gfx90a:8G"]).fault(call, effect).rlit(&["."]);
         let warnings = goes_on_with_no_device(&answer, cause).stderr.lines();
-        assert_eq!(
-            warnings
-                .filter(|line| line.contains("warning") && line.contains(cause))
-                .count(),
-            1
-        );
+        assert_eq!(warnings.filter(|line| line.contains("warning") && line.contains(cause)).count(), 1);
     }
 }
 
@@ -78,28 +49,16 @@ fn a_hang_ends_at_the_time_limit_even_if_it_prints() {
 fn noise_neither_hides_the_card_nor_reaches_the_user() {
     for call in ["hipInit", "hipMemGetInfo"] {
         let dir = suite();
-        let answer = FakeHip::new(&dir, &["gfx90a:8G"])
-            .fault(call, "noise")
-            .rlit(&["."]);
-        answer
-            .exits(0)
-            .gives("device.test [hip:gfx90a]", "PASS")
-            .never_says("chatter");
+        let answer = FakeHip::new(&dir, &["gfx90a:8G"]).fault(call, "noise").rlit(&["."]);
+        answer.exits(0).gives("device.test [hip:gfx90a]", "PASS").never_says("chatter");
     }
 }
 
 #[test]
 fn a_card_is_usable_without_the_calls_that_are_not_essential() {
-    for call in [
-        "hipMemGetInfo",
-        "hipDeviceGetUuid",
-        "hipDeviceGetPCIBusId",
-        "hipDeviceTotalMem",
-    ] {
+    for call in ["hipMemGetInfo", "hipDeviceGetUuid", "hipDeviceGetPCIBusId", "hipDeviceTotalMem"] {
         let dir = suite();
-        let answer = FakeHip::new(&dir, &["gfx90a:8G"])
-            .fault(call, "1")
-            .rlit(&["."]);
+        let answer = FakeHip::new(&dir, &["gfx90a:8G"]).fault(call, "1").rlit(&["."]);
         answer.exits(0).gives("device.test [hip:gfx90a]", "PASS");
     }
 }
@@ -109,8 +68,7 @@ fn no_card_is_no_warning() {
     for abi in [Abi::Rocm5, Abi::Rocm6] {
         let dir = suite();
         let answer = FakeHip::with_abi(&dir, &[], abi).rlit(&["."]);
-        goes_on_with_no_device(&answer, "HIP sees no device")
-            .never_says("going on with no such device");
+        goes_on_with_no_device(&answer, "HIP sees no device").never_says("going on with no such device");
     }
 }
 
@@ -118,10 +76,7 @@ fn no_card_is_no_warning() {
 fn require_device_names_the_variable_that_hides_the_cards() {
     let dir = suite();
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
-    let answer = Answer::of(
-        hip.command(&["--require-device", "."])
-            .env("HIP_VISIBLE_DEVICES", "-1"),
-    );
+    let answer = Answer::of(hip.command(&["--require-device", "."]).env("HIP_VISIBLE_DEVICES", "-1"));
     answer.exits(1).says("HIP_VISIBLE_DEVICES=-1");
 }
 
@@ -138,8 +93,6 @@ fn a_library_that_does_not_load_is_named() {
 fn a_suite_that_asks_nothing_of_devices_probes_nothing() {
     let dir = Dir::suite("");
     dir.write("a.test", "RUN: true\n");
-    let answer = FakeHip::new(&dir, &["gfx90a:8G"])
-        .fault("hipInit", "crash")
-        .rlit(&["."]);
+    let answer = FakeHip::new(&dir, &["gfx90a:8G"]).fault("hipInit", "crash").rlit(&["."]);
     answer.exits(0).never_says("SIGABRT");
 }

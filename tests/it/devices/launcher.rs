@@ -6,13 +6,10 @@ use crate::support::{Answer, Dir, need};
 fn suite() -> Option<Dir> {
     need(&["ccache"])?;
     let table = "compiler = 'bin/wrapper'\nflags = ['-I%S/first', '-I%S/second', '-DFLAG=${param:flag:-1}']";
-    let dir = Dir::suite(&format!(
-        "extra-suffixes = ['.c']\ncompiler-launcher = 'ccache'\n[backends.host]\n{table}"
-    ));
+    let dir = Dir::suite(&format!("extra-suffixes = ['.c']\ncompiler-launcher = 'ccache'\n[backends.host]\n{table}"));
     dir.script("bin/wrapper", "#!/bin/sh\nexec \"${0%/*}/inner\" \"$@\"\n");
     dir.script("bin/inner", "#!/bin/sh\nexec cc -DINNER=1 \"$@\"\n");
-    dir.write("first/other.h", "")
-        .write("second/value.h", "#define HEADER 1\n");
+    dir.write("first/other.h", "").write("second/value.h", "#define HEADER 1\n");
     write_test(&dir, 1);
     Some(dir)
 }
@@ -28,23 +25,12 @@ fn write_test(dir: &Dir, source: u32) {
 }
 
 fn rlit(dir: &Dir, args: &[&str]) -> Answer {
-    Answer::of(
-        dir.command(&["-v", "."])
-            .args(args)
-            .env("CCACHE_DIR", dir.path(".cache")),
-    )
+    Answer::of(dir.command(&["-v", "."]).args(args).env("CCACHE_DIR", dir.path(".cache")))
 }
 
 fn hits(dir: &Dir) -> u32 {
-    let stats = Answer::of(
-        dir.program("ccache")
-            .arg("--print-stats")
-            .env("CCACHE_DIR", dir.path(".cache")),
-    );
-    let counts = stats
-        .stdout
-        .lines()
-        .filter_map(|line| line.split_once("_cache_hit\t"));
+    let stats = Answer::of(dir.program("ccache").arg("--print-stats").env("CCACHE_DIR", dir.path(".cache")));
+    let counts = stats.stdout.lines().filter_map(|line| line.split_once("_cache_hit\t"));
     counts.map(|(_, count)| count.parse::<u32>().unwrap()).sum()
 }
 
@@ -53,10 +39,7 @@ fn an_unchanged_build_is_a_hit_and_any_change_rebuilds() {
     let Some(dir) = suite() else { return };
     let prints = |args: &[&str], text: &str, expected_hits| {
         rlit(&dir, args).gives("a.c [host]", "PASS");
-        assert_eq!(
-            (dir.read(".printed").as_str(), hits(&dir)),
-            (text, expected_hits)
-        );
+        assert_eq!((dir.read(".printed").as_str(), hits(&dir)), (text, expected_hits));
     };
     prints(&[], "1 1 1 1", 0);
     prints(&[], "1 1 1 1", 1);
@@ -80,7 +63,10 @@ fn errors_warnings_and_other_outputs_are_as_without_it() {
                  // RUN: %{build} -o %t 2>&1 | grep -c 'warning: .*careful' | grep -x 1\n\
                  // RUN: %{build} -S -o - | grep main\n\
                  // RUN: %{build} -c -o %t.o && %{cc} %t.o -o %t && %t\n";
-    dir.write("a.c", format!("{lines}#warning careful\n#ifdef BAD\n#error refused\n#endif\nint main(void) {{ return 0; }}\n"));
+    dir.write(
+        "a.c",
+        format!("{lines}#warning careful\n#ifdef BAD\n#error refused\n#endif\nint main(void) {{ return 0; }}\n"),
+    );
     for _ in 0..2 {
         rlit(&dir, &[]).gives("a.c [host]", "PASS");
     }
@@ -88,28 +74,16 @@ fn errors_warnings_and_other_outputs_are_as_without_it() {
 
 #[test]
 fn a_launcher_that_is_missing_changes_no_verdict() {
-    let dir =
-        Dir::suite("extra-suffixes = ['.c']\ncompiler-launcher = 'no-such-cache'\n[backends.host]");
-    dir.write(
-        "a.c",
-        "// RUN: not %{build} -o %t\nint main(void) { return 0; }\n",
-    );
-    rlit(&dir, &[])
-        .gives("a.c [host]", "FAIL")
-        .says("'no-such-cache' was not found");
+    let dir = Dir::suite("extra-suffixes = ['.c']\ncompiler-launcher = 'no-such-cache'\n[backends.host]");
+    dir.write("a.c", "// RUN: not %{build} -o %t\nint main(void) { return 0; }\n");
+    rlit(&dir, &[]).gives("a.c [host]", "FAIL").says("'no-such-cache' was not found");
 }
 
 /// ccache alone sees only the host pass of an OpenMP compile, and would give back the old object.
 #[test]
 fn a_header_that_only_the_device_pass_reads_rebuilds() {
     let cases = [
-        (
-            "hip",
-            &["hipcc"],
-            "__HIP_DEVICE_COMPILE__",
-            "__attribute__((device, used)) const char mark[] = MARK;",
-            "",
-        ),
+        ("hip", &["hipcc"], "__HIP_DEVICE_COMPILE__", "__attribute__((device, used)) const char mark[] = MARK;", ""),
         (
             "openmp",
             &["clang-19"],

@@ -31,9 +31,5 @@ fn names(answer: &Answer) -> String {
 
 /// A `PATH` with the folder's own `bin` in front.
 fn own_bin_first(dir: &Dir) -> String {
-    format!(
-        "{}:{}",
-        dir.path("bin").display(),
-        std::env::var("PATH").unwrap()
-    )
+    format!("{}:{}", dir.path("bin").display(), std::env::var("PATH").unwrap())
 }

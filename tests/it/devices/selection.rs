@@ -28,19 +28,10 @@ fn each_selection_gives_its_targets() {
         ("--device !hip:gpu", "hip:none host"),
         ("--device none", "hip:none host"),
         ("--device hip:1 --each-device", "hip:1"),
-        (
-            "--backend hip --arch gfx90a,gfx942",
-            "hip:gfx90a hip:gfx942",
-        ),
+        ("--backend hip --arch gfx90a,gfx942", "hip:gfx90a hip:gfx942"),
     ] {
         let answer = Answer::of(hip.command(&["."]).args(flags.split(' ')));
-        assert_eq!(
-            names(answer.exits(0))
-                .replace("a.test ", "")
-                .replace(['[', ']'], ""),
-            targets,
-            "{flags}"
-        );
+        assert_eq!(names(answer.exits(0)).replace("a.test ", "").replace(['[', ']'], ""), targets, "{flags}");
     }
 }
 
@@ -48,38 +39,20 @@ fn each_selection_gives_its_targets() {
 fn a_selection_of_nothing_is_an_error_that_lists_what_exists() {
     let dir = suite();
     let hip = FakeHip::new(&dir, &CARDS);
-    hip.rlit(&["--device", "hip:7", "."])
-        .exits(2)
-        .says("hip:0 (gpu, gfx90a")
-        .says("hip:1 (gpu, gfx1100");
-    hip.rlit(&["--device", "cuda", "."])
-        .exits(2)
-        .says("hip:0 (gpu, gfx90a");
-    hip.rlit(&["--device", "hpi:0", "."])
-        .exits(2)
-        .says("did you mean 'hip'");
-    hip.rlit(&["--device", "hip:", "."])
-        .exits(2)
-        .says("BACKEND[:gpu|cpu|INDEX|ARCH]");
-    hip.rlit(&["--backend", "hots", "."])
-        .exits(2)
-        .says("did you mean 'host'");
-    hip.rlit(&["--backend", "cuda", "."])
-        .exits(2)
-        .says("[backends.cuda]");
-    hip.rlit(&["--arch", "sm_90", "."])
-        .exits(2)
-        .says("no selected backend compiles for 'sm_90'");
+    hip.rlit(&["--device", "hip:7", "."]).exits(2).says("hip:0 (gpu, gfx90a").says("hip:1 (gpu, gfx1100");
+    hip.rlit(&["--device", "cuda", "."]).exits(2).says("hip:0 (gpu, gfx90a");
+    hip.rlit(&["--device", "hpi:0", "."]).exits(2).says("did you mean 'hip'");
+    hip.rlit(&["--device", "hip:", "."]).exits(2).says("BACKEND[:gpu|cpu|INDEX|ARCH]");
+    hip.rlit(&["--backend", "hots", "."]).exits(2).says("did you mean 'host'");
+    hip.rlit(&["--backend", "cuda", "."]).exits(2).says("[backends.cuda]");
+    hip.rlit(&["--arch", "sm_90", "."]).exits(2).says("no selected backend compiles for 'sm_90'");
 }
 
 #[test]
 fn a_backend_that_the_filter_asks_for_in_vain_is_not_dropped_in_silence() {
     let dir = suite();
     let answer = FakeHip::new(&dir, &CARDS).rlit(&["--device", "hip:7,host", "."]);
-    answer
-        .says("matches no hip device")
-        .gives("a.test [hip:none]", "UNSUPPORTED")
-        .gives("a.test [host]", "PASS");
+    answer.says("matches no hip device").gives("a.test [hip:none]", "UNSUPPORTED").gives("a.test [host]", "PASS");
 }
 
 #[test]
@@ -97,14 +70,13 @@ fn device_none_hides_the_cards_from_every_line() {
 fn a_program_run_on_the_host_holds_no_lease_and_so_sees_no_card() {
     let dir = Dir::suite("[backends.host]");
     dir.write("a.test", "RUN: %{run} not hold 1M 0\n");
-    FakeHip::new(&dir, &CARDS)
-        .rlit(&["."])
-        .gives("a.test [host]", "PASS");
+    FakeHip::new(&dir, &CARDS).rlit(&["."]).gives("a.test [host]", "PASS");
 }
 
 #[test]
 fn hip_and_cuda_sources_go_to_their_own_backends() {
-    let backends = "[backends.hip]\n[backends.cuda]\n[backends.host]\n[backends.own]\nruntime = 'host'\nsuffixes = ['.cu']";
+    let backends =
+        "[backends.hip]\n[backends.cuda]\n[backends.host]\n[backends.own]\nruntime = 'host'\nsuffixes = ['.cu']";
     let dir = Dir::suite(&format!("extra-suffixes = ['.hip', '.cu']\n{backends}"));
     for name in ["a.hip", "b.cu", "c.test"] {
         dir.write(name, "RUN: echo %{backend}\n");
@@ -117,10 +89,6 @@ fn hip_and_cuda_sources_go_to_their_own_backends() {
 fn show_devices_prints_the_cards_and_the_backends() {
     let dir = Dir::suite("[backends.hip]\ncompiler = 'no-such-hipcc'\n[backends.host]");
     let answer = FakeHip::new(&dir, &CARDS).rlit(&["--show-devices", "."]);
-    answer
-        .exits(0)
-        .says("hip:1   gpu   gfx1100  8 GiB   8 GiB  Fake gfx1100");
-    answer
-        .says("the compiler 'no-such-hipcc' was not found")
-        .says("runs on the CPU");
+    answer.exits(0).says("hip:1   gpu   gfx1100  8 GiB   8 GiB  Fake gfx1100");
+    answer.says("the compiler 'no-such-hipcc' was not found").says("runs on the CPU");
 }

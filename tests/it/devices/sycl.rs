@@ -8,29 +8,19 @@ use serde_json::json;
 /// A suite whose test keeps the environment of `%{run}` in the file `env`.
 fn suite(lister: &str) -> Dir {
     let dir = Dir::suite("[backends.sycl]\ncompiler = 'bin/icpx'");
-    dir.script("bin/icpx", "#!/bin/sh\n")
-        .script("bin/sycl-ls", &format!("#!/bin/sh\n{lister}\n"));
+    dir.script("bin/icpx", "#!/bin/sh\n").script("bin/sycl-ls", &format!("#!/bin/sh\n{lister}\n"));
     dir.write("a.test", "RUN: %{run} printenv > %S/env\n");
     dir
 }
 
 #[test]
 fn a_new_runtime_is_pinned_inside_the_users_selector() {
-    let line = |index| {
-        format!("echo '[level_zero:gpu][level_zero:{index}] Intel(R) Level-Zero, Arc 1.3 [1.3]'\n")
-    };
+    let line = |index| format!("echo '[level_zero:gpu][level_zero:{index}] Intel(R) Level-Zero, Arc 1.3 [1.3]'\n");
     let dir = suite(&format!("{}{}", line(0), line(1)));
-    let answer = Answer::of(
-        dir.command(&["."])
-            .env("ONEAPI_DEVICE_SELECTOR", "level_zero:1"),
-    );
+    let answer = Answer::of(dir.command(&["."]).env("ONEAPI_DEVICE_SELECTOR", "level_zero:1"));
     answer.gives("a.test [sycl:spir64]", "PASS");
     let env = dir.read("env");
-    assert!(
-        env.contains("ONEAPI_DEVICE_SELECTOR=level_zero:1\n")
-            && !env.contains("SYCL_DEVICE_FILTER"),
-        "{env}"
-    );
+    assert!(env.contains("ONEAPI_DEVICE_SELECTOR=level_zero:1\n") && !env.contains("SYCL_DEVICE_FILTER"), "{env}");
 }
 
 #[test]
@@ -40,16 +30,10 @@ fn an_old_runtime_gets_the_old_variable_and_hips_memory() {
          echo '[ext_oneapi_hip:gpu:0] AMD HIP BACKEND,  0.0 [HIP 50221.15]'",
     );
     let hip = FakeHip::new(&dir, &["gfx1031:12G"]);
-    assert_eq!(
-        each(&listed(&mut hip.command(&["."])), "total_bytes"),
-        json!([12u64 << 30])
-    );
+    assert_eq!(each(&listed(&mut hip.command(&["."])), "total_bytes"), json!([12u64 << 30]));
     hip.rlit(&["."]).gives("a.test [sycl:gfx1031]", "PASS");
     let env = dir.read("env");
-    assert!(
-        env.contains("SYCL_DEVICE_FILTER=hip:gpu\n") && env.contains("ROCR_VISIBLE_DEVICES=GPU-"),
-        "{env}"
-    );
+    assert!(env.contains("SYCL_DEVICE_FILTER=hip:gpu\n") && env.contains("ROCR_VISIBLE_DEVICES=GPU-"), "{env}");
     assert!(!env.contains("ONEAPI_DEVICE_SELECTOR"), "{env}");
 }
 
@@ -57,7 +41,5 @@ fn an_old_runtime_gets_the_old_variable_and_hips_memory() {
 fn a_lister_that_crashes_is_no_device_with_the_cause() {
     let dir = suite("echo 'no plugin loaded' >&2; kill -ABRT $$");
     let answer = Answer::of(dir.command(&["."]).env("PATH", own_bin_first(&dir)));
-    answer
-        .gives("a.test [sycl:none]", "UNSUPPORTED")
-        .says("sycl-ls crashed with SIGABRT: no plugin loaded");
+    answer.gives("a.test [sycl:none]", "UNSUPPORTED").says("sycl-ls crashed with SIGABRT: no plugin loaded");
 }

@@ -15,11 +15,7 @@ fn compares_text(case: &Case, theirs: &Answer) -> bool {
 }
 
 fn lines(answer: &Answer) -> Vec<&str> {
-    answer
-        .stderr
-        .lines()
-        .filter(|line| !line.is_empty())
-        .collect()
+    answer.stderr.lines().filter(|line| !line.is_empty()).collect()
 }
 
 #[test]
@@ -38,8 +34,7 @@ fn generated_cases_agree_with_llvm() {
         let agrees = match theirs.status {
             Some(status) => {
                 by_status[status as usize] += 1;
-                ours.status == theirs.status
-                    && (!compares_text(&case, &theirs) || lines(&ours) == lines(&theirs))
+                ours.status == theirs.status && (!compares_text(&case, &theirs) || lines(&ours) == lines(&theirs))
             }
             None => {
                 crashes += 1;

@@ -4,16 +4,12 @@ use super::{command, filecheck, files};
 use crate::support::{Answer, Dir};
 use std::fs::File;
 
-const CHECKS: &str =
-    "CHECK: caf\u{e9} [[N:[0-9]+]]{{$}}\nCHECK-NEXT: [[N]] [[@LINE]]\nCHECK-EMPTY:\n";
+const CHECKS: &str = "CHECK: caf\u{e9} [[N:[0-9]+]]{{$}}\nCHECK-NEXT: [[N]] [[@LINE]]\nCHECK-EMPTY:\n";
 const GOOD: &str = "caf\u{e9} 7\n7 2\n\n";
 const BAD: &str = "caf\u{e9} 7\n8 2\n\n";
 
 fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    format!("\u{feff}{text}")
-        .encode_utf16()
-        .flat_map(to_bytes)
-        .collect()
+    format!("\u{feff}{text}").encode_utf16().flat_map(to_bytes).collect()
 }
 
 #[test]
@@ -44,9 +40,7 @@ fn other_encodings_are_matched_as_bytes() {
 #[test]
 fn input_keeps_its_byte_order_mark() {
     filecheck(&[], "CHECK: {{^}}a", "\u{feff}a").exits(1);
-    filecheck(&[], "CHECK: abc", utf16("abc", u16::to_le_bytes))
-        .exits(1)
-        .says("in is UTF-16");
+    filecheck(&[], "CHECK: abc", utf16("abc", u16::to_le_bytes)).exits(1).says("in is UTF-16");
 }
 
 #[test]
@@ -65,12 +59,8 @@ fn input_comes_from_stdin_and_names_may_hold_anything() {
         .exits(1)
         .says(&format!("{name}:1:8: error"))
         .says("<stdin>:1:1: note");
-    dir.rlit(&["--tool", "FileCheck", name])
-        .exits(2)
-        .says("'<stdin>' is empty");
-    dir.rlit(&["--tool", "FileCheck", "absent"])
-        .exits(2)
-        .says("Could not open check file 'absent'");
+    dir.rlit(&["--tool", "FileCheck", name]).exits(2).says("'<stdin>' is empty");
+    dir.rlit(&["--tool", "FileCheck", "absent"]).exits(2).says("Could not open check file 'absent'");
 }
 
 #[test]
@@ -81,7 +71,5 @@ fn options_come_from_the_environment_and_from_response_files() {
     Answer::of(command(&dir, &[]).env("FILECHECK_OPTS", options)).exits(0);
     dir.write("options", options).write("loop", "@loop");
     Answer::of(&mut command(&dir, &["@options"])).exits(0);
-    Answer::of(&mut command(&dir, &["@loop"]))
-        .exits(1)
-        .says("recursive");
+    Answer::of(&mut command(&dir, &["@loop"])).exits(1).says("recursive");
 }

@@ -30,11 +30,7 @@ fn filecheck(args: &[&str], checks: impl AsRef<[u8]>, input: impl AsRef<[u8]>) -
 /// LLVM's FileCheck on the same two files. `None` if it is not installed.
 fn reference(dir: &Dir, args: &[&str]) -> Option<Answer> {
     static PROGRAM: std::sync::OnceLock<Option<std::path::PathBuf>> = std::sync::OnceLock::new();
-    let mut command = dir.program(
-        PROGRAM
-            .get_or_init(|| crate::support::need(&["FileCheck-19"]))
-            .as_ref()?,
-    );
+    let mut command = dir.program(PROGRAM.get_or_init(|| crate::support::need(&["FileCheck-19"])).as_ref()?);
     command.args(["checks", "--input-file=in"]).args(args);
     // It crashes on some back references, and would take seconds over the backtrace.
     Some(Answer::of(command.env("LLVM_DISABLE_SYMBOLIZATION", "1")))

@@ -9,19 +9,11 @@ type Case<'a> = (&'a str, &'a str, &'a str, i32);
 #[track_caller]
 fn hold(cases: &[Case<'_>]) {
     for case @ &(options, checks, input, status) in cases {
-        let (dir, args) = (
-            files(checks, input),
-            Vec::from_iter(options.split_whitespace()),
-        );
+        let (dir, args) = (files(checks, input), Vec::from_iter(options.split_whitespace()));
         let ours = Answer::of(&mut command(&dir, &args));
         assert_eq!(ours.status, Some(status), "{case:?}\n{}", ours.stderr);
         if let Some(theirs) = reference(&dir, &args) {
-            assert_eq!(
-                theirs.status,
-                Some(status),
-                "LLVM's: {case:?}\n{}",
-                theirs.stderr
-            );
+            assert_eq!(theirs.status, Some(status), "LLVM's: {case:?}\n{}", theirs.stderr);
         }
     }
 }
@@ -55,21 +47,11 @@ fn unordered_directives() {
         ("", "CHECK-NOT: [[V]]\nCHECK: =[[V:.]]", "x =x", 1),
         ("", "CHECK-DAG: b\nCHECK-DAG: a", "a b", 0),
         ("", "CHECK-DAG: a\nCHECK-DAG: a", "a", 1),
-        (
-            "--allow-deprecated-dag-overlap",
-            "CHECK-DAG: a\nCHECK-DAG: a",
-            "a",
-            0,
-        ),
+        ("--allow-deprecated-dag-overlap", "CHECK-DAG: a\nCHECK-DAG: a", "a", 0),
         ("", "CHECK-DAG: a\nCHECK-DAG: ab", "ab a", 1),
         ("", "CHECK-DAG: b\nCHECK-NOT: x\nCHECK-DAG: a", "a b", 1),
         ("--implicit-check-not=x", "CHECK: a\nCHECK: b", "a x b", 1),
-        (
-            "--implicit-check-not=x",
-            "CHECK-DAG: a\nCHECK-DAG: b",
-            "a x b",
-            0,
-        ),
+        ("--implicit-check-not=x", "CHECK-DAG: a\nCHECK-DAG: b", "a x b", 0),
         ("--implicit-check-not=x", "nothing", "a", 0),
     ]);
 }
@@ -78,10 +60,7 @@ fn unordered_directives() {
 #[test]
 fn patterns_of_a_large_group_stay_apart() {
     let patterns = ["{{3}}", "x[[@LINE]]", "[[@LINE]]", "{{2}}"].into_iter();
-    let checks: String = patterns
-        .chain(["z"; 14])
-        .map(|pattern| format!("CHECK-DAG: {pattern}\n"))
-        .collect();
+    let checks: String = patterns.chain(["z"; 14]).map(|pattern| format!("CHECK-DAG: {pattern}\n")).collect();
     hold(&[("", &checks, &format!("2 3 3 x2 {}", "z".repeat(14)), 0)]);
 }
 
@@ -95,12 +74,7 @@ fn prefixes_and_comments() {
         ("", "CHECK: a\nCOM: CHECK: b\nRUN: CHECK: b", "a", 0),
         ("--comment-prefixes=X", "CHECK: a\nCOM: CHECK: b", "a", 1),
         ("--check-prefixes=A,B", "A: a", "a", 2),
-        (
-            "--check-prefixes A,B -allow-unused-prefixes",
-            "A: a",
-            "a",
-            0,
-        ),
+        ("--check-prefixes A,B -allow-unused-prefixes", "A: a", "a", 0),
         ("--check-prefixes=A,A-NOT", "A: a\nA-NOT: b", "a b", 0),
         ("--check-prefix=RUN", "RUN: a", "a", 2),
     ]);
@@ -111,20 +85,10 @@ fn options() {
     hold(&[
         ("", "CHECK: a  b", "a\tb", 0),
         ("--strict-whitespace", "CHECK: a  b", "a\tb", 1),
-        (
-            "--strict-whitespace --strict-whitespace=0",
-            "CHECK: a  b",
-            "a\tb",
-            0,
-        ),
+        ("--strict-whitespace --strict-whitespace=0", "CHECK: a  b", "a\tb", 0),
         ("--match-full-lines", "CHECK: a", " a \n", 0),
         ("--match-full-lines", "CHECK: a", "ab\n", 1),
-        (
-            "--match-full-lines --strict-whitespace",
-            "CHECK: a",
-            "a\n",
-            1,
-        ),
+        ("--match-full-lines --strict-whitespace", "CHECK: a", "a\n", 1),
         ("--match-full-lines", "CHECK{LITERAL}: a", "ab\n", 0),
         ("--ignore-case", "CHECK: A{{B+[C-D]}}", "abBc", 0),
         ("--ignore-case", "CHECK: {{[^a]}}", "A", 1),
@@ -144,24 +108,9 @@ fn options() {
 fn regular_expressions_are_posix() {
     hold(&[
         ("", "CHECK: {{a|ab}}\nCHECK-NOT: b", "ab", 0),
-        (
-            "",
-            "CHECK: [[X:a|ab]][[Y:c|bc]]\nCHECK-NEXT: <[[X]]>",
-            "abc\n<ab>",
-            0,
-        ),
-        (
-            "",
-            "CHECK: [[X:a|ab]][[Y:c|bcd]]\nCHECK-NEXT: <[[X]]>",
-            "abcd\n<a>",
-            0,
-        ),
-        (
-            "",
-            "CHECK: [[X:(a|ab)(bcd|c)]]{{d*}}\nCHECK-NEXT: <[[X]]>",
-            "abcd\n<abc>",
-            0,
-        ),
+        ("", "CHECK: [[X:a|ab]][[Y:c|bc]]\nCHECK-NEXT: <[[X]]>", "abc\n<ab>", 0),
+        ("", "CHECK: [[X:a|ab]][[Y:c|bcd]]\nCHECK-NEXT: <[[X]]>", "abcd\n<a>", 0),
+        ("", "CHECK: [[X:(a|ab)(bcd|c)]]{{d*}}\nCHECK-NEXT: <[[X]]>", "abcd\n<abc>", 0),
         ("", r"CHECK: {{\d}}", "1", 1),
         ("", r"CHECK: {{[\t]+$}}", r"t\", 0),
         ("", "CHECK: a{{.}}b", "a\nb", 1),
@@ -195,26 +144,11 @@ fn string_variables() {
         ("", "CHECK: [[V:a]b]]", "a]b", 1),
         ("-DV=a -DV=b", "CHECK: [[V]]", "a", 0),
         ("-DV=", "CHECK: [[V]]", "a", 1),
-        (
-            "",
-            &format!("CHECK: {eight}{{{{a}}}}[[V:b]][[V]]"),
-            "abb",
-            0,
-        ),
+        ("", &format!("CHECK: {eight}{{{{a}}}}[[V:b]][[V]]"), "abb", 0),
         ("", &format!("CHECK: {eight}[[V:b|c]][[V]]"), "bb", 2),
         ("", &format!("{scoped} [[L]]"), "ab f a", 0),
-        (
-            "--enable-var-scope",
-            &format!("{scoped} [[L]]"),
-            "ab f a",
-            1,
-        ),
-        (
-            "--enable-var-scope",
-            &format!("{scoped} [[$G]]"),
-            "ab f b",
-            0,
-        ),
+        ("--enable-var-scope", &format!("{scoped} [[L]]"), "ab f a", 1),
+        ("--enable-var-scope", &format!("{scoped} [[$G]]"), "ab f b", 0),
     ]);
 }
 
@@ -222,19 +156,9 @@ fn string_variables() {
 fn numeric_variables() {
     hold(&[
         ("", "CHECK: [[#N:]]\nCHECK: r[[#N+1]]", "9 r10", 0),
-        (
-            "",
-            "CHECK: [[#%#.4X,N:]]\nCHECK: [[#N+1]]",
-            "0x00FF 0x0100",
-            0,
-        ),
+        ("", "CHECK: [[#%#.4X,N:]]\nCHECK: [[#N+1]]", "0x00FF 0x0100", 0),
         ("", "CHECK: <[[#%d,div(-7,2)]]>", "<-3>", 0),
-        (
-            "",
-            "CHECK: [[#mul(0x8000000000000000,4)]]",
-            "36893488147419103232",
-            0,
-        ),
+        ("", "CHECK: [[#mul(0x8000000000000000,4)]]", "36893488147419103232", 0),
         ("", "CHECK: <[[#010]]>", "<8>", 0),
         ("", "CHECK: [[#10]]", "110", 0),
         ("", "CHECK-NOT: [[#1-2]]", "a", 1),
@@ -245,18 +169,8 @@ fn numeric_variables() {
         ("-D#N=1 -D#N=N+1", "CHECK: [[#N]]", "2", 0),
         ("", "\nCHECK: [[@LINE+1]] [[# @LINE - 1]]", "3 1", 0),
         ("", "CHECK: [[@LINE + 1]]", "2", 2),
-        (
-            "--enable-var-scope -D#N=1",
-            "CHECK-LABEL: f\nCHECK: [[#N]]",
-            "f 1",
-            1,
-        ),
-        (
-            "--enable-var-scope",
-            "CHECK-LABEL: f\nCHECK: [[#N:]]\nCHECK-LABEL: g\nCHECK: [[#N]]",
-            "f 1 g 1",
-            0,
-        ),
+        ("--enable-var-scope -D#N=1", "CHECK-LABEL: f\nCHECK: [[#N]]", "f 1", 1),
+        ("--enable-var-scope", "CHECK-LABEL: f\nCHECK: [[#N:]]\nCHECK-LABEL: g\nCHECK: [[#N]]", "f 1 g 1", 0),
     ]);
 }
 
@@ -264,16 +178,9 @@ fn numeric_variables() {
 #[test]
 fn where_llvm_is_at_fault_the_pattern_means_what_it_says() {
     filecheck(&[], "CHECK: <[[X:(.*)*a?]][[X]]>", "<bbca> <baba>").exits(0);
-    filecheck(&["-D#N="], "CHECK: a", "a")
-        .exits(2)
-        .says("missing operand");
+    filecheck(&["-D#N="], "CHECK: a", "a").exits(2).says("missing operand");
     filecheck(&[], "CHECK: {{[[:<:]][[:<:]]}}a", "a").exits(0);
     filecheck(&[], "CHECK: a\nCHECK-EMPTY:", "a\n\n").exits(0);
     filecheck(&[], "CHECK-NOT:", "a").exits(2);
-    filecheck(
-        &["--ignore-case"],
-        "CHECK: [[#%#x,N:]]\nCHECK: <[[#%u,N]]>",
-        "0X3 <3>",
-    )
-    .exits(0);
+    filecheck(&["--ignore-case"], "CHECK: [[#%#x,N:]]\nCHECK: <[[#%u,N]]>", "0X3 <3>").exits(0);
 }

@@ -17,19 +17,10 @@ fn each_directive_gives_its_verdict() {
         ("XFAIL: *\nRUN: echo 'open", "UNRESOLVED"),
         ("REQUIRES: slow\nRUN: %if", "UNSUPPORTED"),
         ("RUN: true\nEND.\nRUN: false", "PASS"),
-        (
-            "ALLOW_RETRIES: 1\nRUN: sh -c 'test -e %t || { touch %t; exit 1; }'",
-            "FLAKYPASS",
-        ),
-        (
-            "DEFINE: %{is} = false\nRUN: not %{is}\nREDEFINE: %{is} = true\nRUN: %{is}",
-            "PASS",
-        ),
+        ("ALLOW_RETRIES: 1\nRUN: sh -c 'test -e %t || { touch %t; exit 1; }'", "FLAKYPASS"),
+        ("DEFINE: %{is} = false\nRUN: not %{is}\nREDEFINE: %{is} = true\nRUN: %{is}", "PASS"),
         ("RUN: %if fast %{ true %} %else %{ false %}", "PASS"),
-        (
-            "RUN: echo %(line) | FileCheck %s\nCHECK: [[@LINE-1]]",
-            "PASS",
-        ),
+        ("RUN: echo %(line) | FileCheck %s\nCHECK: [[@LINE-1]]", "PASS"),
     ];
     let dir = Dir::suite("features = [\"fast\"]");
     for (number, (source, _)) in cases.iter().enumerate() {
@@ -44,13 +35,9 @@ fn each_directive_gives_its_verdict() {
 #[test]
 fn a_bad_test_names_its_line_and_the_others_run() {
     let dir = Dir::suite("");
-    dir.write("bad.test", "RUN: true\n\nREQUIRES: a &&\n")
-        .write("good.test", "RUN: true");
+    dir.write("bad.test", "RUN: true\n\nREQUIRES: a &&\n").write("good.test", "RUN: true");
     let answer = dir.rlit(&["-v", "."]);
-    answer
-        .exits(1)
-        .gives("bad.test", "UNRESOLVED")
-        .gives("good.test", "PASS");
+    answer.exits(1).gives("bad.test", "UNRESOLVED").gives("good.test", "PASS");
     answer.says("bad.test:3: in REQUIRES: expected a feature");
 }
 
@@ -66,21 +53,13 @@ fn no_line_runs_if_a_later_one_is_malformed() {
 fn a_skip_is_blamed_on_its_line() {
     let dir = Dir::suite("");
     dir.write("a.test", "RUN: false\nexpected = \"UNSUPPORTED: true");
-    dir.rlit(&["-a", "."])
-        .gives("a.test", "UNSUPPORTED")
-        .says("a.test:2");
+    dir.rlit(&["-a", "."]).gives("a.test", "UNSUPPORTED").says("a.test:2");
 }
 
 #[test]
 fn however_a_test_is_saved_it_gives_the_same_verdict() {
-    let source =
-        "RUN: echo \\\nRUN: x | FileCheck %s\nXFAIL: never\nCHECK: {{^x$}}\nRUN: test -f %s\n";
-    let wide = |bytes: fn(u16) -> [u8; 2]| {
-        format!("\u{feff}{source}")
-            .encode_utf16()
-            .flat_map(bytes)
-            .collect()
-    };
+    let source = "RUN: echo \\\nRUN: x | FileCheck %s\nXFAIL: never\nCHECK: {{^x$}}\nRUN: test -f %s\n";
+    let wide = |bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{source}").encode_utf16().flat_map(bytes).collect();
     let forms: [Vec<u8>; 6] = [
         source.replace('\n', "\r\n").into(),
         format!("\u{feff}{source}").into(),
@@ -100,13 +79,7 @@ fn however_a_test_is_saved_it_gives_the_same_verdict() {
 fn line_ends_that_would_hide_commands_are_refused() {
     let dir = Dir::suite("");
     dir.write("cr.test", "RUN: true\rRUN: false\r");
-    dir.write(
-        "wide.test",
-        "RUN: false\n"
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect::<Vec<_>>(),
-    );
+    dir.write("wide.test", "RUN: false\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     let answer = dir.rlit(&["-v", "."]);
     answer
         .gives("cr.test", "UNRESOLVED")
@@ -130,51 +103,28 @@ fn a_path_stays_one_word_whether_or_not_it_is_quoted() {
 #[test]
 fn near_misses_warn_and_keep_lits_verdict() {
     let dir = Dir::suite("features = [\"fast-math\", \"sm_90\"]");
-    dir.write(
-        "a.test",
-        "RUN: true\nRUN : false\nREQUIRE: x\nUNSUPPORTED: no-devcie, fast_math, sm_80, other",
-    );
+    dir.write("a.test", "RUN: true\nRUN : false\nREQUIRE: x\nUNSUPPORTED: no-devcie, fast_math, sm_80, other");
     let answer = dir.rlit(&["."]);
     answer.exits(0).gives("a.test", "PASS").says("4 warning(s)");
-    answer
-        .says("a.test:2: warning: 'RUN :' is not a directive")
-        .says("did you mean 'REQUIRES:'?");
-    answer.says(
-        "a.test:4: warning: nothing defines the feature 'no-devcie'; did you mean 'no-device'?",
-    );
+    answer.says("a.test:2: warning: 'RUN :' is not a directive").says("did you mean 'REQUIRES:'?");
+    answer.says("a.test:4: warning: nothing defines the feature 'no-devcie'; did you mean 'no-device'?");
 }
 
 #[test]
 fn a_probe_runs_once_and_only_if_asked() {
-    let dir = Dir::suite(
-        "[probes]\nyes = \"echo . >> %S/count\"\nno = \"false\"\nunused = \"touch %S/unused\"",
-    );
-    dir.write("a.test", "REQUIRES: yes\nRUN: true")
-        .write("b.test", "RUN: %if yes && !no %{true%} %else %{false%}");
-    dir.write("c.test", "REQUIRES: no\nRUN: true")
-        .write("filtered.test", "REQUIRES: unused\nRUN: true");
+    let dir = Dir::suite("[probes]\nyes = \"echo . >> %S/count\"\nno = \"false\"\nunused = \"touch %S/unused\"");
+    dir.write("a.test", "REQUIRES: yes\nRUN: true").write("b.test", "RUN: %if yes && !no %{true%} %else %{false%}");
+    dir.write("c.test", "REQUIRES: no\nRUN: true").write("filtered.test", "REQUIRES: unused\nRUN: true");
     let answer = dir.rlit(&["-v", "--filter-out=filtered", "."]);
-    answer
-        .gives("a.test", "PASS")
-        .gives("b.test", "PASS")
-        .gives("c.test", "UNSUPPORTED");
-    assert_eq!(
-        (dir.read("count").as_str(), dir.path("unused").exists()),
-        (".\n", false)
-    );
+    answer.gives("a.test", "PASS").gives("b.test", "PASS").gives("c.test", "UNSUPPORTED");
+    assert_eq!((dir.read("count").as_str(), dir.path("unused").exists()), (".\n", false));
 }
 
 #[test]
 fn the_runs_temporary_folder_is_removed() {
     let dir = Dir::suite("");
-    dir.write(
-        "a.test",
-        "RUN: sh -c 'touch $TMPDIR/x && printf %%s $TMPDIR' > seen",
-    );
+    dir.write("a.test", "RUN: sh -c 'touch $TMPDIR/x && printf %%s $TMPDIR' > seen");
     dir.rlit(&["-v", "."]).exits(0);
     let folder = dir.read("seen");
-    assert!(
-        folder.contains("lit-tmp-") && !std::path::Path::new(&folder).exists(),
-        "{folder}"
-    );
+    assert!(folder.contains("lit-tmp-") && !std::path::Path::new(&folder).exists(), "{folder}");
 }

@@ -21,10 +21,7 @@ impl Browser {
         let chromium = need(&["chromium", "chromium-browser", "google-chrome"])?;
         let mut command = dir.program("sh");
         // Chromium reads commands from descriptor 3 and answers on 4.
-        command.args([
-            "-c",
-            r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >/dev/null 2>chromium.log"#,
-        ]);
+        command.args(["-c", r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >/dev/null 2>chromium.log"#]);
         command.arg(chromium).args([
             "--headless",
             "--remote-debugging-pipe",
@@ -37,19 +34,12 @@ impl Browser {
             "--disable-sync",
             "--host-resolver-rules=MAP * ~NOTFOUND",
         ]);
-        command.arg(format!(
-            "--user-data-dir={}",
-            dir.path(".profile").display()
-        ));
+        command.arg(format!("--user-data-dir={}", dir.path(".profile").display()));
         // Its sandbox refuses to run as root.
         if dir.root().metadata().unwrap().uid() == 0 {
             command.arg("--no-sandbox");
         }
-        let mut process = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut browser = Browser {
             replies: BufReader::new(process.stdout.take().unwrap()),
             process,
@@ -77,9 +67,7 @@ impl Browser {
             request["sessionId"] = session.clone();
         }
         let requests = self.process.stdin.as_mut().unwrap();
-        requests
-            .write_all(format!("{request}\0").as_bytes())
-            .unwrap();
+        requests.write_all(format!("{request}\0").as_bytes()).unwrap();
         loop {
             let mut bytes = Vec::new();
             self.replies.read_until(0, &mut bytes).unwrap();
@@ -115,8 +103,7 @@ impl Browser {
 
     /// The text of each element that `selector` finds.
     pub fn texts(&mut self, selector: &str) -> Vec<String> {
-        let script =
-            format!("[...document.querySelectorAll({selector:?})].map(e => e.textContent)");
+        let script = format!("[...document.querySelectorAll({selector:?})].map(e => e.textContent)");
         serde_json::from_value(self.eval(&script)).unwrap()
     }
 

@@ -17,15 +17,9 @@ fn a_closed_standard_output_loses_no_report() {
 #[test]
 fn a_full_standard_output_is_mentioned_once() {
     let dir = each_verdict();
-    let full = std::fs::File::options()
-        .write(true)
-        .open("/dev/full")
-        .unwrap();
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
     let answer = Answer::of(dir.command(&["-o", "r.json", "pass.test"]).stdout(full));
-    let mentions = answer
-        .exits(0)
-        .stderr
-        .matches("cannot write to standard output");
+    let mentions = answer.exits(0).stderr.matches("cannot write to standard output");
     assert_eq!(mentions.count(), 1, "{answer:?}");
     assert_eq!(entry(&dir.json("r.json"), "pass.test")["code"], "PASS");
 }
@@ -35,8 +29,7 @@ fn a_report_that_cannot_be_finished_fails_the_run_and_spares_the_old_one() {
     let dir = each_verdict();
     dir.write("r.html", "the old page");
     // A limit on file size stands in for a full disk: the page is over it and the XML under.
-    let line =
-        r#"trap '' XFSZ; ulimit -f 8; exec "$0" --html r.html --xunit-xml-output r.xml pass.test"#;
+    let line = r#"trap '' XFSZ; ulimit -f 8; exec "$0" --html r.html --xunit-xml-output r.xml pass.test"#;
     let answer = Answer::of(dir.program("sh").args(["-c", line, crate::support::RLIT]));
     answer.exits(2).says("cannot write the report r.html");
     assert_eq!(dir.read("r.html"), "the old page");
@@ -46,13 +39,10 @@ fn a_report_that_cannot_be_finished_fails_the_run_and_spares_the_old_one() {
 #[test]
 fn a_report_with_nowhere_to_go_stops_the_run_before_any_test() {
     let dir = Dir::suite("");
-    dir.write("a.test", "RUN: touch %S/ran\n")
-        .write("folder/file", "");
+    dir.write("a.test", "RUN: touch %S/ran\n").write("folder/file", "");
     for path in ["absent/r.json", "folder", "folder/file/r.json"] {
         let answer = dir.rlit(&["-o", path, "."]);
-        answer
-            .exits(2)
-            .says(&format!("cannot write the report {path}"));
+        answer.exits(2).says(&format!("cannot write the report {path}"));
     }
     assert!(!dir.path("ran").exists());
 }

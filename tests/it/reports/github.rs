@@ -14,34 +14,19 @@ fn on_github(dir: &Dir, args: &[&str]) -> Answer {
 fn commands(answer: &Answer) -> Vec<String> {
     let obeyed = |line: &&str| line.trim_start().starts_with("::") || line.contains("##[");
     let text = answer.text();
-    text.split(['\n', '\r'])
-        .filter(obeyed)
-        .map(str::to_owned)
-        .collect()
+    text.split(['\n', '\r']).filter(obeyed).map(str::to_owned).collect()
 }
 
 #[test]
 fn a_failure_is_annotated_at_its_run_or_check_line() {
     let dir = each_verdict();
-    dir.write(
-        "check.test",
-        "RUN: echo one | FileCheck %s\n\nCHECK: one\nCHECK: two\n",
-    );
+    dir.write("check.test", "RUN: echo one | FileCheck %s\n\nCHECK: one\nCHECK: two\n");
     let answer = on_github(&dir, &in_order(&["--filter=check|/fail|flaky| pass"]));
     let found = commands(answer.exits(1));
     let expected = [
-        (
-            "::error file=work/check.test,line=4,title=FAIL%3A s %3A%3A check.test::",
-            "expected string not found",
-        ),
-        (
-            "::error file=work/sub.dir/fail.test,line=2,",
-            "%0A# | going down%0A",
-        ),
-        (
-            "::warning file=work/flaky.test,line=2,title=FLAKYPASS",
-            "first try",
-        ),
+        ("::error file=work/check.test,line=4,title=FAIL%3A s %3A%3A check.test::", "expected string not found"),
+        ("::error file=work/sub.dir/fail.test,line=2,", "%0A# | going down%0A"),
+        ("::warning file=work/flaky.test,line=2,title=FLAKYPASS", "first try"),
     ];
     assert_eq!(found.len(), expected.len(), "{found:#?}");
     for (line, (start, part)) in found.iter().zip(expected) {
@@ -54,19 +39,13 @@ fn a_failure_is_annotated_at_its_run_or_check_line() {
 fn tests_cannot_command_the_runner() {
     let dir = Dir::suite("");
     let output = "::add-mask::a\n\u{a0} ::notice::b\nc\r::stop-commands::d\ne ##[group]f ###[error]g\n:::error::h\n";
-    dir.write("output.txt", output).write(
-        "a\n::notice::name ##[debug].test",
-        "RUN: cat %S/output.txt\nRUN: false\n",
-    );
+    dir.write("output.txt", output).write("a\n::notice::name ##[debug].test", "RUN: cat %S/output.txt\nRUN: false\n");
     let answer = on_github(&dir, &["-a", "."]);
     answer.says("stop-commands");
     let found = commands(&answer);
     assert_eq!(found.len(), 1, "{found:#?}");
     let start = "::error file=work/a%0A%3A%3Anotice%3A%3Aname ";
-    assert!(
-        found[0].starts_with(start) && !found[0].contains("##["),
-        "{found:#?}"
-    );
+    assert!(found[0].starts_with(start) && !found[0].contains("##["), "{found:#?}");
 }
 
 #[test]
@@ -76,12 +55,7 @@ fn the_job_summary_is_appended_with_counts_logs_and_reasons() {
     on_github(&dir, &["."]);
     let summary = dir.read("summary.md");
     assert!(summary.starts_with("from an earlier command\n"));
-    for part in [
-        "3 tests failed",
-        "<td>Passed With Retry</td>",
-        "going down",
-        "moon-base",
-    ] {
+    for part in ["3 tests failed", "<td>Passed With Retry</td>", "going down", "moon-base"] {
         assert!(summary.contains(part), "no {part} in {summary}");
     }
 }
@@ -93,29 +67,15 @@ fn text_from_tests_stays_text_in_the_job_summary() {
     on_github(&dir, &["."]);
     let summary = dir.read("summary.md");
     // Each is one line of well-formed HTML, in which Markdown is not read.
-    let blocks: Vec<_> = summary
-        .lines()
-        .filter(|line| line.starts_with("<details>"))
-        .collect();
+    let blocks: Vec<_> = summary.lines().filter(|line| line.starts_with("<details>")).collect();
     assert_eq!(blocks.len(), 2, "{summary}");
     let mut text = String::new();
     for block in blocks {
         let block = roxmltree::Document::parse(block).unwrap();
-        assert_eq!(
-            block.descendants().filter(|node| node.is_element()).count(),
-            4
-        );
-        text.extend(
-            block
-                .descendants()
-                .filter(|node| node.is_text())
-                .filter_map(|node| node.text()),
-        );
+        assert_eq!(block.descendants().filter(|node| node.is_element()).count(), 4);
+        text.extend(block.descendants().filter(|node| node.is_text()).filter_map(|node| node.text()));
     }
-    assert!(
-        text.contains("<img src=x") && text.contains("<b id=injected>"),
-        "{text}"
-    );
+    assert!(text.contains("<img src=x") && text.contains("<b id=injected>"), "{text}");
 }
 
 #[test]
@@ -128,12 +88,8 @@ fn a_job_in_which_nothing_ran_is_flagged() {
 #[test]
 fn an_incomplete_run_is_not_shown_as_green() {
     let dir = each_verdict();
-    dir.rlit(&["--shard=1/2", "-o", "r.json", "pass.test", "xfail.test"])
-        .exits(0);
+    dir.rlit(&["--shard=1/2", "-o", "r.json", "pass.test", "xfail.test"]).exits(0);
     on_github(&dir, &["--merge", "r.json"]).exits(1);
     let summary = dir.read("summary.md");
-    assert!(
-        summary.contains(":x:") && summary.contains("shard 2/2"),
-        "{summary}"
-    );
+    assert!(summary.contains(":x:") && summary.contains("shard 2/2"), "{summary}");
 }

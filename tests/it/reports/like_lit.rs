@@ -63,14 +63,9 @@ impl Pair {
     fn print_alike(&self, flags: &str) {
         let flags: Vec<_> = flags.split_whitespace().collect();
         let (lit, rlit) = (self.lit(&flags), self.rlit(&flags));
-        let (ours, _) =
-            (rlit.stdout.split_once("\nWhy tests did not run:\n")).unwrap_or((&rlit.stdout, ""));
+        let (ours, _) = (rlit.stdout.split_once("\nWhy tests did not run:\n")).unwrap_or((&rlit.stdout, ""));
         let (ours, theirs) = (steady(ours), steady(&lit.stdout));
-        assert!(
-            ours == theirs,
-            "{flags:?}\nrlit:\n{ours}{}\nlit:\n{theirs}",
-            rlit.stderr
-        );
+        assert!(ours == theirs, "{flags:?}\nrlit:\n{ours}{}\nlit:\n{theirs}", rlit.stderr);
         assert_eq!(rlit.status, lit.status, "{flags:?}");
     }
 
@@ -98,9 +93,7 @@ fn sh_test() -> Option<Pair> {
 
 fn own_format() -> Option<Pair> {
     let config = format!("{SH_TEST}import sys\nsys.path.insert(0, os.path.dirname(__file__))\n");
-    let pair = Pair::new(&format!(
-        "{config}import timed\nconfig.test_format = timed.Timed()\n"
-    ))?;
+    let pair = Pair::new(&format!("{config}import timed\nconfig.test_format = timed.Timed()\n"))?;
     pair.dir.write("timed.py", OWN_FORMAT);
     for (n, seconds) in ["0.004", "0.31", "0.32", "2.5", "12.25"].iter().enumerate() {
         pair.dir.write(&format!("{n}.test"), seconds);
@@ -144,8 +137,7 @@ fn metrics_and_custom_codes_print_as_in_lit() {
     let Some(pair) = own_format() else { return };
     pair.print_alike("");
     pair.print_alike("-a");
-    pair.rlit(&["--show-code=swift"])
-        .says("Very Fast Tests (1):");
+    pair.rlit(&["--show-code=swift"]).says("Very Fast Tests (1):");
 }
 
 /// Every key of lit's is in ours with the same value, times apart.
@@ -188,11 +180,7 @@ fn the_json_files_hold_all_that_lits_do() {
 fn the_xunit_file_is_lits_with_a_count_of_errors() {
     let Some(pair) = sh_test() else { return };
     std::fs::remove_file(pair.dir.path("flaky.test")).unwrap();
-    for more in [
-        &["--filter-out=xpass"][..],
-        &["--report-failures-only"],
-        &["--num-shards=2", "--run-shard=2"],
-    ] {
+    for more in [&["--filter-out=xpass"][..], &["--report-failures-only"], &["--num-shards=2", "--run-shard=2"]] {
         let (ours, theirs) = pair.files("--xunit-xml-output", more);
         let theirs = theirs.replace("\">\n<testcase", "\" errors=\"0\">\n<testcase");
         assert_eq!(steady(&ours), steady(&theirs), "{more:?}");
@@ -206,22 +194,13 @@ fn the_histogram_is_lits() {
     let print = "import sys, lit.util
 lit.util.printHistogram([('s :: t%d' % n, float(t)) for n, t in enumerate(sys.argv[1:])], 3, title='Tests')";
     let many: Vec<_> = (1..=120).map(|n| f64::from(n * n) / 7.0).collect();
-    for times in [
-        &[0.0042][..],
-        &[0.3, 0.31, 1.0],
-        &[0.004, 2.5, 12.25, 7.0, 99.5],
-        &many,
-    ] {
+    for times in [&[0.0042][..], &[0.3, 0.31, 1.0], &[0.004, 2.5, 12.25, 7.0, 99.5], &many] {
         let test = |(n, time)| serde_json::json!({ "name": format!("s :: t{n}"), "code": "PASS", "elapsed": time });
         let tests: Vec<_> = times.iter().enumerate().map(test).collect();
         let file = serde_json::json!({ "elapsed": 1, "tests": tests });
         pair.dir.write("times.json", file.to_string());
         let mut python = pair.dir.program(&pair.python);
-        let lit = Answer::of(
-            python
-                .args(["-c", print])
-                .args(times.iter().map(f64::to_string)),
-        );
+        let lit = Answer::of(python.args(["-c", print]).args(times.iter().map(f64::to_string)));
         lit.says("Slowest Tests");
         let rlit = pair.dir.rlit(&["--time-tests=3", "--merge", "times.json"]);
         rlit.exits(0).says(&lit.stdout);

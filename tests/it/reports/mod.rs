@@ -44,8 +44,7 @@ fn each_verdict() -> Dir {
 /// A suite whose one test has [`ODD_NAME`], prints [`ODD_OUTPUT`] and fails.
 fn odd_suite() -> Dir {
     let dir = Dir::suite("");
-    dir.write("output.bin", ODD_OUTPUT)
-        .write(ODD_NAME, "RUN: cat %S/output.bin\nRUN: false\n");
+    dir.write("output.bin", ODD_OUTPUT).write(ODD_NAME, "RUN: cat %S/output.bin\nRUN: false\n");
     dir
 }
 

@@ -38,21 +38,13 @@ fn names_and_output_stay_text() {
 fn the_grid_filters_and_the_timeline_lead_to_each_result() {
     let dir = Dir::new();
     let sample = project("tests/fixtures/results/v1.json");
-    dir.rlit(&["--html", "r.html", "--merge", sample.to_str().unwrap()])
-        .exits(1);
+    dir.rlit(&["--html", "r.html", "--merge", sample.to_str().unwrap()]).exits(1);
     let Some(mut page) = Browser::open(&dir, "r.html") else {
         return;
     };
 
     assert_eq!(page.texts("#columns div"), ["Test", "hip:gfx90a", "host"]);
-    let all = [
-        "bench.test",
-        "scan.hip",
-        "reduce.hip",
-        "busy.hip",
-        "add.hip",
-        "huge.hip",
-    ];
+    let all = ["bench.test", "scan.hip", "reduce.hip", "busy.hip", "add.hip", "huge.hip"];
     assert_eq!(page.texts(NAMES), all);
 
     page.click("#codes .flaky");
@@ -60,10 +52,7 @@ fn the_grid_filters_and_the_timeline_lead_to_each_result() {
     page.click("#rows .flaky");
     assert_eq!(page.texts("#details .badge"), ["FAIL", "FLAKYPASS"]);
     let details = page.text("#details");
-    assert!(
-        details.contains("out of memory") && details.contains("peak 6 GiB"),
-        "{details}"
-    );
+    assert!(details.contains("out of memory") && details.contains("peak 6 GiB"), "{details}");
     page.click("#codes .flaky");
 
     page.click("#reasons .skipped");
@@ -80,47 +69,32 @@ fn the_grid_filters_and_the_timeline_lead_to_each_result() {
     page.choose("#order", 2);
     assert_eq!(page.texts(NAMES)[0], "add.hip");
 
-    for (text, names) in [
-        ("200 gib", &["huge.hip"][..]),
-        ("MISMATCH scan", &["scan.hip"]),
-        ("zzz", &[]),
-    ] {
+    for (text, names) in [("200 gib", &["huge.hip"][..]), ("MISMATCH scan", &["scan.hip"]), ("zzz", &[])] {
         page.search(text);
         assert_eq!(page.texts(NAMES), names);
     }
 
     // Of 8 GiB and 10 s, add.hip holds the lowest 4 GiB until 6 s, and scan.hip the next 3 GiB from 1 s to 3 s.
-    assert!(
-        page.text("#cards h3")
-            .contains("at most 7 GiB of 8 GiB held")
-    );
+    assert!(page.text("#cards h3").contains("at most 7 GiB of 8 GiB held"));
     let over_scan = (0.25, 0.3);
     page.mouse("mouseMoved", "canvas", over_scan);
     assert!(page.text("#tip").contains("3 GiB reserved on hip:0"));
     page.click_at("canvas", over_scan);
-    assert_eq!(
-        page.text("#details h2"),
-        "demo :: gpu :: scan.hip [hip:gfx90a]"
-    );
+    assert_eq!(page.text("#details h2"), "demo :: gpu :: scan.hip [hip:gfx90a]");
     page.mouse("mousePressed", "canvas", (0.85, 0.5));
     page.mouse("mouseReleased", "canvas", (0.99, 0.5));
     page.click_at("canvas", over_scan);
-    assert_eq!(
-        page.text("#details h2"),
-        "demo :: gpu :: reduce.hip [hip:gfx90a]"
-    );
+    assert_eq!(page.text("#details h2"), "demo :: gpu :: reduce.hip [hip:gfx90a]");
     assert_no_incident(&page);
 }
 
 #[test]
 fn a_hundred_thousand_results_need_few_elements() {
     let dir = Dir::new();
-    let test =
-        |n| format!(r#"{{"name": "s :: t{n:06}.test", "code": "PASS", "output": "a long log"}}"#);
+    let test = |n| format!(r#"{{"name": "s :: t{n:06}.test", "code": "PASS", "output": "a long log"}}"#);
     let tests: Vec<_> = (0..100_000).map(test).collect();
     dir.write("r.json", format!(r#"{{"tests": [{}]}}"#, tests.join(",")));
-    dir.rlit(&["--html", "r.html", "--merge", "r.json"])
-        .exits(0);
+    dir.rlit(&["--html", "r.html", "--merge", "r.json"]).exits(0);
     assert!(dir.read("r.html").len() < 4 << 20);
     let Some(mut page) = Browser::open(&dir, "r.html") else {
         return;
@@ -130,12 +104,7 @@ fn a_hundred_thousand_results_need_few_elements() {
     page.eval("document.querySelector('#grid').scrollTop = 1e9");
     page.settle();
     assert_eq!(page.texts(NAMES).last().unwrap(), "t099999.test");
-    assert!(
-        page.eval("document.querySelectorAll('*').length")
-            .as_u64()
-            .unwrap()
-            < 1000
-    );
+    assert!(page.eval("document.querySelectorAll('*').length").as_u64().unwrap() < 1000);
     page.search("t05432");
     assert_eq!(page.text("#shown"), "10 of 100,000 tests");
     assert_no_incident(&page);

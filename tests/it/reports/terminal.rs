@@ -41,10 +41,7 @@ fn quiet_drops_the_reasons_and_show_unsupported_gives_all() {
 fn a_flood_of_reasons_is_cut_short() {
     let dir = Dir::suite("");
     for n in 10..55 {
-        dir.write(
-            &format!("{n}.test"),
-            format!("REQUIRES: thing{n}\nRUN: true\n"),
-        );
+        dir.write(&format!("{n}.test"), format!("REQUIRES: thing{n}\nRUN: true\n"));
     }
     let answer = dir.rlit(&["."]);
     answer.says("thing49").never_says("thing50");
@@ -56,12 +53,7 @@ fn a_flood_of_reasons_is_cut_short() {
 fn a_run_in_which_nothing_ran_warns() {
     let answer = mostly_unsupported().rlit(&["--filter-out=pass", "."]);
     answer.exits(0);
-    assert!(
-        answer
-            .stderr
-            .contains("warning: NO TEST RAN: 6 tests selected"),
-        "{answer:?}"
-    );
+    assert!(answer.stderr.contains("warning: NO TEST RAN: 6 tests selected"), "{answer:?}");
 }
 
 #[test]
@@ -91,8 +83,7 @@ fn bad_values_are_refused() {
         dir.rlit(&[flag, "."]).exits(2).says(hint);
     }
     // Without `=`, the word after --time-tests is a path.
-    dir.rlit(&["--time-tests", "pass.test"])
-        .says("Slowest Tests (1 of 1):");
+    dir.rlit(&["--time-tests", "pass.test"]).says("Slowest Tests (1 of 1):");
 }
 
 #[test]
@@ -101,10 +92,7 @@ fn a_line_appears_while_a_later_test_still_runs() {
     for n in 0..20 {
         dir.write(&format!("a{n:02}.test"), "RUN: echo quick\n");
     }
-    dir.write(
-        "z.test",
-        "RUN: sh -c 'until test -e %S/seen; do sleep 0.02; done'\n",
-    );
+    dir.write("z.test", "RUN: sh -c 'until test -e %S/seen; do sleep 0.02; done'\n");
     let mut command = dir.command(&in_order(&["--timeout=60"]));
     let mut rlit = command.stdout(Stdio::piped()).spawn().unwrap();
     for line in BufReader::new(rlit.stdout.take().unwrap()).lines() {
@@ -124,10 +112,7 @@ fn on_terminal(dir: &Dir, line: &str) -> Option<String> {
     } else {
         script.args(["-q", "/dev/null", "sh", "-c", &line]);
     }
-    script
-        .env("RLIT", RLIT)
-        .env("TERM", "xterm")
-        .env("SHELL", "/bin/sh");
+    script.env("RLIT", RLIT).env("TERM", "xterm").env("SHELL", "/bin/sh");
     Some(Answer::of(script.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE")).stdout)
 }
 
@@ -145,19 +130,14 @@ fn a_terminal_gets_colour_and_a_bar() {
             return;
         };
         assert!(text.contains("Total Discovered Tests: 7"), "{line}: {text}");
-        assert_eq!(
-            (text.contains(red), text.contains(bar)),
-            (coloured, with_bar),
-            "{line}: {text:?}"
-        );
+        assert_eq!((text.contains(red), text.contains(bar)), (coloured, with_bar), "{line}: {text:?}");
     }
 }
 
 #[test]
 fn min_output_interval_holds_the_bar_still() {
     let dir = Dir::suite("");
-    dir.write("a.test", "RUN: true\n")
-        .write("b.test", "RUN: sleep 0.3\n");
+    dir.write("a.test", "RUN: true\n").write("b.test", "RUN: sleep 0.3\n");
     let Some(text) = on_terminal(&dir, r#""$RLIT" --min-output-interval=600"#) else {
         return;
     };

@@ -14,9 +14,7 @@ fn a_pass_on_retry_is_flaky_and_the_first_failure_is_kept() {
     let dir = Dir::suite("");
     dir.write("a.test", format!("ALLOW_RETRIES: 1\n{}", failing_on("1")));
     dir.write("b.test", format!("ALLOW_RETRIES: 1\n{}", failing_on("1 2")));
-    dir.rlit(&["-o", "out.json", "."])
-        .gives("a.test", "FLAKYPASS")
-        .gives("b.test", "FAIL");
+    dir.rlit(&["-o", "out.json", "."]).gives("a.test", "FLAKYPASS").gives("b.test", "FAIL");
     let attempts = &dir.json("out.json")["tests"][0]["attempts"];
     assert!(attempts[0]["output"].as_str().unwrap().contains("| run 1"));
     assert_eq!(attempts[0]["code"], "FAIL");
@@ -25,20 +23,15 @@ fn a_pass_on_retry_is_flaky_and_the_first_failure_is_kept() {
 #[test]
 fn the_retries_flag_reruns_failures_but_not_expected_ones() {
     let dir = Dir::suite("");
-    dir.write("a.test", failing_on("1 2"))
-        .write("b.test", failing_on("1 2 3"));
+    dir.write("a.test", failing_on("1 2")).write("b.test", failing_on("1 2 3"));
     dir.write("c.test", format!("XFAIL: *\n{}", failing_on("1")));
-    dir.rlit(&["--retries=2", "."])
-        .gives("a.test", "FLAKYPASS")
-        .gives("b.test", "FAIL")
-        .gives("c.test", "XFAIL");
+    dir.rlit(&["--retries=2", "."]).gives("a.test", "FLAKYPASS").gives("b.test", "FAIL").gives("c.test", "XFAIL");
 }
 
 #[test]
 fn under_stress_any_failure_fails_and_the_rate_is_shown() {
     let dir = Dir::suite("");
-    dir.write("a.test", failing_on("2 7"))
-        .write("b.test", failing_on("11"));
+    dir.write("a.test", failing_on("2 7")).write("b.test", failing_on("11"));
     dir.rlit(&["--stress=10", "-v", "."])
         .exits(1)
         .gives("a.test", "FAIL")

@@ -8,8 +8,7 @@ const HISTORY: &str = ".rlit_history.json";
 
 /// Two tests that take 6 GiB each. The first to get it keeps it until the other has failed to.
 fn rivals(dir: &Dir, head: &str, prefix: &str) {
-    let script =
-        "hold 6G @$(dirname $0)/lost || { touch $(dirname $0)/lost; exit 1; }\nhold 6G 0.5\n";
+    let script = "hold 6G @$(dirname $0)/lost || { touch $(dirname $0)/lost; exit 1; }\nhold 6G 0.5\n";
     dir.write("rival.sh", script);
     write_many(dir, 2, &format!("{head}\nRUN: {prefix}sh %S/rival.sh\n"));
 }
@@ -21,9 +20,7 @@ fn a_test_that_ran_out_of_memory_in_company_is_rerun_alone_and_reserved_for_next
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     let first = hip.rlit(&["-j2", "-o", "out.json", "."]);
     assert_counts(first.exits(0), &[("FLAKYPASS", 1), ("PASS", 1)]);
-    first
-        .says("contention was the cause")
-        .says("6 GiB used, 1 GiB declared; write `REQUIRES: gpu-mem>=6GiB`");
+    first.says("contention was the cause").says("6 GiB used, 1 GiB declared; write `REQUIRES: gpu-mem>=6GiB`");
     assert!(dir.read("out.json").contains("hold: out of memory"));
     assert_counts(&hip.rlit(&["-j2", "."]), &[("PASS", 2)]);
 }
@@ -49,13 +46,7 @@ fn it_is_the_same_under_a_python_config_once_a_backend_is_named() {
     dir.write("lit.cfg.py", config);
     rivals(&dir, "", "");
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
-    let args = [
-        "-j2",
-        "--backend=hip",
-        "--python",
-        python.to_str().unwrap(),
-        ".",
-    ];
+    let args = ["-j2", "--backend=hip", "--python", python.to_str().unwrap(), "."];
     assert_counts(&hip.rlit(&args), &[("FLAKYPASS", 1), ("PASS", 1)]);
     assert_counts(&hip.rlit(&args), &[("PASS", 2)]);
 }
@@ -70,14 +61,9 @@ fn a_shortage_does_not_pass_for_an_expected_failure() {
 
 /// `a` keeps 6 GiB until `b`, which waits for that, has had its first try at `attempt`.
 fn beside_a_hog(dir: &Dir, hip: &FakeHip<'_>, attempt: &str) -> Answer {
-    dir.write(
-        "a.test",
-        format!("RUN: {}\n", hold_until(dir, "6G", "tried")),
-    );
-    let script =
-        format!("until test -e holds; do sleep 0.02; done; trap 'touch tried' EXIT; {attempt}");
-    dir.write("b.sh", script)
-        .write("b.test", "RUN: %{run} sh %S/b.sh\n");
+    dir.write("a.test", format!("RUN: {}\n", hold_until(dir, "6G", "tried")));
+    let script = format!("until test -e holds; do sleep 0.02; done; trap 'touch tried' EXIT; {attempt}");
+    dir.write("b.sh", script).write("b.test", "RUN: %{run} sh %S/b.sh\n");
     let run = Running::start(hip.command(&["-j2", "-v", "."]));
     wait_until("a holds its memory", || !hip.allocations().is_empty());
     release(dir, "holds");
@@ -88,10 +74,7 @@ fn beside_a_hog(dir: &Dir, hip: &FakeHip<'_>, attempt: &str) -> Answer {
 fn a_test_that_runs_out_of_memory_alone_too_fails_and_says_so() {
     let dir = hip_suite("");
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
-    beside_a_hog(&dir, &hip, "hold 9G 0")
-        .exits(1)
-        .gives(&on_card("b"), "FAIL")
-        .says("ran out of memory alone too");
+    beside_a_hog(&dir, &hip, "hold 9G 0").exits(1).gives(&on_card("b"), "FAIL").says("ran out of memory alone too");
     hip.rlit(&["-j2", "."]).exits(1).never_says("attempts");
 }
 
@@ -108,12 +91,8 @@ fn an_allocation_too_brief_to_see_is_learnt_from_its_failure() {
     let dir = hip_suite("");
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     let unseen = "test -e tried || { echo out of memory; exit 1; }";
-    beside_a_hog(&dir, &hip, unseen)
-        .gives(&on_card("b"), "FLAKYPASS")
-        .says("could not be measured");
-    assert!(
-        dir.json(HISTORY)["tests"]["s :: b.test [hip:gfx90a]"]["runs_alone"].as_u64() > Some(0)
-    );
+    beside_a_hog(&dir, &hip, unseen).gives(&on_card("b"), "FLAKYPASS").says("could not be measured");
+    assert!(dir.json(HISTORY)["tests"]["s :: b.test [hip:gfx90a]"]["runs_alone"].as_u64() > Some(0));
 }
 
 #[test]
@@ -132,10 +111,7 @@ fn a_failure_names_its_card_its_free_memory_and_its_neighbours() {
 fn claims_far_from_the_peak_are_reported_either_way() {
     let dir = hip_suite("");
     for (name, claim) in [("low", "256M"), ("right", "1G"), ("high", "30G")] {
-        dir.write(
-            &format!("{name}.test"),
-            format!("REQUIRES: gpu-mem>={claim}\nRUN: %{{run}} hold 1G 1.5\n"),
-        );
+        dir.write(&format!("{name}.test"), format!("REQUIRES: gpu-mem>={claim}\nRUN: %{{run}} hold 1G 1.5\n"));
     }
     let answer = FakeHip::new(&dir, &["gfx90a:64G"]).rlit(&["-j3", "."]);
     answer
@@ -149,8 +125,7 @@ fn claims_far_from_the_peak_are_reported_either_way() {
 fn a_version_1_history_is_read_and_its_other_entries_are_kept() {
     let dir = hip_suite("");
     let sample = std::fs::read(project("tests/fixtures/history/v1.json")).unwrap();
-    dir.write(HISTORY, sample)
-        .write("b.test", "RUN: %{run} true\n");
+    dir.write(HISTORY, sample).write("b.test", "RUN: %{run} true\n");
     dir.write("a.test", "RUN: %{run} true\n");
     let before = dir.json(HISTORY);
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
@@ -169,17 +144,9 @@ fn a_damaged_history_is_replaced_and_a_newer_one_left_alone() {
     let dir = hip_suite("");
     dir.write("a.test", "RUN: %{run} true\n");
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
-    for damaged in [
-        &b"{\"version\": 1, \"tests\": {\"s"[..],
-        b"",
-        b"\xff\0",
-        b"[]",
-    ] {
+    for damaged in [&b"{\"version\": 1, \"tests\": {\"s"[..], b"", b"\xff\0", b"[]"] {
         dir.write(HISTORY, damaged);
-        hip.rlit(&["."])
-            .exits(0)
-            .says("ignoring")
-            .gives(&on_card("a"), "PASS");
+        hip.rlit(&["."]).exits(0).says("ignoring").gives(&on_card("a"), "PASS");
         assert_eq!(dir.json(HISTORY)["version"], 1);
     }
     dir.write(HISTORY, "{\"version\": 2}");
@@ -187,17 +154,13 @@ fn a_damaged_history_is_replaced_and_a_newer_one_left_alone() {
     assert_eq!(dir.read(HISTORY), "{\"version\": 2}");
     std::fs::remove_file(dir.path(HISTORY)).unwrap();
     std::fs::create_dir(dir.path(HISTORY)).unwrap();
-    hip.rlit(&["."])
-        .exits(0)
-        .says("cannot write")
-        .gives(&on_card("a"), "PASS");
+    hip.rlit(&["."]).exits(0).says("cannot write").gives(&on_card("a"), "PASS");
 }
 
 #[test]
 fn history_is_written_only_for_tests_that_held_a_lease() {
     let dir = hip_suite("");
-    dir.write("plain.test", "RUN: true\n")
-        .write("a.test", "RUN: %{run} true\n");
+    dir.write("plain.test", "RUN: true\n").write("a.test", "RUN: %{run} true\n");
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     hip.rlit(&["plain.test"]).exits(0);
     hip.rlit(&["--skip-test-time-recording", "."]).exits(0);

@@ -12,11 +12,7 @@ fn on_each_machine(case: impl Fn(&Dir, &FakeHip<'_>, usize) + Sync) {
             let case = &case;
             scope.spawn(move || {
                 let dir = Dir::suite("[backends.hip]");
-                case(
-                    &dir,
-                    &FakeHip::new(&dir, &vec!["gfx90a:140G:cost=200M"; cards]),
-                    cards,
-                );
+                case(&dir, &FakeHip::new(&dir, &vec!["gfx90a:140G:cost=200M"; cards]), cards);
             });
         }
     });
@@ -24,10 +20,7 @@ fn on_each_machine(case: impl Fn(&Dir, &FakeHip<'_>, usize) + Sync) {
 
 /// `text` makes a test of its size.
 fn write_mix(dir: &Dir, text: impl Fn(u64) -> String) {
-    let mut sizes: Vec<_> = MIX
-        .iter()
-        .flat_map(|&(count, mib)| vec![mib; count])
-        .collect();
+    let mut sizes: Vec<_> = MIX.iter().flat_map(|&(count, mib)| vec![mib; count]).collect();
     fastrand::Rng::with_seed(1).shuffle(&mut sizes);
     for (number, mib) in sizes.into_iter().enumerate() {
         dir.write(&format!("{number:02}.test"), text(mib));
@@ -44,10 +37,7 @@ fn prebuilt_or_compiled_nothing_fails_and_the_oversize_test_is_unsupported() {
         for build in ["", "RUN: cp %s %t\n"] {
             write_mix(dir, |mib| format!("{build}{}", declared(mib)));
             dir.write("oversize.test", declared(200 << 10));
-            assert_counts(
-                hip.rlit(&["-j16", "."]).exits(0),
-                &[("PASS", 63), ("UNSUPPORTED", 1)],
-            );
+            assert_counts(hip.rlit(&["-j16", "."]).exits(0), &[("PASS", 63), ("UNSUPPORTED", 1)]);
         }
         let allocations = hip.allocations();
         assert!((0..cards).all(|card| allocations.iter().any(|made| made.card == card)));
@@ -67,17 +57,9 @@ fn undeclared_nothing_fails_at_first_and_nothing_is_rerun_after() {
             leases.display()
         );
         dir.write("measured.sh", script);
-        write_mix(dir, |mib| {
-            format!("RUN: %{{run}} sh %S/measured.sh {mib}M %t\n")
-        });
+        write_mix(dir, |mib| format!("RUN: %{{run}} sh %S/measured.sh {mib}M %t\n"));
         let first = hip.rlit(&["-j16", "."]);
-        assert!(
-            first
-                .exits(0)
-                .verdicts()
-                .values()
-                .all(|code| code.ends_with("PASS"))
-        );
+        assert!(first.exits(0).verdicts().values().all(|code| code.ends_with("PASS")));
         assert_counts(&hip.rlit(&["-j16", "."]), &[("PASS", 63)]);
     });
 }

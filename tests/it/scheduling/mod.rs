@@ -15,9 +15,7 @@ use std::time::{Duration, Instant};
 
 /// A suite on the fake runtime. Its processes cost nothing on a card, and nothing is reserved for them.
 fn hip_suite(config: &str) -> Dir {
-    Dir::suite(&format!(
-        "gpu-process-cost = \"0\"\n{config}\n[backends.hip]"
-    ))
+    Dir::suite(&format!("gpu-process-cost = \"0\"\n{config}\n[backends.hip]"))
 }
 
 /// Writes `00.test`, `01.test` and so on.
@@ -46,10 +44,7 @@ fn assert_counts(answer: &Answer, expected: &[(&str, usize)]) {
 fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(
-            began.elapsed().as_secs() < 100,
-            "gave up waiting until {what}"
-        );
+        assert!(began.elapsed().as_secs() < 100, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -64,11 +59,7 @@ impl Running {
     fn start(mut command: Command) -> Running {
         let output = Dir::new();
         let file = |name| File::create(output.path(name)).unwrap();
-        let child = command
-            .stdout(file("out"))
-            .stderr(file("err"))
-            .spawn()
-            .unwrap();
+        let child = command.stdout(file("out")).stderr(file("err")).spawn().unwrap();
         Running { child, output }
     }
 

@@ -9,10 +9,7 @@ const FOUR: &str = "REQUIRES: gpu-mem>=4G\nRUN: %{run} hold 4G 0\n";
 fn a_test_waits_for_memory_that_another_program_gives_back() {
     let dir = hip_suite("");
     dir.write("a.test", FOUR);
-    dir.write(
-        "b.test",
-        "REQUIRES: gpu-mem>=512M\nRUN: %{run} hold 512M 0\n",
-    );
+    dir.write("b.test", "REQUIRES: gpu-mem>=512M\nRUN: %{run} hold 512M 0\n");
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     let outsider = hip.outsider(0, "7G");
     let run = Running::start(hip.command(&["-j1", "."]));
@@ -42,10 +39,7 @@ fn an_undeclared_test_that_another_program_leaves_too_little_waits_too() {
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     let outsider = hip.outsider(0, "7G");
     let answer = hip.rlit(&["-j2", "--device-wait=0", "."]);
-    assert_counts(
-        answer.says("ran out of memory with 1 GiB"),
-        &[("SKIPPED", 2)],
-    );
+    assert_counts(answer.says("ran out of memory with 1 GiB"), &[("SKIPPED", 2)]);
     let run = Running::start(hip.command(&["-j1", "."]));
     run.wait_for("tests are waiting for a device");
     drop(outsider);
@@ -69,14 +63,8 @@ fn our_own_tests_are_waited_for_and_not_counted_twice() {
         let held = hold_until(&dir, "3G", "go");
         dir.write("a.test", format!("REQUIRES: gpu-mem>=3G\nRUN: {held}\n"));
         let once = "RUN: sh -c 'until test -e %S/a-holds; do sleep 0.02; done; sleep 0.2'";
-        dir.write(
-            "b.test",
-            format!("REQUIRES: gpu-mem>=4G\n{once}\nRUN: %{{run}} hold 4G 0\n"),
-        );
-        dir.write(
-            "c.test",
-            format!("REQUIRES: gpu-mem>=6G\n{once}\nRUN: sleep 0.2\nRUN: %{{run}} hold 6G 0\n"),
-        );
+        dir.write("b.test", format!("REQUIRES: gpu-mem>=4G\n{once}\nRUN: %{{run}} hold 4G 0\n"));
+        dir.write("c.test", format!("REQUIRES: gpu-mem>=6G\n{once}\nRUN: sleep 0.2\nRUN: %{{run}} hold 6G 0\n"));
         let _outsider = hip.outsider(0, "1G");
         let mut command = hip.command(&["-j3", "--order=lexical", "--device-wait=0", "."]);
         if !traced {
@@ -107,23 +95,12 @@ fn a_program_that_takes_the_memory_after_the_start_causes_a_skip_not_a_failure()
 
 /// A run that has reserved 6 GiB and allocated almost none of it, and another that waits for 4 GiB.
 fn holder_and_waiter(dir: &Dir, hip: &FakeHip<'_>) -> (Running, Running) {
-    dir.write(
-        "a.test",
-        format!(
-            "REQUIRES: gpu-mem>=6G\nRUN: {}\n",
-            hold_until(dir, "1M", "go")
-        ),
-    );
+    dir.write("a.test", format!("REQUIRES: gpu-mem>=6G\nRUN: {}\n", hold_until(dir, "1M", "go")));
     dir.write("b.test", FOUR);
     let holder = Running::start(hip.command(&["a.test"]));
-    wait_until("the first run has its lease", || {
-        hip.allocations().len() == 1
-    });
+    wait_until("the first run has its lease", || hip.allocations().len() == 1);
     let waiter = Running::start(hip.command(&["--device-wait=0", "b.test"]));
-    waiter.wait_for(&format!(
-        "rlit process {} holds 6 GiB of hip:0",
-        holder.child.id()
-    ));
+    waiter.wait_for(&format!("rlit process {} holds 6 GiB of hip:0", holder.child.id()));
     assert_eq!(hip.allocations().len(), 1);
     (holder, waiter)
 }
@@ -146,11 +123,7 @@ fn a_killed_run_leaves_no_lease() {
     holder.signal("KILL");
     waiter.finish().gives(&on_card("b"), "PASS");
     let left = std::fs::read_dir(dir.root().with_file_name("leases")).unwrap();
-    assert_eq!(
-        left.map(|entry| entry.unwrap().file_name())
-            .collect::<Vec<_>>(),
-        ["lock"]
-    );
+    assert_eq!(left.map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>(), ["lock"]);
 }
 
 #[test]
@@ -159,16 +132,11 @@ fn a_run_that_waits_gets_its_turn_before_the_other_ends() {
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     for name in ["first", "second"] {
         let held = hold_until(&dir, "1M", name);
-        dir.write(
-            &format!("busy/{name}.test"),
-            format!("REQUIRES: gpu-mem>=6G\nRUN: {held}\n"),
-        );
+        dir.write(&format!("busy/{name}.test"), format!("REQUIRES: gpu-mem>=6G\nRUN: {held}\n"));
     }
     dir.write("b.test", FOUR);
     let busy = Running::start(hip.command(&["-j1", "busy"]));
-    wait_until("the first run has its lease", || {
-        hip.allocations().len() == 1
-    });
+    wait_until("the first run has its lease", || hip.allocations().len() == 1);
     let waiter = Running::start(hip.command(&["b.test"]));
     waiter.wait_for("tests are waiting for a device");
     release(&dir, "first");
@@ -182,13 +150,10 @@ fn a_lease_folder_that_cannot_be_used_is_only_a_warning() {
     let dir = hip_suite("");
     dir.write("a.test", FOUR);
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
-    Answer::of(
-        hip.command(&["."])
-            .env("RLIT_LEASE_DIR", dir.path("a.test/leases")),
-    )
-    .exits(0)
-    .gives(&on_card("a"), "PASS")
-    .says("cannot share leases through");
+    Answer::of(hip.command(&["."]).env("RLIT_LEASE_DIR", dir.path("a.test/leases")))
+        .exits(0)
+        .gives(&on_card("a"), "PASS")
+        .says("cannot share leases through");
 }
 
 #[test]
@@ -196,8 +161,6 @@ fn an_apu_has_no_more_than_the_host_has_free() {
     let dir = hip_suite("");
     let hip = FakeHip::new(&dir, &["gfx90c:1000T:apu"]);
     dir.write("a.test", "REQUIRES: gpu-mem>=900T\nRUN: %{run} hold 1M 0\n");
-    hip.rlit(&["--device-wait=0", "."])
-        .exits(0)
-        .says("needs 900 TiB");
+    hip.rlit(&["--device-wait=0", "."]).exits(0).says("needs 900 TiB");
     assert!(hip.allocations().is_empty());
 }

@@ -21,13 +21,8 @@ fn the_lines_are_one_bash_script() {
         "#,
     );
     let answer = table.run("shell = 'external'", &[]);
-    answer.says(
-        "Exit Code: 134\n\nCommand Output (stdout):\n--\nout\n\n--\nCommand Output (stderr):\n--\n",
-    );
-    answer
-        .says("false | true # RUN: at line 1\n")
-        .says("+ false\n")
-        .says("exit status 134 stands for SIGABRT");
+    answer.says("Exit Code: 134\n\nCommand Output (stdout):\n--\nout\n\n--\nCommand Output (stderr):\n--\n");
+    answer.says("false | true # RUN: at line 1\n").says("+ false\n").says("exit status 134 stands for SIGABRT");
 }
 
 #[test]

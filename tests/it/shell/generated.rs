@@ -47,16 +47,7 @@ const SOUP: &[&str] = &[
 ];
 /// These mostly make a syntax error.
 const GRIT: &[&str] = &["'", "\"", ">", "<", "|", "&", ";"];
-const PREFIXES: &[&str] = &[
-    "not",
-    "not",
-    "!",
-    "env",
-    "env V=2",
-    "env -u V",
-    "env -i",
-    "env W='x y'",
-];
+const PREFIXES: &[&str] = &["not", "not", "!", "env", "env V=2", "env -u V", "env -i", "env W='x y'"];
 const PROGRAMS: &[&str] = &[
     "true",
     "true",
@@ -81,18 +72,12 @@ impl Generator {
     }
 
     fn some(&mut self, most: usize, choices: &[&str], joint: &str) -> String {
-        let picks: Vec<_> = (0..self.0.usize(..=most))
-            .map(|_| self.pick(choices))
-            .collect();
+        let picks: Vec<_> = (0..self.0.usize(..=most)).map(|_| self.pick(choices)).collect();
         picks.join(joint)
     }
 
     fn prefixes(&mut self) -> String {
-        if self.0.u8(..3) == 0 {
-            self.some(3, PREFIXES, " ")
-        } else {
-            String::new()
-        }
+        if self.0.u8(..3) == 0 { self.some(3, PREFIXES, " ") } else { String::new() }
     }
 
     fn redirections(&mut self, files: &[&str]) -> String {
@@ -108,45 +93,15 @@ impl Generator {
     fn builtin(&mut self) -> String {
         let operands = [FILES, FOLDERS, GLOBS].concat();
         match self.0.u8(..16) {
-            0 | 1 => self.pick(&[
-                "cd d",
-                "pushd d",
-                "pushd e",
-                "popd",
-                "cd none",
-                "cd",
-                "cd d/../d",
-            ]),
-            2 => self.pick(&[
-                "export V=1",
-                "export V",
-                "export V=a=b",
-                "export -i",
-                "export V=1 W=2",
-            ]),
-            3 => self.pick(&[
-                "umask 027",
-                "umask 9",
-                ": a",
-                "test %{readfile:a} = x",
-                "touch %{readfile:b}",
-            ]),
-            4..7 => format!(
-                "mkdir {} {}",
-                self.some(1, &["-p", "-p", "-p", "-x"], " "),
-                self.some(2, FOLDERS, " ")
-            ),
-            7..11 => format!(
-                "rm {} {}",
-                self.some(2, &["-f", "-r", "-rf", "-R", "--"], " "),
-                self.some(2, &operands, " ")
-            ),
+            0 | 1 => self.pick(&["cd d", "pushd d", "pushd e", "popd", "cd none", "cd", "cd d/../d"]),
+            2 => self.pick(&["export V=1", "export V", "export V=a=b", "export -i", "export V=1 W=2"]),
+            3 => self.pick(&["umask 027", "umask 9", ": a", "test %{readfile:a} = x", "touch %{readfile:b}"]),
+            4..7 => format!("mkdir {} {}", self.some(1, &["-p", "-p", "-p", "-x"], " "), self.some(2, FOLDERS, " ")),
+            7..11 => {
+                format!("rm {} {}", self.some(2, &["-f", "-r", "-rf", "-R", "--"], " "), self.some(2, &operands, " "))
+            }
             _ => {
-                let words = self.some(
-                    4,
-                    &["-n", "-e", "-ne", "x", r"'\t\101'", r"'a\n'", "''", "é"],
-                    " ",
-                );
+                let words = self.some(4, &["-n", "-e", "-ne", "x", r"'\t\101'", r"'a\n'", "''", "é"], " ");
                 format!("echo {words} {}", self.redirections(TARGETS))
             }
         }
@@ -155,22 +110,10 @@ impl Generator {
     /// lit starts Python for each of these, so they are rare.
     fn tool(&mut self) -> String {
         let files = ["a", "b", "a2", "d/c", "-", "d", "none"];
-        let flags = self.some(
-            2,
-            &["-u", "-w", "-b", "-U0", "-I a", "--strip-trailing-cr", "-x"],
-            " ",
-        );
+        let flags = self.some(2, &["-u", "-w", "-b", "-U0", "-I a", "--strip-trailing-cr", "-x"], " ");
         match self.0.bool() {
-            true => format!(
-                "cat {} {} > shown",
-                self.some(1, &["-v"], ""),
-                self.some(2, &files, " ")
-            ),
-            false => format!(
-                "diff {flags} {} {} < a",
-                self.pick(&files),
-                self.pick(&files)
-            ),
+            true => format!("cat {} {} > shown", self.some(1, &["-v"], ""), self.some(2, &files, " ")),
+            false => format!("diff {flags} {} {} < a", self.pick(&files), self.pick(&files)),
         }
     }
 
@@ -187,11 +130,7 @@ impl Generator {
         let [first, last] = [0, 1].map(stage);
         // Once the last member has ended, lit reads the other pipes, racing their readers. `sort` outlasts them.
         match self.0.u8(..3) {
-            0 => format!(
-                "{first} | {} {} | sort >> piped",
-                self.prefixes(),
-                self.pick(PROGRAMS)
-            ),
+            0 => format!("{first} | {} {} | sort >> piped", self.prefixes(), self.pick(PROGRAMS)),
             _ => format!("{first} | {last} >> piped"),
         }
     }
@@ -199,24 +138,12 @@ impl Generator {
     fn command(&mut self) -> String {
         match self.0.u8(..40) {
             0 => format!("{} {}", self.prefixes(), self.tool()),
-            1..10 => format!(
-                "{} {}",
-                self.some(1, &["", "", "not", "!", "env V=1"], ""),
-                self.builtin()
-            ),
+            1..10 => format!("{} {}", self.some(1, &["", "", "not", "!", "env V=1"], ""), self.builtin()),
             10..18 => format!("printf >> words '<%%s>' {} x", self.some(7, SOUP, "")),
-            18..20 => format!(
-                "printf >> words '<%%s>' {}",
-                self.some(9, &[SOUP, GRIT, GRIT].concat(), "")
-            ),
+            18..20 => format!("printf >> words '<%%s>' {}", self.some(9, &[SOUP, GRIT, GRIT].concat(), "")),
             20..24 => format!("printf '<%%s>' {} >> words", self.some(3, GLOBS, " ")),
             24..32 => self.pipeline(),
-            _ => format!(
-                "{} {} {}",
-                self.prefixes(),
-                self.pick(PROGRAMS),
-                self.redirections(TARGETS)
-            ),
+            _ => format!("{} {} {}", self.prefixes(), self.pick(PROGRAMS), self.redirections(TARGETS)),
         }
     }
 
@@ -242,14 +169,8 @@ fn files_under(folder: &Path) -> BTreeMap<PathBuf, String> {
     let describe = |entry: walkdir::DirEntry| {
         use std::os::unix::fs::PermissionsExt;
         let content = std::fs::read(entry.path()).unwrap_or_default();
-        let mode = std::fs::metadata(entry.path())
-            .unwrap()
-            .permissions()
-            .mode();
-        (
-            entry.into_path(),
-            format!("{mode:o} {}", content.escape_ascii()),
-        )
+        let mode = std::fs::metadata(entry.path()).unwrap().permissions().mode();
+        (entry.into_path(), format!("{mode:o} {}", content.escape_ascii()))
     };
     let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
     entries.map(describe).collect()
@@ -271,21 +192,13 @@ fn run(dir: &Dir, tests: &[String], driver: impl Fn(&[&str]) -> Answer) -> Vec<(
     let answer = driver(&["-q", "-j2", "-o", "results.json", "cases"]);
     assert!(matches!(answer.status, Some(0 | 1)), "{}", answer.text());
     let results = dir.json("results.json");
-    let by_name: BTreeMap<_, _> = results["tests"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| (it["name"].as_str().unwrap(), it))
-        .collect();
+    let by_name: BTreeMap<_, _> =
+        results["tests"].as_array().unwrap().iter().map(|it| (it["name"].as_str().unwrap(), it)).collect();
     let outcome = |number: usize| {
         let result = by_name[&*format!("s :: cases/{number}/t.test")];
         let [code, log] = ["code", "output"].map(|key| result[key].as_str().unwrap().to_owned());
         // After a shell error, lit leaves the pipeline's earlier programs running.
-        let files = if code == "PASS" {
-            files_under(&dir.path(&format!("cases/{number}")))
-        } else {
-            BTreeMap::new()
-        };
+        let files = if code == "PASS" { files_under(&dir.path(&format!("cases/{number}"))) } else { BTreeMap::new() };
         (Outcome { code, files }, log)
     };
     (0..tests.len()).map(outcome).collect()
@@ -303,48 +216,22 @@ fn random_lines_agree_with_lit() {
     for tests in tests.chunks(BATCH) {
         let theirs = run(&dir, tests, |args| lit(&dir, &python, args));
         let ours = run(&dir, tests, |args| rlit_with(&dir, &python, args));
-        for (test, ((expected, log), (found, _))) in tests.iter().zip(theirs.into_iter().zip(ours))
-        {
+        for (test, ((expected, log), (found, _))) in tests.iter().zip(theirs.into_iter().zip(ours)) {
             // These are faults of lit's own, unlike a traceback over a file that cannot be opened.
-            let crashed = ["\nTypeError", "\nAttributeError", "\nKeyError"]
-                .iter()
-                .any(|it| log.contains(it));
-            *counts
-                .entry(if crashed {
-                    "crashed".into()
-                } else {
-                    expected.code.clone()
-                })
-                .or_default() += 1;
+            let crashed = ["\nTypeError", "\nAttributeError", "\nKeyError"].iter().any(|it| log.contains(it));
+            *counts.entry(if crashed { "crashed".into() } else { expected.code.clone() }).or_default() += 1;
             if !crashed && found != expected {
                 let mut pair = [expected, found];
-                let same = pair[0]
-                    .files
-                    .clone()
-                    .into_iter()
-                    .filter(|(name, it)| pair[1].files.get(name) == Some(it));
+                let same = pair[0].files.clone().into_iter().filter(|(name, it)| pair[1].files.get(name) == Some(it));
                 let same: Vec<_> = same.map(|(name, _)| name).collect();
-                pair.iter_mut()
-                    .for_each(|it| it.files.retain(|name, _| !same.contains(name)));
-                differences.push(format!(
-                    "{test}\n  lit:  {:?}\n  rlit: {:?}",
-                    pair[0], pair[1]
-                ));
+                pair.iter_mut().for_each(|it| it.files.retain(|name, _| !same.contains(name)));
+                differences.push(format!("{test}\n  lit:  {:?}\n  rlit: {:?}", pair[0], pair[1]));
             }
         }
     }
     eprintln!("seed {seed}: lit's verdicts were {counts:?}");
-    assert!(
-        differences.is_empty(),
-        "{} differ:\n{}",
-        differences.len(),
-        differences.join("\n")
-    );
-    for (code, least) in [
-        ("PASS", cases / 4),
-        ("FAIL", cases / 10),
-        ("UNRESOLVED", cases / 50),
-    ] {
+    assert!(differences.is_empty(), "{} differ:\n{}", differences.len(), differences.join("\n"));
+    for (code, least) in [("PASS", cases / 4), ("FAIL", cases / 10), ("UNRESOLVED", cases / 50)] {
         assert!(counts[code] >= least, "{counts:?}");
     }
 }

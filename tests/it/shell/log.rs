@@ -19,17 +19,9 @@ fn it_is_lits_log_byte_for_byte() {
         dir.write(&format!("{number}.test"), test_file(commands));
     }
     let [theirs, ours] = [lit, rlit_with].map(|driver| {
-        driver(
-            &dir,
-            &python,
-            &[".", "--order=lexical", "-j1", "-o", "log.json"],
-        )
-        .exits(1);
+        driver(&dir, &python, &[".", "--order=lexical", "-j1", "-o", "log.json"]).exits(1);
         let tests = dir.json("log.json")["tests"].as_array().unwrap().clone();
-        tests
-            .iter()
-            .map(|test| test["output"].as_str().unwrap())
-            .collect::<String>()
+        tests.iter().map(|test| test["output"].as_str().unwrap()).collect::<String>()
     });
     assert_eq!(ours, theirs);
 }
@@ -43,39 +35,19 @@ fn it_names_the_signal_and_the_cause() {
          UNRESOLVED true \"open",
     );
     let answer = table.run("", &[]);
-    answer
-        .says("Exit Code: -11\n")
-        .says("exit status: -11\n# note: command was killed by SIGSEGV\n");
-    answer
-        .says("killed by SIGABRT")
-        .says("no/f for '>': No such file");
-    answer.says(
-        "# shell parser error on RUN: at line 1: true \"open\n# note: a \" quote is not closed",
-    );
+    answer.says("Exit Code: -11\n").says("exit status: -11\n# note: command was killed by SIGSEGV\n");
+    answer.says("killed by SIGABRT").says("no/f for '>': No such file");
+    answer.says("# shell parser error on RUN: at line 1: true \"open\n# note: a \" quote is not closed");
 }
 
 #[test]
 fn long_output_keeps_its_ends_and_is_whole_in_a_file() {
     let dir = Dir::suite("");
-    dir.write(
-        "a.test",
-        test_file("seq 100000 ;; sh -c 'seq 5 50000; exit 1' > f"),
-    );
+    dir.write("a.test", test_file("seq 100000 ;; sh -c 'seq 5 50000; exit 1' > f"));
     let answer = dir.rlit(&["-v", "-Doutput_limit=40", "."]);
-    answer
-        .says("# | 1\n# | 2\n")
-        .says("# | 100000\n# `---data was truncated (40/588895)")
-        .never_says("# | 500\n");
-    answer
-        .says(&format!("the whole is in {} ...", dir.path("f").display()))
-        .says("# | 50000\n");
-    let (_, rest) = answer
-        .stdout
-        .split_once("... 588855 bytes cut; the whole is in ")
-        .unwrap();
+    answer.says("# | 1\n# | 2\n").says("# | 100000\n# `---data was truncated (40/588895)").never_says("# | 500\n");
+    answer.says(&format!("the whole is in {} ...", dir.path("f").display())).says("# | 50000\n");
+    let (_, rest) = answer.stdout.split_once("... 588855 bytes cut; the whole is in ").unwrap();
     let whole = std::fs::read_to_string(rest.split_once(" ...").unwrap().0).unwrap();
-    assert_eq!(
-        whole,
-        (1..=100_000).map(|n| format!("{n}\n")).collect::<String>()
-    );
+    assert_eq!(whole, (1..=100_000).map(|n| format!("{n}\n")).collect::<String>());
 }

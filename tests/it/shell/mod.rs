@@ -32,10 +32,7 @@ struct Table(Vec<(String, String)>);
 impl Table {
     fn new(text: &str) -> Table {
         let rows = text.lines().filter_map(|row| row.trim().split_once(' '));
-        Table(
-            rows.map(|(code, commands)| (code.into(), commands.trim().into()))
-                .collect(),
-        )
+        Table(rows.map(|(code, commands)| (code.into(), commands.trim().into())).collect())
     }
 
     fn write(&self, dir: &Dir) {
@@ -47,15 +44,10 @@ impl Table {
     #[track_caller]
     fn agrees_with(&self, answer: &Answer) {
         let verdicts = answer.verdicts();
-        let wrong = self
-            .0
-            .iter()
-            .enumerate()
-            .filter_map(|(number, (code, commands))| {
-                let found = verdicts.get(&format!("{number}/t.test"));
-                (found != Some(code))
-                    .then(|| format!("{number}: {found:?}, not {code}: {commands}\n"))
-            });
+        let wrong = self.0.iter().enumerate().filter_map(|(number, (code, commands))| {
+            let found = verdicts.get(&format!("{number}/t.test"));
+            (found != Some(code)).then(|| format!("{number}: {found:?}, not {code}: {commands}\n"))
+        });
         let wrong: String = wrong.collect();
         assert!(wrong.is_empty(), "{}\n{wrong}", answer.text());
     }

@@ -7,8 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// Notes its id in the file that it is given, then sleeps through SIGTERM.
-const STUBBORN: &str =
-    "#!/bin/sh\ntrap '' TERM HUP\necho $$ > $1.new && mv $1.new $1\nexec sleep 300\n";
+const STUBBORN: &str = "#!/bin/sh\ntrap '' TERM HUP\necho $$ > $1.new && mv $1.new $1\nexec sleep 300\n";
 
 /// Starts one such process of each kind, and waits until all have begun.
 const FAMILY: &str = "#!/bin/sh\n\
@@ -27,10 +26,7 @@ fn suite(config: &str) -> Dir {
 fn eventually(what: &str, holds: impl Fn() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(
-            start.elapsed() < Duration::from_secs(60),
-            "never true: {what}"
-        );
+        assert!(start.elapsed() < Duration::from_secs(60), "never true: {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -49,32 +45,19 @@ fn is_alive(pid: &String) -> bool {
 }
 
 fn start(dir: &Dir, args: &[&str]) -> Child {
-    dir.command(args)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap()
+    dir.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
 fn signal(child: &Child, name: &str) {
     let line = format!("kill -{name} {}", child.id());
-    assert!(
-        Command::new("sh")
-            .args(["-c", &line])
-            .status()
-            .unwrap()
-            .success()
-    );
+    assert!(Command::new("sh").args(["-c", &line]).status().unwrap().success());
 }
 
 #[test]
 fn a_timeout_ends_the_whole_tree_and_keeps_the_output() {
     for shell in ["internal", "external"] {
         let dir = suite(&format!("shell = '{shell}'"));
-        dir.write(
-            "a.test",
-            test_file("not sh -c './family a; echo so-$((1+1))-far; sleep 300' ;; touch later"),
-        );
+        dir.write("a.test", test_file("not sh -c './family a; echo so-$((1+1))-far; sleep 300' ;; touch later"));
         let answer = dir.rlit(&["-v", "--timeout=4", "."]);
         answer
             .exits(1)
@@ -104,21 +87,13 @@ fn a_timeout_also_ends_what_is_built_in() {
 #[test]
 fn a_leak_is_ended_and_charged_to_its_own_test() {
     let dir = suite("");
-    dir.write(
-        "a.test",
-        test_file("./family a ;; sh -c 'until test -e b-daemon; do sleep 0.01; done'"),
-    );
-    dir.write(
-        "b.test",
-        test_file("./family b | count 0 ;; sh -c 'kill -0 $(cat b-daemon)'"),
-    );
+    dir.write("a.test", test_file("./family a ;; sh -c 'until test -e b-daemon; do sleep 0.01; done'"));
+    dir.write("b.test", test_file("./family b | count 0 ;; sh -c 'kill -0 $(cat b-daemon)'"));
     dir.write("c.test", test_file("./family c | sort"));
     // Its neighbours' leaks come and go while it runs.
     dir.write(
         "clean.test",
-        test_file(
-            "sh -c 'until test -e a-daemon && ! kill -0 $(cat a-daemon); do sleep 0.05; done'",
-        ),
+        test_file("sh -c 'until test -e a-daemon && ! kill -0 $(cat a-daemon); do sleep 0.05; done'"),
     );
     let answer = dir.rlit(&["-a", "-j4", "--timeout=100", "."]);
     answer.exits(0);
@@ -137,26 +112,16 @@ fn a_test_may_run_a_daemon_and_see_it_go() {
     let commands = "sh -c 'setsid ./stubborn d > /dev/null 2>&1 & until test -e d; do sleep 0.01; done' ;; \
         sh -c 'kill -9 $(cat d); while kill -0 $(cat d); do sleep 0.01; done'";
     dir.write("a.test", test_file(commands));
-    dir.rlit(&["-a", "--timeout=60", "."])
-        .exits(0)
-        .never_says("outlived");
+    dir.rlit(&["-a", "--timeout=60", "."]).exits(0).never_says("outlived");
 }
 
 #[test]
 fn a_daemon_is_found_where_limits_cannot_mark_it() {
     let dir = suite("");
-    let daemon =
-        "sh -c 'setsid ./stubborn d > /dev/null 2>&1 & until test -e d; do sleep 0.01; done'";
-    dir.write(
-        "a.test",
-        test_file(&format!(
-            "printenv RLIT_PROCESS_TREE ;; env -i printenv | count 0 ;; {daemon}"
-        )),
-    );
+    let daemon = "sh -c 'setsid ./stubborn d > /dev/null 2>&1 & until test -e d; do sleep 0.01; done'";
+    dir.write("a.test", test_file(&format!("printenv RLIT_PROCESS_TREE ;; env -i printenv | count 0 ;; {daemon}")));
     let answer = rlit_after(&dir, "ulimit -x 100", &["-v", "."]);
-    answer
-        .exits(0)
-        .says(&format!("a.test: process {} (", pid(&dir, "d")));
+    answer.exits(0).says(&format!("a.test: process {} (", pid(&dir, "d")));
     assert!(!is_alive(&pid(&dir, "d")));
 }
 
@@ -173,38 +138,22 @@ fn a_signal_ends_the_tests_and_the_reports_are_written() {
         dir.write("a.test", test_file("true"));
         dir.write("b.test", test_file("not sh -c './family b; sleep 300'"));
         dir.write("c.test", test_file("touch started"));
-        let rlit = start(
-            &dir,
-            &["-j1", "--order=lexical", "--xunit-xml-output=r.xml", "."],
-        );
+        let rlit = start(&dir, &["-j1", "--order=lexical", "--xunit-xml-output=r.xml", "."]);
         let family = family(&dir, "b");
         signal(&rlit, name);
         let answer = Answer::from(rlit.wait_with_output().unwrap());
-        assert!(
-            answer.status.is_some_and(|status| status != 0),
-            "{answer:?}"
-        );
+        assert!(answer.status.is_some_and(|status| status != 0), "{answer:?}");
         assert!(!family.iter().any(is_alive) && !dir.path("started").exists());
         let report = dir.read("r.xml");
         let report = roxmltree::Document::parse(&report).unwrap();
-        assert_eq!(
-            report
-                .descendants()
-                .filter(|node| node.has_tag_name("skipped"))
-                .count(),
-            2
-        );
+        assert_eq!(report.descendants().filter(|node| node.has_tag_name("skipped")).count(), 2);
     }
 }
 
 #[test]
 fn the_tests_die_with_a_killed_rlit_and_the_next_run_works() {
     let dir = suite("");
-    dir.write(
-        "a.test",
-        test_file("sh -c 'test -e quick || { ./family a; ./stubborn direct; }'"),
-    )
-    .write("quick", "");
+    dir.write("a.test", test_file("sh -c 'test -e quick || { ./family a; ./stubborn direct; }'")).write("quick", "");
     dir.rlit(&["-o", "r.json", "."]).exits(0);
     let report = dir.read("r.json");
 
@@ -215,24 +164,15 @@ fn the_tests_die_with_a_killed_rlit_and_the_next_run_works() {
     rlit.wait_with_output().unwrap();
     eventually("all have died", || !processes.iter().any(is_alive));
     assert_eq!(dir.read("r.json"), report);
-    dir.write("quick", "")
-        .rlit(&["."])
-        .exits(0)
-        .never_says("warning");
+    dir.write("quick", "").rlit(&["."]).exits(0).never_says("warning");
 }
 
 #[test]
 fn the_failure_limit_ends_running_tests() {
     let dir = suite("");
-    dir.write(
-        "a.test",
-        test_file("sh -c 'until test -e b -a -e c; do sleep 0.01; done; exit 1'"),
-    );
-    dir.write("b.test", test_file("./stubborn b"))
-        .write("c.test", test_file("./stubborn c | count 0"));
-    dir.rlit(&["-j3", "--max-failures=1", "."])
-        .exits(1)
-        .gives("a.test", "FAIL");
+    dir.write("a.test", test_file("sh -c 'until test -e b -a -e c; do sleep 0.01; done; exit 1'"));
+    dir.write("b.test", test_file("./stubborn b")).write("c.test", test_file("./stubborn c | count 0"));
+    dir.rlit(&["-j3", "--max-failures=1", "."]).exits(1).gives("a.test", "FAIL");
     assert!(!is_alive(&pid(&dir, "b")) && !is_alive(&pid(&dir, "c")));
 }
 
@@ -262,26 +202,17 @@ int main(int argc, char **argv) {
 /// Starts rlit on a test whose program cannot be killed until the returned debugger's input is closed.
 fn start_stuck(dir: &Dir, args: &[&str]) -> Option<(Child, Child)> {
     let compiler = need(&["cc"])?;
-    dir.write("stuck.c", STUCK)
-        .write("a.test", test_file("./stuck | count 0"));
+    dir.write("stuck.c", STUCK).write("a.test", test_file("./stuck | count 0"));
     Answer::of(dir.program(compiler).args(["stuck.c", "-o", "stuck"])).exits(0);
     let mut rlit = start(dir, args);
     let mut debugger = dir.program(dir.path("stuck"));
-    debugger
-        .arg(pid(dir, "stuck.pid"))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped());
+    debugger.arg(pid(dir, "stuck.pid")).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut debugger = debugger.spawn().unwrap();
-    let said = BufReader::new(debugger.stdout.take().unwrap())
-        .lines()
-        .next();
+    let said = BufReader::new(debugger.stdout.take().unwrap()).lines().next();
     if said.unwrap().unwrap() == "holding" {
         return Some((rlit, debugger));
     }
-    rlit.kill()
-        .and_then(|()| rlit.wait())
-        .and_then(|_| debugger.wait())
-        .unwrap();
+    rlit.kill().and_then(|()| rlit.wait()).and_then(|_| debugger.wait()).unwrap();
     missing("permission to use ptrace");
     None
 }
@@ -290,21 +221,13 @@ fn start_stuck(dir: &Dir, args: &[&str]) -> Option<(Child, Child)> {
 fn an_unkillable_process_is_named_and_the_run_ends() {
     let dir = Dir::suite("");
     dir.write("b.test", test_file("true"));
-    let Some((rlit, mut debugger)) =
-        start_stuck(&dir, &["-j1", "--order=lexical", "--timeout=4", "."])
-    else {
+    let Some((rlit, mut debugger)) = start_stuck(&dir, &["-j1", "--order=lexical", "--timeout=4", "."]) else {
         return;
     };
     let answer = Answer::from(rlit.wait_with_output().unwrap());
     debugger.wait().unwrap();
-    answer
-        .exits(1)
-        .gives("a.test", "TIMEOUT")
-        .gives("b.test", "PASS");
-    answer.says(&format!(
-        "process {} cannot be killed",
-        pid(&dir, "stuck.pid")
-    ));
+    answer.exits(1).gives("a.test", "TIMEOUT").gives("b.test", "PASS");
+    answer.says(&format!("process {} cannot be killed", pid(&dir, "stuck.pid")));
 }
 
 #[test]

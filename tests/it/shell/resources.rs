@@ -19,22 +19,11 @@ fn a_flood_of_output_takes_little_memory_and_none_of_it_is_lost_in_a_pipe() {
     dir.write("a.test", test_file(&commands));
     let answer = dir.rlit(&["-o", "r.json", "--xunit-xml-output=r.xml", "."]);
     answer.gives("a.test", "FAIL");
-    let peak: u64 = dir
-        .read("peak")
-        .split_whitespace()
-        .nth(1)
-        .unwrap()
-        .parse()
-        .unwrap();
+    let peak: u64 = dir.read("peak").split_whitespace().nth(1).unwrap().parse().unwrap();
     eprintln!("rlit's peak was {peak} KiB");
     assert!(peak < 200 << 10, "{peak} KiB");
     let report = dir.json("r.json");
-    assert!(
-        report["tests"][0]["output"]
-            .as_str()
-            .unwrap()
-            .contains(&format!("truncated (10240/{size})"))
-    );
+    assert!(report["tests"][0]["output"].as_str().unwrap().contains(&format!("truncated (10240/{size})")));
     assert!(roxmltree::Document::parse(&dir.read("r.xml")).is_ok());
 }
 
@@ -51,16 +40,9 @@ fn a_tool_with_a_large_input_still_judges_all_of_it() {
 #[test]
 fn a_test_that_reads_its_input_finds_the_end() {
     let dir = Dir::suite("");
-    dir.write(
-        "a.test",
-        test_file("sort ;; cat | count 0 ;; cat /dev/stdin ;; sort < /dev/stdin"),
-    );
-    let mut rlit = dir
-        .command(&["-v", "--timeout=60", "."])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
+    dir.write("a.test", test_file("sort ;; cat | count 0 ;; cat /dev/stdin ;; sort < /dev/stdin"));
+    let mut rlit =
+        dir.command(&["-v", "--timeout=60", "."]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let _open = rlit.stdin.take();
     Answer::from(rlit.wait_with_output().unwrap()).exits(0);
 }
@@ -81,9 +63,7 @@ fn few_descriptors_mean_fewer_tests_at_once() {
     let table = Table::new(&"PASS seq 3 | sort | count 3\nFAIL not cat %s\n".repeat(20));
     let dir = Dir::suite("");
     table.write(&dir);
-    table.agrees_with(
-        rlit_after(&dir, "ulimit -n 48", &["-v", "-j64", "."]).says("too few file descriptors"),
-    );
+    table.agrees_with(rlit_after(&dir, "ulimit -n 48", &["-v", "-j64", "."]).says("too few file descriptors"));
 }
 
 #[test]
@@ -91,10 +71,7 @@ fn running_out_of_descriptors_is_not_a_failure_that_not_accepts() {
     let dir = Dir::suite("");
     dir.write("a.test", test_file(&["not false"; 30].join(" | ")));
     let answer = rlit_after(&dir, "ulimit -n 48", &["-v", "."]);
-    answer
-        .gives("a.test", "UNRESOLVED")
-        .says("Too many open files")
-        .says("ulimit");
+    answer.gives("a.test", "UNRESOLVED").says("Too many open files").says("ulimit");
 }
 
 #[test]
@@ -117,11 +94,7 @@ fn a_full_disk_gives_a_message_and_no_false_pass() {
     table.write(dir.write("large", format!("#--- a\n{}", "x".repeat(100_000))));
     // To rlit, a limit on the size of files is a disk that fills up.
     let answer = rlit_after(&dir, "ulimit -f 64", &["-a", "-Doutput_limit=200", "."]);
-    table.agrees_with(
-        answer
-            .says("No space left on device")
-            .says("bytes cut; could not write"),
-    );
+    table.agrees_with(answer.says("No space left on device").says("bytes cut; could not write"));
 }
 
 #[test]

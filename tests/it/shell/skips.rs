@@ -24,18 +24,10 @@ fn status_77_skips_wherever_the_program_stands() {
         "#,
     );
     let answer = table.run(RUN, &[]);
-    for message in [
-        "plain",
-        "into a check",
-        "into a program",
-        "into a file",
-        "SKIP: busy",
-    ] {
+    for message in ["plain", "into a check", "into a program", "into a file", "SKIP: busy"] {
         answer.says(&format!("# note: skipped: {message}\n"));
     }
-    table
-        .run(&format!("shell = 'external'\n{RUN}"), &[])
-        .says("# note: skipped: plain\n");
+    table.run(&format!("shell = 'external'\n{RUN}"), &[]).says("# note: skipped: plain\n");
 }
 
 #[test]
@@ -57,8 +49,6 @@ fn a_pattern_matches_only_what_a_program_printed() {
         PASS     echo no memory > f ;; printf x >> f
     "#;
     let config = "skip-patterns = ['no memory$']";
-    Table::new(&[everywhere, internal].concat())
-        .run(config, &[])
-        .says("# note: skipped: x: no memory\n");
+    Table::new(&[everywhere, internal].concat()).run(config, &[]).says("# note: skipped: x: no memory\n");
     Table::new(everywhere).run(&format!("shell = 'external'\n{config}"), &[]);
 }

@@ -34,9 +34,7 @@ const TOOLS: &str = r#"
 #[test]
 fn the_tools_need_no_llvm() {
     let answer = Table::new(TOOLS).run("[env]\nPATH = '/usr/bin:/bin'", &[]);
-    answer
-        .says("Expected 2 lines, got 3.")
-        .says("'#--- a' occurs more than once");
+    answer.says("Expected 2 lines, got 3.").says("'#--- a' occurs more than once");
 }
 
 #[test]
@@ -52,32 +50,14 @@ fn llvms_tools_agree() {
 fn the_mode_says_which_names_are_built_in() {
     for shell in ["internal", "external"] {
         let dir = Dir::suite(&format!("shell = '{shell}'"));
-        dir.script("bin/count", "#!/bin/sh\nexit 9\n")
-            .script("bin/not", "#!/bin/sh\nexit 9\n");
+        dir.script("bin/count", "#!/bin/sh\nexit 9\n").script("bin/not", "#!/bin/sh\nexit 9\n");
         dir.write("bare.test", test_file("true | env A=1 count 0"));
         dir.write("path.test", test_file("true | %S/bin/count 0"));
-        dir.write(
-            "nested.test",
-            test_file("true | %S/bin/not env A=1 %S/bin/count 1"),
-        );
-        dir.write(
-            "data.test",
-            test_file("echo x > %S/count ;; grep x %S/count"),
-        );
+        dir.write("nested.test", test_file("true | %S/bin/not env A=1 %S/bin/count 1"));
+        dir.write("data.test", test_file("echo x > %S/count ;; grep x %S/count"));
         let bin = dir.path("bin");
-        for (mode, bare, path) in [
-            ("auto", "PASS", "FAIL"),
-            ("always", "PASS", "PASS"),
-            ("never", "FAIL", "FAIL"),
-        ] {
-            let answer = dir.rlit(&[
-                "-a",
-                ".",
-                "--path",
-                bin.to_str().unwrap(),
-                "--builtin-tools",
-                mode,
-            ]);
+        for (mode, bare, path) in [("auto", "PASS", "FAIL"), ("always", "PASS", "PASS"), ("never", "FAIL", "FAIL")] {
+            let answer = dir.rlit(&["-a", ".", "--path", bin.to_str().unwrap(), "--builtin-tools", mode]);
             answer
                 .gives("bare.test", bare)
                 .gives("path.test", path)
@@ -97,36 +77,25 @@ fn a_link_to_rlit_is_the_tool() {
     not(&["nothing"]).exits(1).says("unable to find `nothing'");
     not(&["sh", "-c", "kill -ABRT $$"]).exits(1).says("Abort");
     not(&["--crash", "sh", "-c", "kill -ABRT $$"]).exits(0);
-    dir.rlit(&["--tool", "count", "1"])
-        .exits(1)
-        .says("Expected 1 lines, got 0.");
+    dir.rlit(&["--tool", "count", "1"]).exits(1).says("Expected 1 lines, got 0.");
 }
 
 #[test]
 fn update_tests_rewrites_what_was_expected() {
     let dir = Dir::suite("");
-    dir.write("a.test", test_file("echo new > %t ;; diff %t %S/a.out"))
-        .write("a.out", "old\n");
-    dir.write(
-        "b.test",
-        test_file("echo new > b.out ;; diff -u b.expected b.out"),
-    )
-    .write("b.expected", "old\n");
+    dir.write("a.test", test_file("echo new > %t ;; diff %t %S/a.out")).write("a.out", "old\n");
+    dir.write("b.test", test_file("echo new > b.out ;; diff -u b.expected b.out")).write("b.expected", "old\n");
     let split = |text: &str| {
         test_file(&format!(
             "split-file %s %t ;; printf new > %t/got ;; diff -b %t/want %t/got ;; @#--- want ;; @{text} ;; @#--- rest"
         ))
     };
     dir.write("c.test", split("old"));
-    dir.write("d.test", test_file("diff d1 d2"))
-        .write("d1", "1\n")
-        .write("d2", "2\n");
+    dir.write("d.test", test_file("diff d1 d2")).write("d1", "1\n").write("d2", "2\n");
 
     dir.rlit(&["."]).exits(1);
     assert_eq!(dir.read("a.out"), "old\n");
-    dir.rlit(&["-a", "--update-tests", "."])
-        .gives("d.test", "FAIL")
-        .says("could not deduce source and target");
+    dir.rlit(&["-a", "--update-tests", "."]).gives("d.test", "FAIL").says("could not deduce source and target");
     assert_eq!([dir.read("a.out"), dir.read("b.expected")], ["new\n"; 2]);
     assert_eq!(dir.read("c.test"), split("new"));
     assert_eq!(dir.read("d1") + &dir.read("d2"), "1\n2\n");

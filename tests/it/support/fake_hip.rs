@@ -31,15 +31,7 @@ fn built() -> &'static Path {
     FOLDER.get_or_init(|| {
         let sources = project("tests/fake-hip");
         let mut hasher = DefaultHasher::new();
-        for name in [
-            "abi.h",
-            "cards.h",
-            "cards.c",
-            "runtime.c",
-            "hold.c",
-            "no-cuda.c",
-            "symbols.map",
-        ] {
+        for name in ["abi.h", "cards.h", "cards.c", "runtime.c", "hold.c", "no-cuda.c", "symbols.map"] {
             fs::read(sources.join(name)).unwrap().hash(&mut hasher);
         }
         let parent = Path::new(env!("CARGO_TARGET_TMPDIR"));
@@ -54,8 +46,7 @@ fn built() -> &'static Path {
             cc.current_dir(&sources).args(flags.split(' ')).args(inputs);
             Answer::of(cc.arg("-o").arg(draft.path().join(output))).exits(0);
         };
-        let library =
-            "-shared -fPIC -fvisibility=hidden -Wl,-soname,libamdhip64.so runtime.c cards.c -ldl";
+        let library = "-shared -fPIC -fvisibility=hidden -Wl,-soname,libamdhip64.so runtime.c cards.c -ldl";
         let versioned = format!("{library} -Wl,--version-script=symbols.map");
         cc(&format!("{versioned} -DROCM=5"), &[], "Rocm5.so");
         cc(&format!("{versioned} -DROCM=6"), &[], "Rocm6.so");
@@ -69,13 +60,8 @@ fn built() -> &'static Path {
 }
 
 fn bytes(size: &str) -> u64 {
-    let shift = "KMGT"
-        .find(size.chars().last().unwrap())
-        .map_or(0, |unit| 10 * (unit + 1));
-    size.trim_end_matches(char::is_alphabetic)
-        .parse::<u64>()
-        .unwrap()
-        << shift
+    let shift = "KMGT".find(size.chars().last().unwrap()).map_or(0, |unit| 10 * (unit + 1));
+    size.trim_end_matches(char::is_alphabetic).parse::<u64>().unwrap() << shift
 }
 
 /// One call of `hipMalloc`.
@@ -120,26 +106,13 @@ impl<'a> FakeHip<'a> {
         for (number, card) in cards.iter().enumerate() {
             let parts: Vec<&str> = card.split(':').collect();
             let has = |option| u8::from(parts.contains(&option));
-            let cost = parts
-                .iter()
-                .find_map(|part| part.strip_prefix("cost="))
-                .map_or(0, bytes);
-            lines += &format!(
-                "{} {} {cost} {} {}\n",
-                parts[0],
-                bytes(parts[1]),
-                has("apu"),
-                has("anonymous")
-            );
+            let cost = parts.iter().find_map(|part| part.strip_prefix("cost=")).map_or(0, bytes);
+            lines += &format!("{} {} {cost} {} {}\n", parts[0], bytes(parts[1]), has("apu"), has("anonymous"));
             let node = state.join(format!("kfd/topology/nodes/{number}"));
             let bus = if has("anonymous") == 1 { 0 } else { 3 + number };
             fs::create_dir_all(&node).unwrap();
             fs::write(node.join("gpu_id"), format!("{}\n", 1000 + number)).unwrap();
-            fs::write(
-                node.join("properties"),
-                format!("location_id {}\ndomain 0\n", bus << 8),
-            )
-            .unwrap();
+            fs::write(node.join("properties"), format!("location_id {}\ndomain 0\n", bus << 8)).unwrap();
         }
         fs::write(state.join("cards"), lines).unwrap();
         let endings: &[&str] = match abi {
@@ -166,13 +139,9 @@ impl<'a> FakeHip<'a> {
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.dir.program(program);
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let path = [built().to_owned()]
-            .into_iter()
-            .chain(std::env::split_paths(&path));
+        let path = [built().to_owned()].into_iter().chain(std::env::split_paths(&path));
         command.env("PATH", std::env::join_paths(path).unwrap());
-        command
-            .env("LD_LIBRARY_PATH", &self.state)
-            .env("RLIT_KFD_ROOT", self.file("kfd"));
+        command.env("LD_LIBRARY_PATH", &self.state).env("RLIT_KFD_ROOT", self.file("kfd"));
         for vendor in ["ROCR", "HIP", "CUDA"] {
             command.env_remove(format!("{vendor}_VISIBLE_DEVICES"));
         }
@@ -198,12 +167,9 @@ impl<'a> FakeHip<'a> {
     /// Starts another program that takes `size` of a card, and returns once it has.
     pub fn outsider(&self, card: usize, size: &str) -> Outsider {
         let mut hold = self.program(built().join("hold"));
-        hold.args([size, "@never"])
-            .env("HIP_VISIBLE_DEVICES", card.to_string());
+        hold.args([size, "@never"]).env("HIP_VISIBLE_DEVICES", card.to_string());
         let mut outsider = Outsider(hold.stdout(Stdio::piped()).spawn().unwrap());
-        let line = BufReader::new(outsider.0.stdout.take().unwrap())
-            .lines()
-            .next();
+        let line = BufReader::new(outsider.0.stdout.take().unwrap()).lines().next();
         assert!(line.is_some(), "the outsider got no memory");
         outsider
     }
@@ -220,10 +186,6 @@ impl<'a> FakeHip<'a> {
                 holders: words[4].parse().unwrap(),
             }
         };
-        fs::read_to_string(self.file("log"))
-            .unwrap_or_default()
-            .lines()
-            .map(allocation)
-            .collect()
+        fs::read_to_string(self.file("log")).unwrap_or_default().lines().map(allocation).collect()
     }
 }

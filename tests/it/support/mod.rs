@@ -57,10 +57,7 @@ impl Dir {
         let guard = tempfile::tempdir().unwrap();
         let root = guard.path().canonicalize().unwrap().join("work");
         std::fs::create_dir(&root).unwrap();
-        Dir {
-            root,
-            _guard: guard,
-        }
+        Dir { root, _guard: guard }
     }
 
     /// A suite named `s` of `.test` files; `config` is added to its `lit.cfg.toml`.
@@ -90,14 +87,7 @@ impl Dir {
         let draft = format!("{name}.draft");
         self.write(&draft, content);
         let mut install = Command::new("install");
-        assert!(
-            install
-                .arg(self.path(&draft))
-                .arg(self.path(name))
-                .status()
-                .unwrap()
-                .success()
-        );
+        assert!(install.arg(self.path(&draft)).arg(self.path(name)).status().unwrap().success());
         std::fs::remove_file(self.path(&draft)).unwrap();
         self
     }
@@ -116,10 +106,7 @@ impl Dir {
         command.current_dir(&self.root).stdin(Stdio::null());
         for (name, _) in std::env::vars_os() {
             let text = name.to_string_lossy();
-            if ["LIT_", "RLIT_", "GITHUB_", "FILECHECK_"]
-                .iter()
-                .any(|start| text.starts_with(start))
-            {
+            if ["LIT_", "RLIT_", "GITHUB_", "FILECHECK_"].iter().any(|start| text.starts_with(start)) {
                 command.env_remove(name);
             }
         }
@@ -174,11 +161,7 @@ impl Answer {
 
     #[track_caller]
     pub fn says(&self, text: &str) -> &Answer {
-        assert!(
-            self.text().contains(text),
-            "no {text:?} in:\n{}",
-            self.text()
-        );
+        assert!(self.text().contains(text), "no {text:?} in:\n{}", self.text());
         self
     }
 
@@ -191,19 +174,12 @@ impl Answer {
     /// The code on each result line, by the name without its suite: `a.test [hip:gfx90a]`.
     pub fn verdicts(&self) -> BTreeMap<String, String> {
         let line = regex::Regex::new(r"(?m)^([A-Z]+): .*? :: (.*) \(\d+ of \d+.*\)$").unwrap();
-        line.captures_iter(&self.stdout)
-            .map(|found| (found[2].to_owned(), found[1].to_owned()))
-            .collect()
+        line.captures_iter(&self.stdout).map(|found| (found[2].to_owned(), found[1].to_owned())).collect()
     }
 
     #[track_caller]
     pub fn gives(&self, test: &str, code: &str) -> &Answer {
-        assert_eq!(
-            self.verdicts().get(test).map(String::as_str),
-            Some(code),
-            "{test} in:\n{}",
-            self.text()
-        );
+        assert_eq!(self.verdicts().get(test).map(String::as_str), Some(code), "{test} in:\n{}", self.text());
         self
     }
 }
