@@ -1,6 +1,9 @@
 //! Text as users save it, and names as they mistype them.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::sync::Arc;
 
 /// Drops a byte-order mark, and turns UTF-16 that has one into UTF-8. Other bytes are left alone.
 pub fn without_bom(bytes: &[u8]) -> Cow<'_, [u8]> {
@@ -26,6 +29,23 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>, slips: 
         .filter(|(distance, _)| *distance <= slips)
         .min()
         .map(|(_, candidate)| candidate)
+}
+
+/// One copy of a text that many tests have, such as why they do not run. Each thread keeps its own, to need no lock.
+pub fn shared(text: &str) -> Arc<str> {
+    const KEPT: usize = 1024;
+    thread_local!(static SEEN: RefCell<HashSet<Arc<str>>> = RefCell::default());
+    SEEN.with_borrow_mut(|seen| {
+        if let Some(known) = seen.get(text) {
+            return known.clone();
+        }
+        if seen.len() == KEPT {
+            seen.clear();
+        }
+        let new = Arc::<str>::from(text);
+        seen.insert(new.clone());
+        new
+    })
 }
 
 /// `1 test`, `2 tests`.

@@ -11,6 +11,7 @@ use crate::device::Runtime;
 use crate::discover::Kind;
 use crate::outcome::{Reason, Verdict};
 use crate::script::{Expr, Line, Quantity, Script};
+use crate::text::shared;
 use std::sync::Arc;
 
 /// An action on one target, with how each `%if` went there.
@@ -50,7 +51,7 @@ impl Planner {
         let test = &instance.test;
         let is_gtest = matches!(test.kind, Kind::GoogleTest(_));
         if let Some(reason) = test.config().unsupported.as_deref().filter(|_| !is_gtest) {
-            return Err(Action::Decided(Verdict::Unsupported(reason.into()), "Test is unsupported".into()));
+            return Err(Action::Decided(Verdict::Unsupported(shared(reason).into()), shared("Test is unsupported")));
         }
         match &test.kind {
             // Faults are for the format to report, which may have its own idea of a directive.

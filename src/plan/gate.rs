@@ -4,6 +4,7 @@ use super::facts::{Facts, Hardware};
 use super::instance::Action;
 use crate::outcome::{Reason, Verdict};
 use crate::script::{Condition, Quantity, Script};
+use crate::text::shared;
 use crate::units::Bytes;
 
 /// The lists that decide whether one instance runs.
@@ -53,10 +54,8 @@ impl<'a> Gate<'a> {
                 Some(shortfalls) => (shortfalls[0].clone(), format!("{log}: {items}\n{}", shortfalls.join("\n"))),
                 None => (format!("{summary}: {items}"), format!("{log}: {items}")),
             };
-            return Some(Action::Decided(
-                Verdict::Unsupported(Reason { text: text.into(), line: first.line }),
-                log.into(),
-            ));
+            let reason = Reason { text: shared(&text), line: first.line };
+            return Some(Action::Decided(Verdict::Unsupported(reason), shared(&log)));
         }
         let limits = &facts.test.config().limit_to_features;
         let without = Facts { without_limits: true, ..facts };
@@ -70,9 +69,9 @@ impl<'a> Gate<'a> {
 
 /// An UNSUPPORTED verdict whose log is its reason.
 pub(super) fn unsupported(reason: impl Into<Reason>) -> Action {
-    let reason = reason.into();
-    let log = reason.text.clone();
-    Action::Decided(Verdict::Unsupported(reason), log)
+    let Reason { text, line } = reason.into();
+    let text = shared(&text);
+    Action::Decided(Verdict::Unsupported(Reason { text: text.clone(), line }), text)
 }
 
 /// Why the target has no device.

@@ -97,9 +97,9 @@ impl Planner {
     }
 
     /// One instance for each test and target. Reads only the tests of suites that have backends.
-    pub fn instances(&self, tests: Vec<Test>) -> Spread {
-        let (plain, targeted): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| test.config().backends.is_empty());
-        let mut spread = Spread { instances: plain.into_iter().map(Instance::plain).collect(), excluded: Vec::new() };
+    pub fn instances(&self, mut tests: Vec<Test>) -> Spread {
+        let targeted: Vec<_> = tests.extract_if(.., |test| !test.config().backends.is_empty()).collect();
+        let mut spread = Spread { instances: tests.into_iter().map(Instance::plain).collect(), excluded: Vec::new() };
         let each: Vec<_> = match targeted.len() {
             ..PARALLEL_FROM => targeted.iter().map(|test| self.spread(test)).collect(),
             _ => targeted.par_iter().map(|test| self.spread(test)).collect(),

@@ -74,14 +74,19 @@ pub fn record<'a>(results: impl Iterator<Item = (&'a Instance, f32)>) {
     for (root, results) in by_exec_root {
         // Read again: another run may have written since this one started.
         let old = read(results[0].0.test.suite());
-        let mut entries: IndexMap<Cow<'_, str>, f32> =
-            old.lines().filter_map(entry).map(|(path, time)| (path.into(), time as f32)).collect();
-        entries.extend(results.iter().map(|(instance, time)| (key(instance), *time)));
+        let mut others: IndexMap<&str, f64> = old.lines().filter_map(entry).collect();
+        if !others.is_empty() {
+            for (instance, _) in &results {
+                others.swap_remove(&*key(instance));
+            }
+        }
         let path = root.join(FILE_NAME);
         let written = std::fs::create_dir_all(root).and_then(|()| {
             crate::os::write_atomically(&path, |file| {
-                let mut entries = entries.iter().filter(|(path, _)| !path.contains('\n'));
-                entries.try_for_each(|(path, time)| writeln!(file, "{} {path}", scientific(*time)))
+                let others = others.iter().map(|(path, time)| (Cow::Borrowed(*path), *time as f32));
+                let ours = results.iter().map(|(instance, time)| (key(instance), *time));
+                let mut entries = others.chain(ours).filter(|(path, _)| !path.contains('\n'));
+                entries.try_for_each(|(path, time)| writeln!(file, "{} {path}", scientific(time)))
             })
         });
         if let Err(error) = written {
