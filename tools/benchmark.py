@@ -167,8 +167,8 @@ class Benchmark:
         costs = self._race(
             f"{len(tests):,} tests of one trivial external command",
             lit=self._driver("lit", tests, "PASS", 1),
-            rlit=self._driver("rlit", tests, "PASS", 7),
-            floor=self._spawner([[true]] * len(tests), 7),
+            rlit=self._driver("rlit", tests, "PASS", 21),
+            floor=self._spawner([[true]] * len(tests), 21),
         )
         print(f"  => lit / floor = {costs['lit'].seconds / costs['floor'].seconds:.2f}")
         judge("rlit / floor", costs["rlit"].seconds / costs["floor"].seconds, most=1.15)
@@ -194,8 +194,8 @@ class Benchmark:
         costs = self._race(
             f"{len(tests):,} tests of opt | FileCheck, Python config with 100 regex substitutions",
             lit=self._driver("lit", tests, "PASS", 1),
-            rlit=self._driver("rlit", tests, "PASS", 3),
-            floor=self._spawner(alone, 3),
+            rlit=self._driver("rlit", tests, "PASS", 7),
+            floor=self._spawner(alone, 7),
         )
         print(f"  => lit / opt alone = {costs['lit'].seconds / costs['floor'].seconds:.2f}")
         judge("rlit / opt alone", costs["rlit"].seconds / costs["floor"].seconds, most=1.05)
