@@ -60,6 +60,6 @@ cp report.html "$page"
 # Chromium's sandbox refuses to run as root.
 sandbox=$(test "$(id -u)" != 0 || echo --no-sandbox)
 chromium --headless --log-level=3 --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-  --disable-component-update --disable-sync --host-resolver-rules='MAP * ~NOTFOUND' $sandbox \
+  --disable-component-update --disable-sync --host-resolver-rules='MAP * ~NOTFOUND' ${sandbox:+"$sandbox"} \
   --user-data-dir="$work/profile" --hide-scrollbars --window-size=1400,900 \
   --screenshot="$project/docs/report.png" "file://$work/report.html"

@@ -13,9 +13,11 @@ use std::time::{Duration, Instant};
 /// Seconds, where the config sets no timeout.
 const TIME_LIMIT: u64 = 120;
 
-/// By config file and expanded command, so that a probe that uses no target substitution runs once for all targets.
+/// A config file and expanded commands, so that a probe that uses no target substitution runs once for all targets.
+type Question = (std::path::PathBuf, Vec<String>);
+
 #[derive(Default)]
-pub(super) struct Answers(Mutex<HashMap<(std::path::PathBuf, Vec<String>), Arc<OnceLock<bool>>>>);
+pub(super) struct Answers(Mutex<HashMap<Question, Arc<OnceLock<bool>>>>);
 
 /// Stands for `%t` until the probe has its own folder.
 const SCRATCH: &str = "\u{FDD2}";

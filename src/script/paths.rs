@@ -61,7 +61,9 @@ impl Paths {
             return Some((key.len(), value()));
         }
         let forward = |path: &Path| self.spell(path).replace('\\', if cfg!(windows) { "/" } else { "\\" });
-        let forms: [(&str, &str, u32, &dyn Fn(&Path) -> String); 6] = [
+        /// What stands before and after the letter, the first lit that has it, and how it spells a path.
+        type Form<'a> = (&'a str, &'a str, u32, &'a dyn Fn(&Path) -> String);
+        let forms: [Form<'_>; 6] = [
             ("%", "", 0, &|path| self.spell(path)),
             ("%/", "", 0, &forward),
             ("%{", ":real}", 18, &|path| self.spell(&resolve_links(path))),

@@ -177,12 +177,11 @@ int card_take(struct card *card, size_t bytes) {
   int fits = used <= card->total && wanted <= card->total - used;
   if (fits) {
     holders += card->held == 0;
-    used += wanted;
     card->cost = 0;
     record(card, card->held + wanted);
   }
   FILE *log = fopen(path("log"), "ae");
-  fprintf(log, "%s %d %zu %zu %d\n", fits ? "ok" : "oom", card->number, bytes, used, holders);
+  fprintf(log, "%s %d %zu %d\n", fits ? "ok" : "oom", card->number, bytes, holders);
   fclose(log);
   close(lock);
   return fits;

@@ -5,7 +5,7 @@
 //   dead-N    card N fails every call, and new processes do not list it
 //   stuck-N   an allocation on card N never returns
 //   kfd/      as the kernel driver's sysfs folder: proc/PID/vram_ID is what a process holds
-//   log       a line for each allocation: ok|oom CARD BYTES USED HOLDERS
+//   log       a line for each allocation: ok|oom CARD BYTES HOLDERS
 #ifndef FAKE_HIP_CARDS_H
 #define FAKE_HIP_CARDS_H
 

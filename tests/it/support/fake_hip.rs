@@ -70,9 +70,7 @@ pub struct Allocation {
     pub fitted: bool,
     pub card: usize,
     pub bytes: u64,
-    /// What all processes held on the card afterwards.
-    pub used: u64,
-    /// How many they were.
+    /// How many processes held memory on the card afterwards.
     pub holders: usize,
 }
 
@@ -182,8 +180,7 @@ impl<'a> FakeHip<'a> {
                 fitted: words[0] == "ok",
                 card: words[1].parse().unwrap(),
                 bytes: words[2].parse().unwrap(),
-                used: words[3].parse().unwrap(),
-                holders: words[4].parse().unwrap(),
+                holders: words[3].parse().unwrap(),
             }
         };
         fs::read_to_string(self.file("log")).unwrap_or_default().lines().map(allocation).collect()
