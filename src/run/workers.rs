@@ -69,7 +69,8 @@ fn serve(driver: &Driver<'_>, worker: usize) {
     let _leaving = Leaving(driver);
     let mut queue = lock(&driver.queue);
     while driver.halt.why().is_none() {
-        let mut decision = queue.scheduler.next(driver.now(), false);
+        let idle = queue.idle;
+        let mut decision = queue.scheduler.next(driver.now(), false, idle);
         if decision == Decision::Look {
             drop(queue);
             decision = look(driver);
@@ -112,10 +113,10 @@ fn serve(driver: &Driver<'_>, worker: usize) {
 fn look(driver: &Driver<'_>) -> Decision {
     driver.cards.refresh();
     driver.cards.with_books(|books| {
-        let Queue { scheduler, paused, .. } = &mut *lock(&driver.queue);
+        let Queue { scheduler, paused, idle, .. } = &mut *lock(&driver.queue);
         let now = driver.now();
         driver.cards.inform(books, &mut scheduler.packer, now);
-        let decision = scheduler.next(now, true);
+        let decision = scheduler.next(now, true, *idle);
         if let Decision::Lease(task, cards) = &decision {
             let active = paused.entry(*task).or_insert_with(|| Active::new(driver, *task));
             let tenure = Tenure {

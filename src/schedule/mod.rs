@@ -1,7 +1,7 @@
 //! Who starts next, and on which cards. A pure state machine: events in, decisions out, no clock and no I/O.
 //!
-//! The caller asks [`Scheduler::next`] whenever a worker is free, so nothing here counts workers, and a task that
-//! waits for its group or for a card holds none. Tasks are numbered in the order in which they should start.
+//! The caller asks [`Scheduler::next`] whenever a worker is free, so a task that waits for its group or for a card
+//! holds none. Tasks are numbered in the order in which they should start.
 
 mod card;
 mod order;
@@ -69,10 +69,11 @@ impl Scheduler {
         }
     }
 
-    /// Work for one free worker. `looked` says that the cards were just observed.
+    /// Work for one free worker. `looked` says that the cards were just observed, and `idle` how many others are free.
     ///
-    /// Leases come first: a card is scarcer than a core, and those tasks are already under way.
-    pub fn next(&mut self, now: Duration, looked: bool) -> Decision {
+    /// Leases come first: a card is scarcer than a core, and those tasks are already under way. So do those that are
+    /// about to be granted, or the card would stand idle until some worker came back from a compile.
+    pub fn next(&mut self, now: Duration, looked: bool, idle: usize) -> Decision {
         loop {
             if self.packer.can_decide(now) {
                 return match looked.then(|| self.packer.decide(now)).flatten() {
@@ -80,6 +81,9 @@ impl Scheduler {
                     Some((task, Err(refusal))) => Decision::Refuse(task, refusal),
                     None => Decision::Look,
                 };
+            }
+            if idle < self.packer.standby(now) {
+                return Decision::Wait;
             }
             let Some(task) = self.admit() else {
                 return match self.unfinished {

@@ -10,6 +10,9 @@ use crate::units::Bytes;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+/// The most workers that stand by for one card: enough to cover the head starts in a short compile.
+const STANDBY: usize = 8;
+
 /// The cards that suit some tests, and how many of them each takes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pool {
@@ -163,6 +166,16 @@ impl Packer {
         matches!(self.found, Some(Some(_)))
     }
 
+    /// How many workers should stay free, since requests that fit wait only for a head start to end.
+    pub(super) fn standby(&self, now: Duration) -> usize {
+        if self.waiting == 0 {
+            return 0;
+        }
+        let closed = self.cards.iter().filter(|card| card.closed_until(now).is_some()).count();
+        let is_due = closed > 0 && self.fronts.values().any(|demand| self.place(demand, now, true).is_some());
+        if is_due { self.waiting.min(STANDBY * closed) } else { 0 }
+    }
+
     /// Answers the request that [`Packer::can_decide`] found.
     pub(super) fn decide(&mut self, now: Duration) -> Option<(usize, Answer)> {
         let (task, demand, answer) = self.found.take()??;
@@ -272,7 +285,7 @@ impl Packer {
             #[cfg(test)]
             self.examined.set(self.examined.get() + 1);
             if demand.memory <= most_room
-                && let Some(cards) = self.place(&demand, now)
+                && let Some(cards) = self.place(&demand, now, false)
             {
                 return Some((task, demand, Ok(cards)));
             }
@@ -285,13 +298,13 @@ impl Packer {
     }
 
     /// The cards with the fewest tests, since tests on one card slow each other; of those, the fullest.
-    fn place(&self, demand: &Demand, now: Duration) -> Option<Vec<usize>> {
+    fn place(&self, demand: &Demand, now: Duration, even_closed: bool) -> Option<Vec<usize>> {
         let pool = &self.pools[demand.pool];
         let (load, ends) = (demand.load(), demand.ends(now));
         let open = |&index: &usize| {
             let card = &self.cards[index];
             let mut kept = self.kept.iter().filter(|kept| kept.card == index);
-            card.closed_until(now).is_none()
+            (even_closed || card.closed_until(now).is_none())
                 && card.fits(load)
                 && kept.all(|kept| card.spares(&kept.opening, load, ends))
         };

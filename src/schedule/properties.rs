@@ -222,6 +222,16 @@ fn a_head_start_ends_with_its_time_or_with_its_test() {
     assert_eq!([0, 1, 2].map(|n| leased_at(&outcome, n)), [0.0, 1.0, 1.25].map(seconds));
 }
 
+#[test]
+fn workers_stand_by_for_built_tests_and_the_rest_compile() {
+    let test = Test { build: seconds(10.0), ..gib_for(1, 5.0).with(|demand| demand.head_start = seconds(0.25)) };
+    let outcome = Machine::new(1, Bytes::gib(64), 12).run(&vec![test; 24]);
+    let mut starts: Vec<_> = (0..24).map(|n| leased_at(&outcome, n)).collect();
+    starts.sort();
+    assert_eq!(starts[..9], Vec::from_iter((0..9).map(|n| seconds(10.0 + 0.25 * f64::from(n)))));
+    assert_eq!(starts[12], seconds(20.0), "three workers had no reason to wait");
+}
+
 /// The benchmark's workload with an H200's driver, against starting everything at once with no regard for memory.
 #[test]
 fn the_memory_mix_keeps_the_driver_busy() {
@@ -229,7 +239,7 @@ fn the_memory_mix_keeps_the_driver_busy() {
     machine.context = (seconds(0.15), seconds(0.065));
     let mut boundless = machine.clone();
     boundless.totals[0] = Bytes(u64::MAX);
-    for (build, known) in [(0.0, false), (0.0, true), (3.0, false), (3.0, true)] {
+    for (build, known) in [0.0, 1.5, 3.0].into_iter().flat_map(|build| [(build, false), (build, true)]) {
         let rng = &mut Rng::with_seed(7);
         let mut tests = Vec::new();
         for (count, mib) in [(32, 256), (16, 8 << 10), (10, 24 << 10), (5, 48 << 10)] {
@@ -247,6 +257,7 @@ fn the_memory_mix_keeps_the_driver_busy() {
             demand.head_start = head_start(demand.duration, machine.workers);
         }
         let ours = machine.run_reordered(&tests).elapsed;
+        println!("build {build}, known {known}: {ours:?} against {careless:?}");
         assert!(ours < careless.mul_f64(0.9), "build {build}, known {known}: {ours:?} against {careless:?}");
     }
 }

@@ -220,7 +220,7 @@ impl Run<'_> {
     /// Gives work to the free workers, and says whether the run is over.
     fn dispatch(&mut self) -> bool {
         while self.busy < self.machine.workers {
-            match self.scheduler.next(self.now, true) {
+            match self.scheduler.next(self.now, true, self.machine.workers - self.busy - 1) {
                 Decision::Start(task) => {
                     self.begin(task);
                     self.after(self.tests[task].build, Event::Built(task));
