@@ -42,7 +42,9 @@ fn add(arg: OsString, args: &mut Vec<OsString>, depth: usize) -> Result<()> {
     ensure!(depth < MAX_NESTING, "{file}: response files pass the nesting limit of {MAX_NESTING}");
     let bytes = std::fs::read(file).with_context(|| format!("cannot read the response file {file}"))?;
     let text = crate::text::decode(&bytes);
-    text.lines().filter(|line| !line.trim().is_empty()).try_for_each(|line| add(line.into(), args, depth + 1))
+    text.split(['\n', '\r'])
+        .filter(|line| !line.trim().is_empty())
+        .try_for_each(|line| add(line.into(), args, depth + 1))
 }
 
 fn spell_out(arg: &str, command: &clap::Command) -> Option<String> {

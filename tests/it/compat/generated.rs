@@ -287,6 +287,9 @@ fn commands(log: &str) -> Vec<&str> {
     log.lines().filter(shown).collect()
 }
 
+/// The last lines of tracebacks, which are no verdict to agree with.
+const CRASHES_OF_LIT_18: [&str; 2] = ["re.error: bad escape", "TypeError: unhashable type: 'GlobItem'"];
+
 /// `logs` is whether this lit's logs have the form of rlit's.
 fn agree_with(major: u32, default_cases: u64, logs: bool) {
     let Some(python) = need_lit(major) else {
@@ -311,7 +314,8 @@ fn agree_with(major: u32, default_cases: u64, logs: bool) {
     assert_eq!((codes.len(), our_codes.len()), (cases as usize, cases as usize));
     let differs = |name: &&String| {
         let ran = logs && codes[*name] != "UNRESOLVED";
-        codes[*name] != our_codes[*name] || ran && commands(&log[*name]) != commands(&our_log[*name])
+        let crashed = major == 18 && CRASHES_OF_LIT_18.iter().any(|crash| log[*name].contains(crash));
+        !crashed && (codes[*name] != our_codes[*name] || ran && commands(&log[*name]) != commands(&our_log[*name]))
     };
     let mut differing: Vec<_> = codes.keys().filter(differs).collect();
     differing.sort_by_key(|name| dir.read(name).len());
@@ -348,4 +352,20 @@ fn directives_and_substitutions_agree_with_lit_23() {
 #[test]
 fn directives_and_substitutions_agree_with_lit_18() {
     agree_with(18, 300, false);
+}
+
+#[test]
+fn where_lit_18_crashes_rlit_gives_a_verdict() {
+    let Some(python) = need_lit(18) else {
+        return;
+    };
+    let dir = Dir::new();
+    dir.write("lit.cfg.py", PYTHON_CONFIG).write("glob.test", "RUN: no-such-*");
+    dir.write("escape/lit.local.cfg", r"config.substitutions.append(('%digit', r'\d'))");
+    dir.write("escape/unused.test", "RUN: true").write("escape/used.test", "RUN: true %digit");
+    let theirs = lit(&dir, &python, &["-v", "."]);
+    assert!(CRASHES_OF_LIT_18.iter().all(|crash| theirs.stdout.contains(crash)), "{}", theirs.stdout);
+    let ours = rlit(&dir, &python, &["-v", "."]);
+    ours.gives("glob.test", "FAIL").gives("escape/unused.test", "PASS");
+    ours.gives("escape/used.test", "UNRESOLVED").says("'%digit'");
 }

@@ -27,7 +27,7 @@ fn filters_ignore_case_and_count_the_rest_as_excluded() {
 #[test]
 fn lit_opts_wins_and_response_files_nest() {
     let dir = suite();
-    dir.write("outer", "--filter=a.test\r\n@inner\r\n").write("inner", "--ignore-f\n.\n").write("loop", "@loop");
+    dir.write("outer", "--filter=a.test\r\n@inner\r\n").write("inner", "--ignore-f\r.\n").write("loop", "@loop");
     assert_eq!(ran(&dir.rlit(&["@outer"])), ["a.test"]);
     let answer = Answer::of(dir.command(&["@outer"]).env("LIT_OPTS", "--filter ':: f'").env("LIT_FILTER", "b"));
     assert_eq!(ran(answer.exits(0).says("--ignore-fail")), ["f.test"]);
