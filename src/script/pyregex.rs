@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 /// Enough to scan the longest line that a test may have; a pattern that needs more is given up on.
-const BACKTRACK_LIMIT: usize = 8 * super::MAX_LINE;
+/// That takes seconds, which a fuzzer would take for a hang.
+const BACKTRACK_LIMIT: usize = if cfg!(fuzzing) { 1 << 16 } else { 8 * super::MAX_LINE };
 
 pub fn compile(pattern: &str) -> Result<Regex, String> {
     RegexBuilder::new(&translate(pattern)?)
@@ -195,6 +196,11 @@ fn translate(pattern: &str) -> Result<String, String> {
             Token::Or => result.push('|'),
         }
     }
+    let tree = fancy_regex::Expr::parse_tree(&result).map_err(|error| format!("bad regex: {error}"))?;
+    // The crate writes such calls out, which can take gigabytes.
+    if tree.contains_subroutines {
+        return Err("bad regex: Python has no call of a group".to_owned());
+    }
     Ok(result)
 }
 
@@ -231,7 +237,7 @@ pub(super) fn outline(pattern: &str) -> Result<Outline, String> {
     if runs.len() == 1 {
         return Ok(Outline::Exactly(runs.remove(0)));
     }
-    fancy_regex::Expr::parse_tree(&translate(pattern)?).map_err(|error| format!("bad regex: {error}"))?;
+    translate(pattern)?;
     let longest = runs.into_iter().filter(|_| !vague).max_by_key(String::len);
     Ok(Outline::Containing(longest.unwrap_or_default()))
 }
@@ -302,7 +308,7 @@ mod tests {
             let regex = compile(pattern).unwrap();
             assert_eq!(regex.find(text).unwrap().map(|found| found.as_str()), Some(found), "{pattern}");
         }
-        for pattern in ["*a", "a**", "(", "[a", r"\q", "a\\", "(|+)"] {
+        for pattern in ["*a", "a**", "(", "[a", r"\q", "a\\", "(|+)", "a(?P>0)(?P>0)", "(?x)a( ?P>0)"] {
             assert!(compile(pattern).is_err() && outline(pattern).is_err(), "{pattern}");
         }
     }

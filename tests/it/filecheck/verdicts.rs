@@ -180,6 +180,7 @@ fn where_llvm_is_at_fault_the_pattern_means_what_it_says() {
     filecheck(&[], "CHECK: <[[X:(.*)*a?]][[X]]>", "<bbca> <baba>").exits(0);
     filecheck(&["-D#N="], "CHECK: a", "a").exits(2).says("missing operand");
     filecheck(&[], "CHECK: {{[[:<:]][[:<:]]}}a", "a").exits(0);
+    filecheck(&[], "CHECK: [[X:a*|c]]b\nCHECK: <[[X]]>", "cb <c>").exits(0);
     filecheck(&[], "CHECK: a\nCHECK-EMPTY:", "a\n\n").exits(0);
     filecheck(&[], "CHECK-NOT:", "a").exits(2);
     filecheck(&["--ignore-case"], "CHECK: [[#%#x,N:]]\nCHECK: <[[#%u,N]]>", "0X3 <3>").exits(0);
