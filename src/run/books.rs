@@ -169,7 +169,12 @@ impl Books {
         account.traced &= reading.processes.is_some();
         account.owners = owners;
 
-        let leases: Vec<_> = self.own_leases(card).chain(self.peers_on(card).cloned()).collect();
+        // Another run lists a process only once it has seen it, which we may do first.
+        let as_seen = |lease: &Lease| {
+            let present = |pids: &Vec<u32>| pids.iter().any(|pid| self.accounts[card].owners.contains_key(pid));
+            Lease { pids: lease.pids.clone().filter(present), ..lease.clone() }
+        };
+        let leases: Vec<_> = self.own_leases(card).chain(self.peers_on(card).map(as_seen)).collect();
         let holders: Vec<_> =
             (leases.iter()).map(|lease| Holder { reserved: lease.load.memory, pids: lease.pids.as_deref() }).collect();
         let endings = (self.peers.iter()).fold(self.endings, |sum, page| sum.wrapping_add(page.endings));
@@ -345,6 +350,18 @@ mod tests {
         books.release(0, true);
         books.digest(0, &reading(8, &[]));
         assert_eq!(books.view(0).outside, Bytes::gib(6));
+    }
+
+    #[test]
+    fn a_process_that_another_run_has_yet_to_list_is_not_another_programs() {
+        for listed in [vec![], vec![6]] {
+            let mut books = books(1, |_| ());
+            let (card, load) = (books.accounts[0].device.card.clone(), Load::memory(Bytes::gib(6)));
+            let lease = Lease { card, test: "a".into(), load, pids: Some(listed) };
+            books.set_peers(vec![Page { leases: vec![lease], ..Page::default() }]);
+            books.digest(0, &reading(2, &[7]));
+            assert_eq!((books.view(0).outside, books.view(0).others.memory), (Bytes::ZERO, Bytes::gib(6)));
+        }
     }
 
     #[test]

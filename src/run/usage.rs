@@ -64,11 +64,13 @@ impl Usage {
         };
         // A test that has just ended may be in the reading, though it is no longer among the holders.
         let settled = self.endings.replace(endings).is_none_or(|before| before == endings);
-        self.uncertain = blind.is_some();
-        self.outside = match settled && !self.uncertain {
+        let before = self.outside;
+        self.outside = match settled && blind.is_none() {
             true => self.untraced,
-            false => self.outside.min(self.untraced),
+            false => before.min(self.untraced),
         };
+        // A test that allocated between the two figures looks like another program, but only for one reading.
+        self.uncertain = blind.is_some() || (self.outside > before && !holders.is_empty());
         let explained = self.outside + blind.unwrap_or_default();
         self.excess = overuse + self.untraced.saturating_sub(explained);
         self.spent = traced.saturating_sub(overuse);
@@ -115,6 +117,15 @@ mod tests {
         assert_eq!(digest(usage, &[(1, 3), (7, 4)], &[(4, None)], 0), (2, 1));
         assert!(usage.view().uncertain);
         assert_eq!(digest(usage, &[(7, 1)], &[(4, None)], 0), (1, 0));
+    }
+
+    #[test]
+    fn growth_beside_a_test_is_certain_only_when_seen_twice() {
+        let usage = &mut Usage::default();
+        for uncertain in [true, false] {
+            assert_eq!(digest(usage, &[(1, 2), (7, 3)], &[(4, Some(&[7]))], 0), (2, 0));
+            assert_eq!(usage.view().uncertain, uncertain);
+        }
     }
 
     #[test]
