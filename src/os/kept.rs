@@ -3,7 +3,7 @@
 use super::sys;
 use crate::units::Bytes;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 /// No file of output grows beyond this, so that a test that prints for ever does not fill the disk.
@@ -27,7 +27,7 @@ enum Whole {
     Planned(PathBuf),
     Open {
         path: PathBuf,
-        file: File,
+        file: BufWriter<File>,
         room: u64,
     },
     /// With the sentence for the marker.
@@ -66,14 +66,14 @@ impl Kept {
         }
     }
 
-    pub fn finish(self) -> Excerpt {
+    pub fn finish(mut self) -> Excerpt {
         if self.total <= self.keep as u64 {
             return Excerpt { text: self.bytes, cut_from: None };
         }
-        let place = match &self.whole {
-            Whole::Unwanted | Whole::Planned(_) => String::new(),
-            Whole::Open { path, .. } => whole_is_in(path),
-            Whole::Over(sentence) => sentence.clone(),
+        self.whole.close(whole_is_in);
+        let place = match self.whole {
+            Whole::Over(sentence) => sentence,
+            _ => String::new(),
         };
         let (head, rest) = self.bytes.split_at(self.keep / 2);
         let tail = &rest[self.bytes.len() - self.keep..];
@@ -93,16 +93,24 @@ impl Write for Kept {
 }
 
 impl Whole {
+    fn failed(path: &Path, error: io::Error) -> Whole {
+        let _ = fs::remove_file(path);
+        Whole::Over(format!("; could not write {}: {error}", path.display()))
+    }
+
+    /// `sentence` is for the marker if all went well.
+    fn close(&mut self, sentence: impl FnOnce(&Path) -> String) {
+        if let Whole::Open { path, file, .. } = self {
+            *self = file.flush().map_or_else(|error| Whole::failed(path, error), |()| Whole::Over(sentence(path)));
+        }
+    }
+
     /// Adds `chunk` to a file that holds `size` bytes.
     fn append(&mut self, chunk: &[u8], size: u64) {
-        let failed = |path: &Path, error| {
-            let _ = fs::remove_file(path);
-            Whole::Over(format!("; could not write {}: {error}", path.display()))
-        };
         if let Whole::Planned(path) = self {
             *self = match File::create(&path) {
-                Ok(file) => Whole::Open { path: std::mem::take(path), file, room: 0 },
-                Err(error) => failed(path, error),
+                Ok(file) => Whole::Open { path: std::mem::take(path), file: BufWriter::new(file), room: 0 },
+                Err(error) => Whole::failed(path, error),
             };
         }
         let Whole::Open { path, file, room } = self else {
@@ -116,10 +124,9 @@ impl Whole {
             *room = share.min(LARGEST_FILE.0).min(wanted + RECHECK);
         }
         if wanted > *room {
-            *self =
-                Whole::Over(format!("; to spare the disk, {} holds only the first {}", path.display(), Bytes(size)));
+            self.close(|path| format!("; to spare the disk, {} holds only the first {}", path.display(), Bytes(size)));
         } else if let Err(error) = file.write_all(chunk) {
-            *self = failed(path, error);
+            *self = Whole::failed(path, error);
         }
     }
 }
