@@ -235,14 +235,16 @@ impl Hip {
         }
     }
 
+    /// A linked HIP cannot be searched for ROCr's functions, but on Linux it is ROCm's.
+    fn is_on_rocr(&self) -> bool {
+        // SAFETY: the function is only looked up, never called.
+        let has_rocr = unsafe { self.symbols.function::<*const ()>("hsa_init") }.is_some();
+        has_rocr || kfd::has_node() || cfg!(all(feature = "hip-sys", target_os = "linux"))
+    }
+
     fn card(&self, device: c_int) -> Result<Card, String> {
-        let mut card = Card {
-            ordinal: device as u32,
-            vendor: "amd".into(),
-            // SAFETY: the function is only looked up, never called.
-            on_rocr: unsafe { self.symbols.function::<*const ()>("hsa_init") }.is_some() || kfd::has_node(),
-            ..Card::default()
-        };
+        let mut card =
+            Card { ordinal: device as u32, vendor: "amd".into(), on_rocr: self.is_on_rocr(), ..Card::default() };
         let mut totals = Vec::new();
         if let Some((properties, layout)) = self.properties(device)? {
             let [domain, bus, slot] = layout.pci.map(|at| properties.number(at));
