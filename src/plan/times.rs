@@ -74,11 +74,11 @@ pub fn record<'a>(results: impl Iterator<Item = (&'a Instance, f32)>) {
     for (root, results) in by_exec_root {
         // Read again: another run may have written since this one started.
         let old = read(results[0].0.test.suite());
+        // This run's times stay out of the map, which would add a tenth to a large run's memory.
+        // So a test that ran twice gets two lines, of which readers take the last.
         let mut others: IndexMap<&str, f64> = old.lines().filter_map(entry).collect();
-        if !others.is_empty() {
-            for (instance, _) in &results {
-                others.swap_remove(&*key(instance));
-            }
+        for (instance, _) in &results {
+            others.swap_remove(&*key(instance));
         }
         let path = root.join(FILE_NAME);
         let written = std::fs::create_dir_all(root).and_then(|()| {

@@ -257,7 +257,6 @@ fn the_memory_mix_keeps_the_driver_busy() {
             demand.head_start = head_start(demand.duration, machine.workers);
         }
         let ours = machine.run_reordered(&tests).elapsed;
-        println!("build {build}, known {known}: {ours:?} against {careless:?}");
         assert!(ours < careless.mul_f64(0.9), "build {build}, known {known}: {ours:?} against {careless:?}");
     }
 }
