@@ -11,6 +11,7 @@ mod device;
 mod diag;
 mod dialect;
 mod discover;
+mod event;
 mod filecheck;
 #[cfg(fuzzing)]
 pub mod fuzzing;
@@ -22,6 +23,7 @@ mod run;
 mod schedule;
 mod script;
 mod shell;
+mod symptom;
 mod text;
 mod units;
 

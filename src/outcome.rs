@@ -1,7 +1,9 @@
 //! What became of a test: the data that running produces and reporting consumes.
 
 use crate::diag::Location;
+use crate::symptom::Symptoms;
 use crate::units::Bytes;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -153,6 +155,8 @@ pub struct Extra {
     pub lease: Option<LeaseRecord>,
     /// The CHECK or RUN line that failed.
     pub failed_at: Option<Location>,
+    /// What the program that failed, or that skipped the test, said about its device.
+    pub symptoms: Symptoms,
     /// `--update-tests` rewrote a file, so that a retry that passes is FIXED.
     pub updated: bool,
     /// From a Python test format.
@@ -191,10 +195,55 @@ pub struct TestResult {
     pub earlier: Vec<Attempt>,
     /// How many attempts it was allowed.
     pub allowed_attempts: u32,
+    pub notes: Option<Box<Notes>>,
+}
+
+/// The parts of a result that most results lack, kept apart so that a large run stays small.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notes {
+    pub labels: Vec<Arc<str>>,
+    /// The `reason` of the rules that apply to the test.
+    pub rule_reason: Option<Arc<str>>,
+    /// In a merged run, the CI job or results file that this result came from.
+    pub job: Option<Arc<str>>,
+    /// In a merged run, the machine that ran it.
+    pub host: Option<Arc<str>>,
+    /// The tests that were found to make this one fail.
+    pub culprits: Vec<Arc<str>>,
+    /// It passed in an earlier run with the same inputs, and did not run now.
+    pub cached: bool,
+    pub learned: Option<Learned>,
+}
+
+/// What the runs so far have measured of a test on one kind of device.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Learned {
+    /// How long it last held its lease.
+    pub milliseconds: u32,
+    pub failed: bool,
+    /// The test's `gpu-mem` at the time. The memory figures below hold only while it declares the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Bytes>,
+    /// Peak device memory in the last few runs, newest first, with the process's own cost.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub peaks: Vec<Bytes>,
+    /// What it and its neighbours took together, where the driver does not tell processes apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_most: Option<Bytes>,
+    /// For how many more runs it has its card to itself.
+    pub runs_alone: u32,
+    /// It skipped itself even with a card to itself, so a skip in company needs no second try.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skips_alone: bool,
 }
 
 impl TestResult {
     pub fn verdict(&self) -> &Verdict {
         &self.last.verdict
+    }
+
+    pub fn notes_mut(&mut self) -> &mut Notes {
+        self.notes.get_or_insert_default()
     }
 }

@@ -6,7 +6,6 @@ mod hip;
 mod inventory;
 mod kfd;
 mod library;
-mod messages;
 mod monitor;
 mod nvml;
 mod omptarget;
@@ -17,7 +16,6 @@ mod sycl;
 
 pub use filter::Filter;
 pub use inventory::{Found, Inventory, Source};
-pub use messages::{mentions_device_error, mentions_out_of_memory};
 pub use monitor::{Monitor, Reading};
 pub use pin::{VISIBILITY_VARIABLES, hiding, pinning};
 pub use probe::child_main;

@@ -82,6 +82,7 @@ impl Instance {
             last,
             earlier: Vec::new(),
             allowed_attempts: 1,
+            notes: None,
         }
     }
 

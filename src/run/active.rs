@@ -8,7 +8,6 @@ use super::execute::{Execution, Progress};
 use super::history::Sighting;
 use super::layout::Claim;
 use super::trial::{Excuse, Trial};
-use crate::device;
 use crate::os::Tree;
 use crate::outcome::{Attempt, Verdict};
 use crate::schedule::Demand;
@@ -51,7 +50,7 @@ fn contained(stage: impl FnOnce() -> Progress) -> Progress {
 
 fn lacked_memory(attempt: &Attempt) -> bool {
     match &attempt.verdict {
-        Verdict::Fail | Verdict::XFail => advice::mentions(attempt, device::mentions_out_of_memory),
+        Verdict::Fail | Verdict::XFail => advice::mentions(attempt, crate::symptom::mentions_out_of_memory),
         // A test that looks at free memory first may skip itself because of ours. "No managed memory" is not that.
         Verdict::Skipped(reason) => {
             let text = reason.text.to_lowercase();

@@ -2,7 +2,7 @@
 
 use super::books::Tenure;
 use super::lock;
-use crate::device::{self, Device, Monitor};
+use crate::device::{Device, Monitor};
 use crate::diag;
 use crate::outcome::{Attempt, Verdict};
 use crate::schedule::Pool;
@@ -102,7 +102,7 @@ impl Health {
             }
             _ => return false,
         };
-        let faulted = super::advice::mentions(attempt, device::mentions_device_error);
+        let faulted = super::advice::mentions(attempt, crate::symptom::mentions_device_error);
         for &card in cards {
             let failures = {
                 let condition = &mut lock(&self.conditions)[card];

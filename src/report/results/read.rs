@@ -137,6 +137,7 @@ impl Reader {
             last,
             earlier: Vec::new(),
             allowed_attempts: 1,
+            notes: None,
         }
     }
 

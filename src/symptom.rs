@@ -3,6 +3,28 @@
 use aho_corasick::AhoCorasick;
 use std::sync::LazyLock;
 
+/// The signs of trouble with a device that one program gave in its own output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Symptoms {
+    pub out_of_memory: bool,
+    pub no_device: bool,
+    pub device_fault: bool,
+}
+
+impl Symptoms {
+    /// The symptoms in what a program wrote. `out_of_memory_patterns` are the config's additions to the known phrases.
+    pub fn in_output(output: &[u8], out_of_memory_patterns: Option<&regex::bytes::RegexSet>) -> Symptoms {
+        static NO_DEVICE: LazyLock<AhoCorasick> =
+            LazyLock::new(|| any_of(&["-capable device", "ErrorNoDevice", "_ERROR_NO_DEVICE", "_DEVICE_NOT_FOUND"]));
+        Symptoms {
+            out_of_memory: mentions_out_of_memory(output)
+                || out_of_memory_patterns.is_some_and(|it| it.is_match(output)),
+            no_device: NO_DEVICE.is_match(output),
+            device_fault: mentions_device_error(output),
+        }
+    }
+}
+
 fn any_of(phrases: &[&str]) -> AhoCorasick {
     let mut builder = AhoCorasick::builder();
     let searcher = builder.ascii_case_insensitive(true).build(phrases);

@@ -1,0 +1,44 @@
+//! What happens during a run. The run loop sends these, and every report is a consumer of them.
+
+use crate::outcome::{TestName, TestResult};
+use crate::units::Bytes;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// An instance's position among those selected for the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct InstanceId(pub usize);
+
+/// Every selected instance is queued when the run starts, and gets exactly one `Finished` or `Abandoned`.
+/// The other events are sent only if a report asks for progress.
+#[derive(Debug)]
+pub enum Event {
+    /// The instance cannot start, or go on, until it has what `wants` says: "20 GiB on hip:0".
+    Waiting {
+        id: InstanceId,
+        name: TestName,
+        wants: Arc<str>,
+    },
+    /// The instance's commands start, or go on after a wait. `devices` are the leased ones, as in `hip:0`.
+    Started {
+        id: InstanceId,
+        name: TestName,
+        devices: Vec<Arc<str>>,
+        usual_time: Option<Duration>,
+    },
+    /// An attempt ended without deciding the verdict, and the instance is queued again.
+    Retried {
+        id: InstanceId,
+    },
+    /// A new reading of one card.
+    Memory {
+        device: Arc<str>,
+        total: Bytes,
+        used: Option<Bytes>,
+        reserved: Bytes,
+    },
+    Finished(InstanceId, TestResult),
+    /// The run stopped before this instance ended. It is SKIPPED, and as in lit it has no result line.
+    /// If it had begun, its last attempt holds its output so far.
+    Abandoned(InstanceId, TestResult),
+}
