@@ -23,13 +23,11 @@ mod xunit;
 
 pub use console::print;
 pub use files::{Format, check_files};
+pub use results::run::*;
 
 use crate::outcome::{TestResult, Verdict};
-use crate::units::Bytes;
 use logs::Logs;
-use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 /// Which tests get a result line, or a log. Each level includes those before it.
@@ -90,60 +88,6 @@ impl Default for Options {
             unique_file_names: false,
         }
     }
-}
-
-/// What is known of a run before it starts. A results file holds all of it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct RunInfo {
-    pub selected: usize,
-    pub discovered: usize,
-    pub workers: usize,
-    /// Seconds since 1970. The reporter fills it in.
-    pub started: f64,
-    /// One line for each target in use.
-    pub header: Vec<String>,
-    pub devices: Vec<DeviceInfo>,
-    pub shard: Option<Shard>,
-    /// Sharding is in use, by either set of flags: xunit then leaves excluded tests out.
-    pub sharded: bool,
-    /// A digest of how the tests were dealt to the shards.
-    pub split: Option<String>,
-    /// Why the run fails whatever its verdicts are: it was interrupted, lost its cards or lacks a shard.
-    pub fault: Option<String>,
-    /// The name of the CI job that this run is, and of all the jobs that a merge must find.
-    pub job: Option<(String, Vec<String>)>,
-    /// `--stress`.
-    pub stress: Option<u32>,
-    /// Read from a file that `--report-failures-only` trimmed.
-    pub failures_only: bool,
-    /// Read from a file that lit wrote, which has no skipped or excluded tests.
-    #[serde(skip)]
-    pub from_lit: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DeviceInfo {
-    pub label: Arc<str>,
-    pub name: String,
-    pub arch: String,
-    #[serde(rename = "total_bytes")]
-    pub total: Option<Bytes>,
-}
-
-/// Shard `index` of `count`, from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shard {
-    pub index: u32,
-    pub count: u32,
-}
-
-/// A finished run: also what a results file holds, and what a merge gives.
-#[derive(Debug, Default, PartialEq)]
-pub struct Run {
-    pub info: RunInfo,
-    pub elapsed: Duration,
-    pub results: Vec<TestResult>,
 }
 
 /// Takes results as they come.

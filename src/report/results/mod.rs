@@ -3,6 +3,7 @@
 //! lit's keys come first and keep their meaning. The types here are the format, for both directions.
 
 mod read;
+pub mod run;
 
 use super::RunInfo;
 use super::json::{self, LIT_VERSION, Streamed};
