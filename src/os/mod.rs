@@ -3,8 +3,11 @@
 //! A [`Tree`] holds the processes of one test, and a [`Pump`] waits for them while it empties their pipes.
 //! Both are portable; what differs between systems is in `unix/` and `windows.rs`.
 
-mod helper;
-mod kept;
+mod bounded;
+mod clock;
+mod files;
+mod process;
+mod program;
 mod pump;
 mod tree;
 #[cfg(unix)]
@@ -17,20 +20,24 @@ use unix as sys;
 #[cfg(windows)]
 use windows as sys;
 
-pub use helper::Captured;
-pub use kept::{Excerpt, Kept};
+pub use bounded::{BoundedOutput, BoundedOutput as Kept, Excerpt};
+pub use clock::{now, recv_timeout, since};
+pub use files::{open_regular_file, read_regular_file, write_atomically};
+pub use program::{Captured, run_with_limit};
 pub use pump::{KILLED, Member, Outlet, Pump, Unread};
 pub use sys::{
-    NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, forbid_core_dumps, is_executable,
-    is_exhaustion, is_stream, link_program, max_parallel_tests, on_interrupt, open_shared, own_program, pipe, prepare,
-    set_nonblocking, signal_description, signal_name, silence_stderr, status_number,
+    NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, forbid_core_dumps, host_memory,
+    is_executable, is_exhaustion, is_owned_by_user_or_root, is_stream, is_suspended, link_program, max_parallel_tests,
+    on_interrupt, open_shared, own_program, pipe, prepare, set_nonblocking, signal_description, signal_name,
+    silence_stderr, status_number,
 };
 pub use tree::{Leftovers, Stop, Tree};
 
+use crate::units::Bytes;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 /// The whole environment of a program.
@@ -99,74 +106,25 @@ enum Interest<'a> {
     Exit(&'a sys::Child),
 }
 
-/// One row of the system's table of processes.
-#[derive(Clone, Debug)]
-struct Process {
-    pid: u32,
-    parent: u32,
-    /// It has ended and holds nothing, but its parent has not yet asked for its status.
-    zombie: bool,
-}
-
 /// Waits until no other test's starting program holds a copy of a file that this thread has closed.
 /// Until then, running a script that was just written could fail with "Text file busy".
 pub fn release_written_files() {
     sys::await_running_spawns();
 }
 
-/// Replaces `path` so that a reader sees the old file or the whole new one. A pipe or device is written in place.
-pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let fill = |file: &File| {
-        let mut buffered = io::BufWriter::new(file);
-        write(&mut buffered)?;
-        buffered.flush()
-    };
-    let old = fs::metadata(path).ok();
-    // `/dev/stdout` may lead to a plain file, which must be added to and not replaced.
-    let is_descriptor =
-        ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|start| path.starts_with(start));
-    if is_descriptor || old.as_ref().is_some_and(|old| !old.is_file()) {
-        return fill(&File::options().append(true).open(path)?);
-    }
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = target.parent().unwrap_or(&target);
-    let draft = tempfile::Builder::new().prefix(".rlit-").make_in(folder, |draft| File::create_new(draft));
-    let draft = match draft {
-        // The folder is closed to us, but the file may not be.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            return fill(&File::create(&target)?);
-        }
-        draft => draft?,
-    };
-    fill(draft.as_file())?;
-    if let Some(old) = old {
-        // Some file systems have no permissions to set.
-        let _ = draft.as_file().set_permissions(old.permissions());
-    }
-    match draft.persist(&target) {
-        // A file mounted into a container cannot be replaced.
-        Err(failed) if failed.error.kind() == io::ErrorKind::ResourceBusy => {
-            fs::copy(failed.file.path(), &target).map(drop)
-        }
-        result => result.map(drop).map_err(|failed| failed.error),
-    }
+/// The host memory that this process and its children may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HostMemory {
+    pub total: Bytes,
+    /// What could be used now, counting file caches that the system would drop.
+    pub available: Bytes,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// How many cores this process may use, given its CPU affinity and the quota of its cgroup.
+pub fn usable_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
 
-    #[test]
-    fn a_failed_write_leaves_the_old_file_and_nothing_else() {
-        let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join("report");
-        write_atomically(&path, |out| out.write_all(b"old")).unwrap();
-        let failed = write_atomically(&path, |out| {
-            out.write_all(&[b'x'; 100_000])?;
-            Err(io::ErrorKind::StorageFull.into())
-        });
-        assert_eq!(failed.unwrap_err().kind(), io::ErrorKind::StorageFull);
-        assert_eq!(fs::read(&path).unwrap(), b"old");
-        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
-    }
+fn stopped_error() -> io::Error {
+    io::Error::other("the test was stopped")
 }

@@ -3,8 +3,8 @@
 //! A pipeline is over when its members have ended, not when its pipes close: a process that a member
 //! left behind may hold them for ever. It gets a short grace, in which what it prints still counts.
 
-use super::tree::{TICK, stopped_error};
-use super::{Interest, Launch, Tree, sys};
+use super::tree::TICK;
+use super::{Interest, Launch, Tree, clock, stopped_error, sys};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Arc;
@@ -64,8 +64,8 @@ pub struct Pump<'a, S> {
     members: Vec<Progress>,
     outlets: Vec<Outlet<S>>,
     buffer: Vec<u8>,
-    /// When the tree was last killed, or else tidied.
-    tended: Instant,
+    /// When the tree was last killed, or its ended processes collected.
+    checked_at: Instant,
     killed: bool,
 }
 
@@ -76,7 +76,7 @@ impl<'a, S: Write> Pump<'a, S> {
             members: Vec::new(),
             outlets: Vec::new(),
             buffer: Vec::new(),
-            tended: Instant::now(),
+            checked_at: clock::now(),
             killed: false,
         }
     }
@@ -111,7 +111,7 @@ impl<'a, S: Write> Pump<'a, S> {
         }
     }
 
-    /// In the order that they were added.
+    /// The sinks of the outlets, in the order that they were added.
     pub fn into_sinks(self) -> impl Iterator<Item = S> {
         self.outlets.into_iter().map(|outlet| outlet.sink)
     }
@@ -120,13 +120,13 @@ impl<'a, S: Write> Pump<'a, S> {
     pub fn run(&mut self) {
         for member in &mut self.members {
             if let Progress::Caller = member {
-                *member = Progress::Ended(0, Instant::now());
+                *member = Progress::Ended(0, clock::now());
             }
         }
         while self.all_ended().is_none() || self.outlets.iter().any(|it| it.pipe.is_some()) {
             self.step(None);
         }
-        self.tree.tidy();
+        self.tree.reap();
     }
 
     /// `file` as a stream that keeps the pump going while it waits, and fails once the tree is stopped.
@@ -180,7 +180,7 @@ impl<'a, S: Write> Pump<'a, S> {
         }
         interests.extend(extra);
         let deadline = self.tree.deadline();
-        let left = deadline.and_then(|at| at.checked_duration_since(Instant::now()));
+        let left = deadline.and_then(|at| at.checked_duration_since(clock::now()));
         let ready = sys::wait(&interests, left.map_or(TICK, |left| left.min(TICK)));
 
         let mut ready = ready.into_iter();
@@ -190,14 +190,14 @@ impl<'a, S: Write> Pump<'a, S> {
                 _ => Some(0),
             };
             if let Some(status) = status {
-                self.members[index] = Progress::Ended(status, Instant::now());
+                self.members[index] = Progress::Ended(status, clock::now());
             }
         }
         for (index, _) in outlets.into_iter().zip(&mut ready).filter(|it| it.1) {
             self.drain(index);
         }
         if !self.members.is_empty() {
-            self.tend(deadline);
+            self.check_timers(deadline);
         }
         ready.next() == Some(true)
     }
@@ -220,15 +220,15 @@ impl<'a, S: Write> Pump<'a, S> {
         }
     }
 
-    /// Does what time calls for: kills a stopped tree, and ends the grace of leaked processes.
-    fn tend(&mut self, deadline: Option<Instant>) {
-        let (now, stopped) = (Instant::now(), self.tree.stopped().is_some());
-        if now - self.tended >= TICK || (stopped && !self.killed) {
-            self.tended = now;
+    /// Kills the tree if it was stopped, and closes pipes that leaked processes have held beyond the grace period.
+    fn check_timers(&mut self, deadline: Option<Instant>) {
+        let (now, stopped) = (clock::now(), self.tree.stopped().is_some());
+        if now - self.checked_at >= TICK || (stopped && !self.killed) {
+            self.checked_at = now;
             self.killed = stopped;
             if !stopped {
                 // A test that waits for a daemon to go would wait for ever on its zombie.
-                self.tree.tidy();
+                self.tree.reap();
             } else if !self.tree.kill() {
                 self.give_up();
             }
@@ -266,7 +266,7 @@ impl<'a, S: Write> Pump<'a, S> {
     fn give_up(&mut self) {
         for member in &mut self.members {
             if let Progress::Program(_) = member {
-                *member = Progress::Ended(KILLED, Instant::now());
+                *member = Progress::Ended(KILLED, clock::now());
             }
         }
         self.outlets.iter_mut().for_each(|it| it.pipe = None);
@@ -298,7 +298,7 @@ impl<S: Write> Read for Stream<'_, '_, S> {
     }
 }
 
-/// A pipe must have been made non-blocking.
+/// If the file is a pipe, the caller must have made it non-blocking.
 impl<S: Write> Write for Stream<'_, '_, S> {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
         loop {

@@ -1,10 +1,12 @@
 //! All the processes of one test: starting them, finding them wherever they went, and ending them.
 
-use super::{Launch, Process, sys};
+use super::process::{Process, living_family, with_descendants};
+use super::{Launch, clock, stopped_error, sys};
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,10 +14,10 @@ use std::time::{Duration, Instant};
 pub(super) const TICK: Duration = Duration::from_millis(100);
 
 /// How long a killed process may take to go before it counts as unkillable. Freeing a card takes seconds.
-const PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A process that ends by itself within this time of its test is not called a leak.
-const LAST_BREATH: Duration = Duration::from_millis(100);
+const LEAK_GRACE: Duration = Duration::from_millis(100);
 
 /// Why a tree was stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,11 +54,14 @@ pub struct Tree(Arc<Mutex<State>>);
 struct State {
     deadline: Option<Instant>,
     stop: Option<Stop>,
-    /// There from the first program until the tree is known to be empty.
+    /// Exists from the start of the first program until the tree is known to be empty.
     group: Option<sys::Group>,
     /// The programs that rlit started and has not seen end.
     children: Vec<Arc<sys::Child>>,
+    /// A helper whose descendants count as members of the tree.
     host: Option<u32>,
+    /// The processes that were alive when the current stage began.
+    before_stage: BTreeSet<u32>,
     /// Leaks that were ended before the test was, to unblock a pipeline.
     leaked: Vec<(u32, String)>,
     /// Processes of a former host that would not die.
@@ -64,12 +69,12 @@ struct State {
     /// When the processes that are still there were first killed.
     killed_at: Option<Instant>,
     /// A thread enforces the deadline, because the caller may be blocked on a helper.
-    watched: bool,
+    has_watchdog: bool,
 }
 
 impl State {
     fn stopped(&mut self) -> Option<Stop> {
-        if self.stop.is_none() && self.deadline.is_some_and(|at| at <= Instant::now()) {
+        if self.stop.is_none() && self.deadline.is_some_and(|at| at <= clock::now()) {
             self.stop = Some(Stop::TimedOut);
         }
         self.stop
@@ -80,7 +85,7 @@ impl State {
     }
 
     /// Collects the processes that have ended, and says whether any may be left. Cheap.
-    fn tidy(&mut self) -> bool {
+    fn reap(&mut self) -> bool {
         self.children.retain(|child| child.status().is_none());
         let children = self.child_ids();
         let strays = (self.group.as_mut()).is_some_and(|group| group.reap_strays(&children));
@@ -89,17 +94,16 @@ impl State {
 
     /// The living processes of the tree. Unless it is empty, this reads the system's whole table.
     fn living(&mut self) -> Vec<Process> {
-        if !self.tidy() {
+        if !self.reap() {
             return Vec::new();
         }
         let table = sys::processes(self.group.as_ref());
         let marked = table.iter().filter(|(_, marked)| *marked);
         let roots = marked.map(|(process, _)| process.pid);
         let roots = roots.chain(self.child_ids()).chain(self.host).collect();
-        let mut table: Vec<_> = table.into_iter().map(|(process, _)| process).collect();
-        let family = with_descendants(roots, &table);
-        table.retain(|it| family.contains(&it.pid) && !it.zombie && Some(it.pid) != self.host);
-        table
+        let mut living = living_family(roots, table.into_iter().map(|(process, _)| process).collect());
+        living.retain(|process| Some(process.pid) != self.host);
+        living
     }
 
     /// Kills what is there now, and returns it.
@@ -115,8 +119,8 @@ impl State {
         living
     }
 
-    fn out_of_patience(&self) -> bool {
-        self.killed_at.is_some_and(|at| at.elapsed() > PATIENCE)
+    fn kill_timed_out(&self) -> bool {
+        self.killed_at.is_some_and(|at| clock::since(at) > KILL_TIMEOUT)
     }
 
     fn note_leak(&mut self, pid: u32) {
@@ -126,11 +130,45 @@ impl State {
         }
     }
 
+    /// The living processes that must end with the current stage.
+    fn of_stage(&mut self, on_card: &[u32]) -> Vec<Process> {
+        let mut living = self.living();
+        let earlier = with_descendants(self.before_stage.clone(), &living);
+        living.retain(|process| on_card.contains(&process.pid) || !earlier.contains(&process.pid));
+        living
+    }
+
+    fn end_stage(&mut self, on_card: &[u32]) -> Leftovers {
+        if self.before_stage.is_empty() || self.stopped().is_some() {
+            return self.end();
+        }
+        let start = clock::now();
+        let mut doomed = self.of_stage(on_card);
+        while !doomed.is_empty() && clock::since(start) < LEAK_GRACE {
+            thread::sleep(LEAK_GRACE / 4);
+            doomed = self.of_stage(on_card);
+        }
+        doomed.iter().for_each(|process| self.note_leak(process.pid));
+        while !doomed.is_empty() && clock::since(start) < KILL_TIMEOUT {
+            doomed.iter().for_each(|process| sys::kill(process.pid));
+            thread::sleep(LEAK_GRACE / 10);
+            doomed = self.of_stage(on_card);
+        }
+        self.before_stage.clear();
+        self.take_leftovers(&doomed)
+    }
+
+    fn take_leftovers(&mut self, unkillable: &[Process]) -> Leftovers {
+        let unkillable = unkillable.iter().map(|process| process.pid).chain(self.stuck.drain(..)).collect();
+        Leftovers { leaked: std::mem::take(&mut self.leaked), unkillable }
+    }
+
     fn end(&mut self) -> Leftovers {
-        if self.stopped().is_none() && self.killed_at.is_none() && self.tidy() {
-            let start = Instant::now();
-            while self.children.is_empty() && self.tidy() && start.elapsed() < LAST_BREATH {
-                thread::sleep(LAST_BREATH / 10);
+        self.before_stage.clear();
+        if self.stopped().is_none() && self.killed_at.is_none() && self.reap() {
+            let start = clock::now();
+            while self.children.is_empty() && self.reap() && clock::since(start) < LEAK_GRACE {
+                thread::sleep(LEAK_GRACE / 10);
             }
             let (living, started) = (self.living(), self.child_ids());
             for process in living.iter().filter(|it| !started.contains(&it.pid)) {
@@ -140,7 +178,7 @@ impl State {
         let mut pause = Duration::from_millis(1);
         let mut living = self.kill();
         // More than one round is needed when a process forks as it is killed.
-        while !living.is_empty() && !self.out_of_patience() {
+        while !living.is_empty() && !self.kill_timed_out() {
             thread::sleep(pause);
             pause = (pause * 2).min(TICK);
             living = self.kill();
@@ -148,12 +186,11 @@ impl State {
         if living.is_empty() {
             // What died during the last round is still to be collected.
             if self.killed_at.take().is_some() {
-                self.tidy();
+                self.reap();
             }
             self.group = None;
         }
-        let living = living.iter().map(|process| process.pid);
-        Leftovers { leaked: std::mem::take(&mut self.leaked), unkillable: living.chain(self.stuck.drain(..)).collect() }
+        self.take_leftovers(&living)
     }
 }
 
@@ -165,33 +202,23 @@ impl Drop for State {
     }
 }
 
-/// `roots` and every process below them.
-pub(super) fn with_descendants(mut roots: BTreeSet<u32>, table: &[Process]) -> BTreeSet<u32> {
-    loop {
-        let known = roots.len();
-        for process in table {
-            if roots.contains(&process.parent) {
-                roots.insert(process.pid);
-            }
-        }
-        if roots.len() == known {
-            return roots;
-        }
-    }
-}
-
 impl Tree {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
-    /// When the tree is killed; `None` stops the clock. A new deadline forgives an earlier timeout.
+    /// Sets when the tree is killed, on the clock of [`now`](super::now). A new deadline clears an earlier timeout.
     pub fn set_deadline(&self, deadline: Option<Instant>) {
         let mut state = self.state();
         state.deadline = deadline;
         if deadline.is_some() && state.stop == Some(Stop::TimedOut) {
             state.stop = None;
         }
+    }
+
+    /// Sets the deadline to `limit` from now. `None` removes it.
+    pub fn set_time_limit(&self, limit: Option<Duration>) {
+        self.set_deadline(limit.and_then(|limit| clock::now().checked_add(limit)));
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
@@ -223,15 +250,36 @@ impl Tree {
         self.state().end()
     }
 
+    /// Begins a part of the test, such as a lease, whose processes can be ended apart from those that run now.
+    pub fn begin_stage(&self) {
+        let mut state = self.state();
+        state.before_stage = state.living().iter().map(|process| process.pid).collect();
+    }
+
+    /// Ends the processes that the test started since `begin_stage`, and those of its processes that are in `on_card`.
+    /// Earlier processes, such as a server, live on together with their children.
+    pub fn end_stage(&self, on_card: &[u32]) -> Leftovers {
+        self.state().end_stage(on_card)
+    }
+
+    /// Gives back the process that leads the tree's process group, unless the test has left something running.
+    /// Call it when a test starts to wait, so that waiting tests hold no processes. The tree can be used again.
+    pub fn park(&self) {
+        let mut state = self.state();
+        if !state.reap() {
+            state.group = None;
+        }
+    }
+
     /// Counts the descendants of the helper `pid` as this tree's. The helper itself is never killed.
     pub fn host(&self, pid: u32) -> HostGuard {
         self.state().host = Some(pid);
-        self.watch();
+        self.start_watchdog();
         HostGuard(self.clone())
     }
 
-    pub(super) fn tidy(&self) {
-        self.state().tidy();
+    pub(super) fn reap(&self) {
+        self.state().reap();
     }
 
     /// Kills the tree's processes, and says whether it is still worth waiting for them.
@@ -239,7 +287,7 @@ impl Tree {
         let mut state = self.state();
         state.kill();
         state.killed_at.get_or_insert_with(Instant::now);
-        !state.out_of_patience()
+        !state.kill_timed_out()
     }
 
     /// Ends the abandoned processes that keep the reader of `pipe` from seeing its end.
@@ -255,7 +303,7 @@ impl Tree {
         }
     }
 
-    /// `attended` says that this thread will wait for the program.
+    /// Starts a program. `attended` says that this thread will wait for it, so it may be killed if the thread ends.
     pub(super) fn spawn(&self, launch: &Launch<'_>, attended: bool) -> io::Result<Arc<sys::Child>> {
         // The lock is held throughout, so that `cancel` cannot miss the program.
         let mut state = self.state();
@@ -272,18 +320,18 @@ impl Tree {
     }
 
     /// Has a thread enforce the deadline, for as long as a helper runs.
-    pub(super) fn watch(&self) {
+    pub(super) fn start_watchdog(&self) {
         let keep_watching = |tree: &Weak<Mutex<State>>| {
             let tree = Tree(tree.upgrade()?);
             let mut state = tree.state();
-            state.watched = state.tidy() || state.host.is_some();
+            state.has_watchdog = state.reap() || state.host.is_some();
             if state.stopped().is_some() {
                 state.kill();
             }
-            state.watched.then_some(())
+            state.has_watchdog.then_some(())
         };
         let (tree, mut state) = (Arc::downgrade(&self.0), self.state());
-        state.watched = state.watched
+        state.has_watchdog = state.has_watchdog
             || thread::Builder::new()
                 .spawn(move || {
                     thread::sleep(TICK);
@@ -293,8 +341,4 @@ impl Tree {
                 })
                 .is_ok();
     }
-}
-
-pub(super) fn stopped_error() -> io::Error {
-    io::Error::other("the test was stopped")
 }

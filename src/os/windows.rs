@@ -1,8 +1,10 @@
 //! Windows: a job object holds each tree, and pipes are watched by looking at them in turn.
 #![allow(unsafe_code)]
 
-use super::{Access, Interest, Launch, Limits, Process};
+use super::process::{Process, ProcessState};
+use super::{Access, HostMemory, Interest, Launch, Limits};
 use crate::units::Bytes;
+use parking_lot::Mutex;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -13,7 +15,7 @@ use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::ptr::{null, null_mut};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use windows_sys::Win32::Foundation::{ERROR_NO_SYSTEM_RESOURCES, ERROR_NOT_ENOUGH_MEMORY, ERROR_TOO_MANY_OPEN_FILES};
 use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_OPEN_REPARSE_POINT, GetDiskFreeSpaceExW};
@@ -118,14 +120,14 @@ impl Child {
 
     /// Never waits. A crash has a negative status here too.
     pub fn status(&self) -> Option<i32> {
-        let mut child = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut child = self.1.lock();
         child.try_wait().map_or(Some(super::KILLED), |status| status?.code())
     }
 }
 
 /// The processes of `group`. Their parents are not known.
 pub(super) fn processes(group: Option<&Group>) -> Vec<(Process, bool)> {
-    let row = |pid| (Process { pid, parent: 0, zombie: false }, true);
+    let row = |pid| (Process { pid, parent: 0, state: ProcessState::Running }, true);
     group.into_iter().flat_map(Group::members).map(row).collect()
 }
 
@@ -236,12 +238,16 @@ pub(super) fn free_space(path: &Path) -> Option<u64> {
 
 /// Host memory that could be used now.
 pub fn available_memory() -> Option<Bytes> {
+    host_memory().map(|memory| memory.available)
+}
+
+pub fn host_memory() -> Option<HostMemory> {
     // SAFETY: the structure is plain data and holds its own size.
     unsafe {
         let mut memory: MEMORYSTATUSEX = std::mem::zeroed();
         memory.dwLength = size_of_val(&memory) as u32;
         check(GlobalMemoryStatusEx(&mut memory)).ok()?;
-        Some(Bytes(memory.ullAvailPhys))
+        Some(HostMemory { total: Bytes(memory.ullTotalPhys), available: Bytes(memory.ullAvailPhys) })
     }
 }
 
@@ -249,6 +255,20 @@ pub fn available_memory() -> Option<Bytes> {
 pub fn is_exhaustion(error: &io::Error) -> bool {
     let codes = [ERROR_TOO_MANY_OPEN_FILES, ERROR_NOT_ENOUGH_MEMORY, ERROR_NO_SYSTEM_RESOURCES];
     error.raw_os_error().is_some_and(|code| codes.contains(&(code as u32)))
+}
+
+/// Windows has no Ctrl-Z.
+pub fn is_suspended(_pid: u32) -> bool {
+    false
+}
+
+/// Owners are not checked on Windows.
+pub fn is_owned_by_user_or_root(_found: &Metadata) -> bool {
+    true
+}
+
+pub(super) fn open_without_waiting(path: &Path) -> io::Result<File> {
+    File::open(path)
 }
 
 pub fn is_executable(found: &Metadata) -> bool {
@@ -322,11 +342,11 @@ pub fn max_parallel_tests() -> usize {
 pub fn on_interrupt(on_first: impl FnOnce() + Send + 'static) {
     static PENDING: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
     unsafe extern "system" fn handle(_event: u32) -> i32 {
-        let on_first = PENDING.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let on_first = PENDING.lock().take();
         // An event that is not handled ends the process.
         on_first.map(|on_first| on_first()).is_some().into()
     }
-    *PENDING.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(on_first));
+    *PENDING.lock() = Some(Box::new(on_first));
     // SAFETY: the handler is a plain function. It is first removed, so that it is never there twice.
     unsafe {
         SetConsoleCtrlHandler(Some(handle), 0);

@@ -1,8 +1,10 @@
 //! macOS and the BSDs. They have no `/proc` and do not let rlit adopt orphans, so `ps` is asked instead,
 //! and a daemon that left its process group is found only at a timeout or at the end of the run.
 
-use super::group::{Image, MARK_VARIABLE};
-use crate::os::Process;
+use super::image::Image;
+use super::{MARK_VARIABLE, to_pid};
+use crate::os::HostMemory;
+use crate::os::process::{Process, ProcessState};
 use crate::units::Bytes;
 use libc::{c_int, pid_t};
 use std::fs::File;
@@ -40,8 +42,7 @@ impl ProcessGroups {
 
     /// Drops the groups that are empty, before their ids are reused, and says whether any is left.
     pub fn has_unlisted(&mut self, _children: &[u32]) -> bool {
-        // SAFETY: takes only numbers; signal 0 does nothing.
-        self.0.retain(|id| unsafe { libc::kill(-id, 0) } == 0);
+        self.0.retain(|id| to_pid(*id as u32).is_some_and(|id| rustix::process::test_kill_process_group(id).is_ok()));
         !self.0.is_empty()
     }
 
@@ -61,9 +62,6 @@ impl ProcessGroups {
         Ok(pid)
     }
 }
-
-/// Descriptors are left to close-on-exec.
-pub fn close_other_descriptors() {}
 
 pub fn exit_handle(_pid: u32) -> Option<File> {
     None
@@ -96,7 +94,11 @@ pub fn table() -> Vec<(Process, Option<u64>)> {
         let process = Process {
             pid: fields.next()?.parse().ok()?,
             parent: fields.next()?.parse().ok()?,
-            zombie: fields.next()?.starts_with('Z'),
+            state: match fields.next()?.chars().next()? {
+                'Z' => ProcessState::Zombie,
+                'T' => ProcessState::Suspended,
+                _ => ProcessState::Running,
+            },
         };
         Some((process, mark_in(line)))
     };
@@ -126,4 +128,15 @@ pub fn available_memory() -> Option<Bytes> {
     };
     let pages = after("Pages free:")? + after("Pages inactive:")?;
     Some(Bytes(pages * after("page size of")?))
+}
+
+pub fn host_memory() -> Option<HostMemory> {
+    let name = if cfg!(target_os = "macos") { "hw.memsize" } else { "hw.physmem" };
+    let total = Bytes(output("/usr/sbin/sysctl", &["-n", name]).trim().parse().ok()?);
+    Some(HostMemory { total, available: available_memory().unwrap_or(total) })
+}
+
+/// Whether the process is stopped, by Ctrl-Z, SIGSTOP or a debugger.
+pub fn is_suspended(pid: u32) -> bool {
+    output("/bin/ps", &["-ostat=", "-p", &pid.to_string()]).trim_start().starts_with('T')
 }

@@ -1,17 +1,22 @@
 //! Linux: spawning without a copy of rlit's memory, adopting orphans, and reading `/proc`.
 
-use super::check;
-use super::group::{Image, MARK_VARIABLE, Spawning, reap};
-use crate::os::Process;
+use super::gate::Spawning;
+use super::image::Image;
+use super::{MARK_VARIABLE, cgroup, check, reap, to_pid};
+use crate::os::HostMemory;
+use crate::os::process::{Process, ProcessState};
 use crate::units::Bytes;
 use libc::{c_int, c_void, pid_t};
+use parking_lot::Mutex;
+use procfs::process::Stat;
+use procfs::{Current, FromRead, Meminfo};
+use rustix::process::{PidfdFlags, Signal};
 use std::fs::{self, File};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::FromRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 
 /// A path that starts this very program, even after its file was replaced.
 pub fn own_program() -> io::Result<PathBuf> {
@@ -20,8 +25,7 @@ pub fn own_program() -> io::Result<PathBuf> {
 
 /// Makes rlit the parent of every descendant whose own parent ends.
 pub fn adopt_orphans() {
-    // SAFETY: takes only numbers.
-    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong) };
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
 }
 
 /// Runs `body` in a new process that shares this one's memory, and waits until it has exec'd or returned.
@@ -58,15 +62,14 @@ pub struct ProcessGroups([pid_t; 1]);
 
 impl ProcessGroups {
     pub fn new() -> io::Result<ProcessGroups> {
-        let spare = SPARE_LEADERS.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let spare = SPARE_LEADERS.lock().pop();
         if let Some(leader) = spare {
             return Ok(ProcessGroups([leader]));
         }
         let _spawning = Spawning::begin();
         // With no exit signal, the leader is invisible to an ordinary `wait`.
         let leader = vfork(libc::CLONE_FILES, &mut || {
-            // SAFETY: takes only numbers.
-            unsafe { libc::setpgid(0, 0) };
+            let _ = rustix::process::setpgid(None, None);
         })?;
         Ok(ProcessGroups([leader]))
     }
@@ -77,15 +80,14 @@ impl ProcessGroups {
 
     /// Says whether the group may have members that `adopted` cannot list.
     pub fn has_unlisted(&mut self, children: &[u32]) -> bool {
-        ORPHANAGE.is_none() && children.is_empty() && reap_all(-self.0[0], 0)
+        CHILDREN_FILE.is_none() && children.is_empty() && reap_all(-self.0[0], 0)
     }
 
     pub fn spawn(&mut self, image: &Image, attended: bool) -> io::Result<u32> {
         let mut failure = None;
         let pid = vfork(libc::SIGCHLD, &mut || {
             if attended {
-                // SAFETY: takes only numbers.
-                unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
+                let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
             }
             failure = image.enter(self.0[0]).err();
         })?;
@@ -101,7 +103,7 @@ impl ProcessGroups {
 
 impl Drop for ProcessGroups {
     fn drop(&mut self) {
-        let mut spare = SPARE_LEADERS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spare = SPARE_LEADERS.lock();
         spare.push(self.0[0]);
     }
 }
@@ -121,18 +123,9 @@ fn reap_all(which: pid_t, flags: c_int) -> bool {
     }
 }
 
-/// Closes all but the standard streams. Before Linux 5.9 this is left to close-on-exec.
-pub fn close_other_descriptors() {
-    // SAFETY: called only in a new process that is about to exec.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, 0) };
-}
-
+/// A descriptor that becomes readable when the process ends.
 pub fn exit_handle(pid: u32) -> Option<File> {
-    // SAFETY: the call takes only numbers, and the descriptor that it returns is ours alone.
-    unsafe {
-        let handle = libc::syscall(libc::SYS_pidfd_open, pid, 0);
-        (handle >= 0).then(|| File::from_raw_fd(handle as c_int))
-    }
+    rustix::process::pidfd_open(to_pid(pid)?, PidfdFlags::empty()).ok().map(File::from)
 }
 
 fn lock_limit(pid: u32, new: Option<&libc::rlimit>) -> Option<libc::rlimit> {
@@ -166,7 +159,7 @@ pub fn mark(pid: u32) -> Option<u64> {
 }
 
 /// Lists the children of the main thread, which is the one that orphans are given to.
-static ORPHANAGE: LazyLock<Option<File>> = LazyLock::new(|| {
+static CHILDREN_FILE: LazyLock<Option<File>> = LazyLock::new(|| {
     adopt_orphans();
     File::open(format!("/proc/self/task/{}/children", std::process::id())).ok()
 });
@@ -175,10 +168,10 @@ static ORPHANAGE: LazyLock<Option<File>> = LazyLock::new(|| {
 /// program left behind is one of these or below one, so a test that leaks nothing costs only this read.
 pub fn adopted() -> Vec<u32> {
     static READING: Mutex<()> = Mutex::new(());
-    let Some(file) = &*ORPHANAGE else {
+    let Some(file) = &*CHILDREN_FILE else {
         return Vec::new();
     };
-    let _alone = READING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _alone = READING.lock();
     let (mut text, mut chunk) = (Vec::new(), [0; 1024]);
     while let Ok(length) = file.read_at(&mut chunk, text.len() as u64) {
         text.extend(&chunk[..length]);
@@ -195,26 +188,30 @@ pub fn may_have_children(pid: u32) -> bool {
     fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| !tasks.flatten().all(has_none))
 }
 
-/// Every process of the system, with its mark.
-pub fn table() -> Vec<(Process, Option<u64>)> {
-    let row = |entry: fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The name before these fields may hold any character.
-        let after_name = &stat[memchr::memrchr(b')', &stat)? + 1..];
-        let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_whitespace().take(18).collect();
-        let process = Process {
-            pid,
-            parent: fields.get(1)?.parse().ok()?,
-            // The state is that of the first thread; another may still be stuck in a driver.
-            zombie: matches!(fields[0], "Z" | "X") && matches!(*fields.get(17)?, "0" | "1"),
-        };
-        Some((process, mark(pid)))
+fn process(pid: u32) -> Option<Process> {
+    let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+    let state = match stat.state {
+        // The state is that of the first thread; another may still be stuck in a driver.
+        'Z' | 'X' if stat.num_threads <= 1 => ProcessState::Zombie,
+        'T' | 't' => ProcessState::Suspended,
+        _ => ProcessState::Running,
     };
-    let entries = fs::read_dir("/proc").into_iter().flatten();
-    entries.flatten().filter_map(row).collect()
+    Some(Process { pid, parent: stat.ppid as u32, state })
 }
 
+/// Every process of the system, with its mark.
+pub fn table() -> Vec<(Process, Option<u64>)> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter_map(|pid| Some((process(pid)?, mark(pid)))).collect()
+}
+
+/// Whether the process is stopped, by Ctrl-Z, SIGSTOP or a debugger.
+pub fn is_suspended(pid: u32) -> bool {
+    process(pid).is_some_and(|process| process.state == ProcessState::Suspended)
+}
+
+/// The start of the process's command line.
 pub fn command(pid: u32) -> Option<String> {
     let words = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     let line = String::from_utf8_lossy(&words).replace(['\0', '\n'], " ");
@@ -234,9 +231,18 @@ pub fn may_write_to(pid: u32, pipe: &File) -> bool {
     fs::read_dir(format!("/proc/{pid}/fd")).map_or(true, |links| links.flatten().any(writes))
 }
 
-/// Host memory that could be used now.
+fn machine_memory() -> Option<HostMemory> {
+    let memory = Meminfo::current().ok()?;
+    let available = memory.mem_available.unwrap_or(memory.mem_free);
+    Some(HostMemory { total: Bytes(memory.mem_total), available: Bytes(available) })
+}
+
+/// The memory that could be used now on the whole machine, whatever cgroup rlit is in.
 pub fn available_memory() -> Option<Bytes> {
-    let text = fs::read_to_string("/proc/meminfo").ok()?;
-    let amount = text.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
-    Bytes::parse(amount, None).ok()
+    machine_memory().map(|memory| memory.available)
+}
+
+/// The machine's memory, within the limits of rlit's cgroup.
+pub fn host_memory() -> Option<HostMemory> {
+    machine_memory().map(cgroup::limit)
 }

@@ -3,35 +3,48 @@
 
 #[cfg(not(target_os = "linux"))]
 mod bsd;
+#[cfg(target_os = "linux")]
+mod cgroup;
+mod descriptors;
+mod gate;
 mod group;
+mod image;
 mod lifetime;
 #[cfg(target_os = "linux")]
 mod linux;
+mod signals;
+mod whole_run;
 
 #[cfg(not(target_os = "linux"))]
 use bsd as kernel;
 #[cfg(target_os = "linux")]
 use linux as kernel;
 
-pub(super) use group::{Child, Group, await_running_spawns, kill, processes};
-pub use kernel::{available_memory, own_program};
+pub use descriptors::max_parallel_tests;
+pub(super) use gate::await_running_spawns;
+pub(super) use group::{Child, Group, processes};
+pub use kernel::{available_memory, host_memory, is_suspended, own_program};
 pub(super) use kernel::{command, may_have_children, may_write_to};
-pub use lifetime::{child_main, die_by_signal, forbid_core_dumps, max_parallel_tests, on_interrupt, prepare};
+pub use lifetime::{child_main, die_by_signal, forbid_core_dumps, prepare};
+pub use signals::on_interrupt;
 
 use super::{Access, Interest};
-use std::ffi::CString;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, WaitOptions};
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
 pub const NULL_DEVICE: &str = "/dev/null";
 
+/// Carries a tree's mark where a resource limit cannot.
+const MARK_VARIABLE: &str = "RLIT_PROCESS_TREE";
+
 /// The longest pause between two looks at something that cannot be waited for.
-const NAP: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Turns C's -1 into the error.
 fn check(result: libc::c_int) -> io::Result<libc::c_int> {
@@ -39,6 +52,31 @@ fn check(result: libc::c_int) -> io::Result<libc::c_int> {
         return Err(io::Error::last_os_error());
     }
     Ok(result)
+}
+
+fn to_pid(pid: u32) -> Option<Pid> {
+    Pid::from_raw(pid.try_into().ok()?)
+}
+
+/// Sends a signal to a process, which may have ended already.
+fn send(pid: u32, signal: Signal) {
+    if let Some(pid) = to_pid(pid) {
+        let _ = rustix::process::kill_process(pid, signal);
+    }
+}
+
+pub(super) fn kill(pid: u32) {
+    send(pid, Signal::KILL);
+}
+
+/// Collects a child if it has ended, and returns its exit status, or -N for death by signal N.
+fn reap(pid: u32) -> Option<i32> {
+    use std::os::unix::process::ExitStatusExt;
+    match rustix::process::waitpid(Some(to_pid(pid)?), WaitOptions::NOHANG) {
+        Ok(ended) => ended.map(|(_, status)| status_number(ExitStatusExt::from_raw(status.as_raw()))),
+        // Its status is lost, so it must not count as a success.
+        Err(_) => Some(super::KILLED),
+    }
 }
 
 pub(super) fn file(end: impl Into<OwnedFd>) -> File {
@@ -50,41 +88,43 @@ pub fn pipe() -> io::Result<(File, File)> {
     io::pipe().map(|(read, write)| (file(read), file(write)))
 }
 
-/// Only for a descriptor that no program shares.
+/// Call this only on a descriptor that no program shares, since the setting belongs to all its copies.
 pub fn set_nonblocking(file: &File, on: bool) -> io::Result<()> {
-    // SAFETY: the descriptor is open, and FIONBIO reads one int.
-    check(unsafe { libc::ioctl(file.as_raw_fd(), libc::FIONBIO, &libc::c_int::from(on)) }).map(drop)
+    Ok(rustix::io::ioctl_fionbio(file, on)?)
 }
 
 /// Waits until one of `interests` is ready or `timeout` is over, and says which may be ready.
 pub(super) fn wait(interests: &[Interest<'_>], mut timeout: Duration) -> Vec<bool> {
-    let mut entry = |interest: &Interest<'_>| {
-        let (file, events) = match *interest {
-            Interest::Readable(file) => (Some(file), libc::POLLIN),
-            Interest::Writable(file) => (Some(file), libc::POLLOUT),
+    let mut entries = Vec::with_capacity(interests.len());
+    for interest in interests {
+        match *interest {
+            Interest::Readable(file) => entries.push(PollFd::new(file, PollFlags::IN)),
+            Interest::Writable(file) => entries.push(PollFd::new(file, PollFlags::OUT)),
+            Interest::Exit(Child { handle: Some(handle), .. }) => entries.push(PollFd::new(handle, PollFlags::IN)),
             Interest::Exit(child) => {
-                if child.handle.is_none() {
-                    // With nothing to wait on, look again after a small part of its age.
-                    let pause = child.started.elapsed() / 16;
-                    timeout = timeout.min(pause.clamp(Duration::from_micros(50), NAP));
-                }
-                (child.handle.as_ref(), libc::POLLIN)
+                // With no descriptor to wait on, look again after a small part of the program's age.
+                let pause = child.started.elapsed() / 16;
+                timeout = timeout.min(pause.clamp(Duration::from_micros(50), POLL_INTERVAL));
             }
-        };
-        libc::pollfd { fd: file.map_or(-1, File::as_raw_fd), events, revents: 0 }
-    };
-    let mut entries: Vec<_> = interests.iter().map(&mut entry).collect();
-    let milliseconds = timeout.as_micros().div_ceil(1000) as libc::c_int;
-    let waited = entries.iter().any(|entry| entry.fd >= 0)
-        // SAFETY: the pointer and the length are those of one live vector.
-        && unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) } >= 0;
-    if !waited {
-        std::thread::sleep(timeout.min(NAP));
+        }
     }
-    let is_ready = |entry: &libc::pollfd| entry.fd < 0 || entry.revents != 0;
-    entries.iter().map(is_ready).collect()
+    if entries.is_empty() || poll(&mut entries, Timespec::try_from(timeout).ok().as_ref()).is_err() {
+        std::thread::sleep(timeout.min(POLL_INTERVAL));
+    }
+    let mut entries = entries.iter();
+    let may_be_ready = |interest: &Interest<'_>| {
+        matches!(interest, Interest::Exit(Child { handle: None, .. }))
+            || entries.next().is_some_and(|entry| !entry.revents().is_empty())
+    };
+    interests.iter().map(may_be_ready).collect()
 }
 
+/// Opens a file for reading. A named pipe does not make this wait for a writer.
+pub(super) fn open_without_waiting(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// Opens a file for a redirection. The wait for the other end of a named pipe ends once `stopped` is true.
 pub(super) fn open(path: &Path, access: Access, stopped: &dyn Fn() -> bool) -> io::Result<File> {
     if !fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo()) {
         return access.options().open(path);
@@ -94,15 +134,15 @@ pub(super) fn open(path: &Path, access: Access, stopped: &dyn Fn() -> bool) -> i
     let mut opened = None;
     while !stopped() {
         match opened.take().map_or_else(|| options.open(path), Ok) {
-            Err(error) if error.raw_os_error() == Some(libc::ENXIO) => std::thread::sleep(NAP),
+            Err(error) if error.raw_os_error() == Some(libc::ENXIO) => std::thread::sleep(POLL_INTERVAL),
             // Before its first writer comes, a reader would see the end at once.
-            Ok(file) if access == Access::Read && !wait(&[Interest::Readable(&file)], NAP)[0] => {
+            Ok(file) if access == Access::Read && !wait(&[Interest::Readable(&file)], POLL_INTERVAL)[0] => {
                 opened = Some(file);
             }
             result => return result.and_then(|file| set_nonblocking(&file, false).map(|()| file)),
         }
     }
-    Err(super::tree::stopped_error())
+    Err(super::stopped_error())
 }
 
 /// Opens or creates a file that every user of the machine may read and write, following no link.
@@ -139,21 +179,18 @@ pub fn create_shared_dir(path: &Path) -> io::Result<()> {
 /// Sends this process's standard error, and that of the libraries in it, nowhere.
 pub fn silence_stderr() {
     if let Ok(null) = File::options().write(true).open(NULL_DEVICE) {
-        // SAFETY: both descriptors are open, and no value owns the one that is replaced.
-        unsafe { libc::dup2(null.as_raw_fd(), libc::STDERR_FILENO) };
+        let _ = rustix::stdio::dup2_stderr(null);
     }
 }
 
 /// Bytes that may still be written on the disk that holds `path`.
 pub(super) fn free_space(path: &Path) -> Option<u64> {
-    let path = CString::new(path.as_os_str().as_bytes()).ok()?;
-    let mut disk = std::mem::MaybeUninit::<libc::statvfs>::uninit();
-    // SAFETY: the path is a C string, and the structure is read only after the call has filled it.
-    let disk = unsafe {
-        check(libc::statvfs(path.as_ptr(), disk.as_mut_ptr())).ok()?;
-        disk.assume_init()
-    };
-    (disk.f_bavail as u128 * disk.f_frsize as u128).try_into().ok()
+    rustix::fs::statvfs(path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// Whether the file belongs to the user who runs rlit or to root, so that no other user can have planted it.
+pub fn is_owned_by_user_or_root(found: &Metadata) -> bool {
+    [0, rustix::process::geteuid().as_raw()].contains(&found.uid())
 }
 
 /// Whether rlit ran short of descriptors, processes or memory, which is no fault of the test.
@@ -168,7 +205,6 @@ pub fn is_executable(found: &Metadata) -> bool {
 
 /// Whether reading or writing the file could block, or never end.
 pub fn is_stream(found: &Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
     let is_null = || fs::metadata(NULL_DEVICE).is_ok_and(|null| null.rdev() == found.rdev());
     !found.is_file() && !found.is_dir() && !is_null()
 }

@@ -1,9 +1,10 @@
-//! Single programs in a tree: run to their end, or kept running to talk to.
+//! Runs a single program: to its end with its output captured, or as a helper that rlit talks to through pipes.
 
-use super::{Env, Kept, Launch, Limits, Outlet, Pump, Tree, sys};
+use super::{BoundedOutput, Env, Launch, Limits, Outlet, Pump, Tree, sys};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// The pipes of a helper. It ends with its tree.
 pub struct Conversation {
@@ -11,11 +12,32 @@ pub struct Conversation {
     pub output: io::PipeReader,
 }
 
+/// What a finished program gave.
 pub struct Captured {
     /// The exit status, or -N for death by signal N.
     pub status: i32,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
+}
+
+/// Runs one program as [`Tree::capture`] does, and ends every process that it leaves behind.
+/// If it is still running after `limit`, it is killed and the error's kind is [`io::ErrorKind::TimedOut`].
+pub fn run_with_limit(
+    argv: &[OsString],
+    env: &Env,
+    cwd: Option<&Path>,
+    limit: Duration,
+    keep: usize,
+) -> io::Result<Captured> {
+    let tree = Tree::default();
+    tree.set_time_limit(Some(limit));
+    let captured = tree.capture(argv, env, cwd, keep);
+    let timed_out = tree.stopped().is_some();
+    tree.end();
+    if timed_out {
+        return Err(io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {} s", limit.as_secs_f64())));
+    }
+    captured
 }
 
 impl Tree {
@@ -43,9 +65,9 @@ impl Tree {
         keep: usize,
         streams: usize,
     ) -> io::Result<Captured> {
-        let sinks = (0..streams).map(|_| Kept::new(keep, None));
+        let sinks = (0..streams).map(|_| BoundedOutput::new(keep, None));
         let (status, sinks) = self.run_into(argv, env, cwd, sinks)?;
-        let mut texts = sinks.into_iter().map(|kept| kept.finish().text);
+        let mut texts = sinks.into_iter().map(|output| output.finish().text);
         Ok(Captured { status, stdout: texts.next().unwrap_or_default(), stderr: texts.next().unwrap_or_default() })
     }
 
@@ -92,7 +114,7 @@ impl Tree {
             limits: &Limits::default(),
         };
         self.spawn(&launch, false)?;
-        self.watch();
+        self.start_watchdog();
         Ok(Conversation { input, output })
     }
 }

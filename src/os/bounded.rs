@@ -1,4 +1,4 @@
-//! Output of any size in bounded memory: its head and tail, and the whole in a file.
+//! Collects output of any size in bounded memory: the head and tail stay in memory, and a full copy goes to a file.
 
 use super::sys;
 use crate::units::Bytes;
@@ -12,17 +12,17 @@ const LARGEST_FILE: Bytes = Bytes::gib(16);
 /// The disk's free space is looked at again after this many bytes, since other tests write too.
 const RECHECK: u64 = 16 << 20;
 
-/// Collects a stream. Writing never fails: trouble with the file is told in the marker.
-pub struct Kept {
+/// Collects a stream. Writing never fails: an error with the full copy is reported in the line that marks the cut.
+pub struct BoundedOutput {
     keep: usize,
     /// The head, followed by at least the tail.
     bytes: Vec<u8>,
     total: u64,
-    whole: Whole,
+    full_copy: FullCopy,
 }
 
 /// The file for the whole stream.
-enum Whole {
+enum FullCopy {
     Unwanted,
     Planned(PathBuf),
     Open {
@@ -30,8 +30,8 @@ enum Whole {
         file: BufWriter<File>,
         room: u64,
     },
-    /// With the sentence for the marker.
-    Over(String),
+    /// Holds what the line that marks the cut says about the file.
+    Closed(String),
 }
 
 /// What was kept of a stream.
@@ -43,20 +43,25 @@ pub struct Excerpt {
     pub cut_from: Option<u64>,
 }
 
-impl Kept {
+impl BoundedOutput {
     /// Keeps `keep` bytes in all. A longer stream is also written to `file`.
-    pub fn new(keep: usize, file: Option<PathBuf>) -> Kept {
-        Kept { keep, bytes: Vec::new(), total: 0, whole: file.map_or(Whole::Unwanted, Whole::Planned) }
+    pub fn new(keep: usize, file: Option<PathBuf>) -> BoundedOutput {
+        BoundedOutput {
+            keep,
+            bytes: Vec::new(),
+            total: 0,
+            full_copy: file.map_or(FullCopy::Unwanted, FullCopy::Planned),
+        }
     }
 
     pub fn push(&mut self, chunk: &[u8]) {
         let before = self.total;
         self.total += chunk.len() as u64;
         if self.total > self.keep as u64 {
-            if let Whole::Planned(_) = self.whole {
-                self.whole.append(&self.bytes, 0);
+            if let FullCopy::Planned(_) = self.full_copy {
+                self.full_copy.append(&self.bytes, 0);
             }
-            self.whole.append(chunk, before);
+            self.full_copy.append(chunk, before);
         }
         self.bytes.extend_from_slice(chunk);
         // Cutting only now and then keeps the cost linear.
@@ -70,9 +75,9 @@ impl Kept {
         if self.total <= self.keep as u64 {
             return Excerpt { text: self.bytes, cut_from: None };
         }
-        self.whole.close(whole_is_in);
-        let place = match self.whole {
-            Whole::Over(sentence) => sentence,
+        self.full_copy.close(whole_is_in);
+        let place = match self.full_copy {
+            FullCopy::Closed(sentence) => sentence,
             _ => String::new(),
         };
         let (head, rest) = self.bytes.split_at(self.keep / 2);
@@ -81,7 +86,7 @@ impl Kept {
     }
 }
 
-impl Write for Kept {
+impl Write for BoundedOutput {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
         self.push(chunk);
         Ok(chunk.len())
@@ -92,33 +97,34 @@ impl Write for Kept {
     }
 }
 
-impl Whole {
-    fn failed(path: &Path, error: io::Error) -> Whole {
+impl FullCopy {
+    fn failed(path: &Path, error: io::Error) -> FullCopy {
         let _ = fs::remove_file(path);
-        Whole::Over(format!("; could not write {}: {error}", path.display()))
+        FullCopy::Closed(format!("; could not write {}: {error}", path.display()))
     }
 
-    /// `sentence` is for the marker if all went well.
+    /// Flushes the file. If that works, `sentence` gives the words about it for the line that marks the cut.
     fn close(&mut self, sentence: impl FnOnce(&Path) -> String) {
-        if let Whole::Open { path, file, .. } = self {
-            *self = file.flush().map_or_else(|error| Whole::failed(path, error), |()| Whole::Over(sentence(path)));
+        if let FullCopy::Open { path, file, .. } = self {
+            *self =
+                file.flush().map_or_else(|error| FullCopy::failed(path, error), |()| FullCopy::Closed(sentence(path)));
         }
     }
 
     /// Adds `chunk` to a file that holds `size` bytes.
     fn append(&mut self, chunk: &[u8], size: u64) {
-        if let Whole::Planned(path) = self {
+        if let FullCopy::Planned(path) = self {
             *self = match File::create(&path) {
-                Ok(file) => Whole::Open { path: std::mem::take(path), file: BufWriter::new(file), room: 0 },
-                Err(error) => Whole::failed(path, error),
+                Ok(file) => FullCopy::Open { path: std::mem::take(path), file: BufWriter::new(file), room: 0 },
+                Err(error) => FullCopy::failed(path, error),
             };
         }
-        let Whole::Open { path, file, room } = self else {
+        let FullCopy::Open { path, file, room } = self else {
             return;
         };
         let wanted = size + chunk.len() as u64;
         if wanted > *room {
-            // A quarter of the space that is there for it: the tests need the rest.
+            // The copy may take a quarter of the free space, since the tests need the rest.
             let free = sys::free_space(path).unwrap_or(u64::MAX);
             let share = free.saturating_add(size) / 4;
             *room = share.min(LARGEST_FILE.0).min(wanted + RECHECK);
@@ -126,7 +132,7 @@ impl Whole {
         if wanted > *room {
             self.close(|path| format!("; to spare the disk, {} holds only the first {}", path.display(), Bytes(size)));
         } else if let Err(error) = file.write_all(chunk) {
-            *self = Whole::failed(path, error);
+            *self = FullCopy::failed(path, error);
         }
     }
 }
@@ -183,9 +189,9 @@ mod tests {
             let data: Vec<u8> = (0..random.usize(..400)).map(|_| random.u8(..)).collect();
             let keep = random.usize(..100);
             let path = dir.path().join(case.to_string());
-            let mut kept = Kept::new(keep, Some(path.clone()));
-            data.chunks(random.usize(1..150)).for_each(|chunk| kept.push(chunk));
-            let text = kept.finish().text;
+            let mut output = BoundedOutput::new(keep, Some(path.clone()));
+            data.chunks(random.usize(1..150)).for_each(|chunk| output.push(chunk));
+            let text = output.finish().text;
             if data.len() <= keep {
                 assert_eq!((text, path.exists()), (data, false));
             } else {
