@@ -10,6 +10,8 @@ mod process;
 mod program;
 mod pump;
 mod tree;
+#[cfg(all(test, target_os = "linux"))]
+mod tree_tests;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]

@@ -1,6 +1,7 @@
 //! Which Python to use: the one whose `lit` the user would have run.
 
 use crate::config::Options;
+use crate::os;
 use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -35,7 +36,7 @@ impl Interpreter {
 
     /// The interpreter of `path`, if that is a Python script that starts lit.
     fn of_script(path: &Path) -> Option<Interpreter> {
-        let mut file = std::fs::File::open(path.is_file().then_some(path)?).ok()?;
+        let mut file = os::open_regular_file(path).ok()?;
         let mut bytes = vec![0; 2];
         file.read_exact(&mut bytes).ok().filter(|()| bytes == b"#!")?;
         file.take(SCRIPT_LIMIT).read_to_end(&mut bytes).ok()?;
@@ -67,6 +68,14 @@ fn python_on_path() -> Option<PathBuf> {
     PYTHONS.iter().find_map(|name| which::which(name).ok())
 }
 
+/// Whether a script that the user never named may be run: it, the link to it and its folder must be the user's or
+/// root's. Otherwise anyone could plant one in a shared folder above the suite, such as `/tmp`.
+fn is_trusted(script: &Path) -> bool {
+    let folder = script.parent().unwrap_or(script);
+    let parts = [script.metadata(), script.symlink_metadata(), folder.metadata(), folder.symlink_metadata()];
+    parts.iter().all(|part| part.as_ref().is_ok_and(os::is_owned_by_user_or_root))
+}
+
 /// The interpreters to try for `config`, best first. If the user chose one, it is the only one.
 pub fn candidates(config: &Path, options: &Options) -> Vec<Interpreter> {
     let chosen = (options.python.clone()).or_else(|| Some(std::env::var_os("RLIT_PYTHON")?.into()));
@@ -83,7 +92,7 @@ pub fn candidates(config: &Path, options: &Options) -> Vec<Interpreter> {
     let folders = typed_home.into_iter().chain(on_path.iter().map(PathBuf::as_path));
     let scripts = folders.flat_map(|folder| SCRIPTS.map(|name| folder.join(name)));
     let pythons = [home.and_then(python_in), python_on_path()];
-    let of_build = config.ancestors().map(|folder| folder.join("bin/llvm-lit"));
+    let of_build = config.ancestors().map(|folder| folder.join("bin/llvm-lit")).filter(|it| is_trusted(it));
 
     let mut found = Vec::new();
     let all = (scripts.filter_map(|path| Interpreter::of_script(&path)))

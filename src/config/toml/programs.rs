@@ -4,13 +4,13 @@ use super::Editor;
 use super::keys::{Query, Tool, ToolSearch};
 use super::values::{Shape, Table, Text};
 use crate::config::files::SIZE_LIMIT;
-use crate::os::Tree;
 use crate::script::Substitution;
-use crate::{shell, text};
+use crate::{os, shell, text};
 use anyhow::Result;
 use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const QUERY_SECONDS: u32 = 60;
 
@@ -128,17 +128,15 @@ impl Editor<'_> {
         let (name, arguments) = words.split_first().ok_or("the command is empty")?;
         let program = self.find(name, &[]).ok_or(format!("{name} was not found"))?;
         let argv: Vec<OsString> = std::iter::once(program.into()).chain(arguments.iter().map(Into::into)).collect();
-        let tree = Tree::default();
-        tree.set_deadline(Some(Instant::now() + Duration::from_secs(seconds.into())));
-        let env = &self.draft.config.env;
-        let captured = tree.capture(&argv, env, Some(self.file.folder()), SIZE_LIMIT);
-        let late = tree.stopped().is_some();
-        tree.end();
-        let captured = captured.map_err(|error| format!("cannot run {name}: {error}"))?;
+        let (env, limit) = (&self.draft.config.env, Duration::from_secs(seconds.into()));
+        let captured = os::run_with_limit(&argv, env, Some(self.file.folder()), limit, SIZE_LIMIT);
+        let captured = captured.map_err(|error| match error.kind() {
+            ErrorKind::TimedOut => format!("{name} gave no answer in {seconds} s"),
+            _ => format!("cannot run {name}: {error}"),
+        })?;
         let stream = |bytes| text::decode(bytes).replace("\r\n", "\n");
         let (stdout, stderr) = (stream(&captured.stdout), stream(&captured.stderr));
         match (captured.status, stderr.lines().last()) {
-            _ if late => Err(format!("{name} gave no answer in {seconds} s")),
             (0, _) => Ok((stdout, stderr)),
             (status, Some(line)) => Err(format!("{name} ended with status {status} ({line})")),
             (status, None) => Err(format!("{name} ended with status {status}")),

@@ -100,6 +100,23 @@ fn an_llvm_lit_script_brings_its_map_and_parameters() {
     assert_eq!(dir.read("build/sub/Output/a.test.tmp"), "Mine\n");
 }
 
+#[cfg(unix)]
+#[test]
+fn another_users_llvm_lit_above_the_suite_is_not_run() {
+    let dir = Dir::new();
+    dir.write("suite/lit.cfg.py", "").script("tools/python3", "#!/bin/sh\necho > \"$0.ran\"\n");
+    dir.script("bin/llvm-lit", &format!("#!{}\nimport lit.main\n", dir.path("tools/python3").display()));
+    let runs_it = || {
+        Answer::of(dir.command(&["suite"]).env("PATH", dir.path("empty"))).exits(2);
+        std::fs::remove_file(dir.path("tools/python3.ran")).is_ok()
+    };
+    assert!(runs_it());
+    if std::os::unix::fs::chown(dir.path("bin/llvm-lit"), Some(4711), None).is_err() {
+        return eprintln!("only root can give a file to another user");
+    }
+    assert!(!runs_it());
+}
+
 #[test]
 fn the_lit_on_path_is_the_one_that_loads_the_config() {
     let Some(python) = need_lit(15) else { return };

@@ -151,6 +151,28 @@ fn a_signal_ends_the_tests_and_the_reports_are_written() {
 }
 
 #[test]
+fn ctrl_z_stops_the_tests_and_their_clocks() {
+    use std::os::unix::process::CommandExt;
+    const LIMIT: Duration = Duration::from_secs(6);
+    let is_stopped = |pid: &String| std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ");
+    let dir = suite("");
+    dir.write("a.test", test_file("mkfifo go ;; sh -c './family a; read line < go'"));
+    let mut command = dir.command(&[&format!("--timeout={}", LIMIT.as_secs()), "."]);
+    // A shell gives each job a process group; without one, the system ignores Ctrl-Z.
+    let rlit = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let everyone = [&family(&dir, "a")[..], &[rlit.id().to_string()]].concat();
+    for pause in [Duration::ZERO, LIMIT] {
+        signal(&rlit, "TSTP");
+        eventually("all have stopped", || everyone.iter().all(is_stopped));
+        std::thread::sleep(pause);
+        signal(&rlit, "CONT");
+        eventually("all go on", || !everyone.iter().any(is_stopped));
+    }
+    dir.write("go", "\n");
+    Answer::from(rlit.wait_with_output().unwrap()).exits(0).gives("a.test", "PASS");
+}
+
+#[test]
 fn the_tests_die_with_a_killed_rlit_and_the_next_run_works() {
     let dir = suite("");
     dir.write("a.test", test_file("sh -c 'test -e quick || { ./family a; ./stubborn direct; }'")).write("quick", "");
