@@ -1,11 +1,12 @@
 //! Messages for the user on standard error: where, what, and what to try.
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 
 /// A line of a file, counted from 1.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,23 +22,66 @@ impl fmt::Display for Location {
 }
 
 /// How much a message matters; also the values of `--diagnostic-level`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Error,
     Warning,
     Note,
 }
 
+impl Level {
+    pub const ALL: [Level; 3] = [Level::Error, Level::Warning, Level::Note];
+
+    /// The word that messages and flags use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Level::Error => "error",
+            Level::Warning => "warning",
+            Level::Note => "note",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Level> {
+        Level::ALL.into_iter().find(|level| level.name() == name)
+    }
+}
+
+/// The errors and warnings that some work gave, whether or not they were printed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Problems {
+    /// Each as `FILE:LINE: TEXT`, or the text alone.
+    pub errors: Vec<String>,
+    pub warnings: usize,
+}
+
+/// Gathers the errors and warnings that any thread emits for as long as it, or a clone of it, lives.
+#[derive(Clone)]
+pub struct Recorder(Arc<Mutex<Problems>>);
+
+impl Recorder {
+    pub fn start() -> Recorder {
+        let problems = Arc::default();
+        RECORDERS.lock().push(Arc::downgrade(&problems));
+        Recorder(problems)
+    }
+
+    /// What has been emitted since [`Recorder::start`].
+    pub fn problems(&self) -> Problems {
+        self.0.lock().clone()
+    }
+}
+
+static RECORDERS: Mutex<Vec<Weak<Mutex<Problems>>>> = Mutex::new(Vec::new());
 static PRINTER: OnceLock<fn(&str)> = OnceLock::new();
 static THRESHOLD: AtomicU8 = AtomicU8::new(Level::Note as u8);
 static COUNTS: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 
-/// Hides messages that matter less than `level`. They are still counted.
+/// Hides messages that matter less than `level`. They are still recorded.
 pub fn set_threshold(level: Level) {
     THRESHOLD.store(level as u8, Ordering::Relaxed);
 }
 
-/// How many messages of this level the run has had.
+/// How many messages of this level the process has had.
 pub fn count(level: Level) -> usize {
     COUNTS[level as usize].load(Ordering::Relaxed)
 }
@@ -45,10 +89,22 @@ pub fn count(level: Level) -> usize {
 /// Prints `rlit: FILE:LINE: LEVEL: TEXT`. An error does not stop the run, but makes it exit with 2.
 pub fn emit(level: Level, at: Option<&Location>, text: impl fmt::Display) {
     COUNTS[level as usize].fetch_add(1, Ordering::Relaxed);
+    let (place, text) = (at.map(|at| format!("{at}: ")).unwrap_or_default(), text.to_string());
+    record(level, &place, &text);
     if level as u8 <= THRESHOLD.load(Ordering::Relaxed) {
-        let place = at.map(|at| format!("{at}: ")).unwrap_or_default();
-        let kind = ["error", "warning", "note"][level as usize];
-        print(&format!("rlit: {place}{kind}: {text}\n"));
+        print(&format!("rlit: {place}{}: {text}\n", level.name()));
+    }
+}
+
+fn record(level: Level, place: &str, text: &str) {
+    let mut recorders = RECORDERS.lock();
+    recorders.retain(|recorder| recorder.strong_count() > 0);
+    for problems in recorders.iter().filter_map(Weak::upgrade) {
+        match level {
+            Level::Error => problems.lock().errors.push(format!("{place}{text}")),
+            Level::Warning => problems.lock().warnings += 1,
+            Level::Note => {}
+        }
     }
 }
 
@@ -68,7 +124,25 @@ pub fn print(text: &str) {
     }
 }
 
-/// Hands the writing to whoever shares the terminal with these messages.
+/// Sends all later messages to `printer`. The reporter uses this to keep them in order with the result lines.
 pub fn route(printer: fn(&str)) {
     PRINTER.get_or_init(|| printer);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recorder_has_what_any_thread_emitted_during_its_life() {
+        emit(Level::Error, None, "before the recorder");
+        let recorder = Recorder::start();
+        let at = Location { file: "a.test".into(), line: 3 };
+        std::thread::spawn(move || emit(Level::Error, Some(&at), "recorded")).join().unwrap();
+        warn("recorded too");
+        // Other tests emit messages at the same time.
+        let Problems { errors, warnings } = recorder.problems();
+        assert!(errors.iter().any(|error| error == "a.test:3: recorded") && warnings > 0);
+        assert!(!errors.iter().any(|error| error == "before the recorder"));
+    }
 }

@@ -1,6 +1,7 @@
 //! The report files: which formats there are, and getting each safely onto the disk.
 
 use super::logs::{Logs, Wanted};
+use super::sink::Sink;
 use super::view::View;
 use super::{Options, Run, html, resultdb, results, trace, xunit};
 use crate::{diag, os};
@@ -18,7 +19,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub(super) fn logs(self) -> Wanted {
+    fn logs(self) -> Wanted {
         match self {
             Format::Json | Format::ResultDb => Wanted::All,
             Format::Xunit | Format::Html => Wanted::Troubled,
@@ -60,23 +61,40 @@ fn check(path: &Path) -> io::Result<()> {
             let folder = path.parent().filter(|folder| *folder != Path::new(""));
             let folder = folder.unwrap_or(Path::new("."));
             folder.metadata()?;
-            // Only the kind: the name of the trial file would puzzle the user.
-            let trial = tempfile::tempfile_in(folder);
-            trial.map(drop).map_err(|error| error.kind().into())
+            // Only the kind of error is kept: the name of the temporary file would puzzle the user.
+            tempfile::tempfile_in(folder).map(drop).map_err(|error| error.kind().into())
         }
     }
 }
 
-pub fn write(options: &Options, run: &Run, logs: &Logs) {
-    if options.files.is_empty() {
-        return;
+/// Writes the report files that the user asked for.
+pub struct Files {
+    options: Options,
+}
+
+impl Files {
+    pub fn new(options: &Options) -> Files {
+        Files { options: options.clone() }
     }
-    let view = View::new(run, logs, options.failures_only);
-    for (format, path) in &options.files {
-        let path = if options.unique_file_names { unused_name(path) } else { path.clone() };
-        if let Err(error) = os::write_atomically(&path, |out| format.write(&view, out)) {
-            let message = format_args!("{}: {error}", cannot_write(&path));
-            diag::emit(diag::Level::Error, None, message);
+}
+
+impl Sink for Files {
+    fn wanted_logs(&self) -> Wanted {
+        self.options.files.iter().map(|(format, _)| format.logs()).max().unwrap_or_default()
+    }
+
+    fn finish(&mut self, run: &Run, logs: &Logs) {
+        let options = &self.options;
+        if options.files.is_empty() {
+            return;
+        }
+        let view = View::new(run, logs, options.failures_only);
+        for (format, path) in &options.files {
+            let path = if options.unique_file_names { unused_name(path) } else { path.clone() };
+            if let Err(error) = os::write_atomically(&path, |out| format.write(&view, out)) {
+                let message = format_args!("{}: {error}", cannot_write(&path));
+                diag::emit(diag::Level::Error, None, message);
+            }
         }
     }
 }

@@ -1,19 +1,19 @@
-//! GitHub Actions: annotations at the failing lines, the job summary, and keeping tests from commanding the runner.
+//! GitHub Actions: annotations at the failing lines, and the job summary.
 
-use super::logs::Logs;
+use super::Run;
+use super::logs::{Logs, Wanted};
 use super::markup::{escape, excerpt, head, one_line};
-use super::summary::Tally;
+use super::sink::Sink;
+use super::tally::Tally;
+use super::terminal::console;
 use super::view::{self, Entry, View};
-use super::{Run, console};
+use super::workflow_commands::on_github;
 use crate::diag;
 use crate::outcome::{TestResult, Verdict};
 use crate::text::count;
-use regex::Regex;
-use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 /// GitHub keeps no more annotations than this for a job. It also bounds each list in the summary.
 const MOST_ITEMS: usize = 50;
@@ -21,26 +21,22 @@ const MOST_ITEMS: usize = 50;
 const LOG_BYTES: usize = 2000;
 const LINE_BYTES: usize = 300;
 
-pub fn active() -> bool {
-    static ACTIVE: LazyLock<bool> =
-        LazyLock::new(|| std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true"));
-    *ACTIVE
-}
+/// Does nothing outside GitHub Actions.
+pub struct GitHub;
 
-/// On GitHub Actions, puts a space into whatever the runner would obey: `::` that starts a line, and `##[` anywhere.
-pub fn defuse(text: &str) -> Cow<'_, str> {
-    // The runner ends lines at CR too, trims Unicode blanks, and may overlook invisible characters.
-    static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"((?:^|[\r\n])[^!-~]*:)([^ -~\r\n]*:)|(#[^ -~\r\n]*#)([^ -~\r\n]*\[)";
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    if active() { COMMAND.replace_all(text, "$1$3 $2$4") } else { text.into() }
-}
-
-pub fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
-    if !active() {
-        return;
+impl Sink for GitHub {
+    fn wanted_logs(&self) -> Wanted {
+        if on_github() { Wanted::Troubled } else { Wanted::None }
     }
+
+    fn finish(&mut self, run: &Run, logs: &Logs) {
+        if on_github() {
+            publish(run, logs, &Tally::of(&run.results));
+        }
+    }
+}
+
+fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
     let view = View::new(run, logs, false);
     let chosen = |wanted: fn(&Verdict) -> bool| -> Vec<_> {
         let entries = view.selected();
@@ -77,11 +73,10 @@ fn telling_attempt(result: &TestResult) -> usize {
 
 /// The log from the last RUN line that was reached, which is the one that failed.
 fn log_excerpt(entry: &Entry<'_>) -> String {
-    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
     let log = entry.log(telling_attempt(entry.result));
     let from = log.rfind("\n# RUN: at line ").unwrap_or(0);
     let part = log[from..].trim().trim_end_matches("--").trim_end();
-    excerpt(&COLOUR.replace_all(part, ""), LOG_BYTES).into_owned()
+    excerpt(&anstream::adapter::strip_str(part).to_string(), LOG_BYTES).into_owned()
 }
 
 fn annotation(entry: &Entry<'_>) -> String {

@@ -1,18 +1,19 @@
 //! Keeps the logs that reports will need, in bounded memory: what does not fit goes to a temporary file.
 
-use super::{Options, github, markup, view};
+use super::markup;
 use crate::diag;
 use crate::outcome::TestResult;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-/// The room for the logs of failures, and again for all others.
+/// The logs of failures may take this much memory, and all other logs as much again.
 const MEMORY: usize = 8 << 20;
 /// Small logs are gathered up to this size, to save writes.
 const BATCH: usize = 256 << 10;
-/// What stays in memory of a log that has no room there, if anything must.
+/// The size of the excerpt that stays in memory when a failure's log does not fit there.
 const EXCERPT: usize = 1 << 10;
 
+/// Whose logs the reports need.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Wanted {
     #[default]
@@ -20,6 +21,11 @@ pub enum Wanted {
     /// Of tests that failed or were rerun.
     Troubled,
     All,
+}
+
+/// Whether a test failed or was rerun. Most reports carry the logs of these alone.
+pub fn is_troubled(result: &TestResult) -> bool {
+    result.verdict().is_failure() || !result.earlier.is_empty()
 }
 
 /// Where one log lies in the spool.
@@ -33,6 +39,7 @@ struct Span {
 #[derive(Default)]
 pub struct Logs {
     wanted: Wanted,
+    /// The bytes in memory of ordinary logs, and of the last logs of failures.
     in_memory: [usize; 2],
     /// In order of their keys.
     spans: Vec<Span>,
@@ -40,18 +47,12 @@ pub struct Logs {
     file: Option<File>,
     written: u64,
     batch: Vec<u8>,
+    /// Writing to `file` failed, so nothing more is spooled.
     full: bool,
 }
 
 impl Logs {
-    pub fn for_reports(options: &Options) -> Logs {
-        let mut wanted = (options.files.iter().map(|(format, _)| format.logs()))
-            .chain(github::active().then_some(Wanted::Troubled))
-            .max()
-            .unwrap_or_default();
-        if options.failures_only {
-            wanted = wanted.min(Wanted::Troubled);
-        }
+    pub fn new(wanted: Wanted) -> Logs {
         Logs { wanted, ..Logs::default() }
     }
 
@@ -59,7 +60,7 @@ impl Logs {
     /// A failure always keeps at least an excerpt of its last log.
     pub fn take(&mut self, index: usize, result: &mut TestResult) {
         let (failed, last) = (result.verdict().is_failure(), result.earlier.len());
-        let troubled = view::is_troubled(result);
+        let troubled = is_troubled(result);
         let reported = self.wanted == Wanted::All || (troubled && self.wanted == Wanted::Troubled);
         let attempts = result.earlier.iter_mut().chain([&mut result.last]);
         for (place, attempt) in attempts.enumerate() {

@@ -1,6 +1,6 @@
 //! A run as the file formats read it: results in name order, with their logs wherever those are kept.
 
-use super::logs::Logs;
+use super::logs::{Logs, is_troubled};
 use super::{Run, RunInfo};
 use crate::diag::Location;
 use crate::outcome::{Attempt, LeaseRecord, TestName, TestResult, Verdict};
@@ -83,11 +83,6 @@ fn fair_share(mut lengths: Vec<usize>, mut room: usize) -> usize {
         room -= length;
     }
     usize::MAX
-}
-
-/// Whether a test failed or was rerun. Most reports carry the logs of these alone.
-pub fn is_troubled(result: &TestResult) -> bool {
-    result.verdict().is_failure() || !result.earlier.is_empty()
 }
 
 /// The order of the names as they are printed.

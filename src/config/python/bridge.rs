@@ -216,7 +216,7 @@ fn listen(output: PipeReader, routes: &Routes) {
         let event = serde_json::from_str(body)
             .unwrap_or_else(|error| Event::Error(format!("cannot read Python's answer: {error}")));
         if let Event::Message { level, at, text } = event {
-            let level = clap::ValueEnum::from_str(&level, false).unwrap_or(Level::Note);
+            let level = Level::from_name(&level).unwrap_or(Level::Note);
             diag::emit(level, at.as_ref(), text);
         } else if let Some(routes) = &mut *lock(routes) {
             let is_last = matches!(event, Event::Ended(_));

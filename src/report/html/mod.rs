@@ -4,6 +4,7 @@
 //! so nothing that a test is named or prints is ever parsed as markup.
 
 use super::json::Escaped;
+use super::logs::is_troubled;
 use super::markup::excerpt;
 use super::view::{self, Entry, View};
 use crate::outcome::{Attempt, Verdict};
@@ -89,7 +90,7 @@ fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Va
     let result = entry.result;
     let attempts: Vec<_> = (view::attempts(result).enumerate())
         .map(|(place, each)| {
-            let log = view::is_troubled(result).then(|| entry.log(place));
+            let log = is_troubled(result).then(|| entry.log(place));
             let log = log.as_ref().map(|log| excerpt(log, log_bytes));
             attempt(each, log.as_deref(), tables)
         })

@@ -1,7 +1,8 @@
 //! Reports on a bad day: nobody reads standard output, or the disk has no room.
 
-use super::{each_verdict, entry};
+use super::{each_verdict, entry, in_order};
 use crate::support::{Answer, Dir};
+use std::process::Stdio;
 
 #[test]
 fn a_closed_standard_output_loses_no_report() {
@@ -45,4 +46,19 @@ fn a_report_with_nowhere_to_go_stops_the_run_before_any_test() {
         answer.exits(2).says(&format!("cannot write the report {path}"));
     }
     assert!(!dir.path("ran").exists());
+}
+
+#[test]
+fn tests_go_on_while_nobody_reads_the_output() {
+    let dir = Dir::suite("");
+    // The first log is far larger than a pipe.
+    dir.write("long.txt", "a line of a long log\n".repeat(50_000));
+    dir.write("a.test", "RUN: cat %S/long.txt\n");
+    dir.write("c.test", "RUN: sh -c 'echo reached > %S/fifo'\n");
+    assert!(dir.program("mkfifo").arg("fifo").status().unwrap().success());
+    let rlit = dir.command(&in_order(&["-a"])).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    assert_eq!(dir.read("fifo"), "reached\n");
+    let output = String::from_utf8(rlit.wait_with_output().unwrap().stdout).unwrap();
+    let results: Vec<_> = output.lines().filter(|line| line.starts_with("PASS: ")).collect();
+    assert_eq!(results, ["PASS: s :: a.test (1 of 2)", "PASS: s :: c.test (2 of 2)"]);
 }

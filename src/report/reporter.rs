@@ -1,0 +1,157 @@
+//! The reporter: a thread that feeds a run's events to every report, and keeps the results for the end.
+
+use super::collector::Collector;
+use super::files::{Files, check_files};
+use super::github::GitHub;
+use super::logs::{Logs, Wanted};
+use super::queue::{self, Message, Receiver, Sender};
+use super::sink::Sink;
+use super::terminal::{Terminal, console};
+use super::{Options, Run, RunInfo};
+use crate::diag;
+use crate::event::{Event, InstanceId};
+use crate::outcome::TestResult;
+use anyhow::Context;
+use parking_lot::Mutex;
+use std::thread::{self, JoinHandle};
+use std::time::{Instant, SystemTime};
+
+type Sinks = Vec<Box<dyn Sink>>;
+
+/// Every report, in the order in which they finish.
+fn sinks(options: &Options, terminal: Terminal) -> Sinks {
+    vec![Box::new(terminal), Box::new(Files::new(options)), Box::new(GitHub)]
+}
+
+/// Reports a run while it goes on. Until it ends, `diag` messages are queued in order with the events.
+pub struct Reporter {
+    info: RunInfo,
+    started: Instant,
+    thread: Thread,
+}
+
+impl Reporter {
+    /// Prints the header. Fails if a report file cannot be written, before any test is spent on it.
+    pub fn start(options: Options, mut info: RunInfo) -> anyhow::Result<Reporter> {
+        check_files(&options)?;
+        info.started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        let sinks = sinks(&options, Terminal::start(&options, &info));
+        let mut wanted = sinks.iter().map(|sink| sink.wanted_logs()).max().unwrap_or_default();
+        if options.failures_only {
+            wanted = wanted.min(Wanted::Troubled);
+        }
+        let thread = Thread::start(sinks, Collector::new(info.discovered, wanted))?;
+        Ok(Reporter { info, started: Instant::now(), thread })
+    }
+
+    /// Where the run loop sends its events.
+    pub fn sender(&self) -> Sender {
+        self.thread.sender.clone()
+    }
+
+    /// The same as sending [`Event::Finished`].
+    pub fn finished(&self, result: TestResult) {
+        self.sender().send(Event::Finished(InstanceId(0), result));
+    }
+
+    /// Adds a result that has no event and no result line, such as that of an excluded test.
+    pub fn record(&self, result: TestResult) {
+        self.thread.sender.push(Message::Record(result));
+    }
+
+    /// Records why the run fails whatever its verdicts are.
+    pub fn set_fault(&mut self, fault: Option<String>) {
+        self.info.fault = fault;
+    }
+
+    /// Ends the progress display, so that later messages start on a line of their own.
+    pub fn end_progress(&self) {
+        self.thread.sender.push(Message::EndProgress);
+    }
+
+    /// Waits for the queued events, prints the summary and writes the files. A file that cannot be written is a
+    /// `diag` error. The returned run has the logs of failures only for certain, and after many they are excerpts.
+    pub fn finish(mut self) -> Run {
+        let elapsed = self.started.elapsed();
+        let (mut sinks, Collector { results, logs }) = match self.thread.join() {
+            Some(Ok(state)) => state,
+            Some(Err(panic)) => std::panic::resume_unwind(panic),
+            None => unreachable!("only this call and the drop join the thread"),
+        };
+        let run = Run { info: self.info, elapsed, results };
+        sinks.iter_mut().for_each(|sink| sink.finish(&run, &logs));
+        run
+    }
+}
+
+/// Reports a run that is already over, such as a merged one: the logs that were asked for, the summary and the files.
+pub fn conclude(options: &Options, run: &Run) {
+    diag::route(print_diagnostic);
+    for mut sink in sinks(options, Terminal::replay(options, run)) {
+        sink.finish(run, &Logs::default());
+    }
+}
+
+/// The queue of the run that is going on, if there is one.
+static CURRENT_RUN: Mutex<Option<Sender>> = Mutex::new(None);
+
+fn print_diagnostic(text: &str) {
+    let sender = CURRENT_RUN.lock().clone();
+    if !sender.is_some_and(|sender| sender.push(Message::Diagnostic(text.to_owned()))) {
+        console::write_error(text);
+    }
+}
+
+/// The reporter's thread. Dropping it prints what is still queued.
+struct Thread {
+    sender: Sender,
+    handle: Option<JoinHandle<(Sinks, Collector)>>,
+}
+
+impl Thread {
+    fn start(sinks: Sinks, collector: Collector) -> anyhow::Result<Thread> {
+        let (sender, receiver) = queue::channel(sinks.iter().any(|sink| sink.wants_progress()));
+        let handle = thread::Builder::new().name("reporter".into()).spawn(move || feed(receiver, sinks, collector));
+        let handle = handle.context("cannot start the thread that prints results")?;
+        *CURRENT_RUN.lock() = Some(sender.clone());
+        diag::route(print_diagnostic);
+        Ok(Thread { sender, handle: Some(handle) })
+    }
+
+    fn join(&mut self) -> Option<thread::Result<(Sinks, Collector)>> {
+        self.sender.close();
+        self.handle.take().map(JoinHandle::join)
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.join();
+    }
+}
+
+/// Hands each message to the sinks and then to the collector, until the queue is closed.
+fn feed(mut receiver: Receiver, mut sinks: Sinks, mut collector: Collector) -> (Sinks, Collector) {
+    let mut batch = Vec::new();
+    loop {
+        let timeout = sinks.iter_mut().filter_map(|sink| sink.refresh()).min();
+        if !receiver.receive(&mut batch, timeout) {
+            break;
+        }
+        for message in batch.drain(..) {
+            match message {
+                Message::Event(event, sent) => {
+                    sinks.iter_mut().for_each(|sink| sink.event(&event, sent));
+                    if let Event::Finished(_, result) | Event::Abandoned(_, result) = event {
+                        collector.add(result);
+                    }
+                }
+                Message::Record(result) => collector.add(result),
+                Message::Diagnostic(text) => console::write_error(&text),
+                Message::EndProgress => sinks.iter_mut().for_each(|sink| sink.end_progress()),
+            }
+        }
+    }
+    sinks.iter_mut().for_each(|sink| sink.end_progress());
+    (sinks, collector)
+}
