@@ -2,6 +2,7 @@
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
@@ -116,8 +117,33 @@ pub fn note(text: impl fmt::Display) {
     emit(Level::Note, None, text);
 }
 
+/// A control character as its visible symbol (`␛`), so that names which differ by one stay apart.
+pub fn visible(c: char) -> char {
+    match c {
+        '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).unwrap_or(c),
+        '\x7f' => '\u{2421}',
+        '\u{80}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    }
+}
+
+/// `text` with each control character as its symbol, except those in `kept`.
+pub fn with_symbols<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
+    let is_replaced = |c: char| c.is_control() && !kept.contains(&c);
+    if !text.contains(is_replaced) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_replaced(c) { visible(c) } else { c }).collect()
+}
+
+/// A message with nothing in it that a terminal would obey. Messages quote the names of users' files.
+pub fn printable(message: &str) -> Cow<'_, str> {
+    with_symbols(message, &['\t', '\n', '\r'])
+}
+
 /// Writes to standard error in one piece. Unlike `eprint!`, it survives a closed stream.
 pub fn print(text: &str) {
+    let text = &printable(text);
     match PRINTER.get() {
         Some(printer) => printer(text),
         None => drop(std::io::stderr().write_all(text.as_bytes())),

@@ -1,13 +1,13 @@
 //! GitHub Actions: annotations at the failing lines, and the job summary.
 
-use super::Run;
 use super::logs::{Logs, Wanted};
-use super::markup::{escape, excerpt, head, one_line};
+use super::markup::{self, escape, excerpt, head, one_line};
 use super::sink::Sink;
-use super::tally::Tally;
+use super::tally::{Tally, by_reason};
 use super::terminal::console;
 use super::view::{self, Entry, View};
 use super::workflow_commands::on_github;
+use super::{Run, notes};
 use crate::diag;
 use crate::outcome::{TestResult, Verdict};
 use crate::text::count;
@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 const MOST_ITEMS: usize = 50;
 /// With these, a summary stays under GitHub's 1 MiB even if every character needs an entity.
 const LOG_BYTES: usize = 2000;
-const LINE_BYTES: usize = 300;
+const LINE_BYTES: usize = 200;
 
 /// Does nothing outside GitHub Actions.
 pub struct GitHub;
@@ -64,30 +64,32 @@ fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
     }
 }
 
-/// The place among the attempts of the last one that failed.
-fn telling_attempt(result: &TestResult) -> usize {
+/// The position of the last attempt that failed.
+fn last_failed_attempt(result: &TestResult) -> usize {
     let earlier = result.earlier.iter().rposition(|attempt| attempt.verdict.is_failure());
     let earlier = earlier.filter(|_| !result.verdict().is_failure());
     earlier.unwrap_or(result.earlier.len())
 }
 
-/// The log from the last RUN line that was reached, which is the one that failed.
+/// The notes on the result, and then its log from the last RUN line that was reached, which is the one that failed.
 fn log_excerpt(entry: &Entry<'_>) -> String {
-    let log = entry.log(telling_attempt(entry.result));
+    let log = entry.log(last_failed_attempt(entry.result));
     let from = log.rfind("\n# RUN: at line ").unwrap_or(0);
     let part = log[from..].trim().trim_end_matches("--").trim_end();
-    excerpt(&anstream::adapter::strip_str(part).to_string(), LOG_BYTES).into_owned()
+    let mut lines = notes::lines(entry.result);
+    lines.push(anstream::adapter::strip_str(part).to_string());
+    excerpt(lines.join("\n").trim_end(), LOG_BYTES).into_owned()
 }
 
 fn annotation(entry: &Entry<'_>) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let result = entry.result;
-    let title = format!("{}: {}", result.verdict().code(), result.name);
+    let title = format!("{}: {}", result.verdict().code(), markup::name(&result.name));
     let level = if result.verdict().is_failure() { "error" } else { "warning" };
 
     let mut command = format!("::{level} ");
-    let attempt = view::attempts(result).nth(telling_attempt(result));
+    let attempt = view::attempts(result).nth(last_failed_attempt(result));
     let at = attempt.and_then(view::failed_at);
     // A GoogleTest case has a path, but no file there.
     let source = || Some(view::source_path(result)).filter(|path| path.is_file());
@@ -98,7 +100,7 @@ fn annotation(entry: &Entry<'_>) -> String {
     let log = log_excerpt(entry);
     let message = if log.is_empty() { &title } else { &log };
     let _ = writeln!(command, "title={}::{}", property(&title), data(message));
-    command.replace("##[", "## [")
+    diag::printable(&command).replace("##[", "## [")
 }
 
 /// GitHub finds a file by its path from the root of the checkout.
@@ -109,7 +111,7 @@ fn in_repository(file: &Path) -> PathBuf {
     file.strip_prefix(real(&root)).unwrap_or(&file).to_owned()
 }
 
-/// Text from tests stands only inside HTML blocks, and never holds a line break, so none of it is read as Markdown.
+/// Text from tests appears only inside HTML blocks and without line breaks, so that GitHub reads none of it as Markdown.
 fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: &[Entry<'_>]) -> String {
     let code = |text: &str| format!("<code>{}</code>", escape(head(&one_line(text), LINE_BYTES)));
     let more = |text: &mut String, all: usize| {
@@ -130,6 +132,9 @@ fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: 
         let _ = writeln!(text, r#"<tr><td>{label}</td><td align="right">{n}</td></tr>"#);
     }
     let _ = writeln!(text, "</table>\n\nTesting time: {:.2} s\n", view.seconds);
+    if let Some(cached) = tally.cached() {
+        let _ = writeln!(text, "{cached}\n");
+    }
     for line in view.info.fault.iter().chain(&view.info.header).take(MOST_ITEMS) {
         let _ = writeln!(text, "<p>{}</p>\n", code(line.trim()));
     }
@@ -149,21 +154,30 @@ fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: 
     }
     more(&mut text, troubled);
 
-    let reasons = tally.reasons();
-    if !reasons.is_empty() {
-        text.push_str("### Why tests did not run\n\n<table>\n");
-        for group in reasons.iter().take(MOST_ITEMS) {
-            let verdict = group[0].verdict();
-            let _ = writeln!(
-                text,
-                r#"<tr><td align="right">{}</td><td>{}</td><td>{}</td></tr>"#,
-                group.len(),
-                verdict.label(),
-                code(view::reason(verdict).unwrap_or_default()),
-            );
+    for (title, groups) in [
+        ("Known failures that now pass", tally.known_failures(&Verdict::XPass)),
+        ("Known failures", tally.known_failures(&Verdict::XFail)),
+        ("Why tests did not run", by_reason(tally.results(), notes::why_not_run)),
+    ] {
+        if groups.is_empty() {
+            continue;
+        }
+        let _ = writeln!(text, "### {title}\n\n<table>");
+        for group in groups.iter().take(MOST_ITEMS) {
+            let (tests, label, reason) = (group.results.len(), group.verdict().label(), code(&group.reason));
+            let _ = writeln!(text, r#"<tr><td align="right">{tests}</td><td>{label}</td><td>{reason}</td></tr>"#);
         }
         text.push_str("</table>\n\n");
-        more(&mut text, reasons.len());
+        more(&mut text, groups.len());
     }
+
+    let unmatched = &view.info.unmatched_rules;
+    if !unmatched.is_empty() {
+        text.push_str("### Rules that match no test\n\n");
+    }
+    for rule in unmatched.iter().take(MOST_ITEMS) {
+        let _ = writeln!(text, "<p>{}</p>\n", code(rule));
+    }
+    more(&mut text, unmatched.len());
     text
 }

@@ -1,15 +1,17 @@
 //! Text from tests, made fit for places that give some characters a meaning or have little room.
 
+use crate::diag::{self, visible};
+use crate::outcome::TestName;
 use std::borrow::Cow;
 
-/// A control character as its visible symbol (`␛`), so that names which differ by one stay apart.
-fn visible(c: char) -> char {
-    match c {
-        '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).unwrap_or(c),
-        '\x7f' => '\u{2421}',
-        '\u{80}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER,
-        _ => c,
-    }
+/// A test's name for a terminal or a log. A name with no control characters is unchanged.
+pub fn name(name: &TestName) -> String {
+    plain(&name.to_string()).into_owned()
+}
+
+/// `text` with each control character but the tab as its symbol.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    diag::with_symbols(text, &['\t'])
 }
 
 /// Text on one line, with nothing that a terminal would act on.

@@ -13,6 +13,7 @@ mod html;
 mod json;
 mod logs;
 mod markup;
+mod notes;
 mod queue;
 mod reporter;
 mod resultdb;
@@ -76,6 +77,13 @@ pub struct Options {
     pub files: Vec<(Format, PathBuf)>,
     pub failures_only: bool,
     pub unique_file_names: bool,
+}
+
+impl Options {
+    /// Whether a `--show-...` flag asks for the tests with this verdict.
+    fn lists(&self, verdict: &Verdict) -> bool {
+        self.listed_codes.iter().any(|code| code.eq_ignore_ascii_case(verdict.code()))
+    }
 }
 
 impl Default for Options {

@@ -1,8 +1,8 @@
 //! `--resultdb-output`: JSON for LUCI's ResultDB, in lit's shape.
 
 use super::json::{self, LIT_VERSION, Streamed};
-use super::markup;
 use super::view::{self, Entry, View};
+use super::{markup, notes};
 use crate::outcome::{Attempt, Verdict};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
@@ -33,16 +33,16 @@ fn tests_of(entry: Entry<'_>, run_started: f64) -> impl Iterator<Item = Value> {
     let start = move |attempt: &Attempt| run_started + attempt.started.as_secs_f64();
     let attempts = view::attempts(result).enumerate().map(move |(place, attempt)| {
         let id = result.name.to_string();
-        describe(&id, attempt, start(attempt), entry.log(place).as_bytes())
+        describe(&id, attempt, notes::pairs(result), start(attempt), entry.log(place).as_bytes())
     });
     let micro = view::micro_results(result).map(move |(key, attempt)| {
         let id = format!("{}:{key}microres", result.name);
-        describe(&id, attempt, start(&result.last), &attempt.output)
+        describe(&id, attempt, Vec::new(), start(&result.last), &attempt.output)
     });
     attempts.chain(micro)
 }
 
-fn describe(id: &str, attempt: &Attempt, start: f64, log: &[u8]) -> Value {
+fn describe(id: &str, attempt: &Attempt, notes: Vec<(&str, &str)>, start: f64, log: &[u8]) -> Value {
     let status = match &attempt.verdict {
         Verdict::Pass | Verdict::FlakyPass | Verdict::Fixed | Verdict::XPass => "PASS",
         Verdict::Fail | Verdict::XFail => "FAIL",
@@ -60,8 +60,11 @@ fn describe(id: &str, attempt: &Attempt, start: f64, log: &[u8]) -> Value {
         "summary_html": format!(r#"<p><text-artifact artifact-id="{ARTIFACT}"></p>"#),
         "testId": id,
     });
-    if let Some(reason) = view::reason(&attempt.verdict) {
-        test["tags"] = json!([{ "key": "reason", "value": markup::head(reason, LONGEST_TAG) }]);
+    let tags = view::reason(&attempt.verdict).map(|reason| ("reason", reason)).into_iter().chain(notes);
+    let tags: Vec<_> =
+        tags.map(|(key, value)| json!({ "key": key, "value": markup::head(value, LONGEST_TAG) })).collect();
+    if !tags.is_empty() {
+        test["tags"] = tags.into();
     }
     test
 }

@@ -1,12 +1,48 @@
 //! A run's results in groups, as the summaries count them.
 
-use super::{left_out, view};
+use super::{left_out, notes, view};
 use crate::outcome::{TestResult, Verdict};
 use crate::text::count;
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 /// Results that share a verdict; never empty.
 pub type Group<'a> = Vec<&'a TestResult>;
+
+/// Results that share a verdict and a reason for it.
+pub struct ReasonGroup<'a> {
+    pub reason: Cow<'a, str>,
+    pub results: Group<'a>,
+}
+
+impl ReasonGroup<'_> {
+    pub fn verdict(&self) -> &Verdict {
+        self.results[0].verdict()
+    }
+}
+
+/// Groups the results that have a reason, the largest group first.
+pub fn by_reason<'a>(
+    results: impl Iterator<Item = &'a TestResult>,
+    reason_of: impl Fn(&'a TestResult) -> Option<Cow<'a, str>>,
+) -> Vec<ReasonGroup<'a>> {
+    let mut groups = BTreeMap::<_, Group>::new();
+    for result in results {
+        if let Some(reason) = reason_of(result) {
+            groups.entry((result.verdict().code(), reason)).or_default().push(result);
+        }
+    }
+    let mut groups: Vec<_> = groups.into_iter().map(|((_, reason), results)| ReasonGroup { reason, results }).collect();
+    groups.sort_by_key(|group| Reverse(group.results.len()));
+    groups
+}
+
+pub fn by_name<'a>(results: &[&'a TestResult]) -> Vec<&'a TestResult> {
+    let mut sorted = results.to_vec();
+    sorted.sort_by(|a, b| view::compare_names(&a.name, &b.name));
+    sorted
+}
 
 /// A run's results by result code, in the order of the summary.
 pub struct Tally<'a> {
@@ -23,25 +59,29 @@ impl<'a> Tally<'a> {
         Tally { groups: groups.into_values().collect() }
     }
 
-    /// The tests that did not run, by code and reason, the largest group first.
-    pub fn reasons(&self) -> Vec<Group<'a>> {
-        let mut groups = HashMap::<_, Group>::new();
-        for result in self.groups.iter().flatten() {
-            if let Some(reason) = result.verdict().reason() {
-                let group = groups.entry((result.verdict().code(), &*reason.text));
-                group.or_default().push(result);
-            }
-        }
-        let mut groups: Vec<_> = groups.into_iter().collect();
-        groups.sort_by_key(|(key, group)| (std::cmp::Reverse(group.len()), *key));
-        groups.into_iter().map(|(_, group)| group).collect()
+    pub fn results(&self) -> impl Iterator<Item = &'a TestResult> {
+        self.groups.iter().flatten().copied()
+    }
+
+    /// The tests that failed as a rule expects, or that passed against it, by the rule's reason.
+    pub fn known_failures(&self, verdict: &Verdict) -> Vec<ReasonGroup<'a>> {
+        let results = self.results().filter(|result| result.verdict() == verdict);
+        by_reason(results, |result| notes::rule_reason(result).map(Cow::from))
+    }
+
+    /// A sentence on how many passes came from the cache, if any did.
+    pub fn cached(&self) -> Option<String> {
+        let cached = self.results().filter(|result| notes::is_cached(result)).count();
+        let is_fresh = |result: &&TestResult| *result.verdict() == Verdict::Pass && !notes::is_cached(result);
+        let fresh = self.results().filter(is_fresh).count();
+        (cached > 0).then(|| format!("Of the tests that passed, {cached} came from the cache and {fresh} ran now."))
     }
 
     /// The warning for a run in which every selected test was unsupported or skipped.
     pub fn nothing_ran(&self) -> Option<String> {
         let mut skipped = 0;
-        for verdict in self.groups.iter().flatten().map(|result| result.verdict()) {
-            // Under that mode, building is all that was asked for.
+        for verdict in self.results().map(TestResult::verdict) {
+            // In a build-only run, building is all that the user asked for.
             let built = view::reason(verdict).is_some_and(|why| why.ends_with("--mode build-only"));
             if built || !left_out(verdict) {
                 return None;

@@ -1,8 +1,8 @@
 //! `--time-trace-output`: a Chrome trace with one row for each worker and one event for each attempt.
 
 use super::json::{self, Streamed};
-use super::left_out;
 use super::view::{self, View};
+use super::{left_out, notes};
 use crate::outcome::{Attempt, TestResult};
 use serde::Serialize;
 use std::io;
@@ -31,6 +31,8 @@ struct Details<'a> {
     device: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
 }
 
 pub fn write(view: &View<'_>, out: &mut dyn io::Write) -> io::Result<()> {
@@ -52,6 +54,7 @@ fn events(result: &TestResult) -> impl Iterator<Item = Event<'_>> {
             code: attempt.verdict.code(),
             device: view::device(attempt),
             reason: view::reason(&attempt.verdict),
+            notes: notes::lines(result),
         },
     })
 }

@@ -1,9 +1,8 @@
 //! `--xunit-xml-output`: JUnit XML with lit's names and layout.
 
-use super::left_out;
 use super::markup::{cdata, escape, excerpt};
 use super::view::{self, Entry, View};
-use crate::outcome::Verdict;
+use super::{left_out, notes};
 use std::io::{self, Write};
 
 /// GitLab refuses a file of 30 MB, and libxml2 a text of 10 MB.
@@ -11,7 +10,7 @@ const ROOM_FOR_LOGS: usize = 20 << 20;
 const LONGEST_LOG: usize = 2 << 20;
 
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
-    // What another shard runs would show twice once the CI service joins the files.
+    // A test of another shard would appear twice once the CI service joins the files, so it is left out.
     let mut entries: Vec<_> = match view.info.sharded {
         true => view.selected().collect(),
         false => view.entries.clone(),
@@ -68,14 +67,16 @@ fn write_case(entry: &Entry<'_>, suite: &str, log_bytes: usize, out: &mut dyn Wr
     let log = |attempt| cdata(&excerpt(&entry.log(attempt), log_bytes));
     let earlier = result.earlier.iter().enumerate();
     let mut failed_before = earlier.filter(|(_, attempt)| attempt.verdict.is_failure()).peekable();
-    if !verdict.is_failure() && !left_out(verdict) && failed_before.peek().is_none() {
+    let notes = notes::lines(result);
+    if !verdict.is_failure() && !left_out(verdict) && failed_before.peek().is_none() && notes.is_empty() {
         return writeln!(out, "/>");
     }
     writeln!(out, ">")?;
     if verdict.is_failure() {
         writeln!(out, "  <failure>{}</failure>", log(result.earlier.len()))?;
     } else if left_out(verdict) {
-        writeln!(out, r#"  <skipped message="{}"/>"#, escape(skip_message(verdict)))?;
+        let why = notes::why_not_run(result).unwrap_or("Test not selected (--filter, --max-tests)".into());
+        writeln!(out, r#"  <skipped message="{}"/>"#, escape(&why))?;
     }
     // Maven Surefire's elements for reruns: Jenkins's schema has them, and GitLab passes over them.
     let element = if verdict.is_failure() { "rerunFailure" } else { "flakyFailure" };
@@ -87,9 +88,9 @@ fn write_case(entry: &Entry<'_>, suite: &str, log_bytes: usize, out: &mut dyn Wr
             log(place),
         )?;
     }
+    // Not `<properties>`, which the schema of Jenkins's xUnit plugin allows only in a suite.
+    if !notes.is_empty() {
+        writeln!(out, "  <system-out>{}</system-out>", escape(&notes.join("\n")))?;
+    }
     writeln!(out, "</testcase>")
-}
-
-fn skip_message(verdict: &Verdict) -> &str {
-    view::reason(verdict).unwrap_or("Test not selected (--filter, --max-tests)")
 }

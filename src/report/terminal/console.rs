@@ -53,9 +53,9 @@ pub fn is_terminal() -> bool {
     io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb")
 }
 
-/// Writes to standard output at once. A closed stream is not an error.
+/// Writes plain text to standard output at once. A closed stream is not an error.
 pub fn print(text: &str) {
-    write(text);
+    write(&crate::diag::printable(text));
     flush();
 }
 

@@ -2,7 +2,7 @@
 
 use super::console;
 use crate::outcome::TestResult;
-use crate::report::view;
+use crate::report::{markup, view};
 use std::fmt::Write;
 
 const BAR_WIDTH: usize = 40;
@@ -22,7 +22,7 @@ pub fn print(results: &[TestResult], slowest: usize) {
     let (total, listed) = (timed.len(), slowest.min(timed.len()));
     console::write(&format!("Slowest Tests ({listed} of {total}):\n{}\n", rule()));
     for (result, seconds) in timed.iter().zip(&seconds).take(listed) {
-        console::write(&format!("{seconds:.2}s: {}\n", result.name));
+        console::write(&format!("{seconds:.2}s: {}\n", markup::name(&result.name)));
     }
     console::write(&table(&seconds));
 }

@@ -4,8 +4,9 @@
 
 use super::console::{Colour, colour_of, paint};
 use crate::outcome::TestResult;
-use crate::report::{RunInfo, view};
+use crate::report::{RunInfo, markup, view};
 use serde_json::Value;
+use std::borrow::Cow;
 use std::fmt::Write;
 
 pub const RULE: &str = "********************";
@@ -33,7 +34,7 @@ impl Ruler {
 
 pub fn result_line(text: &mut String, result: &TestResult, done: usize, total: usize) {
     let code = paint(result.verdict().code(), colour_of(result.verdict()));
-    let _ = write!(text, "{code}: {} ({done} of {total}", result.name);
+    let _ = write!(text, "{code}: {} ({done} of {total}", markup::name(&result.name));
     if !result.earlier.is_empty() {
         let made = result.earlier.len() + 1;
         let allowed = made.max(result.allowed_attempts as usize);
@@ -59,7 +60,10 @@ pub fn header(info: &RunInfo, terse: bool) -> String {
 
 /// What follows a result line: the log, metrics and micro-results, with rules between them.
 pub fn details(text: &mut String, result: &TestResult, with_log: bool) {
-    let name = &result.name;
+    if !with_log && result.last.extra.is_none() {
+        return;
+    }
+    let name = markup::name(&result.name);
     let start = text.len();
     let divide = |text: &mut String| {
         if text.len() > start {
@@ -71,7 +75,7 @@ pub fn details(text: &mut String, result: &TestResult, with_log: bool) {
             let banner = format!("{RULE} TEST '{name}' FAILED {RULE}");
             let _ = writeln!(text, "{}", paint(&banner, Colour::Red));
         }
-        let _ = writeln!(text, "{}", String::from_utf8_lossy(&result.last.output));
+        let _ = writeln!(text, "{}", log(result));
     }
     if let Some(extra) = &result.last.extra {
         if !extra.metrics.is_empty() {
@@ -86,7 +90,7 @@ pub fn details(text: &mut String, result: &TestResult, with_log: bool) {
             let mut micro: Vec<_> = view::micro_results(result).collect();
             micro.sort_by_key(|(key, _)| *key);
             for (key, attempt) in micro {
-                let _ = writeln!(text, "*** MICRO-TEST: {key}");
+                let _ = writeln!(text, "*** MICRO-TEST: {}", markup::plain(key));
                 for (metric, value) in attempt.extra.iter().flat_map(|extra| &extra.metrics) {
                     let _ = writeln!(text, "    {metric}:  {} ", metric_text(value));
                 }
@@ -96,6 +100,18 @@ pub fn details(text: &mut String, result: &TestResult, with_log: bool) {
     if text.len() > start {
         let _ = writeln!(text, "{RULE}");
     }
+}
+
+/// The log as the test wrote it, colours included. Only where it repeats the test's path are control characters
+/// turned into symbols, as they are in the test's name.
+fn log(result: &TestResult) -> Cow<'_, str> {
+    let mut log = String::from_utf8_lossy(&result.last.output);
+    for part in result.name.path.split('/') {
+        if let Cow::Owned(plain) = markup::plain(part) {
+            log = log.replace(part, &plain).into();
+        }
+    }
+    log
 }
 
 fn metric_text(value: &Value) -> String {

@@ -1,9 +1,11 @@
 //! The report on standard output: lit's text, and on a terminal the status of the run below it.
 
 pub mod console;
+mod explanations;
 mod histogram;
 mod live;
 mod status;
+mod stopped;
 mod summary;
 
 use super::logs::Logs;
@@ -15,6 +17,7 @@ use crate::outcome::{TestResult, Verdict};
 use live::Ruler;
 use status::Status;
 use std::time::{Duration, Instant};
+use stopped::Stopped;
 
 enum Progress {
     Hidden,
@@ -27,6 +30,7 @@ enum Progress {
 pub struct Terminal {
     options: Options,
     progress: Progress,
+    stopped: Stopped,
     /// The numbers of a result line's `(3 of 7)`.
     done: usize,
     total: usize,
@@ -34,7 +38,7 @@ pub struct Terminal {
 
 impl Terminal {
     fn new(options: &Options, total: usize) -> Terminal {
-        Terminal { options: options.clone(), progress: Progress::Hidden, done: 0, total }
+        Terminal { options: options.clone(), progress: Progress::Hidden, stopped: Stopped::default(), done: 0, total }
     }
 
     /// Prints the header of a run that is about to begin.
@@ -98,6 +102,8 @@ impl Sink for Terminal {
         if let Event::Finished(_, result) = event {
             self.done = self.total.min(self.done + 1);
             self.show(result);
+        } else if let Event::Abandoned(_, result) = event {
+            self.stopped.add(result);
         }
     }
 
@@ -123,7 +129,9 @@ impl Sink for Terminal {
         if let Some(slowest) = self.options.slowest {
             histogram::print(&run.results, slowest);
         }
-        summary::print(&self.options, run, &Tally::of(&run.results));
+        let tally = Tally::of(&run.results);
+        summary::print(&self.options, run, &tally);
+        explanations::print(&self.options, &run.info, &tally, &self.stopped);
         console::flush();
     }
 }
