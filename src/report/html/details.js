@@ -1,41 +1,12 @@
-// The headline, and the panel for one result: each attempt with its card, reason and log.
+// The panel for the selected result: where it ran, its notes, and each attempt with its card, reason and log.
 
-function showHeadline() {
-  const total = (...kinds) => codes.reduce((sum, code) => sum + (kinds.includes(code.kind) ? code.count : 0), 0);
-  const failed = total("fail");
-  let [kind, outcome] = ["pass", "No test failed"];
-  if (failed) [kind, outcome] = ["fail", `${plural(failed, "test")} failed`];
-  else if (!total("pass", "flaky") && !stored.about.failuresOnly) [kind, outcome] = ["flaky", "No test ran"];
-  if (info.fault) [kind, outcome] = ["fail", `${failed ? `${outcome}; ` : ""}${visible(info.fault)}`];
-
-  const title = suites.length > 3 ? plural(suites.length, "suite") : visible(suites.join(", "));
-  $("title").textContent = title;
-  document.title = `${outcome}: ${title}`;
-  Object.assign($("outcome"), { className: `badge ${kind}`, textContent: outcome });
-  $("about").textContent = [
-    info.job && `job ${visible(info.job[0])}`,
-    info.shard && `shard ${info.shard.index}/${info.shard.count}`,
-    stored.about.failuresOnly && "failures only",
-    plural(results.length, "result"),
-    stored.about.excluded && `${number(stored.about.excluded)} excluded`,
-    duration(stored.about.seconds),
-    info.workers && plural(info.workers, "worker"),
-    info.started && new Date(info.started * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
-  ].filter(Boolean).join(" \u00b7 ");
-}
-
-function describeLease(lease) {
-  return [
-    `${size(lease.reserved)} reserved on ${visible(lease.devices.join(", "))}`,
-    lease.peak !== null && `peak ${size(lease.peak)}`,
-    lease.free !== null && `${size(lease.free)} free at the start`,
-  ].filter(Boolean).join(", ");
-}
+// RUN lines, and the lines in which compilers, FileCheck, the shell and test frameworks report an error.
+const NOTABLE_LINE = /^(# RUN: at line .*|.*(?:\berror: |\bERROR: |: Failure\b|: FAILED:).*)$/m;
 
 function highlighted(text) {
   const pre = element("pre");
-  // The odd pieces are the lines worth finding at a glance.
-  text.trimEnd().split(/^(# RUN: at line .*|.*\berror: .*)$/m).forEach((piece, place) => {
+  // The odd pieces are the notable lines.
+  text.trimEnd().split(NOTABLE_LINE).forEach((piece, place) => {
     pre.append(place % 2 ? element("span", piece.startsWith("# RUN") ? "run" : "error", piece) : piece);
   });
   return pre;
@@ -46,33 +17,74 @@ function logElements(log) {
   const text = visible(log.replace(/\x1b\[[0-9;]*[mK]|\r(?=\n)/g, ""), /[\0-\x08\x0b-\x1f]/g);
   const [first, last] = [text.indexOf("\n# RUN: at line "), text.lastIndexOf("\n# RUN: at line ")];
   if (first === last) return [highlighted(text)];
-  const before = element("details", "", element("summary", "dim", "Earlier RUN lines"), highlighted(text.slice(0, last)));
-  return [before, highlighted(text.slice(last + 1))];
+  const summary = element("summary", "dim", "Earlier RUN lines");
+  return [element("details", "", summary, highlighted(text.slice(0, last))), highlighted(text.slice(last + 1))];
 }
 
 function attemptElement(attempt, place, all) {
-  const facts = [
+  const facts = dotted(
+    attempt.code.kind === "cached" && "from the cache; it did not run now",
     all.length > 1 && `attempt ${place + 1} of ${all.length}`,
     attempt.seconds && duration(attempt.seconds),
     attempt.lease && describeLease(attempt.lease),
-  ].filter(Boolean).join(" \u00b7 ");
+  );
   const badge = element("span", `badge ${attempt.code.kind}`, visible(attempt.code.name));
   const made = element("div", "attempt", badge, element("small", "", facts));
+  made.classList.toggle("failed", attempt.code.kind === "fail");
   if (attempt.reason !== undefined) {
     made.append(element("p", "reason", visible(attempt.reason) + (attempt.line ? ` (line ${attempt.line})` : "")));
   }
+  if (attempt.code.kind === "excluded") made.append(element("p", "reason", "Left out by a filter, shard or limit."));
   if (attempt.at) made.append(element("p", "dim", `Failed at ${visible(attempt.at)}`));
   if (attempt.log) made.append(...logElements(attempt.log));
   return made;
 }
 
-function showDetails() {
-  const parts = selected
-    ? [element("h2", "", visible(selected.name)), ...selected.attempts.map(attemptElement)]
-    : [element("h2", "", "Pick a result for its details"), ...info.header.map((line) => element("p", "dim", visible(line.trim())))];
-  $("details").replaceChildren(...parts);
-  $("details").scrollTop = 0;
+// A culprit leads to its own result, and a label to all tests that have it.
+function noteElements({ job, host, rule, culprits, labels }) {
+  const culprit = (name) => {
+    const [result] = resultsNamed(name);
+    return result ? button("link", () => select(result), visible(name)) : element("span", "", visible(name));
+  };
+  const label = (name) => button("link", () => update({ search: `label:${name}`, expanded: false }), visible(name));
+  const line = (title, parts) => parts.length > 0 && element("p", "note", element("b", "", title), ...parts);
+  return [
+    (job || host) && element("p", "dim", dotted(job && `job ${job}`, host && `host ${host}`)),
+    line("Rule: ", rule ? [visible(rule)] : []),
+    line("Made to fail by: ", culprits.map(culprit)),
+    line("Labels: ", labels.map(label)),
+  ].filter(Boolean);
 }
 
-showHeadline();
-onSelect.push(showDetails);
+// Scrolls to the first error of the last failed attempt, or else to the end of its log.
+function revealError() {
+  const panel = $("attempts");
+  panel.scrollTop = 0;
+  const log = [...panel.querySelectorAll(".failed > pre")].at(-1);
+  if (!log) return;
+  const view = panel.getBoundingClientRect();
+  const error = log.querySelector(".error");
+  const offset = (error ? error.getBoundingClientRect().top : log.getBoundingClientRect().bottom) - view.top;
+  if (!error) panel.scrollTop = offset - view.height;
+  else if (offset > view.height * 0.6) panel.scrollTop = offset - view.height / 3;
+}
+
+function showDetails() {
+  const otherwise = state.test ? `This report has no result named ${state.test}` : "Pick a result for its details";
+  $("selected").textContent = visible(selected?.name ?? otherwise);
+  $("notes").replaceChildren(...(selected ? noteElements(selected.notes) : []));
+  const targets = () => about.header.map((line) => element("p", "dim", visible(line.trim())));
+  $("attempts").replaceChildren(...(selected?.attempts.map(attemptElement) ?? targets()));
+  revealError();
+}
+
+watch(["expanded"], () => {
+  document.body.classList.toggle("expanded", state.expanded);
+  $("expand").textContent = state.expanded ? "Shrink" : "Expand";
+  revealError();
+});
+watch(["test", "nth"], showDetails);
+$("expand").onclick = () => update({ expanded: !state.expanded });
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && state.expanded) update({ expanded: false });
+});

@@ -1,137 +1,174 @@
-// The grid of tests by targets, and its filters. Only the rows in view exist as elements.
+// The grid of tests by targets. Only the rows in view exist as elements, so its size hardly matters.
 
 const ROW_HEIGHT = parseInt(getComputedStyle(document.body).getPropertyValue("--row"));
 const SPARE_ROWS = 8;
-const MOST_REASONS = 200;
-const ORDERS = {
-  trouble: (a, b) => a.rank - b.rank,
-  name: () => 0,
-  time: (a, b) => b.seconds - a.seconds,
-};
 
-const filter = { codes: new Set(), reasons: new Set(), terms: [], column: undefined };
 let shownRows = [];
-// The elements in view, by their place in shownRows. They are kept while scrolling, and with them the focus.
-const drawn = new Map();
+let shownColumns = [];
+let passesFilter = () => true;
+// The elements in view, by their place in shownRows.
+const drawnRows = new Map();
+// The result whose cell is the grid's one Tab stop, and the place of its row. That row is always drawn.
+let cursor = null;
 
-function matches(result) {
-  const { last } = result;
-  if (filter.codes.size && !filter.codes.has(last.code)) return false;
-  if (filter.reasons.size && !filter.reasons.has(last.reason)) return false;
-  if (filter.column !== undefined && filter.column !== result.column) return false;
-  return filter.terms.every((term) => {
-    result.text ??= [result.name, last.reason, ...result.attempts.map((each) => each.log)].join("\n").toLowerCase();
-    return result.text.includes(term);
-  });
-}
+const resultAt = (row, column) => row.results.find((result) => result.column === column);
+const cellButtons = () => [...$("rows").querySelectorAll("button")];
+
+// A text that loses its start, not its end, if it is too long: similar names usually differ at the end.
+const keepingEnd = (text) => element("span", "keeps-end", element("bdi", "", visible(text)));
 
 function cellElement(result) {
-  const cell = element("div");
-  cell.role = "cell";
+  const cell = Object.assign(element("div"), { role: "gridcell" });
   if (!result) return cell;
   const { code, reason, seconds } = result.last;
-  const button = element("button", `badge ${code.kind}`, visible(code.name));
-  if (reason === undefined && seconds && code.name.length < 8) button.append(element("small", "", duration(seconds)));
-  button.title = visible(reason ?? result.name);
-  button.classList.toggle("unmatched", !matches(result));
-  button.ariaCurrent = String(result === selected);
-  button.result = result;
-  button.onclick = () => select(result);
-  cell.append(button);
+  const made = button(`badge ${code.kind}`, () => select(result), visible(code.name));
+  const aside = code.kind === "cached" ? "cached" : reason === undefined && seconds && duration(seconds);
+  if (aside && code.name.length < 8) made.append(element("small", "", aside));
+  made.classList.toggle("unmatched", !passesFilter(result));
+  cell.append(Object.assign(made, { result, title: visible(reason ?? result.name) }));
   return cell;
 }
 
+function titleElement(text) {
+  return Object.assign(element("div", "", keepingEnd(text)), { role: "columnheader", title: visible(text) });
+}
+
 function rowElement(row, place) {
-  const name = element("div", "name", visible(row.path));
-  if (suites.length > 1) name.prepend(element("span", "dim", `${visible(row.suite)} :: `));
+  const { suite, path } = row.test;
+  // The suite, or else the top folder, stays in sight when the rest of the name is cut.
+  const folder = suites.length > 1 ? "" : path.slice(0, path.indexOf("/") + 1);
+  const start = element("span", "start dim", visible(suites.length > 1 ? `${suite} :: ` : folder));
+  const name = element("div", "name", start, keepingEnd(path.slice(folder.length)));
   Object.assign(name, { role: "rowheader", title: name.textContent });
-  const made = element("div", "row", name, ...columns.map((_, column) => cellElement(row.cells[column])));
-  made.role = "row";
+  const made = element("div", "row", name, ...shownColumns.map((column) => cellElement(resultAt(row, column))));
   made.style.top = `${place * ROW_HEIGHT}px`;
-  return made;
+  return Object.assign(made, { role: "row", ariaRowIndex: place + 2, place });
 }
 
 function drawRows() {
   const { scrollTop, clientHeight } = $("grid");
   const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
   const end = Math.min(shownRows.length, Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + SPARE_ROWS);
-  for (const [place, made] of drawn) {
-    if (place < first || place >= end) {
-      made.remove();
-      drawn.delete(place);
-    }
+  const wanted = new Set(cursor ? [cursor.place] : []);
+  for (let place = first; place < end; place++) wanted.add(place);
+  for (const [place, made] of drawnRows) {
+    if (wanted.has(place)) continue;
+    made.remove();
+    drawnRows.delete(place);
   }
-  // Backwards, so that each new row goes before its successor and Tab follows the order seen.
-  for (let place = end - 1; place >= first; place--) {
-    if (!drawn.has(place)) {
-      drawn.set(place, $("rows").insertBefore(rowElement(shownRows[place], place), drawn.get(place + 1) ?? null));
+  // From the bottom up, so that each new row can be inserted before the row that follows it.
+  let following = null;
+  for (const place of [...wanted].sort((a, b) => b - a)) {
+    if (!drawnRows.has(place)) {
+      drawnRows.set(place, $("rows").insertBefore(rowElement(shownRows[place], place), following));
     }
+    following = drawnRows.get(place);
+  }
+  for (const cell of cellButtons()) {
+    cell.tabIndex = cell.result === cursor?.result ? 0 : -1;
+    cell.ariaCurrent = String(cell.result === selected);
   }
 }
 
-function applyFilters() {
-  filter.terms = $("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  filter.column = columns[$("target").selectedIndex - 1];
-  const nowhere = $("nowhere").checked;
-  shownRows = rows.filter((row) => !(nowhere && row.ran) && row.cells.some(matches)).sort(ORDERS[$("order").value]);
-  const part = shownRows.length < rows.length ? `${number(shownRows.length)} of ` : "";
-  $("shown").textContent = part + plural(rows.length, "test");
-  drawn.clear();
+// Scrolls the grid as little as it takes to show a cell clear of the column of names and the row of titles.
+function reveal(cell) {
+  const grid = $("grid");
+  const [view, box] = [grid.getBoundingClientRect(), cell.parentElement.getBoundingClientRect()];
+  const row = cell.closest(".row").getBoundingClientRect();
+  const corner = $("columns").firstChild.getBoundingClientRect();
+  const shift = (start, end, from, to) => Math.min(start - from, Math.max(0, end - to));
+  grid.scrollLeft += shift(box.left, box.right, corner.right, view.left + grid.clientWidth);
+  grid.scrollTop += shift(row.top, row.bottom, corner.bottom, view.top + grid.clientHeight);
+}
+
+// Returns the button of the cursor's new cell.
+function moveCursor(result, place) {
+  cursor = { result, place };
+  drawRows();
+  const cell = cellButtons().find((each) => each.result === result);
+  reveal(cell);
+  drawRows();
+  return cell;
+}
+
+// The results of the row at `place` that have a cell, from left to right.
+const resultsInRow = (place) => shownColumns.map((column) => resultAt(shownRows[place], column)).filter(Boolean);
+
+function revealSelected() {
+  const place = shownColumns.includes(selected?.column) ? shownRows.indexOf(selected.row) : -1;
+  if (place >= 0) moveCursor(selected, place);
+  else drawRows();
+}
+
+function chooseRows() {
+  const matching = rows.filter((row) => row.results.some(passesFilter));
+  // A row is ordered by the results that pass the filters.
+  const keyOf = {
+    trouble: (results) => Math.min(...results.map(({ last }) => last.code.rank)),
+    time: (results) => -Math.max(...results.map(({ last }) => last.seconds)),
+  }[state.order];
+  if (!keyOf) return matching;
+  for (const row of matching) row.key = keyOf(row.results.filter(passesFilter));
+  return matching.sort((a, b) => a.key - b.key);
+}
+
+function chooseColumns(inPlay) {
+  if (state.target) return [state.target];
+  const columnsOf = (chosen) => new Set(results.filter(chosen).map((result) => result.column));
+  const used = columnsOf(inPlay);
+  const failed = columnsOf((result) => state.order === "trouble" && result.last.code.kind === "fail");
+  return columns.filter((column) => used.has(column)).sort((a, b) => failed.has(b) - failed.has(a));
+}
+
+function showGrid() {
+  const withExcluded = showsExcluded();
+  const inPlay = (result) => withExcluded || !result.excluded;
+  passesFilter = currentFilter();
+  [shownRows, shownColumns] = [chooseRows(), chooseColumns(inPlay)];
+
+  const total = rows.filter((row) => row.results.some(inPlay)).length;
+  $("shown").textContent = (shownRows.length < total ? `${number(shownRows.length)} of ` : "") + plural(total, "test");
+  $("columns").replaceChildren(...["Test", ...shownColumns].map(titleElement));
+  $("grid").style.setProperty("--targets", Math.max(1, shownColumns.length));
+  $("grid").ariaRowCount = shownRows.length + 1;
   $("rows").replaceChildren(...(shownRows.length ? [] : [element("p", "dim", "No test matches.")]));
   $("rows").style.height = `${shownRows.length * ROW_HEIGHT}px`;
-  $("grid").scrollTop = 0;
-  drawRows();
+  drawnRows.clear();
+  cursor = null;
+  $("grid").scrollTo(0, 0);
+  if (shownRows.length) moveCursor(resultsInRow(0).find(passesFilter), 0);
 }
 
-// A button that puts `value` into the set `chosen`, and takes it out again.
-function toggle(chosen, value, className, ...children) {
-  const button = element("button", className, ...children);
-  button.ariaPressed = "false";
-  button.onclick = () => {
-    if (!chosen.delete(value)) chosen.add(value);
-    button.ariaPressed = String(chosen.has(value));
-    applyFilters();
-  };
-  return button;
+// The cell that a key leads to from the cursor, as `[result, place of its row]`, or nothing.
+function destination({ key, ctrlKey }) {
+  const page = Math.max(1, Math.floor($("grid").clientHeight / ROW_HEIGHT) - 2);
+  const ends = ctrlKey ? { Home: -Infinity, End: Infinity } : {};
+  const down = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, ...ends }[key];
+  const right = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[key];
+  const within = (list, place) => Math.max(0, Math.min(list.length - 1, place));
+  if (down) {
+    const place = within(shownRows, cursor.place + down);
+    const from = shownColumns.indexOf(cursor.result.column);
+    const distance = ({ column }) => Math.abs(shownColumns.indexOf(column) - from);
+    return [resultsInRow(place).sort((a, b) => distance(a) - distance(b))[0], place];
+  }
+  const row = resultsInRow(cursor.place);
+  return right && [row[within(row, row.indexOf(cursor.result) + right)], cursor.place];
 }
 
-function showCodes() {
-  for (const code of codes.filter((each) => each.count).sort((a, b) => a.rank - b.rank || b.count - a.count)) {
-    $("codes").append(toggle(filter.codes, code, code.kind, element("b", "", number(code.count)), visible(code.label)));
-    $("proportions").appendChild(element("div", code.kind)).style.flexGrow = code.count;
-  }
-}
-
-function showReasons() {
-  const groups = new Map();
-  for (const { last: { reason, code } } of results) {
-    if (reason === undefined) continue;
-    if (!groups.has(reason)) groups.set(reason, { reason, code, count: 0 });
-    groups.get(reason).count++;
-  }
-  const largest = [...groups.values()].sort((a, b) => b.count - a.count).slice(0, MOST_REASONS);
-  for (const { reason, code, count } of largest) {
-    $("reasons").append(toggle(filter.reasons, reason, code.kind, element("span", "badge", number(count)), visible(reason)));
-  }
-  if (groups.size > largest.length) {
-    $("reasons").append(element("p", "dim", `And ${plural(groups.size - largest.length, "more reason")}, which the search finds.`));
-  }
-  $("why").hidden = !groups.size;
-}
-
-$("grid").style.setProperty("--targets", Math.max(1, columns.length));
-for (const title of ["Test", ...columns].map((text) => visible(text))) {
-  $("columns").append(Object.assign(element("div", "", title), { role: "columnheader", title }));
-}
-for (const column of columns) $("target").append(element("option", "", visible(column)));
-for (const id of ["search", "target", "order", "nowhere"]) $(id).oninput = applyFilters;
+$("rows").addEventListener("keydown", (event) => {
+  // With these held, the arrow keys are the browser's Back and Forward.
+  const next = !event.altKey && !event.metaKey && destination(event);
+  if (!next) return;
+  event.preventDefault();
+  moveCursor(...next).focus({ preventScroll: true });
+});
+$("rows").addEventListener("focusin", ({ target }) => {
+  // Scrolling under a pressed mouse button would make the click miss its cell.
+  if (target.matches(":focus-visible")) moveCursor(target.result, target.closest(".row").place);
+  else cursor = { result: target.result, place: target.closest(".row").place };
+});
 $("grid").onscroll = drawRows;
 new ResizeObserver(drawRows).observe($("grid"));
-onSelect.push(() => {
-  for (const button of $("rows").querySelectorAll("button")) button.ariaCurrent = String(button.result === selected);
-});
-
-showCodes();
-showReasons();
-applyFilters();
-select(results.find((result) => result.last.code.kind === "fail") ?? null);
+watch(FILTERS, showGrid);
+watch(["test", "nth", "expanded"], revealSelected);

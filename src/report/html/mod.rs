@@ -6,6 +6,7 @@
 use super::json::Escaped;
 use super::logs::is_troubled;
 use super::markup::excerpt;
+use super::notes;
 use super::view::{self, Entry, View};
 use crate::outcome::{Attempt, Verdict};
 use indexmap::{IndexMap, IndexSet};
@@ -14,10 +15,19 @@ use std::io::{self, Write};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
-const SCRIPTS: [&str; 4] =
-    [include_str!("model.js"), include_str!("details.js"), include_str!("timeline.js"), include_str!("grid.js")];
+/// In the order in which they run. Each uses only names from those before it.
+const SCRIPTS: [&str; 8] = [
+    include_str!("model.js"),
+    include_str!("state.js"),
+    include_str!("headline.js"),
+    include_str!("details.js"),
+    include_str!("filters.js"),
+    include_str!("grid.js"),
+    include_str!("stacking.js"),
+    include_str!("timeline.js"),
+];
 
-/// With these, a page of many failures still opens at once.
+/// Limits on all logs together and on each, so that a page of many failures still opens quickly.
 const ROOM_FOR_LOGS: usize = 24 << 20;
 const LONGEST_LOG: usize = 256 << 10;
 
@@ -32,11 +42,13 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "</script>\n<script>\n{}</script>{bottom}", SCRIPTS.join("\n"))
 }
 
-/// Texts and codes that many results share are written once, and referred to by their place.
+/// Texts, codes and notes that many results share are written once, and referred to by their position.
 #[derive(Default)]
 struct Tables<'a> {
     words: IndexSet<&'a str>,
-    codes: IndexMap<&'a str, &'a Verdict>,
+    /// By the code's name, and whether the result came from the cache.
+    codes: IndexMap<(&'a str, bool), &'a Verdict>,
+    notes: IndexSet<Vec<(&'a str, &'a str)>>,
 }
 
 impl<'a> Tables<'a> {
@@ -44,8 +56,8 @@ impl<'a> Tables<'a> {
         self.words.insert_full(word).0
     }
 
-    fn code(&mut self, verdict: &'a Verdict) -> usize {
-        self.codes.insert_full(verdict.code(), verdict).0
+    fn code(&mut self, verdict: &'a Verdict, cached: bool) -> usize {
+        self.codes.insert_full((verdict.code(), cached), verdict).0
     }
 }
 
@@ -54,24 +66,42 @@ fn write_run(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let log_bytes = view.log_allowance(ROOM_FOR_LOGS).min(LONGEST_LOG);
 
     let mut tables = Tables::default();
+    tables.notes.insert(Vec::new());
     out.write_all(br#"{"results":["#)?;
-    for (place, entry) in view.selected().enumerate() {
+    for (place, entry) in view.entries.iter().enumerate() {
         out.write_all(if place == 0 { b"\n" } else { b",\n" })?;
-        serde_json::to_writer(&mut *out, &result(entry, &mut tables, log_bytes))?;
+        serde_json::to_writer(&mut *out, &result(*entry, &mut tables, log_bytes))?;
     }
-    let code = |verdict: &&Verdict| {
-        let (name, label) = (verdict.code(), verdict.label());
-        json!({ "name": name, "label": label, "kind": kind(verdict) })
-    };
+    let info = view.info;
     let about = json!({
-        "info": view.info,
+        "job": info.job.as_ref().map(|(name, _)| name),
+        "host": null,
+        "shard": info.shard,
+        // As text, because JavaScript's numbers have only 53 bits.
+        "seed": info.seed.map(|seed| seed.to_string()),
+        "fault": info.fault,
+        "workers": info.workers,
+        "started": info.started,
+        "header": info.header,
+        "devices": info.devices,
+        "unmatchedRules": info.unmatched_rules,
         "seconds": view.seconds,
-        "excluded": view.entries.len() - view.selected().count(),
         "failuresOnly": view.failures_only,
         "words": tables.words,
-        "codes": tables.codes.values().map(code).collect::<Value>(),
+        "codes": tables.codes.iter().map(|(&(_, cached), verdict)| code(verdict, cached)).collect::<Value>(),
+        "notes": tables.notes,
     });
     write!(out, "],\n\"about\":{about}}}")
+}
+
+/// A result code. A cached pass has one of its own, which the page counts and filters apart.
+fn code(verdict: &Verdict, cached: bool) -> Value {
+    let name = verdict.code();
+    if cached && !verdict.is_failure() {
+        json!({ "id": "CACHED", "name": name, "label": "Cached", "kind": "cached" })
+    } else {
+        json!({ "id": name, "name": name, "label": verdict.label(), "kind": kind(verdict) })
+    }
 }
 
 /// The class that the page colours and orders a verdict by.
@@ -81,28 +111,32 @@ fn kind(verdict: &Verdict) -> &'static str {
         Verdict::FlakyPass => "flaky",
         Verdict::Skipped(_) => "skipped",
         Verdict::Unsupported(_) => "unsupported",
+        Verdict::Excluded => "excluded",
         _ => "pass",
     }
 }
 
-/// `[suite, path, backend, target, attempts]`.
+/// `[suite, path, backend, target, attempts, notes]`, where `notes` is left off if there are none.
 fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Value {
     let result = entry.result;
     let attempts: Vec<_> = (view::attempts(result).enumerate())
         .map(|(place, each)| {
             let log = is_troubled(result).then(|| entry.log(place));
             let log = log.as_ref().map(|log| excerpt(log, log_bytes));
-            attempt(each, log.as_deref(), tables)
+            attempt(each, log.as_deref(), notes::is_cached(result), tables)
         })
         .collect();
     let suite = tables.word(&result.name.suite);
     let backend = tables.word(&result.backend);
     let target = result.name.target.as_ref().map(|target| tables.word(target));
-    json!([suite, result.name.path, backend, target, attempts])
+    match tables.notes.insert_full(notes::pairs(result)).0 {
+        0 => json!([suite, result.name.path, backend, target, attempts]),
+        notes => json!([suite, result.name.path, backend, target, attempts, notes]),
+    }
 }
 
 /// `[code, milliseconds, rest]`, where `rest` is left off if empty.
-fn attempt<'a>(attempt: &'a Attempt, log: Option<&str>, tables: &mut Tables<'a>) -> Value {
+fn attempt<'a>(attempt: &'a Attempt, log: Option<&str>, cached: bool, tables: &mut Tables<'a>) -> Value {
     let mut rest = Value::Null;
     if let Some(reason) = attempt.verdict.reason() {
         rest["reason"] = json!([tables.word(&reason.text), reason.line]);
@@ -118,7 +152,7 @@ fn attempt<'a>(attempt: &'a Attempt, log: Option<&str>, tables: &mut Tables<'a>)
         let (from, until) = (lease.from.as_secs_f64(), lease.until.as_secs_f64());
         rest["lease"] = json!([devices, from, until, lease.reserved, lease.peak, lease.free_at_start]);
     }
-    let (code, millis) = (tables.code(&attempt.verdict), attempt.elapsed.as_millis() as u64);
+    let (code, millis) = (tables.code(&attempt.verdict, cached), attempt.elapsed.as_millis() as u64);
     match rest {
         Value::Null => json!([code, millis]),
         rest => json!([code, millis, rest]),

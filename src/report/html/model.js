@@ -11,7 +11,11 @@ function element(tag, className, ...children) {
   return made;
 }
 
-// Control characters as their symbols. Those that reorder text could disguise a name.
+function button(className, onclick, ...children) {
+  return Object.assign(element("button", className, ...children), { onclick });
+}
+
+// Shows control characters as their symbols, and replaces those that reorder text, which could disguise a name.
 function visible(text, controls = /[\0-\x1f]/g) {
   return text
     .replace(controls, (c) => String.fromCharCode(0x2400 + c.charCodeAt(0)))
@@ -20,6 +24,9 @@ function visible(text, controls = /[\0-\x1f]/g) {
 
 const number = (n) => n.toLocaleString("en-US");
 const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+// Joins with dots the facts that are known.
+const dotted = (...facts) => visible(facts.filter(Boolean).join(" \u00b7 "));
+const naturalOrder = (a, b) => a.localeCompare(b, "en", { numeric: true });
 
 function size(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB"];
@@ -33,12 +40,35 @@ function duration(seconds) {
   return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-// Most in need of attention first.
-const KINDS = ["fail", "flaky", "skipped", "pass", "unsupported"];
+function describeLease(lease) {
+  return [
+    `${size(lease.reserved)} reserved on ${lease.devices.join(", ")}`,
+    lease.peak !== null && `peak ${size(lease.peak)}`,
+    lease.free !== null && `${size(lease.free)} free at the start`,
+  ].filter(Boolean).join(", ");
+}
 
+// The kinds of result code, those that most need attention first.
+const KINDS = ["fail", "flaky", "skipped", "pass", "cached", "unsupported", "excluded"];
+
+// `mod.rs` writes this.
 const stored = JSON.parse($("run").textContent);
-const { info, words, codes } = stored.about;
+const { about } = stored;
+const { words, codes } = about;
 for (const code of codes) Object.assign(code, { rank: KINDS.indexOf(code.kind), count: 0 });
+
+// Many results share one set of notes. The first set is the empty one.
+const noteSets = about.notes.map((pairs) => {
+  const all = (name) => pairs.filter((pair) => pair[0] === name).map((pair) => pair[1]);
+  return {
+    rule: all("rule")[0],
+    job: all("job")[0] ?? about.job,
+    host: all("host")[0] ?? about.host,
+    labels: all("label"),
+    culprits: all("culprit"),
+    searchText: pairs.map((pair) => pair.join(":")).join("\n"),
+  };
+});
 
 function readLease([devices, from, until, reserved, peak, free]) {
   return { devices: devices.map((device) => words[device]), from, until, reserved, peak, free };
@@ -56,9 +86,10 @@ function readAttempt([code, millis, { reason, log, at, lease } = {}]) {
   };
 }
 
-const results = stored.results.map(([suite, path, backend, target, listed]) => {
+// In the order of their names.
+const results = stored.results.map(([suite, path, backend, target, listed, noteSet = 0]) => {
   const attempts = listed.map(readAttempt);
-  const last = attempts.at(-1);
+  const [last, notes] = [attempts.at(-1), noteSets[noteSet]];
   last.code.count++;
   return {
     suite: words[suite],
@@ -67,38 +98,34 @@ const results = stored.results.map(([suite, path, backend, target, listed]) => {
     column: words[target ?? backend],
     attempts,
     last,
+    notes,
+    excluded: last.code.kind === "excluded",
+    // Why it did not run, or why it is a known failure.
+    reason: last.reason ?? (["XFAIL", "XPASS"].includes(last.code.name) ? notes.rule : undefined),
   };
 });
 
-const suites = [...new Set(results.map((result) => result.suite))];
-const columns = [...new Set(results.map((result) => result.column))].sort();
+// Several results have one name if several jobs ran the test.
+const resultsNamed = (name) => results.filter((result) => result.name === name);
 
-// One row for each test. A test that was named twice gets a second row.
+const suites = [...new Set(results.map((result) => result.suite))];
+const columns = [...new Set(results.map((result) => result.column))].sort(naturalOrder);
+
+// One row for each test. If a test has two results on one target, the second starts another row.
 const rows = [];
 {
-  const places = new Map(columns.map((column, place) => [column, place]));
-  const latest = new Map();
+  const tests = new Map();
   for (const result of results) {
     const key = `${result.suite}\0${result.path}`;
-    const place = places.get(result.column);
-    let row = latest.get(key);
-    if (!row || row.cells[place]) {
-      row = { suite: result.suite, path: result.path, cells: [], rank: KINDS.length, seconds: 0, ran: false };
-      latest.set(key, row);
-      rows.push(row);
+    if (!tests.has(key)) tests.set(key, { suite: result.suite, path: result.path, rows: [], ran: false });
+    const test = tests.get(key);
+    test.ran ||= !result.excluded && result.last.reason === undefined;
+    result.row = test.rows.find((row) => row.results.every((other) => other.column !== result.column));
+    if (!result.row) {
+      result.row = { test, results: [] };
+      test.rows.push(result.row);
+      rows.push(result.row);
     }
-    row.cells[place] = result;
-    row.rank = Math.min(row.rank, result.last.code.rank);
-    row.seconds = Math.max(row.seconds, result.last.seconds);
-    row.ran ||= result.last.reason === undefined;
+    result.row.results.push(result);
   }
-}
-
-// What the user has picked. Each part of the page redraws itself when it changes.
-let selected = null;
-const onSelect = [];
-
-function select(result) {
-  selected = result;
-  for (const redraw of onSelect) redraw();
 }

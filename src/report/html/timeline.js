@@ -1,89 +1,83 @@
-// For each card, its leases as blocks: time across, memory up.
+// Draws each card's leases, and lets the mouse select a test or zoom in on a range of time.
 
 const MARGIN = { left: 58, right: 4, top: 8, bottom: 18 };
-const HUES = ["#4c6fe0", "#2f93b8", "#35569f", "#2c9a8f", "#3f7fc9"];
+// The stylesheet has this many colours for leases that passed.
+const HUES = 4;
+// A drag of fewer pixels than this is a click.
+const SHORTEST_DRAG = 6;
 
+// By label. A merge has made the labels of different jobs distinct.
 const cards = new Map();
 let runEnd = 0;
 for (const result of results) {
   for (const attempt of result.attempts) {
-    const lease = attempt.lease;
+    const { lease } = attempt;
     for (const label of lease?.devices ?? []) {
-      if (!cards.has(label)) cards.set(label, { label, holds: [], blocks: [] });
-      const bytes = Math.max(lease.reserved, lease.peak ?? 0);
-      cards.get(label).holds.push({ result, attempt, bytes, from: lease.from, until: lease.until });
+      if (!cards.has(label)) cards.set(label, { label, host: result.notes.host, holds: [], blocks: [] });
+      const amount = Math.max(lease.reserved, lease.peak ?? 0);
+      cards.get(label).holds.push({ result, attempt, amount, from: lease.from, until: lease.until });
       runEnd = Math.max(runEnd, lease.until);
     }
   }
 }
 
-// The span of time in view, the same for every card.
-let span = [0, runEnd || 1];
+// The range of time in view, which is the same for every card.
+const span = () => state.zoom ?? [0, runEnd || 1];
+const plotWidth = ({ canvas }) => canvas.clientWidth - MARGIN.left - MARGIN.right;
 
-function mostHeld(holds) {
-  const steps = holds.flatMap((hold) => [[hold.from, hold.bytes], [hold.until, -hold.bytes]]);
-  let [held, most] = [0, 0];
-  for (const [, change] of steps.sort((a, b) => a[0] - b[0] || a[1] - b[1])) most = Math.max(most, (held += change));
-  return most;
-}
-
-// Gives `block` the lowest gap that fits among `stack`. If there is none, the others first settle at the bottom.
-function stackUp(block, stack, height) {
-  let floor = 0;
-  for (const other of stack) {
-    if (other.bottom - floor >= block.height - 0.01) break;
-    floor = other.bottom + other.height;
-  }
-  if (floor + block.height > height + 0.01) {
-    floor = 0;
-    stack = stack.map((other) => {
-      const bottom = floor;
-      floor += other.height;
-      return bottom === other.bottom ? other : { ...other, x: block.x, width: 0, bottom };
-    });
-  }
-  return [...stack, { ...block, bottom: floor }].sort((a, b) => a.bottom - b.bottom);
-}
-
-// Samples one instant for each column of pixels, so the cost of drawing does not grow with the run.
-// A hold is one block, unless it had to move.
-function layOut(card, width, height) {
-  const blocks = [];
-  let [stack, next] = [[], 0];
-  for (let x = 0; x < width; x++) {
-    const time = span[0] + ((x + 0.5) / width) * (span[1] - span[0]);
-    stack = stack.filter((block) => block.hold.until > time);
-    while (next < card.holds.length && card.holds[next].from <= time) {
-      const hold = card.holds[next++];
-      const block = { hold, x, width: 0, height: Math.max(3, (hold.bytes / card.top) * height) };
-      if (hold.until > time) stack = stackUp(block, stack, height);
-    }
-    for (const block of stack) {
-      if (block.width++ === 0) blocks.push(block);
-    }
-  }
-  return blocks;
+function describeRange([start, end]) {
+  const decimals = end - start < 1 ? 4 : 1;
+  return `${+start.toFixed(decimals)} s to ${+end.toFixed(decimals)} s`;
 }
 
 function drawAxes(pen, card, width, height, colour) {
+  const [start, end] = span();
   pen.fillStyle = colour("dim");
   pen.textAlign = "right";
-  for (const share of [0, 0.5, 1]) pen.fillText(share ? size(card.top * share) : "0", -6, height * (1 - share));
-  const rough = ((span[1] - span[0]) * 90) / width;
+  pen.fillText("0", -6, height);
+  for (const share of [0.5, 1]) pen.fillText(card.describe(card.top * share), -6, height * (1 - share));
+  const rough = ((end - start) * 90) / width;
   const step = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(rough))).find((n) => n >= rough);
   pen.textAlign = "center";
-  for (let n = Math.ceil(span[0] / step); n * step <= span[1]; n++) {
-    const x = ((n * step - span[0]) / (span[1] - span[0])) * width;
+  for (let n = Math.ceil(start / step); n * step <= end; n++) {
+    const x = ((n * step - start) / (end - start)) * width;
     if (x < width - 14) pen.fillText(`${+(n * step).toPrecision(8)} s`, x, height + 11);
   }
   pen.fillStyle = colour("line");
   for (const share of [0, 0.5, 1]) pen.fillRect(0, Math.round(height * share), width, 1);
 }
 
+function drawBlocks(pen, blocks, colour) {
+  for (const { hold, x, y, width, height } of blocks) {
+    const { kind } = hold.attempt.code;
+    pen.fillStyle = colour(kind === "pass" ? `hue${hold.hue}` : kind);
+    // Only a block that can spare a pixel keeps a gap to its neighbours.
+    const [gapBeside, gapAbove] = [width, height].map((length) => (length > 4 ? 1 : 0));
+    pen.fillRect(x, y + gapAbove, width - gapBeside, height - gapAbove);
+  }
+  Object.assign(pen, { strokeStyle: colour("text"), lineWidth: 1.5 });
+  for (const { hold, x, y, width, height } of blocks) {
+    if (hold.result === selected) pen.strokeRect(x, y, width, height);
+  }
+}
+
+// Writes each test's file name into the widest of its blocks, if it fits.
+function drawNames(pen, blocks, colour) {
+  const widest = new Map();
+  for (const block of blocks.filter(({ width, height }) => width >= 24 && height >= 12)) {
+    if (block.width > (widest.get(block.hold)?.width ?? 0)) widest.set(block.hold, block);
+  }
+  Object.assign(pen, { fillStyle: colour("panel"), textAlign: "left" });
+  for (const { hold, x, y, width, height } of widest.values()) {
+    const name = visible(hold.result.path.split("/").at(-1));
+    const label = [name, name.replace(/\.\w+$/, "")].find((text) => pen.measureText(text).width < width - 6);
+    if (label) pen.fillText(label, x + 4, y + height / 2 + 1);
+  }
+}
+
 function drawCard(card) {
   const { canvas } = card;
-  const width = canvas.clientWidth - MARGIN.left - MARGIN.right;
-  const height = canvas.clientHeight - MARGIN.top - MARGIN.bottom;
+  const [width, height] = [plotWidth(card), canvas.clientHeight - MARGIN.top - MARGIN.bottom];
   if (width <= 0) return;
   canvas.width = canvas.clientWidth * devicePixelRatio;
   canvas.height = canvas.clientHeight * devicePixelRatio;
@@ -93,85 +87,139 @@ function drawCard(card) {
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.translate(MARGIN.left, MARGIN.top);
   Object.assign(pen, { font: `10.5px ${style.fontFamily}`, textBaseline: "middle" });
-  drawAxes(pen, card, width, height, colour);
 
-  card.blocks = layOut(card, width, height);
-  const widest = new Map();
+  card.blocks = layOut(card, span(), width);
   for (const block of card.blocks) {
-    const { hold } = block;
-    block.y = height - block.bottom - block.height;
-    const kind = hold.attempt.code.kind;
-    pen.fillStyle = kind === "pass" ? hold.hue : colour(kind);
-    pen.fillRect(block.x, block.y + 1, block.width > 3 ? block.width - 1 : block.width, block.height - 1);
-    if (hold.result === selected) {
-      Object.assign(pen, { strokeStyle: colour("text"), lineWidth: 1.5 });
-      pen.strokeRect(block.x, block.y + 1, block.width, block.height - 1);
-    }
-    if (block.width > (widest.get(hold)?.width ?? 0)) widest.set(hold, block);
+    block.height = (block.hold.amount / card.top) * height;
+    block.y = height - (block.bottom / card.top) * height - block.height;
   }
-  Object.assign(pen, { fillStyle: "#fff", textAlign: "left" });
-  for (const { hold, x, y, width, height } of widest.values()) {
-    if (height < 12 || width < 24) continue;
-    const name = visible(hold.result.path.split("/").at(-1));
-    const label = [name, name.replace(/\.\w+$/, "")].find((text) => pen.measureText(text).width < width - 6);
-    if (label) pen.fillText(label, x + 4, y + height / 2 + 1);
-  }
+  drawAxes(pen, card, width, height, colour);
+  drawBlocks(pen, card.blocks, colour);
+  drawNames(pen, card.blocks, colour);
 }
 
 const drawCards = () => cards.forEach(drawCard);
 
+// The position of the mouse in a card's plot.
+function pointIn(card, event) {
+  const box = card.canvas.getBoundingClientRect();
+  return { x: event.clientX - box.left - MARGIN.left, y: event.clientY - box.top - MARGIN.top };
+}
+
+// The hold under the mouse. A block can be thinner than a pixel, so one that is very near counts too.
+function holdAt(card, event) {
+  const { x, y } = pointIn(card, event);
+  const distance = (block) => Math.max(0, block.y - y, y - block.y - block.height);
+  const near = card.blocks.filter((block) => x >= block.x && x < block.x + block.width && distance(block) < 2);
+  return near.sort((a, b) => distance(a) - distance(b))[0]?.hold;
+}
+
+function describeHold({ result, attempt, from, until }) {
+  return `${visible(result.name)}\n${visible(describeLease(attempt.lease))}\nheld for ${duration(until - from)}`;
+}
+
+function showTip(event, text) {
+  const tip = $("tip");
+  tip.hidden = !text;
+  if (!text) return;
+  tip.textContent = text;
+  tip.style.left = `${Math.max(0, Math.min(event.clientX + 12, innerWidth - 430))}px`;
+  tip.style.top = `${event.clientY + 16}px`;
+}
+
+// While the mouse button is down: the card, and the event that pressed it.
+let press = null;
+// The selection before the first click of what may become a double click.
+let beforeClick = null;
+
+// The pixels and the times between the press and `event`, or nothing if the two are close enough to be a click.
+function dragged(event) {
+  const [width, [start, end]] = [plotWidth(press.card), span()];
+  const pixels = [press.event, event].map((at) => Math.max(0, Math.min(width, pointIn(press.card, at).x)));
+  pixels.sort((a, b) => a - b);
+  const times = pixels.map((x) => +(start + (x / width) * (end - start)).toFixed(5));
+  return pixels[1] - pixels[0] > SHORTEST_DRAG && times[1] - times[0] >= 1e-4 && { pixels, times };
+}
+
+addEventListener("mousemove", (event) => {
+  if (!press) return;
+  const [range, { band }] = [dragged(event), press.card];
+  band.hidden = !range;
+  showTip(event, range && describeRange(range.times));
+  if (!range) return;
+  band.style.left = `${MARGIN.left + range.pixels[0]}px`;
+  band.style.width = `${range.pixels[1] - range.pixels[0]}px`;
+});
+
+addEventListener("mouseup", (event) => {
+  if (!press) return;
+  const [range, { card }] = [dragged(event), press];
+  press = null;
+  card.band.hidden = $("tip").hidden = true;
+  if (range) {
+    update({ zoom: range.times });
+  } else if (event.detail < 2) {
+    beforeClick = { test: state.test, nth: state.nth };
+    const hold = holdAt(card, event);
+    if (hold) select(hold.result);
+  } else {
+    // A double click zooms out, and takes back the selection that its first click made.
+    const amend = state.test !== beforeClick?.test;
+    update({ ...beforeClick, zoom: null }, { amend });
+  }
+});
+
 function listen(card) {
-  const { canvas } = card;
-  const holdAt = (event) => {
-    const [x, y] = [event.offsetX - MARGIN.left, event.offsetY - MARGIN.top];
-    return card.blocks.find((b) => x >= b.x && x < b.x + b.width && y >= b.y && y < b.y + b.height)?.hold;
+  card.canvas.onmousedown = (event) => {
+    if (event.button !== 0) return;
+    // Keeps the browser from selecting text.
+    event.preventDefault();
+    press = { card, event };
   };
-  const timeAt = (x) => {
-    const share = (x - MARGIN.left) / (canvas.clientWidth - MARGIN.left - MARGIN.right);
-    return span[0] + Math.min(1, Math.max(0, share)) * (span[1] - span[0]);
-  };
-  let pressedAt = null;
-  canvas.onmousedown = (event) => (pressedAt = event.offsetX);
-  canvas.onmouseup = (event) => {
-    const [from, until] = [pressedAt ?? event.offsetX, event.offsetX].sort((a, b) => a - b);
-    pressedAt = null;
-    if (until - from > 6 && timeAt(until) - timeAt(from) > 1e-4) {
-      span = [timeAt(from), timeAt(until)];
-      drawCards();
-    } else if (holdAt(event)) {
-      select(holdAt(event).result);
-    }
-  };
-  canvas.ondblclick = () => {
-    span = [0, runEnd || 1];
-    drawCards();
-  };
-  canvas.onmouseleave = () => ($("tip").hidden = true);
-  canvas.onmousemove = (event) => {
-    const [tip, hold] = [$("tip"), holdAt(event)];
-    tip.hidden = !hold;
-    if (!hold) return;
-    const held = duration(hold.until - hold.from);
-    tip.textContent = `${visible(hold.result.name)}\n${describeLease(hold.attempt.lease)}\nheld for ${held}`;
-    tip.style.left = `${Math.max(0, Math.min(event.clientX + 12, innerWidth - 430))}px`;
-    tip.style.top = `${event.clientY + 16}px`;
+  card.canvas.onmouseleave = () => ($("tip").hidden = true);
+  card.canvas.onmousemove = (event) => {
+    const hold = holdAt(card, event);
+    showTip(event, hold && describeHold(hold));
   };
 }
 
-for (const card of [...cards.values()].sort((a, b) => a.label.localeCompare(b.label, "en", { numeric: true }))) {
-  card.holds.sort((a, b) => a.from - b.from).forEach((hold, place) => (hold.hue = HUES[place % HUES.length]));
-  const device = info.devices.find((each) => each.label === card.label);
-  const [total, most] = [device?.total_bytes ?? 0, mostHeld(card.holds)];
+// Sets the card's vertical scale, and returns a caption for it.
+function chooseScale(card, total) {
+  // A device with no memory of its own, such as a CPU, shows how many tests held it.
+  const countsTests = card.holds.every((hold) => hold.amount === 0);
+  if (countsTests) card.holds.forEach((hold) => (hold.amount = 1));
+  const most = mostHeld(card.holds);
+  if (countsTests) {
+    Object.assign(card, { top: 2 * Math.ceil(most / 2) || 2, describe: (n) => plural(n, "test") });
+    return `at most ${plural(most, "test")} at once`;
+  }
   // On a card that stayed nearly empty, its full height would hide the blocks.
-  card.top = most > total / 8 ? Math.max(total, most) : most || total || 1024;
-  const facts = [device?.name, !device?.name.includes(device.arch) && device?.arch, `at most ${size(most)}${total ? ` of ${size(total)}` : ""} held`];
-  const caption = element("small", "", visible(facts.filter(Boolean).join(" \u00b7 ")));
-  card.canvas = element("canvas");
-  card.canvas.setAttribute("aria-label", `${plural(card.holds.length, "lease")} on ${visible(card.label)} over time`);
-  $("cards").append(element("div", "", element("h3", "", visible(card.label), caption), card.canvas));
+  Object.assign(card, { top: most > total / 8 ? Math.max(total, most) : most || total || 1024, describe: size });
+  return `at most ${size(most)}${total ? ` of ${size(total)}` : ""} held`;
+}
+
+for (const card of [...cards.values()].sort((a, b) => naturalOrder(a.label, b.label))) {
+  card.holds.sort((a, b) => a.from - b.from).forEach((hold, place) => (hold.hue = place % HUES));
+  const device = about.devices.find((each) => each.label === card.label);
+  const caption = dotted(
+    card.host !== about.host && card.host,
+    device?.name,
+    !device?.name.includes(device.arch) && device?.arch,
+    chooseScale(card, device?.total_bytes ?? 0),
+  );
+  card.canvas = Object.assign(element("canvas"), { role: "img" });
+  card.canvas.ariaLabel = `${plural(card.holds.length, "lease")} on ${visible(card.label)} over time`;
+  card.band = Object.assign(element("div", "band"), { hidden: true });
+  const title = element("h3", "", visible(card.label), element("small", "", caption));
+  $("cards").append(element("div", "", title, element("div", "plot", card.canvas, card.band)));
   listen(card);
 }
 $("memory").hidden = !cards.size;
+$("zoom-out").onclick = () => update({ zoom: null });
 new ResizeObserver(drawCards).observe($("cards"));
 matchMedia("(prefers-color-scheme: dark)").onchange = drawCards;
-onSelect.push(drawCards);
+watch(["test", "nth", "zoom"], drawCards);
+watch(["zoom"], () => {
+  $("zoom-out").hidden = !state.zoom;
+  $("zoom-out").textContent = `Zoom out of ${describeRange(span())}`;
+});

@@ -53,11 +53,62 @@ impl Browser {
         for domain in ["Runtime", "Page", "Log", "Network"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        let url = format!("file://{}", dir.path(page).display());
-        browser.call("Page.navigate", json!({ "url": url }));
-        browser.eval("new Promise(done => document.readyState == 'complete' ? done() : onload = () => done())");
-        browser.settle();
+        browser.visit(&format!("file://{}", dir.path(page).display()));
         Some(browser)
+    }
+
+    /// Loads a page afresh, as someone does who was sent the link.
+    pub fn visit(&mut self, url: &str) {
+        for url in ["about:blank", url] {
+            self.call("Page.navigate", json!({ "url": url }));
+            self.eval("new Promise(done => document.readyState == 'complete' ? done() : onload = () => done())");
+        }
+        self.settle();
+    }
+
+    pub fn address(&mut self) -> String {
+        self.eval("location.href").as_str().unwrap().to_owned()
+    }
+
+    /// Goes back one step within the page.
+    pub fn back(&mut self) {
+        self.eval("new Promise(done => { addEventListener('popstate', () => done()); history.back() })");
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let metrics = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        self.call("Emulation.setDeviceMetricsOverride", metrics);
+        self.settle();
+    }
+
+    /// `light` or `dark`.
+    pub fn prefer_scheme(&mut self, scheme: &str) {
+        let features = json!([{ "name": "prefers-color-scheme", "value": scheme }]);
+        self.call("Emulation.setEmulatedMedia", json!({ "features": features }));
+        self.settle();
+    }
+
+    /// Presses and releases a key, named as in `KeyboardEvent.key`.
+    pub fn press(&mut self, key: &str) {
+        // The browser acts on Tab and Enter only if it is told their codes.
+        let (code, text) = match key {
+            "Tab" => (9, ""),
+            "Enter" => (13, "\r"),
+            _ => (0, ""),
+        };
+        for (kind, text) in [("keyDown", text), ("keyUp", "")] {
+            let event = json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text });
+            self.call("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    /// Whether both ends of the first line of an element are in the window and not covered or scrolled away.
+    pub fn can_see(&mut self, selector: &str) -> bool {
+        self.eval(&format!(
+            "{{ const target = document.querySelector({selector:?}), box = target.getClientRects()[0];
+                const isAt = x => target.contains(document.elementFromPoint(x, box.y + box.height / 2));
+                isAt(box.left + 3) && isAt(box.right - 3) }}"
+        )) == true
     }
 
     fn call(&mut self, method: &str, params: Value) -> Value {
@@ -112,11 +163,16 @@ impl Browser {
     }
 
     /// Sends a mouse event to a point of an element, given in shares of its width and height.
-    pub fn mouse(&mut self, kind: &str, selector: &str, (across, down): (f64, f64)) {
+    pub fn mouse(&mut self, kind: &str, selector: &str, point: (f64, f64)) {
+        self.nth_mouse(1, kind, selector, point);
+    }
+
+    /// The same for the first or second click of a double click.
+    fn nth_mouse(&mut self, click: u32, kind: &str, selector: &str, (across, down): (f64, f64)) {
         let mut event = self.eval(&format!(
             "{{ const box = document.querySelector({selector:?}).getBoundingClientRect();
                 ({{ x: box.x + box.width * {across}, y: box.y + box.height * {down},
-                   type: {kind:?}, button: 'left', clickCount: 1 }}) }}"
+                   type: {kind:?}, button: 'left', clickCount: {click} }}) }}"
         ));
         self.call("Input.dispatchMouseEvent", event.take());
     }
@@ -124,6 +180,12 @@ impl Browser {
     pub fn click_at(&mut self, selector: &str, point: (f64, f64)) {
         self.mouse("mousePressed", selector, point);
         self.mouse("mouseReleased", selector, point);
+    }
+
+    pub fn double_click_at(&mut self, selector: &str, point: (f64, f64)) {
+        self.click_at(selector, point);
+        self.nth_mouse(2, "mousePressed", selector, point);
+        self.nth_mouse(2, "mouseReleased", selector, point);
     }
 
     pub fn click(&mut self, selector: &str) {

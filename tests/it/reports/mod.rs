@@ -6,6 +6,7 @@ mod files;
 mod github;
 mod like_lit;
 mod page;
+mod page_use;
 mod terminal;
 
 use crate::support::Dir;
