@@ -67,6 +67,11 @@ fn check(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Writes the report files of a run that printed nothing, such as one that could not start.
+pub fn write_files(options: &Options, run: &Run) {
+    Files::new(options).finish(run, &Logs::default());
+}
+
 /// Writes the report files that the user asked for.
 pub struct Files {
     options: Options,

@@ -26,7 +26,7 @@ mod view;
 mod workflow_commands;
 mod xunit;
 
-pub use files::{Format, check_files};
+pub use files::{Format, check_files, write_files};
 pub use queue::Sender;
 pub use reporter::{Reporter, conclude};
 pub use results::run::*;

@@ -71,14 +71,20 @@ impl Reporter {
 
     /// Waits for the queued events, prints the summary and writes the files. A file that cannot be written is a
     /// `diag` error. The returned run has the logs of failures only for certain, and after many they are excerpts.
-    pub fn finish(mut self) -> Run {
+    pub fn finish(self) -> Run {
+        self.finish_with(|_| {})
+    }
+
+    /// Like [`Reporter::finish`], but lets `amend` add to the run before the summary and the files describe it.
+    pub fn finish_with(mut self, amend: impl FnOnce(&mut Run)) -> Run {
         let elapsed = self.started.elapsed();
         let (mut sinks, Collector { results, logs }) = match self.thread.join() {
             Some(Ok(state)) => state,
             Some(Err(panic)) => std::panic::resume_unwind(panic),
             None => unreachable!("only this call and the drop join the thread"),
         };
-        let run = Run { info: self.info, elapsed, results };
+        let mut run = Run { info: self.info, elapsed, results };
+        amend(&mut run);
         sinks.iter_mut().for_each(|sink| sink.finish(&run, &logs));
         run
     }

@@ -36,7 +36,7 @@ function drawAxes(pen, card, width, height, colour) {
   pen.textAlign = "right";
   pen.fillText("0", -6, height);
   for (const share of [0.5, 1]) pen.fillText(card.describe(card.top * share), -6, height * (1 - share));
-  const rough = ((end - start) * 90) / width;
+  const rough = ((end - start) * 60) / width;
   const step = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(rough))).find((n) => n >= rough);
   pen.textAlign = "center";
   for (let n = Math.ceil(start / step); n * step <= end; n++) {
