@@ -1,7 +1,9 @@
-//! What an arch's name says, where there is no device to ask.
+//! What the name of an arch says: its vendor, its target features, and which devices can run its code.
 
-use super::Spec;
-use crate::device::{HOST_ARCH, Kind, PORTABLE_ARCH, Runtime};
+use crate::device::{Kind, Vendor};
+
+/// AMD's portable code, which the runtime compiles for any of its GPUs.
+const AMD_PORTABLE: &str = "amdgcnspirv";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Family {
@@ -14,7 +16,7 @@ pub enum Family {
 
 impl Family {
     pub fn of(arch: &str) -> Family {
-        if arch.starts_with("gfx") {
+        if arch.starts_with("gfx") || arch == AMD_PORTABLE {
             Family::Amd
         } else if arch.starts_with("sm_") || arch.starts_with("compute_") {
             Family::Nvidia
@@ -25,11 +27,11 @@ impl Family {
         }
     }
 
-    pub fn vendor(self) -> Option<&'static str> {
+    pub fn vendor(self) -> Option<Vendor> {
         match self {
-            Family::Amd => Some("amd"),
-            Family::Nvidia => Some("nvidia"),
-            Family::IntelGpu => Some("intel"),
+            Family::Amd => Some(Vendor::Amd),
+            Family::Nvidia => Some(Vendor::Nvidia),
+            Family::IntelGpu => Some(Vendor::Intel),
             Family::Other => None,
         }
     }
@@ -48,32 +50,48 @@ pub fn processor(arch: &str) -> &str {
     }
 }
 
-impl Spec {
-    /// What is compiled for when there is no device: the first declared arch, else one that old and new compilers know.
-    pub fn default_arch(&self) -> &str {
-        self.archs.first().map_or(
-            match self.runtime {
-                Runtime::Hip => "gfx90a",
-                Runtime::Cuda => "sm_80",
-                Runtime::Sycl => PORTABLE_ARCH,
-                Runtime::OpenMp | Runtime::OpenCl | Runtime::Host => HOST_ARCH,
-            },
-            String::as_str,
-        )
-    }
+/// The target features of an AMD arch: `xnack+` for `gfx90a:xnack+`.
+pub fn features(arch: &str) -> impl Iterator<Item = &str> {
+    arch.split(':').skip(1).filter(move |_| Family::of(arch) == Family::Amd)
+}
 
-    /// Whether `--arch` with this value concerns the backend.
-    pub fn fits(&self, arch: &str) -> bool {
-        let family = Family::of(arch);
-        self.archs.iter().any(|declared| declared == arch)
-            || match self.runtime {
-                Runtime::Hip => family == Family::Amd,
-                Runtime::Cuda => family == Family::Nvidia,
-                Runtime::Sycl => family != Family::Other || arch.starts_with(PORTABLE_ARCH),
-                Runtime::OpenMp | Runtime::OpenCl => {
-                    matches!(family, Family::Amd | Family::Nvidia) || arch == HOST_ARCH
-                }
-                Runtime::Host => arch == HOST_ARCH,
-            }
+/// The processors that one of AMD's generic targets stands for, as LLVM's AMDGPU guide lists them.
+fn members(generic: &str) -> &'static [&'static str] {
+    match generic {
+        "gfx9-generic" => &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"],
+        "gfx9-4-generic" => &["gfx942", "gfx950"],
+        "gfx10-1-generic" => &["gfx1010", "gfx1011", "gfx1012", "gfx1013"],
+        "gfx10-3-generic" => &["gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"],
+        "gfx11-generic" => &["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"],
+        "gfx12-generic" => &["gfx1200", "gfx1201"],
+        _ => &[],
     }
+}
+
+/// Whether code for `arch` is meant for a device that reports `device_arch`. Target features are not looked at.
+pub fn covers(arch: &str, device_arch: &str) -> bool {
+    let processor = processor(arch);
+    processor == device_arch
+        || members(processor).contains(&device_arch)
+        || (processor == AMD_PORTABLE && Family::of(device_arch) == Family::Amd)
+}
+
+/// What an arch is called in labels, folders and archives, given the lists in which the user has named archs.
+///
+/// That is its processor, unless a list has two forms of that processor. The features are then spelt in words, as in
+/// `gfx90a-xnack-on`, because `+` and `-` would become the same in a folder's name.
+pub fn short_name(arch: &str, lists: &[&[String]]) -> String {
+    let has_two_forms = |list: &&[String]| {
+        let mut forms = list.iter().filter(|other| processor(other) == processor(arch));
+        forms.next().is_some_and(|first| forms.any(|other| other != first))
+    };
+    if !lists.iter().any(has_two_forms) {
+        return processor(arch).into();
+    }
+    let word = |part: &str| match (part.strip_suffix('+'), part.strip_suffix('-')) {
+        (Some(feature), _) => format!("{feature}-on"),
+        (_, Some(feature)) => format!("{feature}-off"),
+        _ => part.into(),
+    };
+    arch.split(':').map(word).collect::<Vec<_>>().join("-")
 }

@@ -1,7 +1,7 @@
 //! `--init`: a config and a first test that passes on this machine.
 
 use super::machine::{all_at_once, builtins};
-use super::toolchain;
+use super::model::Search;
 use anyhow::{Context, bail};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -50,7 +50,7 @@ fn config(folder: &Path, below: Option<&str>, backends: &[&str]) -> String {
 pub fn init(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let env = std::env::vars_os().collect();
     let specs = builtins();
-    let found = all_at_once(&specs, |spec| toolchain::find(spec, &env).is_ok());
+    let found = all_at_once(&specs, |spec| Search::new(spec, &env).toolchain().is_ok());
     let backends: Vec<&str> =
         specs.iter().zip(found).filter(|(_, found)| *found).map(|(spec, _)| &*spec.name).collect();
     let (test, text) = if backends.is_empty() { ("hello.test", PLAIN_TEST) } else { ("hello.cpp", COMPILED_TEST) };

@@ -2,21 +2,31 @@
 
 mod arch;
 mod command;
-mod environment;
 mod init;
 mod launcher;
 mod machine;
+mod model;
+mod pool;
+mod selection;
+mod setup;
 mod show;
 mod target;
 mod toolchain;
 
-pub use environment::inherits;
 pub use init::init;
 pub use launcher::child_main;
 pub use machine::Machine;
 pub use target::Target;
 
-use crate::device::{Filter, Runtime};
+use crate::device::{Filter, Runtime, VISIBILITY_VARIABLES};
+
+/// Whether the tests of a TOML suite get the user's value of this variable. lit would drop it, but toolchains and
+/// device runtimes read it.
+pub fn inherits(name: &str) -> bool {
+    let matches = |pattern: &&str| pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start));
+    let of_model = |runtime| model::of(runtime, &Default::default()).variables().iter().any(matches);
+    VISIBILITY_VARIABLES.contains(&name) || Runtime::ALL.into_iter().any(of_model)
+}
 
 /// A `[backends.NAME]` table, resolved. Empty fields take the runtime's defaults.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -67,7 +77,7 @@ impl Spec {
         }
     }
 
-    /// What `--device` may call it.
+    /// The names by which `--device` may refer to this backend.
     fn names(&self) -> [&str; 2] {
         [&self.name, self.runtime.name()]
     }

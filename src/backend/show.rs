@@ -1,8 +1,8 @@
 //! `--show-devices`: the inventory and each backend's toolchain, as a table or as JSON.
 
-use super::machine::{all_at_once, builtins};
-use super::target::Setup;
-use super::{Machine, Spec};
+use super::Spec;
+use super::machine::{Machine, all_at_once, builtins};
+use super::setup::Setup;
 use crate::device::Device;
 use crate::os::Env;
 use crate::units::Bytes;
@@ -18,7 +18,7 @@ struct Row<'a> {
     no_device: Option<String>,
 }
 
-/// Backends that share a runtime share its devices.
+/// Each device once, although backends that share a runtime all list it.
 fn devices<'a>(rows: &'a [Row]) -> impl Iterator<Item = &'a Arc<Device>> {
     let all = rows.iter().flat_map(|row| &row.devices);
     let distinct: indexmap::IndexMap<_, _> = all.map(|device| ((&device.label, &device.card), device)).collect();
@@ -33,12 +33,14 @@ fn write_json(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
             "kind": device.kind.name(),
             "name": device.name,
             "arch": device.arch,
-            "vendor": device.vendor,
+            "vendor": device.vendor.name(),
             "total_bytes": device.total,
             "free_bytes": device.free,
             "reserved_bytes": device.reserved(),
             "warp_size": device.warp_size,
             "integrated": device.integrated,
+            "shares_host_memory": device.shares_host_memory,
+            "process_limit": device.process_limit(),
             "card": device.card,
             "uuid": device.uuid(),
             "pci": device.pci(),
@@ -127,6 +129,7 @@ impl Machine {
         let mut seen = std::collections::HashSet::new();
         specs.retain(|spec| self.selects(&spec.name) && seen.insert((&spec.name, &spec.compiler)));
         let rows = all_at_once(&specs, |spec| self.row(spec, env));
+        self.inventory.unreachable().into_iter().for_each(crate::diag::note);
         Ok(if json { write_json(&rows, out) } else { write_text(&rows, out) }?)
     }
 }

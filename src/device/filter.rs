@@ -1,6 +1,7 @@
 //! `--device`: a comma list of `BACKEND[:gpu|cpu|INDEX|ARCH]`, with `*` for any and `!` to exclude, or `none`.
 
-use super::{Device, Kind};
+use super::names::Kind;
+use super::view::Device;
 use std::fmt;
 
 const FORM: &str = "write BACKEND[:gpu|cpu|INDEX|ARCH], as in hip:gpu, hip:1, cuda:sm_90 or !hip:0";
@@ -52,7 +53,7 @@ impl Term {
         self.backend.as_ref().is_none_or(named)
     }
 
-    /// With no device, it is the host's own CPU that is meant.
+    /// A `device` of `None` stands for the host's own CPU.
     fn matches(&self, names: &[&str], device: Option<&Device>) -> bool {
         self.covers(names)
             && match &self.which {
@@ -104,7 +105,7 @@ impl fmt::Display for Filter {
 }
 
 impl Filter {
-    /// Whether it is `none`.
+    /// Whether the filter is `none`.
     pub fn hides_all(&self) -> bool {
         self.terms.is_empty()
     }
@@ -113,35 +114,39 @@ impl Filter {
         self.terms.iter().filter(|term| !term.excludes)
     }
 
-    /// Whether it only takes away, and so starts from everything.
+    /// Whether every term excludes, in which case all other devices are kept.
     pub fn only_excludes(&self) -> bool {
         self.including().next().is_none()
     }
 
-    /// The backends that it spells out.
+    /// The backends that the filter names.
     pub fn backends(&self) -> impl Iterator<Item = &str> {
         self.terms.iter().filter_map(|term| term.backend.as_deref())
     }
 
-    /// Whether it asks for devices of this backend by name.
+    /// Whether the filter asks for devices of this backend by name.
     pub fn asks_for(&self, names: &[&str]) -> bool {
         self.including().any(|term| term.backend.is_some() && term.covers(names))
     }
 
-    /// Whether it could keep a device of this backend, whatever devices that has.
+    /// Whether the filter could keep a device of this backend, whatever devices that has.
     pub fn may_keep(&self, names: &[&str]) -> bool {
         let drops_all = |term: &Term| term.excludes && term.which == Which::Any && term.covers(names);
         (self.only_excludes() || self.including().any(|term| term.covers(names))) && !self.terms.iter().any(drops_all)
     }
 
-    /// Whether it keeps this device, or, given none, the host.
+    /// Whether the filter keeps this device. `None` stands for the host.
     pub fn keeps(&self, names: &[&str], device: Option<&Device>) -> bool {
         if self.hides_all() {
             return device.is_none();
         }
         let matches = |term: &Term| term.matches(names, device);
-        (self.only_excludes() || self.including().any(matches))
-            && !self.terms.iter().any(|term| term.excludes && matches(term))
+        (self.only_excludes() || self.including().any(matches)) && !self.excludes(names, device)
+    }
+
+    /// Whether a `!` term names this device.
+    pub fn excludes(&self, names: &[&str], device: Option<&Device>) -> bool {
+        self.terms.iter().any(|term| term.excludes && term.matches(names, device))
     }
 }
 

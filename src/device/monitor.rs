@@ -1,54 +1,31 @@
-//! Live memory readings during a run, from one long-lived child for each runtime.
+//! Watches devices during a run: live memory readings, and whether a card still works.
 
-use super::hip::Hip;
-use super::inventory::usable;
-use super::nvml::Nvml;
-use super::probe::{self, Card};
-use super::{Device, Kind, Runtime, kfd, pin};
+use super::card::{Card, Failure, Reading};
+use super::child;
+use super::names::{Kind, Runtime};
+use super::pin;
+use super::view::{Device, Origin};
 use crate::os::Tree;
-use crate::units::Bytes;
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::io::{self, BufRead, Read, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-
-pub(super) const FLAG: &str = "--internal-monitor";
-
-/// A card's memory at one moment.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Reading {
-    pub free: Option<Bytes>,
-    /// Process id and use, where the driver tells. An id may belong to another pid namespace.
-    pub processes: Option<Vec<(u32, Bytes)>>,
-}
 
 type Answer = Result<Reading, String>;
 
-/// The child's side: answers each card that it is sent, until its input ends.
-pub(super) fn serve(runtime: Runtime) -> io::Result<()> {
-    crate::os::silence_stderr();
-    let read: Box<dyn Fn(&Card) -> Answer> = if runtime == Runtime::Hip {
-        let hip = Hip::start();
-        Box::new(move |card| {
-            let hip = hip.as_ref().map_err(|failure| failure.text())?;
-            let memory = hip.memory(card.ordinal)?;
-            Ok(Reading { free: memory.map(|(free, _)| kfd::free_memory(card, free)), processes: kfd::processes(card) })
-        })
-    } else {
-        let nvml = Nvml::start();
-        Box::new(move |card| {
-            let nvml = nvml.as_ref()?;
-            Ok(Reading { free: Some(nvml.memory(card)?.free), processes: nvml.processes(card) })
-        })
-    };
-    for line in io::stdin().lines() {
-        probe::write_answer(&read(&serde_json::from_str(&line?)?))?;
-    }
-    Ok(())
+/// What a fresh probe says about a card.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Liveness {
+    Alive,
+    /// The driver admits no process on any of its cards for now. Ask again later.
+    Resetting(String),
+    Lost(String),
 }
 
+/// A long-lived child that has one runtime loaded, and answers each card that it is sent with a reading.
 struct Helper {
     tree: Tree,
     input: io::PipeWriter,
@@ -56,9 +33,9 @@ struct Helper {
 }
 
 impl Helper {
-    fn start(runtime: Runtime) -> io::Result<Helper> {
+    fn start(origin: &Origin) -> io::Result<Helper> {
         let tree = Tree::default();
-        let argv = [crate::os::own_program()?.into(), FLAG.into(), runtime.name().into()];
+        let argv = child::command(child::MONITOR_FLAG, origin.runtime, origin.path.as_deref())?;
         let pipes = tree.converse(&argv, &std::env::vars_os().collect(), None)?;
         let (sender, answers) = mpsc::channel();
         let mut output = io::BufReader::new(pipes.output);
@@ -67,7 +44,7 @@ impl Helper {
         std::thread::Builder::new().spawn(move || {
             let mut line = Vec::new();
             while let Ok(1..) = output.by_ref().take(1 << 20).read_until(b'\n', &mut line) {
-                if let Some(answer) = probe::read_answer(&line) {
+                if let Some(answer) = child::read_answer(&line) {
                     let _ = sender.send(answer);
                 }
                 line.clear();
@@ -76,13 +53,13 @@ impl Helper {
         Ok(helper)
     }
 
-    /// The outer error means that the helper is of no more use.
+    /// The outer error means that the helper has crashed or hung.
     fn ask(&mut self, card: &Card) -> Result<Answer, String> {
         let ended = || "the memory query crashed".to_owned();
         let request = serde_json::to_string(card).map_err(|error| error.to_string())? + "\n";
         self.input.write_all(request.as_bytes()).map_err(|_| ended())?;
-        self.answers.recv_timeout(probe::time_limit()).map_err(|error| match error {
-            RecvTimeoutError::Timeout => probe::hang("the memory query"),
+        self.answers.recv_timeout(child::time_limit()).map_err(|error| match error {
+            RecvTimeoutError::Timeout => child::hang("the memory query"),
             RecvTimeoutError::Disconnected => ended(),
         })
     }
@@ -95,66 +72,76 @@ impl Drop for Helper {
     }
 }
 
-/// One runtime's helper, and the cards that brought down an earlier one.
+/// One runtime's helper, and the cards that crashed or hung an earlier one.
 #[derive(Default)]
 struct Watch {
     helper: Option<Helper>,
-    /// Until when a card is left alone, so that one that hangs does not hold up every reading.
+    /// Until when a card is not read, and why. Otherwise a card that hangs would hold up every other card's reading.
     resting: HashMap<Arc<str>, (Instant, String)>,
 }
+
+/// A runtime, and the part of a toolchain that leads to its library.
+type Library = (Runtime, Option<PathBuf>);
 
 /// Reads live memory cheaply and often, through helper processes that start on first use and have a time limit.
 #[derive(Default)]
 pub struct Monitor {
-    hip: Mutex<Watch>,
-    cuda: Mutex<Watch>,
+    watches: Mutex<HashMap<Library, Arc<Mutex<Watch>>>>,
 }
 
 impl Monitor {
     /// A device whose runtime does not tell its free memory gives an empty reading.
     pub fn read(&self, device: &Device) -> Result<Reading, String> {
-        let (runtime, card, watch) = match &device.access.origin {
-            Some((_, card)) if card.free.is_none() => return Ok(Reading::default()),
-            Some((Runtime::Hip, card)) => (Runtime::Hip, card, &self.hip),
-            Some((Runtime::Cuda, card)) => (Runtime::Cuda, card, &self.cuda),
-            _ => return Ok(Reading::default()),
+        let Some(origin) = device.access.origin.as_ref().filter(|origin| origin.card.free.is_some()) else {
+            return Ok(Reading::default());
         };
-        let mut watch = watch.lock().unwrap_or_else(|poison| poison.into_inner());
+        let watch = Arc::clone(self.watches.lock().entry((origin.runtime, origin.path.clone())).or_default());
+        let mut watch = watch.lock();
         if let Some((_, why)) = watch.resting.get(&device.card).filter(|(until, _)| Instant::now() < *until) {
             return Err(why.clone());
         }
         let mut helper = match watch.helper.take() {
             Some(helper) => helper,
-            None => {
-                Helper::start(runtime).map_err(|error| format!("the memory query could not be started: {error}"))?
-            }
+            None => Helper::start(origin).map_err(|error| format!("the memory query could not be started: {error}"))?,
         };
         let asked = Instant::now();
-        let answer = helper.ask(card).inspect_err(|why| {
+        let answer = helper.ask(&origin.card).inspect_err(|why| {
             let until = Instant::now() + Duration::from_secs(1) + asked.elapsed() * 20;
             watch.resting.insert(device.card.clone(), (until, why.clone()));
         })?;
-        watch.helper = Some(helper);
+        // A helper is dropped after an error too: a runtime that has seen a reset never recovers in that process.
         let mut reading = answer?;
-        reading.free = reading.free.map(|free| usable(card, free));
+        watch.helper = Some(helper);
+        reading.free = reading.free.map(|free| origin.card.usable(free));
         Ok(reading)
     }
 
-    /// Probes the card afresh, in a new process, pinned as a test would be. The error says why it is gone.
-    pub fn check_alive(&self, device: &Device) -> Result<(), String> {
-        let Some((runtime, before)) = device.access.origin.as_ref().filter(|_| device.kind == Kind::Gpu) else {
-            return Ok(());
+    /// Probes the card afresh, in a new process that is pinned as a test would be.
+    pub fn liveness(&self, device: &Device) -> Liveness {
+        let Some(origin) = device.access.origin.as_ref().filter(|_| device.kind == Kind::Gpu) else {
+            return Liveness::Alive;
         };
-        let pinning = pin::pinning(&[Arc::new(device.clone())]);
-        let report = probe::ask(*runtime, None, &pinning).map_err(|failure| failure.text().to_owned())?;
-        let same = |card: &&Card| card.uuid == before.uuid && card.pci == before.pci;
-        match report.cards.iter().find(same) {
+        let pinning = pin::join(&[&device.access.pin]);
+        let report = match child::probe(origin.runtime, origin.path.as_deref(), &pinning, &[]) {
+            Ok(report) => report,
+            Err(Failure::Resetting(why)) => return Liveness::Resetting(why),
+            Err(Failure::Absent(why) | Failure::Broken(why)) => return Liveness::Lost(why),
+        };
+        let before = &origin.card;
+        match report.cards.iter().find(|card| card.uuid == before.uuid && card.pci == before.pci) {
             Some(card) if card.free.is_none() && before.free.is_some() => {
-                Err("it no longer tells its free memory".into())
+                Liveness::Lost("it no longer tells its free memory".into())
             }
-            Some(_) => Ok(()),
-            None if report.faults.is_empty() => Err("the runtime no longer lists it".into()),
-            None => Err(report.faults.join("; ")),
+            Some(_) => Liveness::Alive,
+            None if report.faults.is_empty() => Liveness::Lost("the runtime no longer lists it".into()),
+            None => Liveness::Lost(report.faults.join("; ")),
+        }
+    }
+
+    pub fn check_alive(&self, device: &Device) -> Result<(), String> {
+        match self.liveness(device) {
+            Liveness::Alive => Ok(()),
+            Liveness::Resetting(why) | Liveness::Lost(why) => Err(why),
         }
     }
 }

@@ -1,11 +1,7 @@
-//! The environment variables that confine a program to its devices, or hide them all.
+//! A pin: the environment variables that confine a program to one device.
 //!
 //! A child's value replaces its parent's, and lit drops these variables from a test's environment. So a pin is worked
 //! out through the user's own lists, and states everything that the runtime needs.
-
-use super::probe::Card;
-use super::{Device, Runtime, variable};
-use std::sync::Arc;
 
 pub const ROCR: &str = "ROCR_VISIBLE_DEVICES";
 pub const HIP: &str = "HIP_VISIBLE_DEVICES";
@@ -17,21 +13,27 @@ pub const LEVEL_ZERO: &str = "ZE_AFFINITY_MASK";
 pub const ADAPTIVE_CPP: &str = "ACPP_VISIBILITY_MASK";
 pub const OFFLOAD: &str = "OMP_TARGET_OFFLOAD";
 
-/// The variables that HIP obeys.
-pub const AMD_VARIABLES: [&str; 3] = [ROCR, HIP, CUDA];
-
 /// The variables with which users, Slurm and container runtimes hide devices.
 pub const VISIBILITY_VARIABLES: [&str; 9] =
     [ROCR, HIP, CUDA, "CUDA_DEVICE_ORDER", AMD_OPENCL, SYCL, OLD_SYCL, LEVEL_ZERO, ADAPTIVE_CPP];
 
-/// What one device gives to a variable, which matters when a test has several.
+/// A list of no devices. An empty one would do too, but Windows cannot hold an empty variable.
+pub const NO_DEVICES: &str = "-1";
+
+/// Environment variables to set, in order.
+pub type Variables = Vec<(String, String)>;
+
+/// Reads one of the user's variables.
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// What one device contributes to a variable. The cases differ only when a test has several devices.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
-    /// The first device's value stands.
+    /// The whole value, which is taken from the test's first device.
     Whole(String),
-    /// An item of a list.
+    /// One item of a list.
     Item(String),
-    /// Its place among the test's devices, once a lower layer has hidden the others.
+    /// The device's place among the test's devices, for a list that applies after another has hidden the rest.
     Place,
 }
 
@@ -55,134 +57,51 @@ impl Pin {
         set.fold(self, |pin, (name, value)| pin.whole(name, value))
     }
 
-    fn get(&self, name: &str) -> Option<&Value> {
-        let found = self.0.iter().find(|(other, _)| *other == name);
-        found.map(|(_, value)| value)
+    /// What this device contributes to a variable, as the test's device number `place`.
+    pub fn text(&self, name: &str, place: usize) -> Option<String> {
+        let (_, value) = self.0.iter().find(|(other, _)| *other == name)?;
+        Some(match value {
+            Value::Whole(text) | Value::Item(text) => text.clone(),
+            Value::Place => place.to_string(),
+        })
     }
 }
 
-/// Reads one of the user's variables.
-pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-/// The item at `position` of a list of devices in which, as in HIP, repeats do not count.
-fn item(list: Option<String>, position: usize) -> Option<String> {
+/// The item at `position` of a list of devices. As in HIP, repeats do not count.
+pub fn item(list: Option<String>, position: usize) -> Option<String> {
     let list = list?;
     let items: indexmap::IndexSet<&str> = list.split(',').map(str::trim).collect();
     items.get_index(position).map(|&item| item.to_owned())
 }
 
-/// Pins an AMD card. `uuid` is given if it tells the card from the others.
-///
-/// ROCr filters first, for all that is built on it, and HIP's indices count within the result. Narrowing ROCr's list
-/// therefore binds OpenMP and OpenCL too. A HIP that does not sit on ROCr has only its own list.
-pub fn amd(card: &Card, uuid: Option<&str>, through_rocr: bool, user: Lookup) -> Pin {
-    let pin =
-        Pin::default().inheriting(&["HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK"], user).inheriting(&AMD_VARIABLES, user);
-    let listed = item(user(HIP).or_else(|| user(CUDA)), card.ordinal as usize);
-    let in_hip = listed.unwrap_or_else(|| card.ordinal.to_string());
-    if !through_rocr {
-        return pin.with(HIP, Value::Item(in_hip));
-    }
-    let in_rocr = match in_hip.parse() {
-        Ok(position) => item(user(ROCR), position)
-            // Unlike an index, a UUID still names the card after another has dropped off the bus.
-            .or_else(|| uuid.filter(|_| user(HIP).or(user(CUDA)).is_none()).map(String::from))
-            .unwrap_or(in_hip),
-        Err(_) => in_hip,
-    };
-    pin.with(ROCR, Value::Item(in_rocr)).with(HIP, Value::Place).with(AMD_OPENCL, Value::Place)
+/// What goes between the items of a variable's list.
+pub fn separator(name: &str) -> &'static str {
+    if name == SYCL { ";" } else { "," }
 }
 
-/// Pins an NVIDIA card. `uuid` is given if it tells the card from the others.
-pub fn nvidia(card: &Card, uuid: Option<&str>, user: Lookup) -> Pin {
-    if let Some(uuid) = uuid {
-        return Pin::default().with(CUDA, Value::Item(uuid.into()));
-    }
-    let listed = item(user(CUDA), card.ordinal as usize);
-    Pin::default()
-        .inheriting(&["CUDA_DEVICE_ORDER"], user)
-        .with(CUDA, Value::Item(listed.unwrap_or_else(|| card.ordinal.to_string())))
-}
-
-fn join(pins: &[&Pin]) -> Vec<(String, String)> {
+/// The variables that leave a program the devices of all these pins.
+pub fn join(pins: &[&Pin]) -> Variables {
     let Some(first) = pins.first() else {
         return Vec::new();
     };
-    let joined = first.0.iter().map(|&(name, ref value)| {
-        let part = |(place, pin): (usize, &&Pin)| match pin.get(name)? {
-            Value::Whole(text) | Value::Item(text) => Some(text.clone()),
-            Value::Place => Some(place.to_string()),
-        };
+    let joined = first.0.iter().map(|(name, value)| {
         let count = if matches!(value, Value::Whole(_)) { 1 } else { pins.len() };
-        let parts: Vec<_> = pins[..count].iter().enumerate().filter_map(part).collect();
-        (name.to_owned(), parts.join(if name == SYCL { ";" } else { "," }))
+        let parts: Vec<_> = pins[..count].iter().enumerate().filter_map(|(place, pin)| pin.text(name, place)).collect();
+        (name.to_string(), parts.join(separator(name)))
     });
     joined.collect()
 }
 
-/// The variables that confine a program to `devices` and forbid a fallback to the CPU.
-pub fn pinning(devices: &[Arc<Device>]) -> Vec<(String, String)> {
-    join(&devices.iter().map(|device| &device.access.pin).collect::<Vec<_>>())
-}
-
-/// The variables under which a program finds no device of these runtimes.
-pub fn hiding(runtimes: &[Runtime]) -> Vec<(String, String)> {
-    // A list ends at its first bad item. An empty one would do too, but Windows cannot hold an empty variable.
-    const GPUS: [(&str, &str); 3] = [(ROCR, "-1"), (HIP, "-1"), (CUDA, "-1")];
-    let own = |runtime: &Runtime| match runtime {
-        Runtime::Hip | Runtime::Cuda => [].as_slice(),
-        Runtime::Sycl => &[(SYCL, "!*:*"), (ADAPTIVE_CPP, "omp")],
-        Runtime::OpenMp | Runtime::Host => &[(OFFLOAD, "DISABLED")],
-        Runtime::OpenCl => &[("OCL_ICD_VENDORS", "none"), ("OCL_ICD_FILENAMES", "none")],
-    };
-    let all: indexmap::IndexSet<_> = GPUS.iter().chain(runtimes.iter().flat_map(own)).collect();
-    all.iter().map(|&&(name, value)| (name.into(), value.into())).collect()
-}
-
-/// `A=1 and B=`, of those among `names` that the user has set.
-pub fn settings(names: &[&str]) -> String {
-    let set = names.iter().filter_map(|name| Some(format!("{name}={}", variable(name)?)));
-    set.collect::<Vec<_>>().join(" and ")
-}
-
+/// `HIP=0 ROCR=2`: what `make` gives for these cards when the user has set `user`.
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn pinned(user: &[(&str, &str)], ordinals: &[u32], make: impl Fn(&Card, Lookup) -> Pin) -> String {
-        let lookup = |name: &str| user.iter().find(|(k, _)| *k == name).map(|(_, v)| v.to_string());
-        let card = |&ordinal| Card { ordinal, ..Card::default() };
-        let pins: Vec<_> = ordinals.iter().map(|ordinal| make(&card(ordinal), &lookup)).collect();
-        let mut set: Vec<_> = join(&pins.iter().collect::<Vec<_>>())
-            .iter()
-            .filter(|(name, _)| name != AMD_OPENCL)
-            .map(|(name, value)| format!("{}={value}", name.trim_end_matches("_VISIBLE_DEVICES")))
-            .collect();
-        set.sort();
-        set.join(" ")
-    }
-
-    #[test]
-    fn an_amd_pin_goes_through_both_of_the_users_lists() {
-        let pin = |user, ordinals| pinned(user, ordinals, |card, user| amd(card, None, true, user));
-        assert_eq!(pin(&[], &[2]), "HIP=0 ROCR=2");
-        assert_eq!(pin(&[(ROCR, "4,5,7"), (HIP, "2,2,0")], &[1]), "HIP=0 ROCR=4");
-        assert_eq!(pin(&[(ROCR, "4,5,7"), (HIP, "2,0")], &[0, 1]), "HIP=0,1 ROCR=7,4");
-        assert_eq!(pin(&[(CUDA, "1")], &[0]), "CUDA=1 HIP=0 ROCR=1");
-        assert_eq!(pin(&[(HIP, "GPU-ab,1")], &[0]), "HIP=0 ROCR=GPU-ab");
-    }
-
-    #[test]
-    fn without_rocr_the_users_first_list_is_kept() {
-        let user = [(ROCR, "4,5,7"), (HIP, "2,0")];
-        let pin = pinned(&user, &[1], |card, user| amd(card, None, false, user));
-        assert_eq!(pin, "HIP=0 ROCR=4,5,7");
-    }
-
-    #[test]
-    fn an_nvidia_pin_never_leaves_the_users_list() {
-        let user = [(CUDA, "3,1")];
-        assert_eq!(pinned(&user, &[0], |card, user| nvidia(card, None, user)), "CUDA=3");
-        assert_eq!(pinned(&user, &[0], |card, user| nvidia(card, Some("GPU-a"), user)), "CUDA=GPU-a");
-    }
+pub fn describe(user: &[(&str, &str)], ordinals: &[u32], make: impl Fn(u32, Lookup) -> Pin) -> String {
+    let lookup = |name: &str| user.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
+    let pins: Vec<_> = ordinals.iter().map(|&ordinal| make(ordinal, &lookup)).collect();
+    let mut set: Vec<_> = join(&pins.iter().collect::<Vec<_>>())
+        .iter()
+        .filter(|(name, _)| name != AMD_OPENCL)
+        .map(|(name, value)| format!("{}={value}", name.trim_end_matches("_VISIBLE_DEVICES")))
+        .collect();
+    set.sort();
+    set.join(" ")
 }

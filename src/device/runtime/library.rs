@@ -1,12 +1,12 @@
 //! Finds and loads a vendor's shared library. Only probe and monitor children do this.
 #![allow(unsafe_code)]
 
-use super::probe::Failure;
+use crate::device::card::Failure;
 use std::error::Error;
 use std::ffi::c_int;
 use std::path::{Path, PathBuf};
 
-/// A library that stays loaded: runtimes start threads, which unloading would pull the code from.
+/// A library that is never unloaded, because runtimes start threads that go on running its code.
 #[derive(Clone, Copy)]
 pub struct Library(&'static libloading::Library);
 
@@ -23,9 +23,13 @@ impl Library {
     /// Loads one of `names` from the `first` folders, else the system's, else the `last` folders.
     ///
     /// Folders are tried one by one, so that the user's library wins over the system's whatever its version.
-    pub fn find(names: &[&str], first: &[PathBuf], last: &[PathBuf]) -> Result<Library, Failure> {
-        let search = |folders: &[PathBuf]| {
-            let files = folders.iter().flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+    pub fn find(
+        names: &[&str],
+        first: impl IntoIterator<Item = PathBuf>,
+        last: Vec<PathBuf>,
+    ) -> Result<Library, Failure> {
+        let search = |folders: &mut dyn Iterator<Item = PathBuf>| {
+            let files = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
             files
                 .filter(|file| file.is_file())
                 .map(|file| Library::open(&file))
@@ -35,7 +39,7 @@ impl Library {
             let mut opened = names.iter().map(|name| Library::open(Path::new(name)));
             opened.find(Result::is_ok)
         };
-        match search(first).or_else(by_loader).or_else(|| search(last)) {
+        match search(&mut first.into_iter()).or_else(by_loader).or_else(|| search(&mut last.into_iter())) {
             Some(opened) => opened.map_err(|why| Failure::Broken(format!("a runtime cannot be loaded: {why}"))),
             None => Err(Failure::Absent(format!("{} was not found", names.last().unwrap_or(&"the runtime")))),
         }

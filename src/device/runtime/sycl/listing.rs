@@ -1,8 +1,10 @@
 //! DPC++'s devices, from the output of `sycl-ls`, and the selector variables of its old and new releases.
 
-use super::pin::{self, Pin, Value};
-use super::probe::{self, Card, Failure};
-use super::{Kind, opencl, variable};
+use crate::device::card::{Card, Failure};
+use crate::device::child;
+use crate::device::names::{Kind, Vendor};
+use crate::device::pin::{self, Pin, Value};
+use crate::device::system::{self, variable};
 use crate::os::Env;
 use regex::Regex;
 use std::collections::HashMap;
@@ -16,7 +18,7 @@ pub struct Entry {
     /// `opencl`, `level_zero`, `cuda`, `hip`.
     pub backend: String,
     pub kind: Kind,
-    /// Counts within the backend.
+    /// The device's number within its backend.
     pub index: u32,
     /// How many of the backend's devices with this name come before it.
     pub rank: usize,
@@ -28,17 +30,17 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Whether its code is compiled for the card beforehand.
+    /// Whether kernels are compiled for the card ahead of time, rather than from portable code when a program starts.
     pub fn is_native(&self) -> bool {
         ["hip", "cuda"].contains(&self.backend.as_str())
     }
 
-    fn vendor(&self) -> &'static str {
+    fn vendor(&self) -> Vendor {
         match self.backend.as_str() {
-            "hip" => "amd",
-            "cuda" => "nvidia",
-            "level_zero" => "intel",
-            _ => opencl::vendor_of(&self.description).unwrap_or("unknown"),
+            "hip" => Vendor::Amd,
+            "cuda" => Vendor::Nvidia,
+            "level_zero" => Vendor::Intel,
+            _ => Vendor::mentioned_in(&self.description),
         }
     }
 
@@ -50,7 +52,7 @@ impl Entry {
             Some(amd) => amd.as_str().to_owned(),
             None => format!("sm_{}{}", &found[2], &found[3]),
         });
-        Card { kind: self.kind, name: self.name.clone(), vendor: self.vendor().into(), arch, ..Card::default() }
+        Card { kind: self.kind, name: self.name.clone(), vendor: self.vendor(), arch, ..Card::default() }
     }
 }
 
@@ -163,15 +165,15 @@ pub fn list(lister: &Path) -> Result<Listing, Failure> {
     env.remove(OsStr::new(pin::SYCL));
     env.remove(OsStr::new(pin::OLD_SYCL));
     let argv = [lister.into()];
-    let captured = probe::query("sycl-ls", &argv, &env)?;
+    let captured = child::query("sycl-ls", &argv, &env)?;
     let mut entries = parse(&String::from_utf8_lossy(&captured.stdout));
     if captured.status != 0 {
-        return Err(probe::breakdown("sycl-ls", &captured));
+        return Err(child::breakdown("sycl-ls", &captured));
     }
     let old_runtime = entries.iter().any(|entry| entry.old_form) && {
         // The releases between print the old form but obey the new variable, and say so when it is set.
         env.insert(pin::SYCL.into(), "*:*".into());
-        let again = probe::query("sycl-ls", &argv, &env)?;
+        let again = child::query("sycl-ls", &argv, &env)?;
         !String::from_utf8_lossy(&[again.stdout, again.stderr].concat()).contains(pin::SYCL)
     };
     if let Some(selector) = variable(pin::SYCL) {
@@ -181,7 +183,7 @@ pub fn list(lister: &Path) -> Result<Listing, Failure> {
         entries.retain(|entry| !entry.old_form || filter_admits(&filter, entry));
     }
     if entries.is_empty() {
-        return Err(Failure::Absent(match pin::settings(&[pin::SYCL, pin::OLD_SYCL]).as_str() {
+        return Err(Failure::Absent(match system::settings(&[pin::SYCL, pin::OLD_SYCL]).as_str() {
             "" => "sycl-ls lists no device".into(),
             hidden => format!("sycl-ls lists no device with {hidden}"),
         }));

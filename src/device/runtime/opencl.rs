@@ -2,8 +2,12 @@
 #![allow(unsafe_code)]
 
 use super::library::{self, Library, fetch};
-use super::probe::{Card, Failure, Report};
-use super::{Kind, cuda, variable};
+use super::{DeviceRuntime, Search};
+use crate::device::card::{Card, Failure, Report, format_uuid, pci_slot};
+use crate::device::names::{Kind, Runtime, Vendor};
+use crate::device::pin::{VISIBILITY_VARIABLES, Value};
+use crate::device::system::variable;
+use crate::device::view::Device;
 use crate::units::Bytes;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::path::{Path, PathBuf};
@@ -29,28 +33,74 @@ type Platforms = unsafe extern "C" fn(c_uint, *mut Id, *mut c_uint) -> c_int;
 type Devices = unsafe extern "C" fn(Id, u64, c_uint, *mut Id, *mut c_uint) -> c_int;
 type Info = unsafe extern "C" fn(Id, c_uint, usize, *mut c_void, *mut usize) -> c_int;
 
+/// Two loaders are in use. Each takes a driver library in one of these variables, and ignores the other.
+const LOADER_VARIABLES: [&str; 2] = ["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"];
+
+pub struct OpenCl;
+
+impl DeviceRuntime for OpenCl {
+    /// OpenCL has no variable that hides a device. A card that HIP or CUDA also lists is pinned by the vendor's
+    /// variables, and for any other the test must read `RLIT_OPENCL_DEVICE`.
+    fn devices(&self, search: &Search) -> Result<Vec<Device>, Failure> {
+        let cards = search.cards()?;
+        let has_gpu_of = |vendor| cards.iter().any(|card| (card.kind, card.vendor) == (Kind::Gpu, vendor));
+        let vendors = [(Vendor::Amd, Runtime::Hip), (Vendor::Nvidia, Runtime::Cuda)];
+        let present = vendors.into_iter().filter(|(vendor, _)| has_gpu_of(*vendor));
+        let twins: Vec<Device> = present.flat_map(|(_, runtime)| search.borrow(runtime)).collect();
+        let mut unmatched: Vec<&Device> = twins.iter().collect();
+        let mut devices = Vec::new();
+        for (place, card) in (0..).zip(&cards) {
+            let (device, number) = match find_twin(card, unmatched.iter().copied()) {
+                Some(position) => (unmatched.remove(position).clone(), Value::Place),
+                // The user's variables hide some of the cards at this address, and it is not known which this is.
+                None if find_twin(card, twins.iter()).is_some() => continue,
+                None => {
+                    let device = search.device(card, &cards, place);
+                    let device = device.pinned(|pin| pin.inheriting(&VISIBILITY_VARIABLES, &variable));
+                    (device, Value::Item(card.ordinal.to_string()))
+                }
+            };
+            devices.push(device.pinned(|pin| {
+                let pin = match &card.platform_library {
+                    Some(library) => LOADER_VARIABLES.into_iter().fold(pin, |pin, name| pin.whole(name, library)),
+                    None => pin.inheriting(&LOADER_VARIABLES, &variable),
+                };
+                pin.with("RLIT_OPENCL_DEVICE", number)
+            }));
+        }
+        Ok(search.adopt(devices))
+    }
+
+    fn probe(&self, _: Option<&Path>) -> Result<Report, Failure> {
+        probe_platforms()
+    }
+
+    fn hiding(&self) -> &'static [(&'static str, &'static str)] {
+        &[(LOADER_VARIABLES[0], "none"), (LOADER_VARIABLES[1], "none")]
+    }
+}
+
+/// The position of the first of HIP's or CUDA's devices that may be the same card as OpenCL's.
+///
+/// AMD's OpenCL gives no UUID and no PCI domain, and the four devices of an MI300A differ only in their domain. Both
+/// runtimes list cards in the same order, so the first that is not yet taken is the right one.
+fn find_twin<'a>(card: &Card, twins: impl Iterator<Item = &'a Device> + Clone) -> Option<usize> {
+    let same = |ours: &Option<String>, theirs: Option<&str>| ours.is_some() && ours.as_deref() == theirs;
+    let bus = |pci: &str| pci_slot(pci).split_once(':').map(|(_, bus)| bus.to_owned());
+    let same_address = |twin: &Device| match card.pci_domain_unknown {
+        true => same(&card.pci.as_deref().and_then(bus), twin.pci().and_then(bus).as_deref()),
+        false => same(&card.pci, twin.pci()),
+    };
+    let by_uuid = twins.clone().position(|twin| same(&card.uuid, twin.uuid()));
+    by_uuid.or_else(|| twins.clone().position(|twin| twin.vendor == card.vendor && same_address(twin)))
+}
+
 /// The ids from a call that takes room, a buffer and a place for the count.
 fn list(call: impl FnOnce(c_uint, *mut Id, *mut c_uint) -> c_int) -> Result<Vec<Id>, c_int> {
     let mut ids = vec![std::ptr::null_mut(); 256];
     let count = fetch(|count| call(ids.len() as c_uint, ids.as_mut_ptr(), count))?;
     ids.truncate(count as usize);
     Ok(ids)
-}
-
-/// A short name for a vendor, fit for a feature.
-pub fn vendor_of(text: &str) -> Option<&'static str> {
-    let text = text.to_lowercase();
-    let signs = [
-        ("nvidia", "nvidia"),
-        ("intel", "intel"),
-        ("amd", "amd"),
-        ("advanced micro", "amd"),
-        ("apple", "apple"),
-        ("qualcomm", "qualcomm"),
-        ("arm", "arm"),
-    ];
-    let found = signs.into_iter().find(|(sign, _)| text.contains(sign));
-    found.map(|(_, vendor)| vendor)
 }
 
 /// The driver library behind each platform: naming it to the loader hides the other platforms from a test.
@@ -95,8 +145,7 @@ unsafe fn card(info: Info, device: Id) -> Option<Card> {
     let words = |what| -> Option<Vec<u32>> {
         Some(bytes(what)?.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word)).collect())
     };
-    let mut card =
-        Card { name: text(NAME), vendor: vendor_of(&text(VENDOR)).unwrap_or("unknown").into(), ..Card::default() };
+    let mut card = Card { name: text(NAME), vendor: Vendor::mentioned_in(&text(VENDOR)), ..Card::default() };
     let kind = long(TYPE)?;
     if kind & TYPE_GPU == 0 {
         card.kind = Kind::Cpu;
@@ -104,7 +153,9 @@ unsafe fn card(info: Info, device: Id) -> Option<Card> {
     }
     card.total = long(GLOBAL_MEMORY).map(Bytes);
     card.integrated = words(SHARES_HOST_MEMORY).is_some_and(|flag| flag == [1]);
-    card.uuid = bytes(UUID).and_then(|id| Some(cuda::uuid("GPU", id.try_into().ok()?)));
+    card.shares_host_memory = card.integrated;
+    card.pci_domain_unknown = words(PCI).is_none();
+    card.uuid = bytes(UUID).and_then(|id| Some(format_uuid("GPU", id.try_into().ok()?)));
     card.pci = match (words(PCI).as_deref(), bytes(TOPOLOGY_AMD).as_deref()) {
         (Some([domain, bus, slot, function]), _) => Some(format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}")),
         (_, Some([.., bus, slot, function])) => Some(format!("0000:{bus:02x}:{slot:02x}.{function}")),
@@ -113,7 +164,7 @@ unsafe fn card(info: Info, device: Id) -> Option<Card> {
     Some(card)
 }
 
-pub fn probe() -> Result<Report, Failure> {
+fn probe_platforms() -> Result<Report, Failure> {
     let name = if cfg!(windows) {
         "OpenCL.dll"
     } else if cfg!(target_os = "macos") {
@@ -121,7 +172,7 @@ pub fn probe() -> Result<Report, Failure> {
     } else {
         "libOpenCL.so.1"
     };
-    let loader = Library::find(&[name], &library::search_path(), &[])?;
+    let loader = Library::find(&[name], library::search_path(), Vec::new())?;
     // SAFETY: the types are those of cl.h.
     let calls = unsafe {
         (
@@ -153,7 +204,7 @@ pub fn probe() -> Result<Report, Failure> {
                 let driver = drivers.iter().find(|(id, _)| *id == platform);
                 Some(Card {
                     ordinal,
-                    driver: driver.map(|(_, name)| name.clone()),
+                    platform_library: driver.map(|(_, name)| name.clone()),
                     // SAFETY: the function and the device are the loader's own.
                     ..unsafe { card(info, id) }?
                 })

@@ -1,15 +1,42 @@
-//! The CPU devices of LLVM's OpenMP offload runtime, counted with no compiler at hand.
+//! OpenMP offload: the cards of HIP and CUDA, or else the CPU devices of LLVM's offload runtime.
 //!
-//! The runtime brings up only the devices that a registered program has code for (so LLVM 19's own lister prints
+//! That runtime brings up only the devices that a registered program has code for (so LLVM 19's own lister prints
 //! nothing). The probe therefore registers an empty image for this machine's processor, and then asks for the count.
 #![allow(unsafe_code)]
 
 use super::library::{self, Library};
-use super::probe::{Card, Failure, Report};
-use super::{HOST_ARCH, Kind};
+use super::{DeviceRuntime, Search, hip};
+use crate::device::card::{Card, Failure, Report};
+use crate::device::names::{HOST_ARCH, Kind, Runtime, Vendor};
+use crate::device::pin::OFFLOAD;
+use crate::device::view::Device;
 use std::ffi::c_int;
 use std::io::Read;
 use std::path::Path;
+
+pub struct OpenMp;
+
+impl DeviceRuntime for OpenMp {
+    fn devices(&self, search: &Search) -> Result<Vec<Device>, Failure> {
+        // OpenMP calls ROCr directly, so HIP's own list would not bind it.
+        let mut devices: Vec<_> = search.borrow_gpus().into_iter().map(hip::pinned_through_rocr).collect();
+        if devices.is_empty() {
+            for card in search.cards()? {
+                let device = Device::new(Runtime::OpenMp, &card, &[], card.ordinal);
+                devices.push(device.pinned(|pin| pin.whole("OMP_DEFAULT_DEVICE", card.ordinal)));
+            }
+        }
+        Ok(search.adopt(devices.into_iter().map(|device| device.pinned(|pin| pin.whole(OFFLOAD, "MANDATORY")))))
+    }
+
+    fn probe(&self, library_folder: Option<&Path>) -> Result<Report, Failure> {
+        probe_cpu_devices(library_folder)
+    }
+
+    fn hiding(&self) -> &'static [(&'static str, &'static str)] {
+        &[(OFFLOAD, "DISABLED")]
+    }
+}
 
 /// `__tgt_device_image`.
 #[repr(C)]
@@ -40,10 +67,10 @@ fn empty_image() -> std::io::Result<ElfHeader> {
 }
 
 /// `toolchain` is the compiler's library folder, if there is a compiler.
-pub fn probe(toolchain: Option<&Path>) -> Result<Report, Failure> {
+fn probe_cpu_devices(toolchain: Option<&Path>) -> Result<Report, Failure> {
     let first: Vec<_> = toolchain.map(Path::to_owned).into_iter().chain(library::search_path()).collect();
     let last = library::versioned_folders("/usr/lib/llvm-*/lib");
-    let runtime = Library::find(&["libomptarget.so"], &first, &last)?;
+    let runtime = Library::find(&["libomptarget.so"], first, last)?;
     let header = empty_image().map_err(|error| Failure::Broken(format!("cannot read rlit's own file: {error}")))?;
     // The runtime keeps pointers to all three.
     let code = Box::leak(Box::new(header)).0.as_ptr_range();
@@ -63,9 +90,9 @@ pub fn probe(toolchain: Option<&Path>) -> Result<Report, Failure> {
         ordinal,
         kind: Kind::Cpu,
         name: "LLVM host offload device".into(),
-        vendor: "llvm".into(),
+        vendor: Vendor::Llvm,
         arch: Some(HOST_ARCH.into()),
         ..Card::default()
     });
-    Ok(Report { cards: cards.collect(), faults: Vec::new() })
+    Ok(Report { cards: cards.collect(), ..Report::default() })
 }

@@ -1,67 +1,23 @@
-//! Asks a runtime about its devices from a child process, which is rlit started again.
+//! Asks a runtime a question from a child process, which is rlit started again.
 //!
 //! Vendor libraries crash, hang, print, and keep state for the life of a process, so rlit never loads one itself.
-//! The child marks its answer, and whatever else is on its output is passed over.
+//! The child marks its answer, and rlit ignores the rest of its output.
 
-use super::{Kind, Runtime, cuda, hip, library, monitor, omptarget, opencl, variable};
+use super::card::{Failure, Report};
+use super::names::Runtime;
+use super::system::variable;
 use crate::os::{self, Captured, Env, Tree};
-use crate::units::Bytes;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-const PROBE_FLAG: &str = "--internal-probe";
+pub const PROBE_FLAG: &str = "--internal-probe";
+pub const MONITOR_FLAG: &str = "--internal-monitor";
 const MARK: &[u8] = b"\x1erlit-answer ";
 const KEPT_OUTPUT: usize = 1 << 20;
-
-/// One device as its runtime describes it. What the runtime does not tell is left empty.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Card {
-    /// The runtime's own number for it; in OpenCL, within its platform.
-    pub ordinal: u32,
-    pub kind: Kind,
-    pub name: String,
-    pub vendor: String,
-    pub arch: Option<String>,
-    pub total: Option<Bytes>,
-    pub free: Option<Bytes>,
-    pub reserved: Option<Bytes>,
-    pub warp_size: Option<u32>,
-    pub integrated: bool,
-    pub single_process: bool,
-    pub uuid: Option<String>,
-    pub pci: Option<String>,
-    /// HIP: the runtime sits on ROCr, and so obeys `ROCR_VISIBLE_DEVICES`.
-    pub on_rocr: bool,
-    /// OpenCL: the library of its platform.
-    pub driver: Option<String>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Report {
-    pub cards: Vec<Card>,
-    /// What went wrong with each device that is counted but does not answer.
-    pub faults: Vec<String>,
-}
-
-/// Why a runtime has no device.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Failure {
-    /// No library, no driver or no card: an ordinary answer.
-    Absent(String),
-    /// Worth a warning.
-    Broken(String),
-}
-
-impl Failure {
-    pub fn text(&self) -> &str {
-        let (Failure::Absent(text) | Failure::Broken(text)) = self;
-        text
-    }
-}
 
 /// How long a runtime may take over one question.
 pub fn time_limit() -> Duration {
@@ -102,11 +58,12 @@ fn unstarted(what: &str, error: std::io::Error) -> Failure {
     Failure::Broken(format!("{what} could not be started: {error}"))
 }
 
+/// The message for a query that ran past the time limit.
 pub fn hang(what: &str) -> String {
     format!("{what} hung: it timed out after {} s (RLIT_PROBE_TIMEOUT sets the limit)", time_limit().as_secs_f64())
 }
 
-/// How a query that gave no answer ended, with its last words.
+/// How a query that gave no answer ended, with the last line of its stderr.
 pub fn breakdown(what: &str, captured: &Captured) -> Failure {
     let mut text = match captured.status {
         signal if signal < 0 => format!("{what} crashed with {}", os::signal_name(-signal)),
@@ -120,13 +77,23 @@ pub fn breakdown(what: &str, captured: &Captured) -> Failure {
     Failure::Broken(text)
 }
 
-/// Probes `runtime`, with `added` on top of rlit's environment. `folder` is searched first for OpenMP's library.
-pub fn ask(runtime: Runtime, folder: Option<&Path>, added: &[(String, String)]) -> Result<Report, Failure> {
+/// The command line of a child. `path` is the part of a toolchain that leads it to the runtime's library.
+pub fn command(flag: &str, runtime: Runtime, path: Option<&Path>) -> std::io::Result<Vec<OsString>> {
+    let mut argv = vec![os::own_program()?.into(), flag.into(), runtime.name().into()];
+    argv.extend(path.map(OsString::from));
+    Ok(argv)
+}
+
+/// Probes `runtime`, with `added` on top of rlit's environment and without the variables `removed`.
+pub fn probe(
+    runtime: Runtime,
+    path: Option<&Path>,
+    added: &[(String, String)],
+    removed: &[&str],
+) -> Result<Report, Failure> {
     let what = format!("the {} device probe", runtime.name());
-    let rlit = os::own_program().map_err(|error| unstarted(&what, error))?;
-    let mut argv = vec![rlit.into(), PROBE_FLAG.into(), runtime.name().into()];
-    argv.extend(folder.map(OsString::from));
-    let mut env: Env = std::env::vars_os().collect();
+    let argv = command(PROBE_FLAG, runtime, path).map_err(|error| unstarted(&what, error))?;
+    let mut env: Env = std::env::vars_os().filter(|(name, _)| !removed.iter().any(|gone| name == gone)).collect();
     env.extend(added.iter().map(|(k, v)| (k.into(), v.into())));
     let captured = query(&what, &argv, &env)?;
     let answer = captured.stdout.rsplit(|&b| b == b'\n').find_map(read_answer);
@@ -144,26 +111,4 @@ pub fn write_answer(answer: &impl Serialize) -> std::io::Result<()> {
     let mut out = std::io::stdout().lock();
     out.write_all(&line)?;
     out.flush()
-}
-
-/// If these arguments (without the program name) ask for a probe or monitor child, is that child and returns its status.
-pub fn child_main(args: &[OsString]) -> Option<i32> {
-    let [flag, runtime, rest @ ..] = args else {
-        return None;
-    };
-    let runtime = Runtime::from_name(runtime.to_str()?)?;
-    let sent = if flag == PROBE_FLAG {
-        write_answer(&match runtime {
-            Runtime::Hip => hip::probe(),
-            Runtime::Cuda => cuda::probe(),
-            Runtime::OpenCl => opencl::probe(),
-            Runtime::OpenMp => omptarget::probe(rest.first().map(Path::new)),
-            Runtime::Sycl | Runtime::Host => return None,
-        })
-    } else if flag == monitor::FLAG {
-        monitor::serve(runtime)
-    } else {
-        return None;
-    };
-    library::exit_at_once(i32::from(sent.is_err()))
 }

@@ -1,12 +1,20 @@
 //! The CUDA driver API. No context is made, since one would take half a gigabyte of the card; NVML gives the memory.
 #![allow(unsafe_code)]
 
+mod nvml;
+
 use super::library::{self, Library, fetch, fetch_text};
-use super::nvml::Nvml;
-use super::pin;
-use super::probe::{Card, Failure, Report};
+use super::{DeviceRuntime, MemoryReader, Search};
+use crate::device::card::{Behaviour, Card, Failure, Reading, Report, format_uuid};
+use crate::device::names::Vendor;
+use crate::device::pin::{self, CUDA, Lookup, NO_DEVICES, Pin, Value, Variables};
+use crate::device::system::{self, NVIDIA_NODE};
+use crate::device::view::{Device, pinning};
 use crate::units::Bytes;
+use nvml::Nvml;
 use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::path::Path;
+use std::sync::Arc;
 
 const STUB_LIBRARY: c_int = 34;
 const NO_DEVICE: c_int = 100;
@@ -20,9 +28,72 @@ const CAPABILITY_MINOR: c_int = 76;
 const MODE_PROHIBITED: u32 = 2;
 const MODE_ONE_PROCESS: u32 = 3;
 
-struct Cuda(Library);
+pub struct Cuda;
 
-impl Cuda {
+impl DeviceRuntime for Cuda {
+    fn devices(&self, search: &Search) -> Result<Vec<Device>, Failure> {
+        let cards = search.cards()?;
+        let device = |card: &Card| {
+            let pin = pin_card(card.ordinal, card.unique_uuid(&cards), &system::variable);
+            search.device(card, &cards, card.ordinal).pinned(|_| pin)
+        };
+        Ok(cards.iter().map(device).collect())
+    }
+
+    fn probe(&self, _: Option<&Path>) -> Result<Report, Failure> {
+        let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+        let api = Api(Library::find(&[name], library::search_path(), Vec::new())?);
+        let count = api.count()?;
+        let nvml = Nvml::start().ok();
+        let mut report = Report::default();
+        for ordinal in 0..count {
+            match api.card(ordinal, nvml.as_ref()) {
+                Ok(card) => report.cards.push(card),
+                Err(why) => report.faults.push(format!("CUDA device {ordinal}: {why}")),
+            }
+        }
+        Ok(report)
+    }
+
+    fn memory_reader(&self, _: Option<&Path>) -> Result<MemoryReader, String> {
+        let nvml = Nvml::start();
+        Ok(Box::new(move |card| {
+            let memory = nvml.as_ref().map_err(String::clone).and_then(|nvml| nvml.memory(card));
+            let free = match memory {
+                Ok(memory) => Some(memory.free),
+                // The figure is then lowered to the host's available memory.
+                Err(_) if card.shares_host_memory => card.total,
+                Err(why) => return Err(why),
+            };
+            Ok(Reading { free, processes: nvml.as_ref().ok().and_then(|nvml| nvml.processes(card)) })
+        }))
+    }
+
+    fn narrowing(&self, _: &[Arc<Device>], kept: &[Arc<Device>]) -> Variables {
+        if kept.is_empty() { vec![(CUDA.into(), NO_DEVICES.into())] } else { pinning(kept) }
+    }
+}
+
+/// `uuid` is given if it tells the card from the others.
+fn pin_card(ordinal: u32, uuid: Option<&str>, user: Lookup) -> Pin {
+    if let Some(uuid) = uuid {
+        return Pin::default().with(CUDA, Value::Item(uuid.into()));
+    }
+    let listed = pin::item(user(CUDA), ordinal as usize).unwrap_or_else(|| ordinal.to_string());
+    Pin::default().inheriting(&["CUDA_DEVICE_ORDER"], user).with(CUDA, Value::Item(listed))
+}
+
+/// Whether processes reach the cards through MPS. Its server is then the one process that a card in exclusive mode
+/// admits, and any number of clients share it.
+fn uses_mps() -> bool {
+    let folder = system::variable("CUDA_MPS_PIPE_DIRECTORY").unwrap_or("/tmp/nvidia-mps".into());
+    Path::new(&folder).join("control").exists()
+}
+
+/// The loaded driver library.
+struct Api(Library);
+
+impl Api {
     fn error(&self, call: &str, status: c_int) -> String {
         type Call = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
         // SAFETY: the type is that of cuda.h, and the result is null or a static string.
@@ -105,60 +176,56 @@ impl Cuda {
         let mut card = Card {
             ordinal: ordinal as u32,
             name: self.text("cuDeviceGetName", device).unwrap_or("NVIDIA GPU".into()),
-            vendor: "nvidia".into(),
+            vendor: Vendor::Nvidia,
             arch: capability.map(|(major, minor)| format!("sm_{major}{minor}")),
             total: Some(Bytes(total as u64)),
             warp_size: attribute(WARP_SIZE),
             integrated: attribute(INTEGRATED) == Some(1),
-            single_process: attribute(COMPUTE_MODE) == Some(MODE_ONE_PROCESS),
+            shares_host_memory: attribute(INTEGRATED) == Some(1),
+            single_process: attribute(COMPUTE_MODE) == Some(MODE_ONE_PROCESS) && !uses_mps(),
+            behaviour: Behaviour { starts_processes_serially: true, ..Behaviour::default() },
             // The two calls differ only for a MIG instance.
             uuid: match (whole, instance) {
-                (Some(whole), Some(instance)) if whole != instance => Some(uuid("MIG", instance)),
-                _ => whole.or(instance).map(|id| uuid("GPU", id)),
+                (Some(whole), Some(instance)) if whole != instance => Some(format_uuid("MIG", instance)),
+                _ => whole.or(instance).map(|id| format_uuid("GPU", id)),
             },
             pci: self.text("cuDeviceGetPCIBusId", device).map(|id| id.to_lowercase()),
             ..Card::default()
         };
-        if let Some(memory) = nvml.and_then(|nvml| nvml.memory(&card).ok()) {
-            card.free = Some(memory.free);
-            if let Some(reserved) = memory.reserved {
-                card.total = Some(memory.total.saturating_sub(reserved));
-                card.reserved = Some(reserved);
+        match nvml.and_then(|nvml| nvml.memory(&card).ok()) {
+            Some(memory) => {
+                card.free = Some(memory.free);
+                if let Some(reserved) = memory.reserved {
+                    card.total = Some(memory.total.saturating_sub(reserved));
+                    card.reserved = Some(reserved);
+                }
             }
+            // On Jetson and GB10, NVML has no memory figures. What is free there is what the host has available.
+            None if card.shares_host_memory => card.free = card.total,
+            None => {}
         }
         Ok(card)
     }
 }
 
-/// A UUID as `nvidia-smi` prints it and `CUDA_VISIBLE_DEVICES` takes it.
-pub fn uuid(prefix: &str, id: [u8; 16]) -> String {
-    let hex = format!("{:032x}", u128::from_be_bytes(id));
-    let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &hex[range]);
-    format!("{prefix}-{}", groups.join("-"))
-}
-
 fn why_none() -> Failure {
-    let node = std::fs::File::options().read(true).write(true).open("/dev/nvidiactl");
-    if node.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
-        return Failure::Broken("no permission to open /dev/nvidiactl".into());
+    if system::try_node(NVIDIA_NODE).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
+        return Failure::Broken(format!("no permission to open {NVIDIA_NODE}"));
     }
-    Failure::Absent(match pin::settings(&[pin::CUDA]).as_str() {
+    Failure::Absent(match system::settings(&[CUDA]).as_str() {
         "" => "CUDA sees no device".into(),
         hidden => format!("CUDA sees no device with {hidden}"),
     })
 }
 
-pub fn probe() -> Result<Report, Failure> {
-    let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
-    let cuda = Cuda(Library::find(&[name], &library::search_path(), &[])?);
-    let count = cuda.count()?;
-    let nvml = Nvml::start().ok();
-    let mut report = Report::default();
-    for ordinal in 0..count {
-        match cuda.card(ordinal, nvml.as_ref()) {
-            Ok(card) => report.cards.push(card),
-            Err(why) => report.faults.push(format!("CUDA device {ordinal}: {why}")),
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pin_never_leaves_the_users_list() {
+        let pin = |uuid| pin::describe(&[(CUDA, "3,1")], &[0], |ordinal, user| pin_card(ordinal, uuid, user));
+        assert_eq!(pin(None), "CUDA=3");
+        assert_eq!(pin(Some("GPU-a")), "CUDA=GPU-a");
     }
-    Ok(report)
 }

@@ -1,0 +1,96 @@
+//! A backend in the environment of its tests: its toolchain, and the `%{build}` command that follows from it.
+
+use super::command::literal;
+use super::model::{self, Model, Search};
+use super::toolchain::{Places, Toolchain};
+use super::{Compilers, Spec, launcher};
+use crate::device::Source;
+use crate::os::Env;
+use crate::shell::quote;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+/// What the targets of one backend share. The toolchain is looked for on first use.
+#[derive(Debug)]
+pub(super) struct Setup {
+    pub spec: Spec,
+    pub model: &'static dyn Model,
+    env: Env,
+    toolchain: OnceLock<Result<Toolchain, String>>,
+    launcher: OnceLock<Vec<String>>,
+}
+
+impl Setup {
+    pub fn new(spec: &Spec, env: &Env) -> Arc<Setup> {
+        let (model, env) = (model::of(spec.runtime, env), env.clone());
+        Arc::new(Setup { spec: spec.clone(), model, env, toolchain: OnceLock::new(), launcher: OnceLock::new() })
+    }
+
+    pub fn toolchain(&self) -> Result<&Toolchain, &String> {
+        self.toolchain.get_or_init(|| Search::new(&self.spec, &self.env).toolchain()).as_ref()
+    }
+
+    /// Why there is no toolchain, if something has asked for one.
+    pub fn toolchain_found_missing(&self) -> Option<&String> {
+        self.toolchain.get()?.as_ref().err()
+    }
+
+    /// Whom to ask for the backend's devices. `None` for the host, which has none.
+    pub fn source(&self) -> Option<Source> {
+        self.model.source(&Search::new(&self.spec, &self.env))
+    }
+
+    /// What is compiled for when there is no device.
+    pub fn default_arch(&self) -> &str {
+        self.spec.archs.first().map_or(self.model.default_arch(), String::as_str)
+    }
+
+    /// Whether `--arch` with this value concerns the backend.
+    pub fn fits(&self, arch: &str) -> bool {
+        self.spec.archs.iter().any(|declared| declared == arch) || self.model.takes_arch(arch)
+    }
+
+    /// The suite's own `build`, if that makes no use of a compiler that rlit would have to find.
+    pub fn own_build(&self) -> Option<&String> {
+        let uses_ours = |build: &str| build.contains("%{cc}") || build.contains("%{cxx}");
+        self.spec.build.as_ref().filter(|build| self.spec.compiler.is_none() && !uses_ours(build))
+    }
+
+    /// The backend's `compiler-launcher`. One that is missing costs time, but must not change a verdict.
+    fn find_launcher(&self) -> Vec<String> {
+        static WARNING: std::sync::Once = std::sync::Once::new();
+        let Some((name, arguments)) = self.spec.launcher.split_first() else {
+            return Vec::new();
+        };
+        let Some(program) = Places::new(&self.env, &[], None).first(name) else {
+            WARNING.call_once(|| {
+                crate::diag::warn(format!("the compiler-launcher '{name}' was not found; compiling without it"))
+            });
+            return Vec::new();
+        };
+        [&[program.to_string_lossy().into_owned()], arguments].concat()
+    }
+
+    /// Spells out `%{build}`: the compiler, its offload flags for an arch, the source, and what the link needs.
+    pub fn compilers(&self, toolchain: &Toolchain, arch: &str, file_name: &str) -> Compilers {
+        let program = |path: &Path| {
+            let arguments = toolchain.arguments.iter().map(|word| quote(word).into_owned());
+            [literal(&path.to_string_lossy())].into_iter().chain(arguments).collect::<Vec<_>>().join(" ")
+        };
+        let (cc, cxx) = (program(&toolchain.cc), program(&toolchain.cxx));
+        let build = self.spec.build.clone().unwrap_or_else(|| {
+            let flags = self.model.flags(toolchain, arch, file_name);
+            let launch = launcher::prefix(self.launcher.get_or_init(|| self.find_launcher()), toolchain.driver);
+            let mut words = launch.clone().unwrap_or_default();
+            words.push(if self.model.builds_c() && file_name.ends_with(".c") { &cc } else { &cxx }.clone());
+            words.extend(flags.before.iter().map(|flag| literal(flag)));
+            words.extend(self.spec.flags.iter().map(|flag| quote(flag).into_owned()));
+            words.extend(launch.map(|_| launcher::SEPARATOR.into()));
+            words.push("%s".into());
+            words.extend(flags.after.iter().map(|flag| literal(flag)));
+            words.extend(self.spec.link_flags.iter().map(|flag| quote(flag).into_owned()));
+            words.join(" ")
+        });
+        Compilers { build, cc, cxx }
+    }
+}
