@@ -15,6 +15,7 @@ mod event;
 mod filecheck;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod inputs;
 mod os;
 mod outcome;
 mod plan;

@@ -6,9 +6,11 @@
 mod bounded;
 mod clock;
 mod files;
+mod observe;
 mod process;
 mod program;
 mod pump;
+mod stamp;
 mod tree;
 #[cfg(all(test, target_os = "linux"))]
 mod tree_tests;
@@ -25,8 +27,10 @@ use windows as sys;
 pub use bounded::{BoundedOutput, BoundedOutput as Kept, Excerpt};
 pub use clock::{now, recv_timeout, since};
 pub use files::{open_regular_file, read_regular_file, write_atomically};
+pub use observe::{Action, Call, Observer, check_observing, observe};
 pub use program::{Captured, run_with_limit};
 pub use pump::{KILLED, Member, Outlet, Pump, Unread};
+pub use stamp::Stamp;
 pub use sys::{
     NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, forbid_core_dumps, host_memory,
     is_executable, is_exhaustion, is_owned_by_user_or_root, is_stream, is_suspended, link_program, max_parallel_tests,

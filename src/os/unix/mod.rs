@@ -12,6 +12,8 @@ mod image;
 mod lifetime;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(super) mod seccomp;
 mod signals;
 mod whole_run;
 

@@ -1,0 +1,22 @@
+//! Which files a test depends on, and whether they have changed.
+//!
+//! A [`Recorder`] observes work and gives a [`Record`] of what it used. `--cache` keeps such records in a [`Store`];
+//! `--watch`, build archives and the compiler launcher use them too.
+
+mod interpreter;
+mod record;
+mod recorder;
+mod roots;
+mod scope;
+mod state;
+mod store;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+mod uses;
+
+pub use record::{Change, ChangeKind, Input, Record};
+pub use recorder::Recorder;
+pub use roots::Roots;
+pub use scope::Scope;
+pub use state::{Digest, State};
+pub use store::{Key, Settings, Store};

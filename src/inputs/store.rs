@@ -1,0 +1,176 @@
+//! The folder of `--cache`: one compressed file for each instance, which holds its last few passes.
+//!
+//! A file is replaced in one step and has a checksum, so runs need no lock, and a damaged file is simply a miss.
+
+use super::record::Record;
+use super::roots::Roots;
+use super::state::Digest;
+use crate::os;
+use crate::units::Bytes;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// Each version of the format has its own folder, so that different releases can share one cache.
+const VERSION: u32 = 1;
+
+/// How many passes of one instance are kept, so that switching between branches or configs finds them again.
+const PASSES_KEPT: usize = 4;
+
+/// No entry is larger than this once it is unpacked.
+const LARGEST_ENTRY: u64 = 256 << 20;
+
+/// All that decides a test's result apart from files, by names that a user understands: `the variable PATH`.
+/// Only digests are kept, since variables may hold secrets.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings(BTreeMap<String, Digest>);
+
+impl Settings {
+    pub fn set<P: AsRef<[u8]>>(&mut self, name: impl Into<String>, parts: impl IntoIterator<Item = P>) {
+        self.0.insert(name.into(), Digest::of(parts));
+    }
+
+    fn first_difference<'a>(&'a self, other: &'a Settings) -> Option<&'a String> {
+        let names: BTreeSet<_> = self.0.keys().chain(other.0.keys()).collect();
+        names.into_iter().find(|name| self.0.get(*name) != other.0.get(*name))
+    }
+}
+
+/// What an instance is about to do, and where.
+#[derive(Clone, Debug)]
+pub struct Key {
+    pub name: String,
+    pub settings: Settings,
+    pub roots: Roots,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    version: u32,
+    name: String,
+    /// Newest first.
+    passes: Vec<Pass>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Pass {
+    settings: Settings,
+    roots: Roots,
+    record: Record,
+}
+
+impl Pass {
+    /// Why this pass does not vouch for the instance as it is now.
+    fn objection(&self, key: &Key) -> Option<String> {
+        if let Some(name) = self.settings.first_difference(&key.settings) {
+            return Some(format!("{name} changed"));
+        }
+        match &self.record.doubt {
+            Some(doubt) => Some(format!("when it last passed, it {doubt}")),
+            None => self.record.first_change(&self.roots, &key.roots).map(|change| change.to_string()),
+        }
+    }
+}
+
+pub struct Store {
+    folder: PathBuf,
+}
+
+impl Store {
+    /// Touches nothing: the folder is made when the first pass is stored.
+    pub fn new(folder: &Path) -> Store {
+        Store { folder: folder.join(format!("v{VERSION}")) }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        let digest = Digest::of([name]);
+        let (start, rest) = digest.as_str().split_at(2);
+        self.folder.join(start).join(format!("{rest}.json.gz"))
+    }
+
+    fn read(&self, name: &str) -> io::Result<Vec<Pass>> {
+        let mut text = Vec::new();
+        GzDecoder::new(os::open_regular_file(&self.path(name))?).take(LARGEST_ENTRY).read_to_end(&mut text)?;
+        let entry: Entry = serde_json::from_slice(&text)?;
+        (entry.version == VERSION && entry.name == name)
+            .then_some(entry.passes)
+            .ok_or(io::ErrorKind::InvalidData.into())
+    }
+
+    /// The record of a pass with the same settings and inputs as now, or else the reason why the instance must run.
+    pub fn find(&self, key: &Key) -> Result<Record, String> {
+        const NO_PASS: &str = "the cache has no pass of it";
+        let passes = self.read(&key.name).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => NO_PASS,
+            _ => "its entry in the cache is damaged",
+        })?;
+        let mut newest_objection = None;
+        for pass in passes {
+            match pass.objection(key) {
+                Some(objection) => newest_objection = newest_objection.or(Some(objection)),
+                None => return Ok(pass.record),
+            }
+        }
+        Err(newest_objection.unwrap_or(NO_PASS.to_owned()))
+    }
+
+    /// Makes the instance's entry the last that `trim` would remove.
+    pub fn mark_used(&self, key: &Key) {
+        // A cache that may only be read is still of use.
+        let _ = os::open_regular_file(&self.path(&key.name)).and_then(|file| file.set_modified(SystemTime::now()));
+    }
+
+    /// Stores a pass. A record that is in doubt is kept only to explain why the instance runs again.
+    pub fn add(&self, key: &Key, mut record: Record) -> io::Result<()> {
+        let mut paths = record.inputs.iter().chain(&record.outputs).map(|input| &input.path);
+        if let Some(path) = paths.find(|path| path.to_str().is_none()) {
+            record.doubt = Some(format!("used {}, whose name is not UTF-8", path.display()));
+        }
+        if record.doubt.is_some() {
+            record = Record { doubt: record.doubt, ..Record::default() };
+        }
+        let mut passes = self.read(&key.name).unwrap_or_default();
+        passes.retain(|pass| pass.record.doubt.is_none());
+        passes.insert(0, Pass { settings: key.settings.clone(), roots: key.roots.clone(), record });
+        passes.truncate(PASSES_KEPT);
+
+        let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+        packed.write_all(&serde_json::to_vec(&Entry { version: VERSION, name: key.name.clone(), passes })?)?;
+        let (packed, path) = (packed.finish()?, self.path(&key.name));
+        let folder = path.parent().unwrap_or(&self.folder);
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::Builder::new().suffix(".draft").make_in(folder, |it| fs::File::create_new(it))?;
+        draft.write_all(&packed)?;
+        draft.persist(path).map(drop).map_err(|failed| failed.error)
+    }
+
+    /// Removes the entries that were used longest ago until the rest fit in `limit`, and the drafts of killed runs.
+    pub fn trim(&self, limit: Bytes) {
+        const DRAFT_LIFE: std::time::Duration = std::time::Duration::from_secs(3600);
+        let mut entries = Vec::new();
+        for file in walkdir::WalkDir::new(&self.folder).min_depth(2).max_depth(2).into_iter().flatten() {
+            let Ok(found) = file.metadata() else { continue };
+            let (name, used) = (file.file_name().to_string_lossy(), found.modified().unwrap_or(SystemTime::UNIX_EPOCH));
+            if name.ends_with(".json.gz") {
+                entries.push((std::cmp::Reverse(used), found.len(), file.into_path()));
+            } else if name.ends_with(".draft") && used.elapsed().is_ok_and(|age| age > DRAFT_LIFE) {
+                let _ = fs::remove_file(file.path());
+            }
+        }
+        entries.sort();
+        let mut total = 0;
+        for (_, size, path) in entries {
+            total += size;
+            if total > limit.0 {
+                // Another run may have removed it already.
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Reports which files a piece of work uses: on its own thread, and in every thread and process that it starts.
+//!
+//! The kernel does the reporting, so built-in commands, scripts and static programs are all seen alike.
+#![cfg_attr(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))), allow(dead_code))]
+
+use std::path::PathBuf;
+
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub use super::sys::seccomp::{check_observing, observe};
+
+/// Is told of each call before the call takes effect. The caller waits meanwhile. Results of calls are not reported.
+pub trait Observer: Send + Sync {
+    /// `thread` is the system's id of the thread that makes the call.
+    fn before(&self, thread: u32, call: Call);
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Call {
+    /// `path` is absolute. `follow` says whether a symbolic link at its end is followed.
+    File {
+        action: Action,
+        path: PathBuf,
+        follow: bool,
+    },
+    Rename {
+        from: PathBuf,
+        to: PathBuf,
+    },
+    /// Gives a local socket a name that is not a path.
+    BindName(Vec<u8>),
+    /// Connects to a local socket by a name that is not a path.
+    ConnectName(Vec<u8>),
+    /// Something whose effects cannot be followed, in words that continue "it ...".
+    Opaque(&'static str),
+}
+
+/// What a call does with a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Asks whether it exists, or for its size, times or link target.
+    Probe,
+    Read,
+    Run,
+    List,
+    /// Makes it, and fails if it exists.
+    Create,
+    /// Makes it, or empties it.
+    Overwrite,
+    /// Empties it, and fails if it is missing.
+    Truncate,
+    /// Makes it, or opens it for writing as it is.
+    Touch,
+    /// Changes it in a way that depends on what it holds, as appending does.
+    Update,
+    Remove,
+    /// Gives it a second name.
+    HardLink,
+    /// Connects to the local socket there.
+    Connect,
+}
+
+/// Says why [`observe`] cannot work on this machine, if it cannot.
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub fn check_observing() -> Result<(), String> {
+    Err("that needs Linux on x86-64 or AArch64".to_owned())
+}
+
+/// Does `work`, and tells `observer` that it was not observed.
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub fn observe<T: Send>(observer: std::sync::Arc<dyn Observer>, work: impl FnOnce() -> T + Send) -> T {
+    observer.before(0, Call::Opaque("could not be observed"));
+    work()
+}
