@@ -5,7 +5,7 @@
 //! to the cache's key. Whatever it cannot be sure of, and whatever fails, is run as the plain command, uncached: the
 //! launcher can change how long a test takes, but not its verdict.
 
-mod inputs;
+mod fingerprint;
 mod split;
 
 use super::command::literal;
@@ -50,9 +50,10 @@ fn attempt(command: &mut Command) -> Option<(Vec<u8>, Vec<u8>)> {
 
 /// `None` leaves the work to the plain command.
 fn build_cached(launcher: &[OsString], split: &Split) -> Option<()> {
-    let fingerprint = inputs::fingerprint(split)?;
-    let mut compile = command(launcher.iter().cloned().chain(split.compile(&fingerprint)));
-    // The flag alone would do, but for a ccache that is told to overlook it.
+    let fingerprint = fingerprint::fingerprint(split)?;
+    let fingerprint = fingerprint.as_str();
+    let mut compile = command(launcher.iter().cloned().chain(split.compile(fingerprint)));
+    // ccache can be configured to ignore the flag that carries the fingerprint, so it gets it this way too.
     compile.env("CCACHE_COMPILERCHECK", format!("string:{fingerprint}"));
     let mut printed = vec![attempt(&mut compile)?];
     if let Some(link) = split.link() {

@@ -57,6 +57,20 @@ fn an_unchanged_build_is_a_hit_and_any_change_rebuilds() {
 }
 
 #[test]
+fn a_new_header_in_a_subfolder_that_shadows_the_old_one_rebuilds() {
+    let Some(dir) = suite() else { return };
+    dir.write("first/lib/other.h", "").write("second/lib/status.h", "#define STATUS 0\n");
+    let source = "#include <lib/status.h>\nint main(void) { return STATUS; }\n";
+    dir.write("a.c", format!("// RUN: %{{build}} -o %t\n// RUN: %{{run}} %t\n{source}"));
+    for _ in 0..2 {
+        rlit(&dir, &[]).gives("a.c [host]", "PASS");
+    }
+    assert_eq!(hits(&dir), 1);
+    dir.write("first/lib/status.h", "#define STATUS 1\n");
+    rlit(&dir, &[]).gives("a.c [host]", "FAIL");
+}
+
+#[test]
 fn errors_warnings_and_other_outputs_are_as_without_it() {
     let Some(dir) = suite() else { return };
     let lines = "// RUN: not %{build} -DBAD -o %t 2>&1 | grep -c 'error: #error refused\\|error: refused' | grep -x 1\n\
