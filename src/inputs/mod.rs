@@ -3,6 +3,9 @@
 //! A [`Recorder`] observes work and gives a [`Record`] of what it used. `--cache` keeps such records in a [`Store`];
 //! `--watch`, build archives and the compiler launcher use them too.
 
+mod fallback;
+mod gpus;
+mod helper;
 mod interpreter;
 mod record;
 mod recorder;
@@ -14,6 +17,8 @@ mod store;
 mod tests;
 mod uses;
 
+pub use fallback::{assumed_places, can_observe, sources_under};
+pub use helper::HelperRecorder;
 pub use record::{Change, ChangeKind, Input, Record};
 pub use recorder::Recorder;
 pub use roots::Roots;

@@ -1,7 +1,8 @@
 //! What some work depended on, and whether that is still as it was.
 
+use super::gpus::gpus_and_drivers;
 use super::roots::Roots;
-use super::state::{Found, State, listing};
+use super::state::{Digest, Found, State, listing};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -22,6 +23,9 @@ pub struct Record {
     pub inputs: Vec<Input>,
     /// What it wrote or removed outside its scratch files, as it left them. Other tests may rely on these.
     pub outputs: Vec<Input>,
+    /// If it tried to use a GPU: the machine's GPUs and their drivers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<Digest>,
     /// Why the record may be incomplete, in words that continue "it ...".
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<String>,
@@ -83,6 +87,21 @@ impl Input {
 }
 
 impl Record {
+    pub fn ran_with_other_gpus(&self) -> bool {
+        self.gpus.as_ref().is_some_and(|gpus| gpus != gpus_and_drivers())
+    }
+
+    /// Adds the record of other work that this work depends on.
+    pub(super) fn merge(&mut self, other: Record) {
+        for (own, others) in [(&mut self.inputs, other.inputs), (&mut self.outputs, other.outputs)] {
+            own.extend(others);
+            own.sort_by(|a, b| a.path.cmp(&b.path));
+            own.dedup();
+        }
+        self.gpus = self.gpus.take().or(other.gpus);
+        self.doubt = self.doubt.take().or(other.doubt);
+    }
+
     /// The first input or output that is not as recorded. The record was made under `then`.
     ///
     /// If the checkout has moved, rlit cannot tell whether the work would use a path's old or new place. So the new

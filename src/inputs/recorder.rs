@@ -4,7 +4,7 @@
 //! way is an input too, and of a path that does not exist only the first missing part is kept.
 
 use super::interpreter::interpreter_of;
-use super::record::Record;
+use super::record::{Input, Record};
 use super::scope::{Scope, is_system_service, is_virtual};
 use super::state::Found;
 use super::uses::{Look, Uses, Write};
@@ -27,8 +27,8 @@ pub struct Recorder(Arc<Mutex<Tracker>>);
 
 impl Recorder {
     pub fn new(scope: Scope) -> Recorder {
-        let (folders, socket_names) = Default::default();
-        Recorder(Arc::new(Mutex::new(Tracker { uses: Uses::new(scope), folders, socket_names, thread: 0 })))
+        let (folders, socket_names, included) = Default::default();
+        Recorder(Arc::new(Mutex::new(Tracker { uses: Uses::new(scope), folders, socket_names, included, thread: 0 })))
     }
 
     /// Does `work`, and records what it and the programs that it starts use, for as long as those run.
@@ -39,13 +39,33 @@ impl Recorder {
     /// Adds a file that the work depends on without reading it. Must not be called from observed work.
     pub fn add(&self, path: &Path) {
         if let Ok(path) = std::path::absolute(path) {
-            self.0.before(0, Call::File { action: Action::Read, path, follow: true });
+            self.report(0, Call::File { action: Action::Read, path, follow: true });
         }
     }
 
     /// What has been used so far. Must not be called from observed work.
     pub fn finish(&self) -> Record {
-        self.0.lock().uses.finish()
+        let tracker = self.0.lock();
+        let mut record = tracker.uses.finish();
+        tracker.included.iter().for_each(|other| record.merge(other.finish()));
+        record
+    }
+
+    /// The inputs so far that the work did not write itself. Must not be called from observed work.
+    pub fn sources(&self) -> Vec<Input> {
+        let tracker = self.0.lock();
+        let mut sources = tracker.uses.sources();
+        sources.extend(tracker.included.iter().flat_map(Recorder::sources));
+        sources
+    }
+
+    /// Counts what `other` records as used by this work too.
+    pub(super) fn include(&self, other: Recorder) {
+        self.0.lock().included.push(other);
+    }
+
+    pub(super) fn report(&self, thread: u32, call: Call) {
+        self.0.before(thread, call);
     }
 }
 
@@ -55,6 +75,7 @@ struct Tracker {
     folders: HashSet<OsString>,
     /// The names of the local sockets that the test itself has made.
     socket_names: HashSet<Vec<u8>>,
+    included: Vec<Recorder>,
     /// The thread whose call is being handled.
     thread: u32,
 }

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 /// Folders in which tools keep results that they could compute again. Such a tool still looks at its real inputs.
-const CACHE_NAMES: [&str; 4] = ["__pycache__", ".nv", ".ccache", "ccache-tmp"];
+const CACHE_NAMES: [&str; 5] = [".rlit-tools", "__pycache__", ".nv", ".ccache", "ccache-tmp"];
 const CACHES_IN_DOT_CACHE: [&str; 5] = ["ccache", "pocl", "comgr", "libsycl_cache", "neo_compiler_cache"];
 const CACHE_VARIABLES: [&str; 5] =
     ["CCACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR", "AMD_COMGR_CACHE_DIR", "SYCL_CACHE_DIR"];
@@ -59,11 +59,14 @@ impl Scope {
     /// `scratch` is `%t` without `.tmp`, `temporary` is the run's own temporary folder, and `env` is the test's.
     pub fn new(scratch: Option<&Path>, temporary: Option<&Path>, env: &Env) -> Scope {
         let folder = |name: &str| env.get(OsStr::new(name)).map(Path::new).filter(|it| it.is_absolute()).map(real_path);
+        let scratch = scratch.map(real_path);
+        // A cache that is pointed at the project itself must not hide the sources.
+        let is_apart = |cache: &PathBuf| !scratch.as_ref().is_some_and(|scratch| scratch.starts_with(cache));
         Scope {
-            scratch: scratch.map(real_path),
             temporary: temporary.map(real_path),
             shared_temporary: folder("TMPDIR"),
-            caches: CACHE_VARIABLES.into_iter().filter_map(folder).collect(),
+            caches: CACHE_VARIABLES.into_iter().filter_map(folder).filter(is_apart).collect(),
+            scratch,
         }
     }
 

@@ -73,6 +73,7 @@ impl Pass {
         }
         match &self.record.doubt {
             Some(doubt) => Some(format!("when it last passed, it {doubt}")),
+            None if self.record.ran_with_other_gpus() => Some("the machine's GPUs or their driver changed".to_owned()),
             None => self.record.first_change(&self.roots, &key.roots).map(|change| change.to_string()),
         }
     }

@@ -3,6 +3,7 @@
 //! Only the first use of a path decides: once a test has written a file, reading it back tells nothing new.
 //! Calls are seen before they happen, and may then fail, so a write counts only if the file is different afterwards.
 
+use super::gpus::{gpus_and_drivers, is_gpu_device_file};
 use super::record::{Input, Record};
 use super::scope::Scope;
 use super::state::{Found, LARGEST_FILE, State, listing};
@@ -41,6 +42,13 @@ struct Seen {
     first_thread: u32,
 }
 
+impl Seen {
+    fn input(&self, path: &Path) -> Input {
+        let state = self.state.clone().unwrap_or_else(|| self.found.state(path));
+        Input { path: path.to_owned(), state, token: self.token }
+    }
+}
+
 struct Written {
     before: Found,
     write: Write,
@@ -50,6 +58,7 @@ pub struct Uses {
     pub scope: Scope,
     seen: HashMap<PathBuf, Seen>,
     written: HashMap<PathBuf, Written>,
+    uses_gpu: bool,
     doubt: Option<String>,
 }
 
@@ -63,7 +72,7 @@ fn is_of_rlit(thread: u32) -> bool {
 
 impl Uses {
     pub fn new(scope: Scope) -> Uses {
-        Uses { scope, seen: HashMap::new(), written: HashMap::new(), doubt: None }
+        Uses { scope, seen: HashMap::new(), written: HashMap::new(), uses_gpu: false, doubt: None }
     }
 
     /// Notes that the record may be incomplete. `what` continues "it ...".
@@ -110,6 +119,7 @@ impl Uses {
 
     /// Makes `path` an input, unless it is the test's own.
     pub fn look(&mut self, path: &Path, found: &Found, look: Look, thread: u32) {
+        self.uses_gpu |= is_gpu_device_file(path);
         let lists = look == Look::List && *found == Found::Folder;
         if self
             .seen
@@ -182,9 +192,27 @@ impl Uses {
         }
     }
 
+    /// The inputs that only somebody else could change. A listing is taken as the test left it.
+    pub fn sources(&self) -> Vec<Input> {
+        let written_folders = self.written_folders();
+        let is_source = |path: &Path| !self.may_have_written(path) && !self.scope.is_scratch(path);
+        let source = |(path, seen): (&PathBuf, &Seen)| match &seen.state {
+            Some(State::Listing(_)) if written_folders.contains(&**path) => {
+                Input { state: listing(path), ..seen.input(path) }
+            }
+            _ => seen.input(path),
+        };
+        self.seen.iter().filter(|(path, _)| is_source(path)).map(source).collect()
+    }
+
+    fn written_folders(&self) -> HashSet<&Path> {
+        self.written.keys().filter_map(|path| path.parent()).collect()
+    }
+
     /// Hashes the inputs, and checks that nobody else has changed them meanwhile.
     pub fn finish(&self) -> Record {
-        let mut record = Record { doubt: self.doubt.clone(), ..Record::default() };
+        let gpus = self.uses_gpu.then(|| gpus_and_drivers().clone());
+        let mut record = Record { gpus, doubt: self.doubt.clone(), ..Record::default() };
         let mut is_transient = HashSet::new();
         for (path, written) in &self.written {
             let is_temporary = |path| self.written.get(path).is_some_and(|it| it.write == Write::Temporary);
@@ -198,13 +226,12 @@ impl Uses {
                 output => record.outputs.push(output),
             }
         }
-        let written_folders: HashSet<_> = self.written.keys().filter_map(|path| path.parent()).collect();
+        let written_folders = self.written_folders();
         for (path, seen) in &self.seen {
             if seen.look == Look::Probe && is_transient.contains(path) {
                 continue;
             }
-            let state = seen.state.clone().unwrap_or_else(|| seen.found.state(path));
-            let input = Input { path: path.clone(), state, token: seen.token };
+            let input = seen.input(path);
             if matches!(seen.found, Found::File(stamp) if stamp.size > LARGEST_FILE.0) {
                 record.doubt.get_or_insert(format!("used {}, which is larger than {LARGEST_FILE}", path.display()));
             }

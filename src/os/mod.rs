@@ -27,7 +27,7 @@ use windows as sys;
 pub use bounded::{BoundedOutput, BoundedOutput as Kept, Excerpt};
 pub use clock::{now, recv_timeout, since};
 pub use files::{open_regular_file, read_regular_file, write_atomically};
-pub use observe::{Action, Call, Observer, check_observing, observe};
+pub use observe::{Action, Call, Observer, check_observing, leader_and_ancestors, observe};
 pub use program::{Captured, run_with_limit};
 pub use pump::{KILLED, Member, Outlet, Pump, Unread};
 pub use stamp::Stamp;

@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub use super::sys::seccomp::{check_observing, observe};
+pub use super::sys::seccomp::{check_observing, leader_and_ancestors, observe};
 
 /// Is told of each call before the call takes effect. The caller waits meanwhile. Results of calls are not reported.
 pub trait Observer: Send + Sync {
@@ -63,6 +63,11 @@ pub enum Action {
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 pub fn check_observing() -> Result<(), String> {
     Err("that needs Linux on x86-64 or AArch64".to_owned())
+}
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub fn leader_and_ancestors(_thread: u32) -> impl Iterator<Item = u32> {
+    std::iter::empty()
 }
 
 /// Does `work`, and tells `observer` that it was not observed.

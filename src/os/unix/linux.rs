@@ -188,7 +188,7 @@ pub fn may_have_children(pid: u32) -> bool {
     fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| !tasks.flatten().all(has_none))
 }
 
-fn process(pid: u32) -> Option<Process> {
+pub fn process(pid: u32) -> Option<Process> {
     let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
     let state = match stat.state {
         // The state is that of the first thread; another may still be stuck in a driver.

@@ -39,6 +39,18 @@ pub fn check_observing() -> Result<(), String> {
     RESULT.clone()
 }
 
+/// The leader of an observed thread's process group, which is quick to find, and then its ancestors below rlit.
+pub fn leader_and_ancestors(thread: u32) -> impl Iterator<Item = u32> {
+    // SAFETY: takes only a number.
+    let leader = u32::try_from(unsafe { libc::getpgid(thread as libc::pid_t) }).ok();
+    let mut current = thread;
+    let parent = move || {
+        current = super::kernel::process(current)?.parent;
+        (current != std::process::id()).then_some(current)
+    };
+    leader.into_iter().chain(std::iter::from_fn(parent))
+}
+
 fn try_observing() -> Result<(), String> {
     #[derive(Default)]
     struct Calls(Mutex<Vec<Call>>);
