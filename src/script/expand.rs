@@ -53,7 +53,13 @@ impl Line {
 
     /// The command, with `run` for `%{run}`.
     pub fn text(&self, run: &str) -> String {
-        self.text.replace(COMPILE, "").replace(RUN, run)
+        let text = self.text.replace(COMPILE, "");
+        if !self.runs() {
+            return text;
+        }
+        let mut pieces = text.split(RUN);
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(first, |done, rest| done + &crate::shell::join_run(run, rest))
     }
 
     /// Cuts `%{build} ... && %{run} ...` in two, so that it can be built with no device and holds none meanwhile.

@@ -1,10 +1,10 @@
 //! The commands that the shell carries out itself, and that cannot be part of a pipeline.
 
 use super::call::{self, Call};
+use super::evidence::Site;
 use super::log::Entry;
 use super::redirect::{Route, Streams};
-use super::skip::Watch;
-use super::syntax::Simple;
+use super::watch::Watch;
 use super::{Abort, Shell, getopt, paths};
 use crate::dialect::Dialect;
 use crate::os::{self, Pump, Resource};
@@ -62,20 +62,30 @@ impl Shell {
         builtin.0(self, call, &mut entry)?;
         entry.status = call.negate(entry.status);
         self.log.entry(&entry);
-        let mut watch = Watch::new(self.options.skip_patterns.clone());
-        watch.feed(&entry.stdout.text);
-        watch.finish().matched.map_or(Ok(entry.status), |line| Err(Abort::Skipped(line)))
+        if self.oversight.patterns.skips(&entry.stdout.text) {
+            let search = self.oversight.search(Site::default(), &call.source.texts(), &self.options.cwd);
+            let mut watch = Watch::new(&search);
+            watch.feed(&entry.stdout.text);
+            self.record(search.findings(0, vec![watch]))?;
+        }
+        Ok(entry.status)
     }
 
-    /// `env` with no command. As in lit, the variables go to the log and the pipeline is not run.
-    pub(super) fn print_environment(&mut self, command: &Simple) -> Result<i32, Abort> {
+    /// `env` with no command, under a Python config. As in lit, the variables go to the log and nothing else runs.
+    pub(super) fn run_bare_env_as_lit(&mut self, call: &Call<'_>, in_pipeline: bool) -> Result<i32, Abort> {
         if !self.options.dialect.since(20) {
             return refuse("Error: 'env' requires a subcommand");
         }
-        let env = Call::with_prefixes(command, self)?.env.unwrap_or_default();
-        let lines = env.iter().map(|(name, value)| format!("{}={}\n", name.display(), value.display()));
-        let mut entry = Entry::new(command, 0);
-        entry.stdout = lines.collect::<String>().into_bytes().into();
+        if in_pipeline {
+            crate::diag::warn(format_args!(
+                "{}: '{}' has no command, so lit does not run the rest of its pipeline, and neither does rlit; \
+                 write 'printenv' to print the variables into a pipe",
+                self.options.scratch.file_name().unwrap_or_default().display(),
+                call.source.texts().join(" "),
+            ));
+        }
+        let mut entry = Entry::new(call.source, 0);
+        entry.stdout = call::list_variables(call.env.as_deref().unwrap_or(&self.options.env)).into_bytes().into();
         self.log.entry(&entry);
         Ok(0)
     }

@@ -1,8 +1,9 @@
 //! A command with its prefixes taken off: `env`, `not`, `not --crash` and `!`.
 
+use super::prefixes::sets_marker;
 use super::syntax::{Simple, Word};
 use super::tools::{Not, Tool};
-use super::{Abort, BuiltinTools, RUN_MARKER, Shell, paths};
+use super::{Abort, BuiltinTools, Shell, paths};
 use crate::dialect::Dialect;
 use crate::os::Env;
 use std::collections::VecDeque;
@@ -32,20 +33,17 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// `None` for an `env` that has no command.
-    pub fn new(source: &'a Simple, shell: &Shell) -> Result<Option<Call<'a>>, Abort> {
+    /// `words` is empty if the command is an `env` with no program.
+    pub fn new(source: &'a Simple, shell: &Shell) -> Result<Call<'a>, Abort> {
         let mut call = Call::with_prefixes(source, shell)?;
-        let Some(name) = call.words.front_mut() else {
-            return Ok(None);
-        };
-        if name.is_glob {
+        if let Some(name) = call.words.front_mut().filter(|name| name.is_glob) {
             let first = paths::expand(name, &shell.options.cwd).swap_remove(0);
             (name.text, name.is_glob) = (first.to_string_lossy().into_owned(), false);
         }
-        Ok(Some(call))
+        Ok(call)
     }
 
-    pub fn with_prefixes(source: &'a Simple, shell: &Shell) -> Result<Call<'a>, Abort> {
+    fn with_prefixes(source: &'a Simple, shell: &Shell) -> Result<Call<'a>, Abort> {
         let dialect = shell.options.dialect;
         let mut call = Call {
             source,
@@ -87,7 +85,7 @@ impl<'a> Call<'a> {
         let env = Arc::make_mut(self.env.get_or_insert_with(|| shell.options.env.clone()));
         let settings = self.words.iter().map(|word| word.text.as_str());
         let taken = apply_settings(env, settings, dialect);
-        self.under_run |= self.words.drain(..taken).any(|word| sets_marker(&word));
+        self.under_run |= self.words.drain(..taken).any(|word| sets_marker(&word.text));
     }
 
     pub fn name(&self) -> &str {
@@ -100,15 +98,14 @@ impl<'a> Call<'a> {
     }
 
     /// Goes on through the programs `not` and `env`, as far as rlit can do their work itself.
-    pub fn take_wrappers(&mut self, shell: &Shell) {
+    /// `is_watched` says that the program's own status is needed, which a real `not` would hide.
+    pub fn take_wrappers(&mut self, shell: &Shell, is_watched: bool) {
         if self.expects_crash {
             for word in std::mem::take(&mut self.negations).into_iter().rev() {
                 self.words.push_front(word);
             }
         }
-        // A real `not` would hide the exit status that asks for a skip.
-        let hides_skip = self.under_run || self.words.iter().any(sets_marker);
-        let mode = if hides_skip { BuiltinTools::Always } else { shell.options.builtin_tools };
+        let mode = if is_watched { BuiltinTools::Always } else { shell.options.builtin_tools };
         while self.take_if(|name| Tool::of(name, mode) == Some(Tool::Not)).is_some() {
             let crash = self.take_if(|flag| flag == "--crash").is_some();
             self.wrappers.push(Not { crash });
@@ -151,8 +148,9 @@ impl<'a> Call<'a> {
     }
 }
 
-fn sets_marker(word: &Word) -> bool {
-    word.text.strip_prefix(RUN_MARKER).is_some_and(|rest| rest.starts_with('='))
+/// What `env` prints when it has no command.
+pub fn list_variables(env: &Env) -> String {
+    env.iter().map(|(name, value)| format!("{}={}\n", name.display(), value.display())).collect()
 }
 
 /// Applies the `K=V`, `-u K` and `-i` that `words` begin with, and says how many words they were.

@@ -1,8 +1,9 @@
 //! The external shell: all of a test's lines as one bash script.
 
-use super::skip::{self, Tap, Watch};
+use super::evidence::{self, Observation};
+use super::journal::Journal;
 use super::tools::{self, Tool};
-use super::{Abort, BuiltinTools, Command, RUN_MARKER, Shell, call, paths, quote};
+use super::{Abort, BuiltinTools, Command, Shell, call, paths, quote};
 use crate::os::{self, Env};
 use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
@@ -10,56 +11,47 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{fs, io};
 
-/// The tool that runs a command under `%{run}` and makes a file if it exits with 77, which bash would not tell us.
-pub const SKIP_REPORTER: &str = "report-skip";
-
-/// Runs `command` in place of this process, and creates `flag` if it asks for a skip.
-pub fn report_skip(flag: &OsStr, command: &[OsString]) -> Option<i32> {
-    let (program, args) = command.split_first()?;
-    let status = std::process::Command::new(program).args(args).status();
-    let status = status.map_or(127, os::status_number);
-    // Without the flag, `not` could turn the skip into a pass; it does not accept status 127.
-    if status == skip::STATUS && fs::write(flag, "").is_err() {
-        return Some(127);
-    }
-    if status < 0 {
-        os::die_by_signal(-status);
-    }
-    Some(status)
-}
-
 impl Shell {
     pub(super) fn run_script(&mut self, commands: &[Command], wrapper: &[OsString]) -> Result<i32, Abort> {
         let script = paths::with_ending(&self.options.scratch, ".script");
-        let flag = paths::with_ending(&self.options.scratch, ".rlit-skip");
         let rlit = std::env::current_exe().map_err(|error| Abort::broken("cannot find rlit's own program", &error))?;
         let mut env = Env::clone(&self.options.env);
         let links = self.link_tools(&rlit, &mut env)?;
-        let texts = commands.iter().map(|it| self.for_bash(&it.text, &rlit, &flag, links.as_deref()));
-        let lines: Vec<_> = commands.iter().zip(texts).map(|(it, text)| self.traced(it, &text)).collect();
+        let all_text = commands.iter().map(|it| it.text.as_str()).collect::<Vec<_>>().join("\n");
+        let create_journal =
+            || Journal::create(paths::with_ending(&self.options.scratch, ".rlit-journal"), &self.oversight);
+        let journal = self.oversight.concerns(&all_text).then(create_journal).transpose()?;
+        let mut lines = Vec::new();
+        for command in commands {
+            let mut text = self.for_bash(&command.text, links.as_deref());
+            if let Some(journal) = &journal {
+                let instrumented = self.oversight.instrument(&text, &all_text, self.options.pipefail, journal);
+                text = instrumented.inspect_err(|abort| self.log.remark(&command.origin, &abort.to_string()))?;
+            }
+            lines.push(self.traced(command, &text, journal.as_ref()));
+        }
         fs::write(&script, format!("{}{}\n", self.preamble(), lines.join(" &&\n")))
             .map_err(|error| Abort::broken(format_args!("cannot write {}", script.display()), &error))?;
-        let _ = fs::remove_file(&flag);
 
         let paths = [std::env::var_os("PATH"), env.get(OsStr::new("PATH")).cloned()];
         let find_bash =
             |path: &Option<OsString>| paths::search("bash".as_ref(), path.as_deref(), Path::new(""), os::is_executable);
         let bash = paths.iter().find_map(find_bash).unwrap_or("/bin/sh".into());
         let argv = [wrapper, &[bash.into(), script.into()]].concat();
-        let (status, seen) = (self.run_bash(&argv, &env))
+        self.ran_a_command |= !all_text.trim().is_empty();
+        let status = (self.run_bash(&argv, &env))
             .map_err(|error| Abort::broken(format_args!("cannot start {}", argv[0].display()), &error))?;
-        let asked = fs::remove_file(&flag).is_ok();
-        skip::reason(&seen, asked).map_or(Ok(status), |message| Err(Abort::Skipped(message)))
+        if let Some(journal) = journal {
+            let script = Observation { status, findings: journal.findings(status)?, ..Observation::default() };
+            self.record(evidence::weigh(&[script], status != 0))?;
+        }
+        Ok(status)
     }
 
-    fn run_bash(&mut self, argv: &[OsString], env: &Env) -> io::Result<(i32, Vec<skip::Seen>)> {
-        let taps = ["stdout", "stderr"].map(|stream| Tap {
-            sink: self.log.script_block(stream),
-            watch: Some(Watch::new(self.options.skip_patterns.clone())),
-        });
-        let (status, taps) = self.options.tree.run_into(argv, env, Some(&self.options.cwd), taps)?;
-        let finish = |tap: Tap<os::Kept>| (tap.sink.finish(), tap.watch.map(Watch::finish).unwrap_or_default());
-        let (mut texts, seen): (Vec<_>, Vec<_>) = taps.into_iter().map(finish).unzip();
+    fn run_bash(&mut self, argv: &[OsString], env: &Env) -> io::Result<i32> {
+        let blocks = ["stdout", "stderr"].map(|stream| self.log.script_block(stream));
+        let (status, blocks) = self.options.tree.run_into(argv, env, Some(&self.options.cwd), blocks)?;
+        let mut texts: Vec<_> = blocks.into_iter().map(|block| block.finish()).collect();
         if status != 0 {
             self.failed_check = tools::blamed_check(&texts[1].text, &self.options.cwd);
         }
@@ -70,7 +62,7 @@ impl Shell {
             texts[1].text.extend(remark.as_bytes());
         }
         self.log.script(&texts[0], &texts[1]);
-        Ok((status, seen))
+        Ok(status)
     }
 
     /// Puts a folder with the built-in tools at the front of `PATH`, and returns it.
@@ -91,8 +83,8 @@ impl Shell {
         Ok(Some(folder))
     }
 
-    /// Rewrites what bash cannot do alone: `%{readfile:}`, skips, and paths that stand for built-in tools.
-    fn for_bash(&self, text: &str, rlit: &Path, flag: &Path, links: Option<&Path>) -> String {
+    /// Rewrites what bash cannot do alone: `%{readfile:}`, and paths that stand for built-in tools.
+    fn for_bash(&self, text: &str, links: Option<&Path>) -> String {
         let word = |path: &Path| quote(&path.to_string_lossy()).into_owned();
         let mut text = text.trim_start().to_owned();
         if self.options.dialect.since(22) {
@@ -106,8 +98,7 @@ impl Shell {
         if let Some(links) = links.filter(|_| self.options.builtin_tools == BuiltinTools::Always) {
             text = redirect_tools(&text, |tool| word(&links.join(tool)));
         }
-        let run = format!("env {RUN_MARKER}=");
-        text.replace(&run, &format!("{} --tool {SKIP_REPORTER} {} {run}", word(rlit), word(flag)))
+        text
     }
 
     fn preamble(&self) -> String {
@@ -122,15 +113,16 @@ impl Shell {
     }
 
     /// One line of the script: it says where it came from, then runs `text`.
-    fn traced(&self, command: &Command, text: &str) -> String {
+    fn traced(&self, command: &Command, text: &str, journal: Option<&Journal>) -> String {
         let (origin, original) = (&command.origin, command.text.trim_start());
         let header = match original {
             "" => format!("{origin} has no command after substitutions"),
             _ if self.options.dialect.since(21) => format!("{original} # {origin}"),
             _ => format!("{origin}: {original}"),
         };
-        let header =
-            format!("{{ set +x; }} 2>/dev/null; printf '%s\\n' {} >&2; {{ set -x; }} 2>/dev/null", quote(&header));
+        let line_start = journal.map(|journal| journal.line_start() + "; ").unwrap_or_default();
+        let print_header = format!("printf '%s\\n' {} >&2", quote(&header));
+        let header = format!("{{ set +x; }} 2>/dev/null; {line_start}{print_header}; {{ set -x; }} 2>/dev/null");
         match text {
             "" => format!("{{ {header}; }}"),
             // The inner braces keep a `&` in the line from taking the header into the background.

@@ -186,7 +186,7 @@ impl Log {
             Ending::Success => 0,
             Ending::Failure(status) => *status,
             Ending::Updated => self.last_failure,
-            Ending::Skipped(_) => super::skip::STATUS,
+            Ending::Skipped(_) => super::evidence::SKIP_STATUS,
             Ending::Broken => 1,
             Ending::Stopped(_) => os::KILLED,
         };

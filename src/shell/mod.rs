@@ -2,37 +2,53 @@
 //!
 //! A line is parsed (`syntax`), each command's prefixes are taken off (`call`), and it is either a
 //! builtin (`builtins`) or a `stage` of a `pipeline`. `docs/shell.md` describes the language.
+//!
+//! The shell also says why a test ended. `oversight` picks the commands whose output matters, `watch` reads that
+//! output, and `evidence` decides which skips and symptoms count.
 
 mod builtins;
 mod call;
+mod evidence;
 mod external;
 mod getopt;
+mod journal;
+mod line;
 mod log;
+mod observer;
+mod oversight;
 mod paths;
 mod pipeline;
+mod posix;
+mod prefixes;
+mod programs;
+mod quotation;
 mod redirect;
-mod skip;
 mod stage;
 mod syntax;
+#[cfg(all(test, unix))]
+mod tests;
 mod tools;
 mod update;
+mod watch;
 mod wiring;
 
-pub use tools::run_tool;
+pub use prefixes::{RUN_MARKER, join_run};
+pub use programs::HostTools;
 
 use crate::diag::Location;
 use crate::dialect::Dialect;
 use crate::os::{self, Env, Limits, Stop, Tree};
-use builtins::Builtin;
-use call::Call;
-use log::{Entry, Log};
-use stage::Stage;
+use crate::symptom::Symptoms;
+use evidence::Findings;
+use log::Log;
+use oversight::Oversight;
+use regex::bytes::RegexSet;
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use syntax::{Joint, Simple};
+use watch::Patterns;
 
 /// When `FileCheck`, `not`, `count` and `split-file` run inside rlit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -46,8 +62,10 @@ pub enum BuiltinTools {
     Never,
 }
 
-/// A command whose `env` prefix sets this variable is "under `%{run}`": its exit status 77 skips the test.
-pub const RUN_MARKER: &str = "RLIT_TARGET";
+/// Runs the built-in tool called `name` on this process's own streams. `None` if there is no such tool.
+pub fn run_tool(name: &str, args: &[OsString]) -> Option<i32> {
+    if name == journal::OBSERVER { observer::main(args) } else { tools::run_as_program(name, args) }
+}
 
 /// Quotes `word`, if it needs it, for both the internal shell and a POSIX one.
 pub fn quote(word: &str) -> Cow<'_, str> {
@@ -71,8 +89,8 @@ pub struct Options {
     pub scratch: PathBuf,
     /// The time limit in seconds, for the log; the tree enforces it.
     pub timeout: Option<u64>,
-    /// Searched for in what every command prints, also into a pipe or a file where the shell sees it.
-    pub skip_patterns: Option<Arc<regex::bytes::RegexSet>>,
+    /// Searched for in what programs print, also into a pipe or a file. Compilers and text tools do not count.
+    pub skip_patterns: Option<Arc<RegexSet>>,
     /// `--update-tests`: rewrite the expected file of a failing `diff`. Holds the test's source file.
     pub update_test: Option<PathBuf>,
     pub tree: Tree,
@@ -121,7 +139,18 @@ enum Abort {
     Error(String),
     /// The test's surroundings are at fault, or lit would have crashed: UNRESOLVED.
     Broken(String),
+    /// A failure that the log already shows, with its status: a crash after a skip message, for example.
+    Failed(i32),
     Skipped(String),
+}
+
+impl std::fmt::Display for Abort {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Abort::Error(text) | Abort::Broken(text) | Abort::Skipped(text) => f.write_str(text),
+            Abort::Failed(status) => write!(f, "status {status} fails the test, and no skip or 'not' excuses it"),
+        }
+    }
 }
 
 impl Abort {
@@ -142,6 +171,11 @@ pub struct Shell {
     wrote_files: bool,
     failed_check: Option<Location>,
     updater: Option<update::Updater>,
+    oversight: Oversight,
+    /// The symptoms of the latest pipeline, and those of all the failures that were accepted.
+    findings: Findings,
+    ran_a_command: bool,
+    paused: Option<line::Remainder>,
 }
 
 impl Shell {
@@ -153,8 +187,36 @@ impl Shell {
             wrote_files: false,
             failed_check: None,
             updater: options.update_test.take().map(update::Updater::new),
+            oversight: Oversight {
+                patterns: Patterns { skip: options.skip_patterns.take(), out_of_memory: None },
+                scratch: options.scratch.to_string_lossy().into_owned(),
+                ..Oversight::default()
+            },
+            findings: Findings::default(),
+            ran_a_command: false,
+            paused: None,
             options,
         }
+    }
+
+    /// Adds a config's `out-of-memory-patterns` to the known phrases.
+    pub fn set_out_of_memory_patterns(&mut self, patterns: Option<Arc<RegexSet>>) {
+        self.oversight.patterns.out_of_memory = patterns;
+    }
+
+    /// Replaces the list of programs that need no device, and whose output is never evidence.
+    pub fn set_host_tools(&mut self, tools: Arc<HostTools>) {
+        self.oversight.host_tools = tools;
+    }
+
+    /// Makes every program that is no host tool a device program. This is for a device test with no `%{run}`.
+    pub fn set_all_programs_on_device(&mut self) {
+        self.oversight.all_on_device = true;
+    }
+
+    /// Puts the command `wrapper` directly before each device program, inside any `not`, `env` and launcher.
+    pub fn set_wrapper(&mut self, wrapper: Vec<String>) {
+        self.oversight.wrapper = wrapper;
     }
 
     /// As `export` does.
@@ -162,68 +224,18 @@ impl Shell {
         Arc::make_mut(&mut self.options.env).insert(name.into(), value.into());
     }
 
-    /// Runs one line in the internal shell.
-    pub fn run(&mut self, command: &Command) -> Ending {
-        let line = match syntax::parse(&command.text, self.options.dialect) {
-            Ok(line) => line,
-            Err(cause) => {
-                self.log.syntax_error(command, &cause);
-                return Ending::Failure(1);
-            }
-        };
-        self.log.line(command);
-        if line.iter().any(|(joint, _)| *joint == Joint::Background) {
-            let cause = "the internal shell cannot run a command in the background; use sh -c '... &'";
-            return self.abort(Abort::Broken(cause.into()));
-        }
-        let mut status = 0;
-        for (joint, pipeline) in &line {
-            let runs = match joint {
-                Joint::And => status == 0,
-                Joint::Or => status != 0,
-                Joint::Then | Joint::Background => true,
-            };
-            if runs && self.options.tree.stopped().is_none() {
-                match self.run_pipeline(pipeline) {
-                    Ok(result) => status = result,
-                    Err(abort) => return self.abort(abort),
-                }
-            }
-        }
-        self.conclude(status)
-    }
-
-    fn run_pipeline(&mut self, commands: &[Simple]) -> Result<i32, Abort> {
+    /// The test goes on, so whatever failed before is not what ends it.
+    fn accept_last_failure(&mut self) {
         self.failed_check = None;
-        let mut stages = Vec::new();
-        for command in commands {
-            let mut plan = || {
-                let Some(call) = Call::new(command, self)? else {
-                    return self.print_environment(command).map(Some);
-                };
-                if let Some(builtin) = Builtin::of(&call, commands.len() > 1, self.options.dialect)? {
-                    return self.run_builtin(builtin, &call).map(Some);
-                }
-                stages.push(Stage::new(call, self)?);
-                Ok(None)
-            };
-            match plan() {
-                Ok(None) => {}
-                Ok(Some(status)) => return Ok(status),
-                Err(abort) => return Err(self.blame(command, abort)),
-            }
-        }
-        self.run_stages(stages)
+        let symptoms = self.findings.symptoms.take();
+        self.findings.tolerate(symptoms);
     }
 
-    /// Logs `command` as the cause of a shell error.
-    fn blame(&mut self, command: &Simple, abort: Abort) -> Abort {
-        if let Abort::Error(message) = &abort {
-            let mut entry = Entry::new(command, 127);
-            entry.stderr = message.clone().into_bytes().into();
-            self.log.entry(&entry);
-        }
-        abort
+    /// Keeps the symptoms of a pipeline or script, and ends the test if it has skipped or failed for good.
+    fn record(&mut self, findings: Findings) -> Result<(), Abort> {
+        self.findings.symptoms = findings.symptoms;
+        self.findings.tolerate(findings.tolerated);
+        findings.fatal.map(Abort::Failed).or(findings.skip.map(Abort::Skipped)).map_or(Ok(()), Err)
     }
 
     fn abort(&mut self, abort: Abort) -> Ending {
@@ -232,6 +244,10 @@ impl Shell {
         }
         match abort {
             Abort::Error(_) => Ending::Failure(127),
+            Abort::Failed(status) => {
+                self.log.remark("error", &abort.to_string());
+                Ending::Failure(status)
+            }
             Abort::Broken(cause) => {
                 self.log.remark("error", &cause);
                 Ending::Broken
@@ -259,6 +275,26 @@ impl Shell {
             Ok(status) => self.conclude(status),
             Err(abort) => self.abort(abort),
         }
+    }
+
+    /// The symptoms that the program which ended the test, by failing or by skipping, gave in its own output.
+    pub fn symptoms(&self) -> Symptoms {
+        self.findings.symptoms.unwrap_or_default()
+    }
+
+    /// The symptoms of the device programs whose failure a line accepted, with `not` or `||` for example.
+    pub fn tolerated_symptoms(&self) -> Symptoms {
+        self.findings.tolerated.unwrap_or_default()
+    }
+
+    /// Whether a line accepted the failure of a device program, with or without symptoms.
+    pub fn tolerated_a_failure(&self) -> bool {
+        self.findings.tolerated.is_some()
+    }
+
+    /// Whether any line so far had a command.
+    pub fn ran_a_command(&self) -> bool {
+        self.ran_a_command
     }
 
     /// The CHECK line that the last failing FileCheck, built in or not, blamed.

@@ -1,11 +1,15 @@
 //! One member of a pipeline: which program it is, where it runs, and what its status means.
 
-use super::call::Call;
-use super::redirect::Streams;
+use super::call::{self, Call};
+use super::evidence::Site;
+use super::journal::Journal;
+use super::prefixes::Prefixes;
+use super::redirect::{Route, Streams};
+use super::syntax::Word;
 use super::tools::{self, Context, Files, Not, Tool};
+use super::watch::Search;
 use super::{Abort, Shell, paths};
 use crate::os::{self, Env, Launch, Limits, Outlet, Pump, Resource, Tree};
-use regex::bytes::RegexSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
@@ -24,6 +28,8 @@ pub enum Program {
     Tool(Tool),
     /// The built-in `not` has no program to run; with its message.
     Missing(String),
+    /// `env` with no command, which prints the variables.
+    Variables,
 }
 
 pub struct Stage<'a> {
@@ -40,17 +46,58 @@ pub struct Stage<'a> {
     pub is_endless: bool,
     /// It is a `cat` of small files.
     pub is_quick: bool,
+    /// What to look for in its output, unless the command is of no interest.
+    pub search: Option<Arc<Search>>,
+    /// Where the commands of its script report, if it is an `sh -c` that rlit looks into.
+    pub journal: Option<Journal>,
+}
+
+/// Puts the wrapper and the observers that `call` needs into its words, and says how to watch it.
+fn oversee(
+    call: &mut Call<'_>,
+    position: usize,
+    is_redirected: bool,
+    shell: &Shell,
+) -> Result<(Option<Arc<Search>>, Option<Journal>), Abort> {
+    let oversight = &shell.oversight;
+    if !call.source.words.iter().any(|word| oversight.concerns(&word.text)) {
+        call.take_wrappers(shell, false);
+        return Ok((None, None));
+    }
+    let words = call.source.texts();
+    let command = oversight.examine(&words, Prefixes::of(&words), is_redirected);
+    let env = call.env.as_deref().unwrap_or(&shell.options.env);
+    command.check_program(&words, env.get(OsStr::new("PATH")).map(OsString::as_os_str), &shell.options.cwd)?;
+    call.take_wrappers(shell, command.site.on_device);
+    // `call` has lost its prefixes, so a word's position is counted from the end.
+    let locate = |call: &Call<'_>, at: usize| call.words.len().saturating_sub(words.len() - at);
+    let mut journal = None;
+    if let Some(at) = command.script.map(|at| locate(call, at)) {
+        let path = paths::with_ending(&shell.options.scratch, &format!(".{position}.rlit-journal"));
+        let (text, opened) = oversight.open_script(&command, &call.words[at].text, path)?;
+        (call.words[at], journal) = (Word { text, is_glob: false }, Some(opened));
+    }
+    if command.is_wrapped && Tool::of(call.name(), shell.options.builtin_tools).is_none() {
+        let program = call.words.split_off(locate(call, command.prefixes.program));
+        call.words.extend(oversight.wrapper.iter().map(|text| Word { text: text.clone(), is_glob: false }));
+        call.words.extend(program);
+    }
+    let site = Site { place: (0, position), ..command.site };
+    Ok((Some(oversight.search(site, &words, &shell.options.cwd)), journal))
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(mut call: Call<'a>, shell: &mut Shell) -> Result<Stage<'a>, Abort> {
+    /// The stage at `position` in a pipeline of `length` commands.
+    pub fn new(mut call: Call<'a>, position: usize, length: usize, shell: &mut Shell) -> Result<Stage<'a>, Abort> {
         let streams = Streams::open(&call.source.redirections, shell)?;
         let mut limits = shell.limits.clone();
         if call.env.is_some() && !call.under_run {
             // lit loses them under `env`.
             limits.resources.clear();
         }
-        call.take_wrappers(shell);
+        let is_bare_env = call.words.is_empty();
+        let is_redirected = position + 1 < length || !matches!(streams.stdout, Route::Onward);
+        let (search, journal) = oversee(&mut call, position, is_redirected, shell)?;
         let options = &shell.options;
         let mut stage = Stage {
             streams,
@@ -66,6 +113,8 @@ impl<'a> Stage<'a> {
             limits,
             is_endless: Path::new(call.name()).ends_with("yes"),
             is_quick: false,
+            search,
+            journal,
             call,
         };
         if stage.tool == Some(Tool::Cat) && !options.dialect.since(22) {
@@ -77,6 +126,7 @@ impl<'a> Stage<'a> {
         let path = stage.env.get(path).or(options.env.get(path)).map(OsString::as_os_str);
         stage.program = match stage.tool {
             Some(tool) => stage.place(tool)?,
+            None if is_bare_env => Program::Variables,
             None if stage.call.wrappers.is_empty() => {
                 let name = stage.call.name();
                 let found = paths::find_program(name.as_ref(), path, &stage.cwd);
@@ -197,6 +247,12 @@ impl<'a> Stage<'a> {
             Program::Tool(tool) => *tool,
             // To `not`, this is the same as a program that succeeds.
             Program::Missing(message) => return stderr.write_all(message.as_bytes()).map(|()| 0),
+            Program::Variables => {
+                return match stdout.write_all(call::list_variables(&self.env).as_bytes()) {
+                    Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+                    _ => Ok(0),
+                };
+            }
             Program::External(_) => unreachable!("a program is spawned"),
         };
         let mut start = Vec::new();
@@ -260,9 +316,9 @@ impl<'a> Stage<'a> {
         Path::new(self.call.name()).file_stem().is_some_and(|stem| stem == tool.name())
     }
 
-    /// Whether its output may hold a reason to skip. The tools only repeat what is in the test's files.
-    pub fn is_watched(&self, patterns: &Option<Arc<RegexSet>>) -> bool {
-        (patterns.is_some() || self.call.under_run) && self.tool.is_none() && !self.is_named(Tool::FileCheck)
+    /// What to look for in its output, if anything there can matter.
+    pub fn output_search(&self) -> Option<&Arc<Search>> {
+        self.search.as_ref().filter(|search| search.needs_output() && self.tool.is_none())
     }
 
     /// Whether it runs in this process.

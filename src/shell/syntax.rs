@@ -40,6 +40,12 @@ pub struct Simple {
     pub redirections: Vec<Redirection>,
 }
 
+impl Simple {
+    pub fn texts(&self) -> Vec<&str> {
+        self.words.iter().map(|word| word.text.as_str()).collect()
+    }
+}
+
 pub type Line = Vec<(Joint, Vec<Simple>)>;
 
 enum Token {

@@ -2,16 +2,15 @@
 //!
 //! Programs are spawned and watched by one pump on the test's own thread, which also runs a built-in tool
 //! at the end of the pipeline. A thread is started only for what must act in the middle of a stream:
-//! an earlier tool, the program `not`, and the search for a reason to skip.
+//! an earlier tool, the program `not`, and the watch on a program whose output goes into a pipe.
 
 use super::Options;
 use super::log::Log;
 use super::redirect::Route;
-use super::skip::{Seen, Tap, Watch};
 use super::stage::{Program, Stage};
 use super::tools;
+use super::watch::{Tap, Watch};
 use crate::os::{self, Excerpt, Kept, Member, Outlet, Pump, Tree, Unread};
-use regex::bytes::RegexSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::sync::Arc;
@@ -33,13 +32,13 @@ pub struct Report {
     pub status: i32,
     pub stdout: Excerpt,
     pub stderr: Excerpt,
-    pub seen: Vec<Seen>,
+    pub watches: Vec<Watch>,
 }
 
 /// What a thread brings back.
-enum Finding {
+enum ThreadResult {
     Status(io::Result<i32>),
-    Seen(io::Result<Seen>),
+    Watched(io::Result<Option<Box<Watch>>>),
 }
 
 #[derive(Clone, Copy)]
@@ -51,13 +50,12 @@ enum Stream {
 struct Wiring<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     tree: &'env Tree,
-    patterns: &'env Option<Arc<RegexSet>>,
     log: &'env mut Log,
     pump: Pump<'env, Tap<Kept>>,
     /// Whose each of the pump's outlets is.
     outlets: Vec<(usize, Stream)>,
     programs: Vec<(usize, Member)>,
-    threads: Vec<(usize, ScopedJoinHandle<'scope, Finding>)>,
+    threads: Vec<(usize, ScopedJoinHandle<'scope, ThreadResult>)>,
     reports: Vec<Report>,
 }
 
@@ -83,7 +81,6 @@ pub fn run(stages: &mut [Stage<'_>], options: &Options, log: &mut Log) -> Result
         let wiring = Wiring {
             scope,
             tree: &options.tree,
-            patterns: &options.skip_patterns,
             log,
             pump: Pump::new(&options.tree),
             outlets: Vec::new(),
@@ -127,7 +124,7 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         }
         for ((index, stream), tap) in self.outlets.into_iter().zip(self.pump.into_sinks()) {
             let (report, excerpt) = (&mut self.reports[index], tap.sink.finish());
-            report.seen.extend(tap.watch.map(Watch::finish));
+            report.watches.extend(tap.watch);
             match stream {
                 _ if excerpt.text.is_empty() => {}
                 Stream::Out => report.stdout = excerpt,
@@ -137,9 +134,9 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         let mut failures = Vec::from_iter(failure);
         for (index, thread) in self.threads {
             match thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-                Finding::Status(Ok(status)) => self.reports[index].status = status,
-                Finding::Seen(Ok(seen)) => self.reports[index].seen.push(seen),
-                Finding::Status(Err(error)) | Finding::Seen(Err(error)) => failures.push((index, error)),
+                ThreadResult::Status(Ok(status)) => self.reports[index].status = status,
+                ThreadResult::Watched(Ok(watch)) => self.reports[index].watches.extend(watch.map(|boxed| *boxed)),
+                ThreadResult::Status(Err(error)) | ThreadResult::Watched(Err(error)) => failures.push((index, error)),
             }
         }
         if self.tree.stopped().is_none() {
@@ -195,7 +192,15 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
             os::set_nonblocking(&log, true)?;
             self.on_thread(index, member, move || {
                 let [mut a, mut b, mut c] = [(); 3].map(|()| Pump::<io::Sink>::new(tree));
-                Finding::Status(run_tool(stage, ends, feed, &mut a, &mut b.stream(&onward), &mut c.stream(&log), tree))
+                ThreadResult::Status(run_tool(
+                    stage,
+                    ends,
+                    feed,
+                    &mut a,
+                    &mut b.stream(&onward),
+                    &mut c.stream(&log),
+                    tree,
+                ))
             })?;
             return Ok(next_feed);
         };
@@ -213,7 +218,7 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
             stage.spawn(program, [&stdin, &stdout, &stderr], &mut self.pump, member)?;
             self.programs.push((index, member));
         } else {
-            let run = move || Finding::Status(stage.run_under_not(program, [&stdin, &stdout, &stderr], tree));
+            let run = move || ThreadResult::Status(stage.run_under_not(program, [&stdin, &stdout, &stderr], tree));
             self.on_thread(index, member, run)?;
         }
         Ok(next_feed)
@@ -223,7 +228,7 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         &mut self,
         index: usize,
         member: Member,
-        work: impl FnOnce() -> Finding + Send + 'scope,
+        work: impl FnOnce() -> ThreadResult + Send + 'scope,
     ) -> io::Result<()> {
         let running = self.pump.on_thread(member)?;
         let thread = thread::Builder::new().stack_size(8 << 20).spawn_scoped(self.scope, move || {
@@ -234,10 +239,6 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         Ok(())
     }
 
-    fn watch(&self, stage: &Stage<'_>) -> Option<Watch> {
-        stage.is_watched(self.patterns).then(|| Watch::new(self.patterns.clone()))
-    }
-
     /// A pipe into the log.
     fn logged(&mut self, index: usize, stage: &Stage<'_>, member: Member, stream: Stream) -> io::Result<File> {
         let (read, write) = os::pipe()?;
@@ -245,14 +246,14 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
             Stream::Out => "stdout",
             Stream::Err => "stderr",
         });
-        self.pump.add(Outlet::new(read, member, Tap { sink, watch: self.watch(stage) }));
+        self.pump.add(Outlet::new(read, member, Tap { sink, watch: stage.output_search().map(Watch::new) }));
         self.outlets.push((index, stream));
         Ok(write)
     }
 
     /// A pipe from one stage to the next. If the writer is watched, the data passes through a thread.
     fn link(&mut self, index: usize, stage: &Stage<'_>, writer: Member, reader: Member) -> io::Result<(File, File)> {
-        let Some(watch) = self.watch(stage) else {
+        let Some(watch) = stage.output_search().map(Watch::new) else {
             return self.pipe(index, stage, writer, reader);
         };
         let (relay, tree) = (self.pump.member(), self.tree);
@@ -262,9 +263,9 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         self.on_thread(index, relay, move || {
             let [mut a, mut b] = [(); 2].map(|()| Pump::<io::Sink>::new(tree));
             let mut tap = Tap { sink: b.stream(&output), watch: Some(watch) };
-            Finding::Seen(match tools::copy(&mut a.stream(&input), &mut tap, &|| false) {
+            ThreadResult::Watched(match tools::copy(&mut a.stream(&input), &mut tap, &|| false) {
                 Err(error) if error.kind() != io::ErrorKind::BrokenPipe && tree.stopped().is_none() => Err(error),
-                _ => Ok(tap.watch.map(Watch::finish).unwrap_or_default()),
+                _ => Ok(tap.watch.map(Box::new)),
             })
         })?;
         Ok((read, write))

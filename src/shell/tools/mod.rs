@@ -7,7 +7,7 @@ pub mod split_file;
 
 pub use not::Not;
 
-use super::{BuiltinTools, external};
+use super::BuiltinTools;
 use crate::diag::Location;
 use crate::{filecheck, os};
 use std::borrow::Borrow;
@@ -132,10 +132,7 @@ impl Files<'_> {
 }
 
 /// The built-in tool that a program name stands for, if any, run on this process's own streams.
-pub fn run_tool(name: &str, args: &[OsString]) -> Option<i32> {
-    if name == external::SKIP_REPORTER {
-        return external::report_skip(args.first()?, &args[1..]);
-    }
+pub fn run_as_program(name: &str, args: &[OsString]) -> Option<i32> {
     let mut tools = Tool::OF_LLVM.into_iter().chain([Tool::Cat, Tool::Diff]);
     let tool = tools.find(|tool| tool.name() == name)?;
     let status = tool.run(&mut Context {
