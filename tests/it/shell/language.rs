@@ -1,7 +1,7 @@
 //! The internal shell, case by case. Where lit is installed, it must give the same verdicts.
 
-use super::Table;
-use crate::support::need_lit;
+use super::{PYTHON_CONFIG, Table, rlit_with};
+use crate::support::{Dir, need_lit};
 
 /// What every version of lit agrees on, oddities included.
 const COMMON: &str = r#"
@@ -91,7 +91,6 @@ const NEWEST: &str = r#"
     UNRESOLVED  true 'open
     UNRESOLVED  true a*"*"
     FAIL        not sh -c 'kill -SEGV $$'
-    PASS        env A=1 | false
     PASS        env -i printenv | not grep .
     PASS        test "\$" = '$'
     PASS        seq 3 | cat | cat | wc -l | grep -w 3
@@ -141,6 +140,27 @@ const MENDED: &str = r#"
 #[test]
 fn lines_mean_what_they_mean_to_lit() {
     Table::new(&[COMMON, NEWEST].concat()).run("", &[]);
+}
+
+#[test]
+fn env_with_no_command_feeds_its_pipeline() {
+    let table = r#"
+        FAIL  env A=1 | false
+        FAIL  false | env
+        FAIL  env A=1 | FileCheck %s ;; @CHECK: never printed
+        PASS  env A=1 | FileCheck %s ;; @CHECK: {{^}}A=1
+        PASS  env -i A=1 > f ;; count 1 < f ;; env | true
+    "#;
+    Table::new(table).run("", &[]);
+}
+
+#[test]
+fn under_a_python_config_env_with_no_command_gets_lits_verdict_and_a_warning() {
+    let Some(python) = need_lit(23) else { return };
+    Table::new("PASS env A=1 | false").run_beside_lit(&python);
+    let dir = Dir::new();
+    dir.write("lit.cfg", PYTHON_CONFIG).write("a.test", "RUN: env A=1 | false").write("b.test", "RUN: env");
+    rlit_with(&dir, &python, &["."]).exits(0).says("warning: a.test: 'env A=1' has no command").never_says("b.test:");
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn a_skip_is_seen_under_not_inside_a_script_and_behind_a_launcher() {
         SKIPPED  %{run} not --crash %say busy 77
         SKIPPED  sh -c '%{run} %say busy 77'
         SKIPPED  not sh -c '%{run} %say busy 77'
-        SKIPPED  bash -c 'x=$(%{run} not %say busy 77); true'
+        SKIPPED  bash -c 'x=$(! %{run} %say busy 77); true'
         SKIPPED  %{run} %say 'no memory' 0 | FileCheck %s ;; @CHECK: done
         SKIPPED  %{run} %say 'no memory' 1 > f ;; %{run} %say later SEGV
         SKIPPED  sh -c '%{run} %say "no memory" 0 > f'
