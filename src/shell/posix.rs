@@ -140,7 +140,8 @@ impl Scanner<'_> {
         let mut list = List::default();
         list.current.place = self.new_pipeline();
         while let Some(next) = self.rest().chars().next() {
-            if Some(next) == closer && list.open_parentheses == 0 && !list.in_pattern {
+            let closes_something_else = next == ')' && (list.open_parentheses > 0 || list.in_pattern);
+            if Some(next) == closer && !closes_something_else {
                 self.at += 1;
                 break;
             }
