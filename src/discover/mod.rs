@@ -1,6 +1,7 @@
 //! From paths to tests.
 
 mod assemble;
+#[path = "../format/gtest_shards/list.rs"]
 pub mod gtest;
 mod listing;
 mod locate;

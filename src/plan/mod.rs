@@ -3,18 +3,27 @@
 //! Planning has two steps, so that filters and shards can act on names before anything costly is asked:
 //! [`Planner::instances`] names the instances, and [`Planner::decide`] evaluates the directives of those that are left.
 
+#[path = "../format/lines/plan.rs"]
 mod decide;
+#[path = "features.rs"]
 mod facts;
 mod gate;
+#[path = "../format/lines/inputs.rs"]
 mod inputs;
+#[path = "../format/instance.rs"]
 mod instance;
+#[path = "expand.rs"]
 mod lines;
+#[path = "../format/lines/lint.rs"]
 mod lint;
 mod need;
 mod probes;
+#[path = "../select/order.rs"]
 pub mod select;
 mod spelling;
+#[path = "../format/lines/survey.rs"]
 mod spread;
+#[path = "../select/times.rs"]
 pub mod times;
 
 pub use facts::Facts;

@@ -6,18 +6,30 @@
 
 mod active;
 mod advice;
+#[path = "../lease/table.rs"]
 mod books;
+#[path = "../lease/cards.rs"]
 mod cards;
+#[path = "executor.rs"]
 mod driver;
+#[path = "../format/context.rs"]
 pub mod execute;
+#[path = "../format/gtest_shards/execute.rs"]
 pub mod gtest;
+#[path = "../lease/health.rs"]
 mod health;
+#[path = "../lease/history.rs"]
 mod history;
+#[path = "tasks.rs"]
 mod layout;
+#[path = "../lease/shared.rs"]
 mod ledger;
+#[path = "../format/python/mod.rs"]
 pub mod python;
 mod results;
+#[path = "retry.rs"]
 mod trial;
+#[path = "../lease/usage.rs"]
 mod usage;
 mod workers;
 

@@ -1,6 +1,8 @@
 //! One attempt at one instance, in stages, so that a lease covers only the lines that need it.
 
+#[path = "lines/folders.rs"]
 mod folders;
+#[path = "lines/execute.rs"]
 mod lines;
 
 pub use folders::Temporary;
