@@ -37,8 +37,22 @@ pub enum Event {
         used: Option<Bytes>,
         reserved: Bytes,
     },
+    /// A result that belongs to no selected instance, such as that of a test program which failed outside any case.
+    Unplanned(TestResult),
     Finished(InstanceId, TestResult),
     /// The run stopped before this instance ended. It is SKIPPED, and as in lit it has no result line.
     /// If it had begun, its last attempt holds its output so far.
     Abandoned(InstanceId, TestResult),
+}
+
+/// Where a run sends its events. Any thread may call these.
+pub trait Events: Sync {
+    /// Never waits for output. Events are reported in the order in which they are sent.
+    fn send(&self, event: Event);
+
+    /// Whether any report shows more than results.
+    fn wants_progress(&self) -> bool;
+
+    /// Waits while too many events are queued, as when the output is blocked, unless `give_up` says to stop.
+    fn wait_for_room(&self, give_up: &dyn Fn() -> bool);
 }

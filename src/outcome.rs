@@ -155,8 +155,13 @@ pub struct Extra {
     pub lease: Option<LeaseRecord>,
     /// The CHECK or RUN line that failed.
     pub failed_at: Option<Location>,
-    /// What the program that failed, or that skipped the test, said about its device.
+    /// What the program that failed, or that skipped the test, said about its device. In a pass, it is what the
+    /// programs said whose failures were accepted.
     pub symptoms: Symptoms,
+    /// The test was compiled and, for want of a device or under `--mode build-only`, not run.
+    pub built: bool,
+    /// A failure of a device program that the test accepted, as under `not`. The pass then needs a working card.
+    pub tolerated_failure: bool,
     /// `--update-tests` rewrote a file, so that a retry that passes is FIXED.
     pub updated: bool,
     /// From a Python test format.
@@ -174,6 +179,15 @@ impl Attempt {
     pub fn new(verdict: Verdict, output: impl Into<Vec<u8>>) -> Attempt {
         let (started, elapsed) = (Duration::ZERO, Duration::ZERO);
         Attempt { verdict, output: output.into(), started, elapsed, worker: 0, extra: None }
+    }
+
+    pub fn symptoms(&self) -> Symptoms {
+        self.extra.as_ref().map(|extra| extra.symptoms).unwrap_or_default()
+    }
+
+    /// Whether some program failed without failing the test: under `not`, or because it is `expected` to fail.
+    pub fn accepted_a_failure(&self, expected: bool) -> bool {
+        (expected && self.verdict == Verdict::Fail) || self.extra.as_ref().is_some_and(|extra| extra.tolerated_failure)
     }
 
     pub fn extra_mut(&mut self) -> &mut Extra {

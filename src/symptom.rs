@@ -164,48 +164,6 @@ fn is_reported(phrases: &Regex, output: &[u8]) -> bool {
     })
 }
 
-fn any_of(phrases: &[&str]) -> AhoCorasick {
-    let mut builder = AhoCorasick::builder();
-    let searcher = builder.ascii_case_insensitive(true).build(phrases);
-    searcher.expect("a few short phrases always fit")
-}
-
-/// Whether a log holds a runtime's out-of-memory message.
-pub fn mentions_out_of_memory(log: &[u8]) -> bool {
-    is_reported(&OUT_OF_MEMORY, log)
-}
-
-/// Whether a log holds a runtime's message of a faulted or lost device.
-pub fn mentions_device_error(log: &[u8]) -> bool {
-    static PHRASES: LazyLock<AhoCorasick> = LazyLock::new(|| {
-        any_of(&[
-            "hipError",
-            "cudaError",
-            "CUDA_ERROR_",
-            "HSA_STATUS_ERROR",
-            "HIP error",
-            "CUDA error",
-            "-capable device",
-            "no device",
-            "invalid device ordinal",
-            "busy or unavailable",
-            "unspecified launch failure",
-            "unknown error",
-            "uncorrectable ECC",
-            "Memory access fault by GPU",
-            "HW Exception by GPU",
-            "GPU hang",
-            "GPU is lost",
-            "fallen off the bus",
-            "device lost",
-            "_DEVICE_LOST",
-            "_DEVICE_NOT_AVAILABLE",
-            "_DEVICE_NOT_FOUND",
-        ])
-    });
-    PHRASES.is_match(log)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,8 +2,8 @@
 
 use crate::backend::{Machine, Spec, Target};
 use crate::device::{Kind, Runtime};
+use crate::format::Instance;
 use crate::outcome::Verdict;
-use crate::plan::Instance;
 use crate::report::Run;
 use crate::text::count;
 use std::collections::BTreeMap;

@@ -3,7 +3,7 @@
 use super::arguments::quote;
 use super::{shard, spec_of};
 use crate::device::Runtime;
-use crate::plan::Instance;
+use crate::format::Instance;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

@@ -10,8 +10,8 @@ pub mod shard;
 pub mod slurm;
 
 use crate::backend::Spec;
+use crate::format::Instance;
 use crate::outcome::Verdict;
-use crate::plan::Instance;
 
 /// Whether a test with this verdict was really tried.
 fn ran(verdict: &Verdict) -> bool {

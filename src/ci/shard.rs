@@ -4,9 +4,8 @@
 //! timings file: not on targets, whose labels depend on the cards, nor on the order of the run,
 //! which depends on local history. All the instances of a test go to one shard.
 
-use crate::discover::Kind;
+use crate::format::Instance;
 use crate::outcome::Verdict;
-use crate::plan::Instance;
 use crate::report::{Run, Shard};
 use sha2::{Digest, Sha256};
 use std::cmp::Reverse;
@@ -75,11 +74,7 @@ pub fn keep(
 /// What is dealt. A GoogleTest program stays whole, since how it is cut depends on the machine's cores.
 pub fn key(instance: &Instance) -> Key {
     let test = &instance.test;
-    let path = match &test.kind {
-        Kind::GoogleTest(piece) => piece.program.name.as_str().into(),
-        _ => test.path.clone(),
-    };
-    (test.suite().name.clone(), path)
+    (test.suite().name.clone(), test.format.shard_key(test))
 }
 
 /// What each of `tests` took in `run`, in microseconds.

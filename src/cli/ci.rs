@@ -3,7 +3,8 @@
 use super::output::OutputFlags;
 use crate::backend::Machine;
 use crate::ci::{archive, arguments, compare, guards, matrix, merge, shard, slurm};
-use crate::plan::{Instance, Mode};
+use crate::format::Instance;
+use crate::plan::Mode;
 use crate::report::{self, Run};
 use crate::{diag, text};
 use anyhow::{Context as _, bail, ensure};

@@ -1,9 +1,9 @@
 //! `--explain`: what would be done with each selected test, and why.
 
 use super::Invocation;
-use crate::discover::Kind;
-use crate::plan::{Action, Facts, Instance, Job, Need, Planner};
-use crate::{report, text};
+use crate::format::{Action, Instance, Member};
+use crate::plan::{Conditions, Cores, DeviceNeed, Features, Need, Planner};
+use crate::{report, shell, text};
 use anyhow::Result;
 use std::fmt::Write;
 use std::ops::ControlFlow;
@@ -29,19 +29,14 @@ fn describe(instance: &Instance, planner: &Planner) -> Result<String, std::fmt::
     if let Some(target) = instance.target.as_ref().filter(|_| instance.named) {
         writeln!(text, "  features: {}", target.features.join(" "))?;
     }
-    let has_lines = matches!(instance.test.kind, Kind::Script);
-    if let Some(script) = has_lines.then(|| instance.read().ok()).flatten() {
-        let facts = Facts::new(planner, &instance.test, instance.target.as_deref());
-        for (keyword, list) in
-            [("REQUIRES", &script.requires), ("UNSUPPORTED", &script.unsupported), ("XFAIL", &script.xfail)]
-        {
-            for condition in list {
-                let value = facts.value(&condition.expr).map_or("unknown here".to_owned(), |value| value.to_string());
-                let place = condition.line.map_or("the config".to_owned(), |line| format!("line {line}"));
-                writeln!(text, "  {keyword}: {} is {value} ({place})", condition.text)?;
-            }
-        }
+    let labels: Vec<&str> = instance.labels().map(|label| &**label).collect();
+    if !labels.is_empty() {
+        writeln!(text, "  labels: {}", labels.join(" "))?;
     }
+    for rule in instance.rules.iter() {
+        writeln!(text, "  rule: {}{}", rule.at, rule.reason.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())?;
+    }
+    conditions(instance, planner, &mut text)?;
     let job = match &instance.action {
         Action::Decided(verdict, log) => {
             writeln!(text, "  verdict: {}: {}", verdict.code(), verdict.reason().map_or(log, |reason| &reason.text))?;
@@ -49,29 +44,55 @@ fn describe(instance: &Instance, planner: &Planner) -> Result<String, std::fmt::
         }
         Action::Run(job) => job,
     };
-    if let Some(need) = &job.lease {
+    if let Some(need) = job.devices() {
         writeln!(text, "  lease: {}", lease(need, instance))?;
     }
-    if let Some(reason) = &job.build_only {
-        writeln!(text, "  verdict: UNSUPPORTED if it builds: {}", reason.text)?;
+    if let Some(need) = job.need.as_deref().filter(|need| need.asks_of_host()) {
+        writeln!(text, "  waits for: {}", host_need(need).join(", "))?;
     }
     if job.expect_failure {
         writeln!(text, "  expected to fail")?;
     }
-    if has_lines {
-        commands(instance, job, planner, &mut text)?;
+    // The commands are shown as they would be on the first devices that suit the test.
+    let devices = job.devices().map_or(&[][..], |need| &need.pool[..need.pool.len().min(need.count as usize)]);
+    let commands = job.work.commands(Member { instance, job }, devices);
+    for line in exports(instance).filter(|_| !commands.is_empty()).chain(commands.lines().map(str::to_owned)) {
+        writeln!(text, "  {line}")?;
     }
     Ok(text + "\n")
 }
 
-fn lease(need: &Need, instance: &Instance) -> String {
+fn conditions(instance: &Instance, planner: &Planner, text: &mut String) -> std::fmt::Result {
+    let script = instance.script().unwrap_or_default();
+    let Conditions { requires, unsupported, xfail } = Conditions::of(&script, &instance.rules);
+    let features = Features::new(planner, &instance.test.folder, instance.target.as_deref());
+    for (keyword, list) in [("REQUIRES", requires), ("UNSUPPORTED", unsupported), ("XFAIL", xfail)] {
+        for condition in list {
+            let value = features.value(&condition.expr).map_or("unknown here".to_owned(), |value| value.to_string());
+            let place = condition.line.map_or("the config".to_owned(), |line| format!("line {line}"));
+            writeln!(text, "  {keyword}: {} is {value} ({place})", condition.text)?;
+        }
+    }
+    Ok(())
+}
+
+/// The commands that give a shell the variables which the test's config and rules set or change.
+fn exports(instance: &Instance) -> impl Iterator<Item = String> {
+    let changed =
+        instance.test.config().env.iter().filter(|(name, value)| std::env::var_os(name).as_ref() != Some(value));
+    let changed = changed.map(|(name, value)| format!("{}={}", name.display(), value.display()));
+    let of_rules = instance.rules.env().iter().map(|(name, value)| format!("{name}={value}"));
+    changed.chain(of_rules).map(|setting| format!("export {}", shell::quote(&setting)))
+}
+
+fn lease(need: &DeviceNeed, instance: &Instance) -> String {
     let config = instance.test.config();
-    let labels: Vec<_> = need.devices.iter().map(|device| &*device.label).collect();
+    let labels: Vec<_> = need.pool.iter().map(|device| &*device.label).collect();
     let devices = format!("{} of {}", text::count(need.count as usize, "device"), labels.join(", "));
-    let cost = config.gpu_process_cost.unwrap_or(need.devices[0].process_cost);
+    let cost = config.gpu_process_cost.unwrap_or(need.pool[0].process_cost);
     match need.memory {
         _ if need.exclusive => format!("{devices}, alone"),
-        _ if need.devices[0].total.is_none() => devices,
+        _ if need.pool[0].total.is_none() => devices,
         Some(memory) => format!("{devices}; reserves {memory}, and {cost} for the process"),
         None => format!(
             "{devices}; reserves its recorded peak, else {}, and {cost} for the process",
@@ -80,16 +101,14 @@ fn lease(need: &Need, instance: &Instance) -> String {
     }
 }
 
-/// `%{run}` is shown as it would be on the first devices that suit the test.
-fn commands(instance: &Instance, job: &Job, planner: &Planner, text: &mut String) -> std::fmt::Result {
-    let lines = match planner.lines(instance, instance.scratch()) {
-        Ok(lines) => lines,
-        Err(log) => return writeln!(text, "  verdict: UNRESOLVED: {log}"),
+fn host_need(need: &Need) -> Vec<String> {
+    let memory = (need.host_memory.0 > 0).then(|| format!("{} of host memory", need.host_memory));
+    let cores = match need.cores {
+        Cores::One => None,
+        Cores::Several(count) => Some(text::count(count as usize, "core")),
+        Cores::All => Some("the machine to itself".to_owned()),
     };
-    let devices = job.lease.as_ref().map_or(&[][..], |need| &need.devices[..need.count as usize]);
-    let run = instance.target.as_ref().map(|target| target.run_prefix(devices)).unwrap_or_default();
-    for (line, is_run) in lines.iter().zip(planner.is_run(job, &lines)) {
-        writeln!(text, "  # {}{}\n  {}", line.origin, if is_run { "" } else { " (left out)" }, line.text(&run))?;
-    }
-    Ok(())
+    let locks = need.locks.iter().map(|lock| format!("the lock {}", lock.name));
+    let after = need.after.iter().map(|dependency| format!("the test {}", dependency.path));
+    memory.into_iter().chain(cores).chain(locks).chain(after).collect()
 }

@@ -2,8 +2,10 @@
 
 use super::ci::CiFlags;
 use super::output::OutputFlags;
-use crate::plan::select::Order;
+use crate::config::Order;
+use crate::plan::Mode;
 use crate::shell::BuiltinTools;
+use clap::builder::PossibleValue;
 use clap::{Args, Parser};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -87,6 +89,18 @@ pub struct SelectionFlags {
     #[arg(long, value_name = "REGEX", env = "LIT_FILTER_OUT")]
     pub filter_out: Option<String>,
 
+    /// Only tests that have a label which matches; if given more than once, one for each
+    #[arg(long, value_name = "REGEX")]
+    pub label: Vec<String>,
+
+    /// No tests that have a label which matches
+    #[arg(long, value_name = "REGEX")]
+    pub label_out: Vec<String>,
+
+    /// Add the [[rule]] tables of this file to every suite, such as a list of known failures
+    #[arg(long, value_name = "FILE")]
+    pub rules: Vec<PathBuf>,
+
     /// Only tests that failed when they last ran
     #[arg(long)]
     pub filter_failed: bool,
@@ -110,6 +124,10 @@ pub struct SelectionFlags {
     /// The same as --order=random
     #[arg(long, overrides_with = "order")]
     pub shuffle: bool,
+
+    /// Start the tests in the random order that this number gives; a run in random order prints its own
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
 
     /// Only prints a warning, as in lit: the default order runs failed tests first
     #[arg(short, long)]
@@ -279,4 +297,32 @@ pub struct ModeFlags {
     /// Run FileCheck, not, count or split-file with the arguments that follow. It must come first
     #[arg(long, value_name = "NAME")]
     pub tool: Option<String>,
+}
+
+impl clap::ValueEnum for Order {
+    fn value_variants<'a>() -> &'a [Order] {
+        &[Order::Lexical, Order::Random, Order::Smart]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Order::Lexical => PossibleValue::new("lexical").help("By full name"),
+            Order::Random => PossibleValue::new("random"),
+            Order::Smart => PossibleValue::new("smart").help("Earlier failures first, then the longest first"),
+        })
+    }
+}
+
+impl clap::ValueEnum for Mode {
+    fn value_variants<'a>() -> &'a [Mode] {
+        &[Mode::Full, Mode::BuildOnly, Mode::RunOnly]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Mode::Full => PossibleValue::new("full").help("Build and run"),
+            Mode::BuildOnly => PossibleValue::new("build-only").help("Compile, with no device"),
+            Mode::RunOnly => PossibleValue::new("run-only").help("Run what a build-only run compiled"),
+        })
+    }
 }

@@ -1,8 +1,9 @@
 //! The modes that list and run nothing.
 
 use super::Invocation;
-use crate::discover::{self, Kind, Test};
-use crate::plan::{self, Mode};
+use crate::discover;
+use crate::format::{self, Test};
+use crate::plan::Mode;
 use crate::script::Expr;
 use crate::{diag, report, text};
 use anyhow::Result;
@@ -86,7 +87,7 @@ fn describe_suite(tests: &[Test], text: &mut String) -> std::fmt::Result {
 }
 
 fn used_features(tests: &[Test]) -> String {
-    let of_test = |test: &Test| match plan::read_script(test) {
+    let of_test = |test: &Test| match format::read_script(test) {
         Ok(script) => {
             let own = script.conditions().filter(|condition| condition.line.is_some()).map(|condition| &condition.expr);
             own.flat_map(Expr::atoms).map(|atom| atom.text.clone()).collect()
@@ -96,28 +97,23 @@ fn used_features(tests: &[Test]) -> String {
             Vec::new()
         }
     };
-    let features: BTreeSet<_> = tests.par_iter().filter(|test| has_directives(test)).flat_map_iter(of_test).collect();
+    let features: BTreeSet<_> =
+        tests.par_iter().filter(|test| test.format.has_directives()).flat_map_iter(of_test).collect();
     Vec::from_iter(features).join(" ")
-}
-
-fn has_directives(test: &Test) -> bool {
-    match &test.kind {
-        Kind::Script => true,
-        Kind::Python(python) => python.has_directives,
-        Kind::GoogleTest(_) => false,
-    }
 }
 
 /// `--lint`. The exit status is 1 if it finds anything.
 pub fn lint(invocation: &Invocation) -> Result<u8> {
     let mut discovery = invocation.discover()?;
-    discovery.tests.retain(has_directives);
+    discovery.tests.retain(|test| test.format.has_directives());
     discovery.tests.sort_by_cached_key(Test::source_path);
     discovery.tests.dedup_by_key(|test| test.source_path());
     let planner = invocation.flags.planner(Mode::BuildOnly)?;
     let of_test = |test: &Test| {
         let file = test.source_path();
-        planner.lint(test).into_iter().map(move |(line, cause)| format!("{}:{line}: {cause}\n", file.display()))
+        format::lint(test, &planner)
+            .into_iter()
+            .map(move |(line, cause)| format!("{}:{line}: {cause}\n", file.display()))
     };
     let findings: Vec<_> = discovery.tests.par_iter().flat_map_iter(of_test).collect();
     let (found, tests) = (text::count(findings.len(), "problem"), text::count(discovery.tests.len(), "test"));

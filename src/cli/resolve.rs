@@ -1,13 +1,11 @@
 //! From the flags as typed to each module's options. Nothing outside `cli` sees a flag.
 
 use super::flags::Flags;
-use crate::plan::select::Order;
-use crate::plan::{self, Mode, Names, Planner};
-use crate::run::execute;
-use crate::{backend, config, report, run};
+use crate::config::Order;
+use crate::plan::{self, Mode, Planner};
+use crate::{backend, config, format, report, run};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 /// lit's size for one block of output in a log.
 const OUTPUT_LIMIT: usize = 10240;
@@ -18,7 +16,8 @@ fn list(text: &Option<String>, separator: char) -> impl Iterator<Item = String> 
 
 impl Flags {
     pub fn order(&self) -> Order {
-        if self.selection.shuffle { Order::Random } else { self.selection.order }
+        let is_seeded = self.selection.seed.is_some() && self.selection.order == Order::Smart;
+        if self.selection.shuffle || is_seeded { Order::Random } else { self.selection.order }
     }
 
     fn parameters(&self) -> BTreeMap<String, String> {
@@ -62,7 +61,7 @@ impl Flags {
             per_test_coverage: execution.per_test_coverage,
             gtest_sharding: !execution.no_gtest_sharding,
             update_tests: execution.update_tests,
-            order: format!("{:?}", self.order()).to_lowercase(),
+            order: self.order(),
             xfail: list(&selection.xfail, ';').collect(),
             xfail_not: list(&selection.xfail_not, ';').collect(),
             unsupported_not: list(&selection.unsupported_not, ';').collect(),
@@ -80,11 +79,14 @@ impl Flags {
         let devices =
             filter.map(|filter| filter.parse().map_err(|cause| anyhow!("--device {filter}: {cause}"))).transpose()?;
         let backends = self.backends();
-        let names = |text| Names(list(text, ';').collect());
+        let names = |text| list(text, ';').collect();
+        let rules = self.selection.rules.iter().map(|file| config::read_rules(file, &self.config_options(false)));
+        let rules = rules.collect::<Result<Vec<_>>>()?;
         let options = plan::Options {
             mode,
             backends_chosen: backends.is_some(),
-            pin_all: backends.is_some() || devices.is_some(),
+            pin_all: backends.is_some() || devices.is_some() || self.devices.each_device,
+            each_device: self.devices.each_device,
             xfail: names(&self.selection.xfail),
             xfail_not: names(&self.selection.xfail_not),
             unsupported: names(&self.selection.unsupported),
@@ -93,21 +95,19 @@ impl Flags {
             no_execute: self.execution.no_execute,
             forward_slashes: self.parameters().get("use_normalized_slashes").is_some_and(|value| !value.is_empty()),
             builtin_tools: self.execution.builtin_tools,
+            rules: config::Rules::default().with(rules.into_iter().flatten()),
         };
         let (each_device, archs, build_only) = (self.devices.each_device, self.ci.archs(), mode == Mode::BuildOnly);
         let machine = backend::Machine::new(backend::Selection { backends, devices, each_device, archs, build_only });
         Ok(Planner::new(machine, options))
     }
 
-    pub fn run_options(&self, planner: Arc<Planner>, tests: usize) -> Result<run::Options> {
+    pub fn run_options(&self, planner: &Planner, tests: usize) -> Result<run::Options> {
         let execution = &self.execution;
         let workers = self.workers.or_else(|| (tests > 1).then(std::thread::available_parallelism)?.ok());
         let output_limit = self.parameters().get("output_limit").map(|limit| limit.parse()).transpose();
         Ok(run::Options {
-            workers: workers
-                .map_or(1, usize::from)
-                .min(tests.saturating_mul(execution.stress.map_or(1, |runs| runs.get() as usize)))
-                .max(1),
+            workers: workers.map_or(1, usize::from),
             max_failures: execution.max_failures.map(usize::from),
             max_time: execution.max_time.map(|seconds| std::time::Duration::from_secs(seconds.get().into())),
             device_wait: self.devices.device_wait,
@@ -115,9 +115,11 @@ impl Flags {
             stress: execution.stress.map(u32::from),
             reorder: self.order() == Order::Smart,
             record_history: !execution.skip_test_time_recording,
-            execute: execute::Options {
-                planner,
-                wrapper: self.valgrind(),
+            learned: Default::default(),
+            execute: format::Options {
+                builtin_tools: execution.builtin_tools,
+                hiding: planner.machine.hiding(),
+                valgrind: self.valgrind(),
                 no_execute: execution.no_execute,
                 output_limit: output_limit.context("-D output_limit needs a number of bytes")?.unwrap_or(OUTPUT_LIMIT),
                 update_tests: execution.update_tests,

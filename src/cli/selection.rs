@@ -1,9 +1,12 @@
 //! From paths to the instances that the command line selects, in order.
 
 use super::Invocation;
-use crate::discover::{self, Discovery, Test};
-use crate::plan::times::Times;
-use crate::plan::{Instance, Planner, select};
+use crate::config::Order;
+use crate::discover::{self, Discovery};
+use crate::format::{self, Instance, Test};
+use crate::plan::Planner;
+use crate::select::times::Times;
+use crate::select::{order as select, unused};
 use crate::{backend, diag, report};
 use anyhow::{Context, Result, anyhow, ensure};
 use std::collections::HashSet;
@@ -36,20 +39,44 @@ impl Invocation {
         let (wanted, unwanted) = (regex("--filter", &flags.filter)?, regex("--filter-out", &flags.filter_out)?);
         let mut discovery = self.discover()?;
         planner.machine.check_selection(&specs(&discovery.tests))?;
-        let crate::plan::Spread { instances: mut selected, mut excluded } =
-            planner.instances(std::mem::take(&mut discovery.tests));
+        let format::Spread { instances: mut selected, mut excluded } =
+            format::spread(std::mem::take(&mut discovery.tests), planner);
+        let order = self.flags.order();
+        if flags.seed.is_some() && order != Order::Random {
+            diag::warn("--seed has no effect on this --order");
+        }
+        let seed = (order == Order::Random).then(|| flags.seed.unwrap_or_else(|| fastrand::u32(..).into()));
+        let mut info = report::RunInfo { seed, ..Default::default() };
+        if discovery.is_whole {
+            let all = || selected.iter().chain(&excluded);
+            info.unmatched_rules = unused::rules(all(), &planner.options.rules);
+            unused::warn_of_names(all, &planner.options);
+        }
         let only_failed = flags.filter_failed || flags.rerun_failed;
-        let uses_times = only_failed || (self.flags.order() == select::Order::Smart && selected.len() > 1);
+        let uses_times = only_failed || (order == Order::Smart && selected.len() > 1);
         let times = Times::read(discovery.suites.iter().filter(|_| uses_times).map(|suite| &**suite));
-        select::sort(&mut selected, self.flags.order(), &times);
+        select::sort(&mut selected, order, seed.unwrap_or_default(), &times);
         if wanted.is_some() || unwanted.is_some() {
             select::retain(&mut selected, &mut excluded, |_, instance| {
                 let name = instance.name();
                 // A pattern written for lit may end in `$`, just after the file's name.
                 let names = [name.to_string(), format!("{} :: {}", name.suite, name.path)];
-                let matches =
-                    |regex: &fancy_regex::Regex| names.iter().any(|name| regex.is_match(name).unwrap_or(false));
+                let names = || names.iter().map(String::as_str).chain(instance.test.format.case_name());
+                let matches = |regex: &fancy_regex::Regex| names().any(|name| regex.is_match(name).unwrap_or(false));
                 wanted.as_ref().is_none_or(matches) && !unwanted.as_ref().is_some_and(matches)
+            });
+        }
+        if !flags.label.is_empty() || !flags.label_out.is_empty() {
+            let compile = |name, patterns: &[String]| {
+                let compiled = patterns.iter().map(|pattern| crate::script::compile_regex(pattern));
+                compiled.collect::<Result<Vec<_>, _>>().map_err(|cause| anyhow!("{name}: {cause}"))
+            };
+            let (wanted, unwanted) = (compile("--label", &flags.label)?, compile("--label-out", &flags.label_out)?);
+            select::retain(&mut selected, &mut excluded, |_, instance| {
+                let has = |regex: &fancy_regex::Regex| {
+                    instance.labels().any(|label| regex.is_match(&**label).unwrap_or(false))
+                };
+                wanted.iter().all(has) && !unwanted.iter().any(has)
             });
         }
         if only_failed {
@@ -60,7 +87,7 @@ impl Invocation {
             select::retain(&mut selected, &mut excluded, |_, instance| changed.contains(&instance.test.source_path()));
         }
         drop(times);
-        Ok(Selection { selected, excluded, info: report::RunInfo::default(), _discovery: discovery })
+        Ok(Selection { selected, excluded, info, _discovery: discovery })
     }
 
     /// The instances to run, each with its action; or the exit status, if there are none.
@@ -84,7 +111,8 @@ impl Invocation {
         if let Some(most) = flags.max_tests {
             select::retain(selected, excluded, |position, _| position < most.get());
         }
-        planner.decide(selected)?;
+        select::add_companions(selected, excluded);
+        format::plan_all(selected, planner)?;
         Ok(ControlFlow::Continue(selection))
     }
 

@@ -3,11 +3,11 @@
 use super::selection::Selection;
 use super::{CANNOT_START, Invocation, ci, watch};
 use crate::diag::{self, Level};
-use crate::discover::Kind;
+use crate::format::Instance;
 use crate::outcome::{Attempt, Verdict};
-use crate::plan::{Instance, Mode, times};
+use crate::plan::Mode;
 use crate::report::{self, Reporter};
-use crate::run::{self, Event};
+use crate::run;
 use anyhow::Result;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub fn test(invocation: &Invocation) -> Result<u8> {
     if flags.selection.incremental {
         report::print("WARNING: --incremental is deprecated. Failing tests now always run first.\n");
     }
-    let planner = Arc::new(flags.planner(flags.ci.mode())?);
+    let planner = flags.planner(flags.ci.mode())?;
     let backends = flags.backends();
     let context = ci::Context {
         command: &invocation.command,
@@ -45,7 +45,7 @@ pub fn test(invocation: &Invocation) -> Result<u8> {
     if let Some(status) = flags.ci.before_run(&mut selection.selected, &context)? {
         return Ok(status);
     }
-    let options = flags.run_options(planner.clone(), selection.selected.len())?;
+    let options = flags.run_options(&planner, selection.selected.len())?;
     let (run, interrupted) = run_and_report(invocation, &mut selection, &options)?;
     if interrupted {
         return Ok(INTERRUPTED);
@@ -59,7 +59,7 @@ fn survey(invocation: &Invocation, on_any_device: bool) -> Result<ci::Survey> {
     let filter = flags.devices.device.as_deref().filter(|_| !on_any_device);
     let planner = flags.planner_on(filter, Mode::BuildOnly)?;
     let instances = invocation.filter(&planner)?.selected;
-    let gpus = instances.iter().map(|instance| planner.gpus_wanted(&instance.test)).collect();
+    let gpus = instances.iter().map(|instance| instance.test.format.gpus_wanted(instance, &planner)).collect();
     Ok(ci::Survey { instances, gpus })
 }
 
@@ -69,27 +69,13 @@ fn run_and_report(
     selection: &mut Selection,
     options: &run::Options,
 ) -> Result<(report::Run, bool)> {
+    let prepared = run::Run::prepare(&selection.selected, options)?;
     let mut reporter = Reporter::start(invocation.report.clone(), describe(selection, options))?;
-    // As in lit, a GoogleTest shard that is left out is not a test in any report.
-    for instance in selection.excluded.drain(..).filter(|instance| !matches!(instance.test.kind, Kind::GoogleTest(_))) {
+    for instance in selection.excluded.drain(..).filter(|instance| instance.test.format.is_reported_when_excluded()) {
         reporter.record(instance.result(Attempt::new(Verdict::Excluded, "")));
     }
-    let selected = &selection.selected;
-    let mut durations = vec![None; selected.len()];
-    let ending = run::run(selected, options, &mut |event| match event {
-        Event::Finished(position, result) => {
-            let elapsed = result.earlier.iter().chain([&result.last]).map(|attempt| attempt.elapsed).sum();
-            // A skip says nothing about whether the last failure is mended.
-            let skipped = matches!(result.verdict(), Verdict::Skipped(_));
-            durations[position] = (!skipped).then(|| times::signed(elapsed, result.verdict().is_failure()));
-            reporter.finished(result);
-        }
-        Event::Abandoned(result) => reporter.record(result),
-    });
+    let ending = prepared.run(&reporter.sender());
     reporter.end_progress();
-    if options.record_history {
-        times::record(selected.iter().zip(durations).filter_map(|(instance, time)| Some((instance, time?))));
-    }
     if let Some(fault) = &ending.fault {
         diag::print(&format!("rlit: error: {fault}\n"));
     }
@@ -102,12 +88,8 @@ fn describe(selection: &Selection, options: &run::Options) -> report::RunInfo {
     let in_use: indexmap::IndexMap<_, _> = in_use.map(|target| (Arc::as_ptr(target), target)).collect();
     // Folders that give a backend flags of their own have targets of their own, on the same devices.
     let header: std::collections::BTreeSet<_> = in_use.values().map(|target| target.describe()).collect();
-    let leased = selection.selected.iter().filter_map(|instance| match &instance.action {
-        crate::plan::Action::Run(job) => job.lease.as_ref(),
-        crate::plan::Action::Decided(..) => None,
-    });
-    let devices =
-        in_use.values().flat_map(|target| &target.devices[..]).chain(leased.flat_map(|need| &need.devices[..]));
+    let leased = selection.selected.iter().filter_map(|instance| instance.job()?.devices());
+    let devices = in_use.values().flat_map(|target| &target.devices[..]).chain(leased.flat_map(|need| &need.pool[..]));
     let devices: std::collections::BTreeMap<_, _> =
         devices.map(|device| ((device.runtime, device.index), device)).collect();
     let describe = |device: &Arc<crate::device::Device>| report::DeviceInfo {
@@ -119,7 +101,10 @@ fn describe(selection: &Selection, options: &run::Options) -> report::RunInfo {
     report::RunInfo {
         selected: selection.selected.len(),
         discovered: selection.selected.len() + selection.excluded.len(),
-        workers: options.workers,
+        workers: options
+            .workers
+            .min(selection.selected.len().saturating_mul(options.stress.unwrap_or(1) as usize))
+            .max(1),
         header: header.into_iter().collect(),
         devices: devices.into_values().map(describe).collect(),
         stress: options.stress,
@@ -145,4 +130,18 @@ fn exit_status(run: &report::Run, guard_tripped: bool, ignore_fail: bool) -> u8 
         diag::print("\nExiting with status 0 instead of 1 because '--ignore-fail' was specified.\n");
     }
     u8::from(failed && !ignore_fail)
+}
+
+impl crate::event::Events for report::Sender {
+    fn send(&self, event: crate::event::Event) {
+        report::Sender::send(self, event);
+    }
+
+    fn wants_progress(&self) -> bool {
+        report::Sender::wants_progress(self)
+    }
+
+    fn wait_for_room(&self, give_up: &dyn Fn() -> bool) {
+        report::Sender::wait_for_room(self, give_up);
+    }
 }

@@ -4,7 +4,8 @@
 //! Changes are found by polling, which also works on the network file systems of clusters.
 
 use super::Invocation;
-use crate::plan::{self, Mode};
+use crate::format::{self, lines};
+use crate::plan::Mode;
 use crate::{diag, report, text};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,10 +32,11 @@ struct Snapshot {
 impl Snapshot {
     fn take(invocation: &Invocation) -> Result<Snapshot> {
         let planner = invocation.flags.planner(Mode::Full)?;
-        let selection = invocation.filter(&planner)?;
+        let mut selection = invocation.filter(&planner)?;
+        format::plan_all(&mut selection.selected, &planner)?;
         let mut snapshot = Snapshot::default();
         for instance in &selection.selected {
-            let stamped = planner.inputs(instance).into_iter().map(|file| (file.clone(), stamp(&file)));
+            let stamped = lines::inputs(instance).into_iter().map(|file| (file.clone(), stamp(&file)));
             snapshot.inputs.entry(instance.test.source_path()).or_default().extend(stamped);
         }
         let suites = selection.selected.iter().chain(&selection.excluded).map(|instance| instance.test.suite());
@@ -44,7 +46,7 @@ impl Snapshot {
 
     /// Everything that is watched, as it is now.
     fn look(&self) -> BTreeMap<PathBuf, Stamp> {
-        let trees = self.roots.iter().flat_map(|(source, exec)| plan::files_under(source, exec));
+        let trees = self.roots.iter().flat_map(|(source, exec)| lines::files_under(source, exec));
         let files: BTreeSet<_> = self.inputs.values().flat_map(BTreeMap::keys).cloned().chain(trees).collect();
         files.into_iter().map(|file| (file.clone(), stamp(&file))).collect()
     }

@@ -4,12 +4,14 @@ mod convert;
 mod files;
 mod loader;
 pub mod python;
+mod rules;
 mod toml;
 
 pub use convert::convert;
 pub use files::{Names, Present};
 pub use loader::{Loader, Root, ScopeId};
-pub use toml::schema;
+pub use rules::{Rule, Rules};
+pub use toml::{read_rules, schema};
 
 use crate::backend;
 use crate::dialect::Dialect;
@@ -41,13 +43,24 @@ pub struct Options {
     pub per_test_coverage: bool,
     pub gtest_sharding: bool,
     pub update_tests: bool,
-    /// `--order`, as lit spells it.
-    pub order: String,
+    pub order: Order,
     /// `--xfail` and its kin, which Python workers apply themselves.
     pub xfail: Vec<String>,
     pub xfail_not: Vec<String>,
     pub unsupported_not: Vec<String>,
     pub exclude_xfail: bool,
+}
+
+/// The order in which tests start. Python configs see it as lit spells it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    /// By full name.
+    Lexical,
+    Random,
+    /// Earlier failures first, then the longest first.
+    #[default]
+    Smart,
 }
 
 /// A Python config ended the whole run with `sys.exit` and this status.
@@ -71,6 +84,12 @@ pub struct Suite {
     pub dialect: Dialect,
     /// The settings before any local config.
     pub root: Arc<Config>,
+}
+
+/// What the tests of one folder share.
+pub struct Folder {
+    pub suite: Arc<Suite>,
+    pub config: Arc<Config>,
 }
 
 /// The settings in force in one folder. Folders with no local config share their parent's.
@@ -116,6 +135,21 @@ pub struct Config {
     pub gpu_process_cost: Option<Bytes>,
     pub max_processes_per_device: Option<u32>,
     pub skip_patterns: Option<Arc<regex::bytes::RegexSet>>,
+    /// Added to the runtimes' own words for a full card.
+    pub out_of_memory_patterns: Option<Arc<regex::bytes::RegexSet>>,
+    /// Programs that need no lease, besides the known compilers and text tools.
+    pub host_tools: Vec<String>,
+    /// Those of the suite and of each folder down to this one, outermost first.
+    pub set_ups: Vec<Arc<SetUp>>,
+    pub rules: Arc<Rules>,
+}
+
+/// The `setup` and `teardown` commands of one config file or table.
+#[derive(Debug)]
+pub struct SetUp {
+    pub at: crate::diag::Location,
+    pub setup: Vec<String>,
+    pub teardown: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -127,6 +161,13 @@ pub enum Format {
     GoogleTest(Arc<GoogleTest>),
     /// Listed and run by the suite's own Python.
     Python,
+}
+
+impl Format {
+    /// Whether its tests come from asking programs, rather than being the files with a suffix.
+    pub fn lists_itself(&self) -> bool {
+        !matches!(self, Format::Shell { .. } | Format::Python)
+    }
 }
 
 impl Default for Format {

@@ -1,10 +1,11 @@
 //! Makes suites and tests out of what the walk found, once no config can change any more.
 
 use super::walk::{Batch, Found};
-use super::{Folder, Kind, PythonTest, Test, gtest};
-use crate::config::{Format, Group, Loader, Options, ScopeId, Suite, python};
+use crate::config::python::PythonTest;
+use crate::config::{Folder, Format, Group, Loader, Options, ScopeId, Suite, python};
 use crate::diag;
-use anyhow::{Result, bail};
+use crate::format::{self, Place, Test};
+use anyhow::Result;
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -58,7 +59,7 @@ impl<'a, 'o> Assembler<'a, 'o> {
         let folders: Vec<_> = batches.iter().map(|batch| self.folder(batch)).collect();
         // Listing starts each program, which is worth threads even for two folders.
         let list = |(batch, folder): (&Batch, &Arc<Folder>)| match &batch.found {
-            Found::Programs(path, only) => programs_in(folder, path, only.as_deref(), options),
+            Found::Programs(path, only) => format::list(&Place { folder, path, only: only.as_deref(), options }),
             _ => Ok(Vec::new()),
         };
         let is_programs = |batch: &&Batch| matches!(batch.found, Found::Programs(..));
@@ -70,21 +71,19 @@ impl<'a, 'o> Assembler<'a, 'o> {
         tests.reserve(batches.iter().map(Batch::known_size).sum());
         for ((batch, folder), programs) in batches.into_iter().zip(folders).zip(programs?) {
             let start = tests.len();
-            let test = |path, kind| Test { folder: folder.clone(), path, group: None, kind };
+            let test = |path, format| Test { folder: folder.clone(), path, group: None, format };
             // A listed test may have a config of its own.
-            let is_listed = matches!(batch.found, Found::Listed(_));
+            let mut listed = Vec::new();
             let python = self.loader.python_test(batch.scope);
             match batch.found {
                 Found::Files(paths) => {
-                    let kind = match (&folder.config.format, &python) {
-                        (Format::Python, Some(python)) => Kind::Python(Arc::new(python.clone())),
-                        _ => Kind::Script,
-                    };
-                    tests.extend(paths.into_iter().map(|path| test(path, kind.clone())));
+                    let format =
+                        format::of_file(python.clone().filter(|_| matches!(folder.config.format, Format::Python)));
+                    tests.extend(paths.into_iter().map(|path| test(path, format.clone())));
                 }
-                Found::Listed(listed) => {
-                    let listed = listed.into_iter();
-                    tests.extend(listed.map(|(path, it)| test(path, Kind::Python(Arc::new(it)))));
+                Found::Listed(found) => {
+                    tests.extend(found.iter().map(|(path, it)| test(path.clone(), format::of_file(Some(it.clone())))));
+                    listed.extend(found.into_iter().map(|(_, it)| it));
                 }
                 Found::Programs(..) => tests.extend(programs),
             }
@@ -92,8 +91,8 @@ impl<'a, 'o> Assembler<'a, 'o> {
             let loaded = self.loader.python_config(batch.scope);
             match (&folder.config.group, python) {
                 (Some(name), _) => added.iter_mut().for_each(|test| test.group = self.group(name)),
-                (None, Some(python)) if is_listed || loaded.is_some_and(|it| it.group_per_test) => {
-                    self.ask_for_groups(&python, added)?;
+                (None, Some(python)) if !listed.is_empty() || loaded.is_some_and(|it| it.group_per_test) => {
+                    self.ask_for_groups(&python, &listed, added)?;
                 }
                 (None, _) => {}
             }
@@ -113,11 +112,9 @@ impl<'a, 'o> Assembler<'a, 'o> {
         self.groups.get(name).cloned()
     }
 
-    fn ask_for_groups(&self, files: &PythonTest, tests: &mut [Test]) -> Result<()> {
-        let addresses = tests.iter().map(|test| match &test.kind {
-            Kind::Python(own) => own.address(&test.path),
-            _ => files.address(&test.path),
-        });
+    /// `listed` has each test's own Python object, or is empty if they are files under the config of `files`.
+    fn ask_for_groups(&self, files: &PythonTest, listed: &[PythonTest], tests: &mut [Test]) -> Result<()> {
+        let addresses = tests.iter().enumerate().map(|(at, test)| listed.get(at).unwrap_or(files).address(&test.path));
         let names = python::groups(&files.bridge, addresses.collect())?;
         for (test, name) in tests.iter_mut().zip(names) {
             test.group = name.and_then(|name| self.group(&name));
@@ -134,27 +131,4 @@ impl Batch {
             Found::Programs(..) => 0,
         }
     }
-}
-
-/// The GoogleTest tests of the folder `path`, or those of the one program `only` in it.
-fn programs_in(folder: &Arc<Folder>, path: &str, only: Option<&str>, options: &Options) -> Result<Vec<Test>> {
-    let Format::GoogleTest(format) = &folder.config.format else {
-        bail!("a later config changed the test format of '{}' after its folders were searched", folder.suite.name);
-    };
-    let Some(program) = only else {
-        return Ok(gtest::list(folder, format, path, options));
-    };
-    let name = program.rsplit('/').next().unwrap_or(program);
-    if !format.suffixes.iter().any(|suffix| name.ends_with(suffix)) {
-        return Ok(Vec::new());
-    }
-    let narrowed = crate::config::GoogleTest {
-        subdirs: vec![".".into()],
-        suffixes: vec![name.into()],
-        prefix: Some(name.into()),
-        run_under: format.run_under.clone(),
-        python: format.python.clone(),
-        listed: Default::default(),
-    };
-    Ok(gtest::list(folder, &narrowed, path, options))
 }

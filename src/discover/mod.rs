@@ -1,70 +1,27 @@
 //! From paths to tests.
 
 mod assemble;
-#[path = "../format/gtest_shards/list.rs"]
-pub mod gtest;
 mod listing;
 mod locate;
 mod walk;
 
-pub use crate::config::python::PythonTest;
-
 use crate::config::python::Bridge;
-use crate::config::{self, Config, Group, Loader, Suite};
+use crate::config::{self, Loader, Suite};
 use crate::diag;
+use crate::format::Test;
 use assemble::Assembler;
 use locate::Locator;
 use std::path::PathBuf;
 use std::sync::Arc;
 use walk::Walker;
 
-/// What the tests of one folder share.
-pub struct Folder {
-    pub suite: Arc<Suite>,
-    pub config: Arc<Config>,
-}
-
-#[derive(Clone)]
-pub struct Test {
-    pub folder: Arc<Folder>,
-    /// Relative to the suite, with `/` between its parts.
-    pub path: Arc<str>,
-    pub group: Option<Arc<Group>>,
-    pub kind: Kind,
-}
-
-#[derive(Clone)]
-pub enum Kind {
-    /// A file with RUN lines.
-    Script,
-    GoogleTest(Arc<gtest::Shard>),
-    /// Run by a Python worker.
-    Python(Arc<PythonTest>),
-}
-
-impl Test {
-    pub fn suite(&self) -> &Suite {
-        &self.folder.suite
-    }
-
-    pub fn config(&self) -> &Config {
-        &self.folder.config
-    }
-
-    pub fn source_path(&self) -> PathBuf {
-        self.suite().source_root.join(&*self.path)
-    }
-
-    pub fn exec_path(&self) -> PathBuf {
-        self.suite().exec_root.join(&*self.path)
-    }
-}
-
 /// Everything found. Python helpers live until it is dropped.
 pub struct Discovery {
     /// Every suite that was loaded, with or without tests.
     pub suites: Vec<Arc<Suite>>,
     pub tests: Vec<Test>,
+    /// Each suite was searched from its root, so `tests` holds all that it has.
+    pub is_whole: bool,
     _python: Option<Closer>,
 }
 
@@ -80,7 +37,7 @@ impl Drop for Closer {
 /// Finds the tests under `inputs`. An input with none is a warning; a bad config is an error.
 pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result<Discovery> {
     let (mut loader, mut locator) = (Loader::new(options), Locator::default());
-    let mut searched = Vec::new();
+    let (mut searched, mut is_whole) = (Vec::new(), true);
     for input in inputs {
         let places = locator.locate(&mut loader, input)?;
         if places.is_empty() {
@@ -94,6 +51,7 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
         let mut why = None;
         for place in &places {
             why = walker.search(place)?;
+            is_whole &= place.path.as_os_str().is_empty();
         }
         searched.push((input, walker.batches, why));
     }
@@ -108,7 +66,7 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
             diag::warn(format_args!("input '{}' contained no tests{why}", input.display()));
         }
     }
-    Ok(Discovery { suites: assembler.suites, tests, _python: loader.bridge().map(Closer) })
+    Ok(Discovery { suites: assembler.suites, tests, is_whole, _python: loader.bridge().map(Closer) })
 }
 
 /// Loads the suites that hold `inputs` without looking for tests. An input outside any suite is passed over.

@@ -1,9 +1,9 @@
 //! Searches a suite's folders, one level at a time: the level is read in parallel, and its configs then load
 //! in a fixed order, because a Python config may depend on those before it.
 
-use super::PythonTest;
 use super::listing::{self, Listing, why_no_test};
 use super::locate::Place;
+use crate::config::python::PythonTest;
 use crate::config::{Format, Loader, ScopeId, real_path};
 use crate::diag::{self, Level};
 use crate::dialect::Dialect;
@@ -24,7 +24,7 @@ pub struct Batch {
 
 pub enum Found {
     Files(Vec<Arc<str>>),
-    /// A folder to ask for GoogleTest programs, and the only one wanted if one was named.
+    /// A folder whose format finds its own tests, and the only one wanted if one was named.
     Programs(String, Option<String>),
     /// What a Python format found by itself.
     Listed(Vec<(Arc<str>, PythonTest)>),
@@ -106,7 +106,7 @@ impl<'a, 'o> Walker<'a, 'o> {
         path: String,
     ) -> Result<Option<&'static str>> {
         let config = self.loader.config(scope);
-        let found = if let Format::GoogleTest(_) = config.format {
+        let found = if config.format.lists_itself() {
             Found::Programs(folder, Some(path))
         } else if let Some(lister) = self.lister(scope) {
             Found::Listed(lister.list(&path, true)?)
@@ -191,7 +191,7 @@ impl<'a, 'o> Walker<'a, 'o> {
             });
         }
 
-        let found = if let Format::GoogleTest(_) = config.format {
+        let found = if config.format.lists_itself() {
             Found::Programs(folder.path, None)
         } else if let Some(lister) = self.lister(scope) {
             match lister.list(&folder.path, false)? {

@@ -1,140 +1,97 @@
-//! One attempt at one instance, in stages, so that a lease covers only the lines that need it.
+//! What an execution is given: its members, its processes, and the settings of the run.
 
-#[path = "lines/folders.rs"]
-mod folders;
-#[path = "lines/execute.rs"]
-mod lines;
-
-pub use folders::Temporary;
-
+use super::{Instance, Job};
 use crate::device::Device;
-use crate::discover::Kind;
+use crate::diag;
 use crate::os::{Env, Tree};
-use crate::outcome::{Attempt, Verdict};
-use crate::plan::{Instance, Job, Planner};
-use lines::Lines;
+use crate::shell::BuiltinTools;
 use std::ffi::OsString;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+/// Set for the processes of a test that holds a lease.
+pub const LEASE_VARIABLE: &str = "RLIT_LEASED_BYTES";
 
 /// What is the same for every attempt of a run.
 pub struct Options {
-    pub planner: Arc<Planner>,
     /// The valgrind command, or empty.
-    pub wrapper: Vec<OsString>,
+    pub valgrind: Vec<OsString>,
     pub no_execute: bool,
     /// The size of one block of output in a log.
     pub output_limit: usize,
     pub update_tests: bool,
+    pub builtin_tools: BuiltinTools,
+    /// The variables that hide from every test the cards that `--device` leaves out.
+    pub hiding: Vec<(String, String)>,
     pub temporary: Temporary,
 }
 
-/// Where an execution paused.
-pub enum Progress {
-    /// The next stage needs the lease. Nothing is running, and the test's clock has stopped.
-    WantsDevice,
-    /// The last line that needs the lease is over, and more lines follow.
-    DoneWithDevice,
-    /// PASS or FAIL as the commands went: XFAIL and retries are the caller's. `elapsed` is filled in.
-    Finished(Attempt),
+/// An instance that has a job.
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub instance: &'a Instance,
+    pub job: &'a Job,
 }
 
-/// What every stage of an attempt works with.
-struct Setting<'a> {
-    instance: &'a Instance,
-    job: &'a Job,
-    options: &'a Options,
-    tree: Tree,
+pub struct Context<'a> {
+    /// One instance, or the cases of a batch. They have the same folder, target and variables.
+    pub members: Vec<Member<'a>>,
+    pub options: &'a Options,
+    /// Every process is started in this. The run loop sets its time limit, and ends what is left in it.
+    pub tree: Tree,
 }
 
-/// It is `Send`, and holds no thread while it is paused.
-pub struct Execution<'a> {
-    setting: Setting<'a>,
-    elapsed: Duration,
-    /// `None` until the first stage.
-    lines: Option<Box<Lines>>,
-}
-
-impl<'a> Execution<'a> {
-    /// Does no work. The caller ends `tree` before it frees the lease and when the attempt is over.
-    pub fn new(instance: &'a Instance, job: &'a Job, options: &'a Options, tree: Tree) -> Execution<'a> {
-        Execution { setting: Setting { instance, job, options, tree }, elapsed: Duration::ZERO, lines: None }
+impl<'a> Context<'a> {
+    pub fn first(&self) -> Member<'a> {
+        self.members[0]
     }
 
-    /// Runs the next stage. `devices` are the leased ones: given on the first call if the need is `from_start`,
-    /// else on the call after `WantsDevice`, and empty otherwise.
-    pub fn advance(&mut self, devices: &[Arc<Device>]) -> Progress {
-        let began = Instant::now();
-        let left = self.setting.timeout().map(|limit| Duration::from_secs(limit).saturating_sub(self.elapsed));
-        let deadline = left.and_then(|left| began.checked_add(left));
-        self.setting.tree.set_deadline(deadline);
-        let mut progress = self.stage(devices);
-        self.setting.tree.set_deadline(None);
-        self.elapsed += began.elapsed();
-        if let Progress::Finished(attempt) = &mut progress {
-            attempt.elapsed = self.elapsed;
-        }
-        progress
-    }
-
-    fn stage(&mut self, devices: &[Arc<Device>]) -> Progress {
-        let setting = &self.setting;
-        let in_one_piece = |run: &dyn Fn(&Whole<'_>) -> Attempt| {
-            let added = setting.variables(devices);
-            let mut env = Env::clone(&setting.instance.test.config().env);
-            env.extend(added.iter().map(|(name, value)| (name.into(), value.into())));
-            let Setting { instance, options, tree, .. } = setting;
-            Progress::Finished(run(&Whole { instance, options, env: &env, added: &added, tree }))
-        };
-        match &setting.instance.test.kind {
-            Kind::GoogleTest(shard) => in_one_piece(&|whole| super::gtest::run(shard, whole)),
-            Kind::Python(test) => in_one_piece(&|whole| super::python::run(test, whole)),
-            Kind::Script => match self.lines.take().map_or_else(|| Lines::prepare(setting, devices), Ok) {
-                Ok(lines) => {
-                    let (progress, paused) = lines.run(setting, devices);
-                    self.lines = paused;
-                    progress
-                }
-                Err(log) => Progress::Finished(Attempt::new(Verdict::Unresolved, log)),
-            },
-        }
-    }
-
-    /// Gives up a paused execution, keeping its log so far.
-    pub fn abandon(self, verdict: Verdict) -> Attempt {
-        let log = self.lines.map(|lines| lines.into_log()).unwrap_or_default();
-        Attempt { elapsed: self.elapsed, ..Attempt::new(verdict, log) }
-    }
-}
-
-impl Setting<'_> {
-    /// In seconds.
-    fn timeout(&self) -> Option<u64> {
-        self.instance.test.config().timeout.filter(|&seconds| seconds > 0)
-    }
-
-    /// What a test gets on top of its config's environment. `pinned` are the devices of a lease that `%{run}` does not mark.
-    fn variables(&self, pinned: &[Arc<Device>]) -> Vec<(String, String)> {
-        let instance = self.instance;
-        let mut variables = self.options.planner.machine.hiding();
-        if instance.test.suite().dialect.since(22) {
+    /// What a test gets on top of its config's environment. With `pinned`, the test sees only those devices.
+    pub fn variables(&self, pinned: &[Arc<Device>]) -> Vec<(String, String)> {
+        let instance = self.first().instance;
+        let mut variables = instance.rules.env().to_vec();
+        variables.extend(self.options.hiding.iter().cloned());
+        if instance.test.suite().dialect.since(22) && self.members.len() == 1 {
             variables.push(("LIT_CURRENT_TESTCASE".to_owned(), instance.name().to_string()));
         }
         variables.extend(self.options.temporary.variables());
         if let Some(target) = instance.target.as_ref().filter(|_| !pinned.is_empty()) {
             variables.extend(target.pinning(pinned));
+            variables.push(self.lease_variable());
         }
         variables
     }
+
+    /// Tells an rlit that the test starts that it is inside a lease, and how much memory the test declared for that.
+    pub fn lease_variable(&self) -> (String, String) {
+        let declared = self.first().job.devices().and_then(|need| need.memory).unwrap_or_default();
+        (LEASE_VARIABLE.to_owned(), declared.0.to_string())
+    }
+
+    /// The config's environment with [`Context::variables`] on top.
+    pub fn environment(&self, pinned: &[Arc<Device>]) -> Env {
+        let mut env = Env::clone(&self.first().instance.test.config().env);
+        env.extend(self.variables(pinned).into_iter().map(|(name, value)| (name.into(), value.into())));
+        env
+    }
 }
 
-/// What a format that runs a test in one piece is given. The tree's deadline is already set.
-pub struct Whole<'a> {
-    pub instance: &'a Instance,
-    pub options: &'a Options,
-    /// The config's environment with `added` on top.
-    pub env: &'a Env,
-    /// The test's name, the temporary folder and the pinning.
-    pub added: &'a [(String, String)],
-    pub tree: &'a Tree,
+/// The run's own temporary folder: made when the first test starts, and deleted with the value.
+#[derive(Default)]
+pub struct Temporary(OnceLock<Option<tempfile::TempDir>>);
+
+impl Temporary {
+    pub fn path(&self) -> Option<&Path> {
+        let create = || {
+            let made = tempfile::Builder::new().prefix("lit-tmp-").tempdir();
+            made.inspect_err(|error| diag::warn(format!("tests get no temporary folder of their own: {error}"))).ok()
+        };
+        self.0.get_or_init(create).as_ref().map(tempfile::TempDir::path)
+    }
+
+    fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        let path = std::env::var_os("LIT_PRESERVES_TMP").is_none().then(|| self.path()).flatten();
+        let names = ["TMP", "TMPDIR", "TEMP", "TEMPDIR"];
+        path.into_iter().flat_map(move |path| names.map(|name| (name.to_owned(), path.to_string_lossy().into_owned())))
+    }
 }

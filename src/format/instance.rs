@@ -1,15 +1,45 @@
-//! One test on one target: what gets a verdict.
+//! Tests, their instances, and the jobs that planning gives those.
 
-use super::facts::Hardware;
+use super::{Format, Work};
 use crate::backend::Target;
-use crate::device::Device;
-use crate::discover::Test;
-use crate::outcome::{Attempt, Reason, TestName, TestResult, Verdict};
-use crate::script::{Expr, Script};
-use crate::units::Bytes;
+use crate::config::{Config, Folder, Group, Suite};
+use crate::outcome::{Attempt, TestName, TestResult, Verdict};
+use crate::plan::{AppliedRules, DeviceNeed, Need, Refusal};
+use crate::script::{self, Script};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
+/// What a user names: a file with RUN lines, a case, or a CTest entry.
+#[derive(Clone)]
+pub struct Test {
+    pub folder: Arc<Folder>,
+    /// Relative to the suite, with `/` between its parts.
+    pub path: Arc<str>,
+    pub group: Option<Arc<Group>>,
+    pub format: Arc<dyn Format>,
+}
+
+impl Test {
+    pub fn suite(&self) -> &Suite {
+        &self.folder.suite
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.folder.config
+    }
+
+    pub fn source_path(&self) -> PathBuf {
+        self.suite().source_root.join(&*self.path)
+    }
+
+    pub fn exec_path(&self) -> PathBuf {
+        self.suite().exec_root.join(&*self.path)
+    }
+}
+
+/// One test on one target: what gets a verdict.
 #[derive(Clone)]
 pub struct Instance {
     pub test: Test,
@@ -17,9 +47,12 @@ pub struct Instance {
     pub target: Option<Arc<Target>>,
     /// Whether the target is part of the name.
     pub named: bool,
+    /// Another suite of this run has a test at the same place in the same exec root.
+    pub(super) shares_exec_path: bool,
+    pub rules: AppliedRules,
     pub action: Action,
-    /// Kept where a lease depends on it. Other tests are read again when they run, which keeps a large run small.
-    pub script: Option<Arc<Script>>,
+    /// The directives, from when they are first read until the instance is planned.
+    pub(super) script: Option<Arc<Script>>,
 }
 
 #[derive(Clone)]
@@ -29,53 +62,95 @@ pub enum Action {
     Run(Job),
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Job {
-    pub lease: Option<Box<Need>>,
-    /// Further attempts after a FAIL, from `ALLOW_RETRIES:` or the config.
-    pub retries: u32,
-    pub expect_failure: bool,
-    /// Run only the lines that build; if they pass, the verdict is UNSUPPORTED for this reason.
-    pub build_only: Option<Reason>,
-    /// `--mode run-only`: the lines that build are left out, and their files must already be in place.
-    pub prebuilt: bool,
+impl From<Refusal> for Action {
+    fn from(refusal: Refusal) -> Action {
+        Action::Decided(Verdict::Unsupported(refusal.reason), refusal.log)
+    }
 }
 
-/// What an instance asks of devices.
-#[derive(Clone, Debug)]
-pub struct Need {
-    /// The devices that suit it; at least `count`.
-    pub devices: Arc<[Arc<Device>]>,
-    /// On each device, if the test declares it.
-    pub memory: Option<Bytes>,
-    pub count: u32,
-    /// `REQUIRES: gpu-exclusive`.
-    pub exclusive: bool,
-    /// The lease is needed before anything runs, rather than after some building.
-    pub from_start: bool,
+/// All that the run loop needs to execute an instance.
+#[derive(Clone)]
+pub struct Job {
+    pub work: Arc<dyn Work>,
+    pub need: Option<Box<Need>>,
+    /// Further attempts after a FAIL, from `ALLOW_RETRIES:`, a rule or the config.
+    pub retries: u32,
+    /// The time limit of each attempt.
+    pub timeout_seconds: Option<NonZeroU32>,
+    pub expect_failure: bool,
+    pub part: Part,
+}
+
+/// How much of a test a job runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Part {
+    #[default]
+    Whole,
+    /// Only the commands that build. If they pass, the verdict is UNSUPPORTED and the attempt is marked `built`.
+    Build,
+    /// Only the commands that run, under `--mode run-only`. The build's files must already be in place.
+    Run,
+}
+
+impl Job {
+    pub fn devices(&self) -> Option<&DeviceNeed> {
+        self.need.as_ref()?.devices.as_ref()
+    }
+
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.timeout_seconds.map(|seconds| Duration::from_secs(seconds.get().into()))
+    }
 }
 
 impl Instance {
-    /// Under lit's name, and excluded until it is decided.
-    pub(super) fn plain(test: Test) -> Instance {
+    /// Under lit's name, and excluded until it is planned.
+    pub(super) fn plain(test: Test, rules: AppliedRules) -> Instance {
         static EMPTY: LazyLock<Arc<str>> = LazyLock::new(Arc::default);
         let action = Action::Decided(Verdict::Excluded, EMPTY.clone());
-        Instance { test, target: None, named: false, action, script: None }
+        Instance { test, target: None, named: false, shares_exec_path: false, rules, action, script: None }
+    }
+
+    /// This test on `target`, which becomes part of its name.
+    pub(super) fn on(&self, target: Arc<Target>) -> Instance {
+        Instance { target: Some(target), named: true, ..self.clone() }
+    }
+
+    /// The directives that were read already, or else those of the file.
+    pub fn script(&self) -> Result<Arc<Script>, script::Error> {
+        self.script.clone().map_or_else(|| super::read_script(&self.test).map(Arc::new), Ok)
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        match &self.action {
+            Action::Run(job) => Some(job),
+            Action::Decided(..) => None,
+        }
+    }
+
+    /// The target that `%{run}` and `%{build}` stand for. In a suite with no backends those are plain text.
+    pub(super) fn backend_target(&self) -> Option<&Target> {
+        self.target.as_deref().filter(|_| self.named && !self.test.config().backends.is_empty())
     }
 
     /// The target's label, if it is part of the name.
-    pub fn label(&self) -> Option<&Arc<str>> {
+    pub fn target_label(&self) -> Option<&Arc<str>> {
         self.target.as_ref().filter(|_| self.named).map(|target| &target.label)
     }
 
     pub fn name(&self) -> TestName {
-        TestName { suite: self.test.suite().name.clone(), path: self.test.path.clone(), target: self.label().cloned() }
+        let (suite, path) = (self.test.suite().name.clone(), self.test.path.clone());
+        TestName { suite, path, target: self.target_label().cloned() }
+    }
+
+    /// The test's own labels, then those of its rules.
+    pub fn labels(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.test.format.labels().iter().chain(self.rules.iter().flat_map(|rule| &rule.labels))
     }
 
     /// The result of an instance whose only attempt is `last`.
     pub fn result(&self, last: Attempt) -> TestResult {
         static HOST: LazyLock<Arc<str>> = LazyLock::new(|| "host".into());
-        TestResult {
+        let mut result = TestResult {
             name: self.name(),
             source_root: self.test.suite().source_root.clone(),
             backend: self.target.as_ref().map_or(&*HOST, |target| &target.backend).clone(),
@@ -83,26 +158,42 @@ impl Instance {
             earlier: Vec::new(),
             allowed_attempts: 1,
             notes: None,
+        };
+        if self.labels().next().is_some() {
+            result.notes_mut().labels = self.labels().cloned().collect::<indexmap::IndexSet<_>>().into_iter().collect();
         }
+        if let Some(reason) = self.rules.reason() {
+            result.notes_mut().rule_reason = Some(reason);
+        }
+        result
     }
 
     /// `%t` without `.tmp`: `Output/NAME`, or `Output/TARGET/NAME` if the target is part of the name.
+    /// No two instances of a run have the same.
     pub fn scratch(&self) -> PathBuf {
         let mut path = self.test.exec_path();
         path.pop();
         path.push("Output");
-        path.extend(self.label().map(|label| label.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-")));
+        if self.shares_exec_path {
+            let suite = self.test.suite();
+            path.push(format!("suite-{}", short_hash(&format!("{} {}", suite.name, suite.config_file.display()))));
+        }
+        path.extend(self.target.as_ref().filter(|_| self.named).map(|target| folder_name(target)));
         path.join(self.file_name())
     }
 
     pub fn file_name(&self) -> &str {
         Path::new(&*self.test.path).file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }
+}
 
-    /// The value here of a comparison, `no-device` or `gpu-exclusive`, for a format that reads the directives itself.
-    pub fn answer(&self, atom: &str) -> Result<bool, String> {
-        let hardware = Hardware::of(self.target.as_deref());
-        let expr = Expr::parse(atom, self.test.config().gpu_mem_unit)?;
-        expr.evaluate(&|atom| hardware.answer(atom)).ok_or_else(|| format!("'{atom}' is not about a device"))
-    }
+/// `hip-gfx90a` for `hip:gfx90a`. Backends such as `xnack+` and `xnack-` would meet in one name, so they get a hash.
+fn folder_name(target: &Target) -> String {
+    let is_special = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+    let name = target.label.replace(is_special, "-");
+    if target.backend.contains(is_special) { format!("{name}-{}", short_hash(&target.label)) } else { name }
+}
+
+fn short_hash(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_hex()[..8].to_owned()
 }

@@ -1,148 +1,202 @@
-//! Takes out of use a card that has died, or that hangs every test while others work.
+//! Takes out of use a card that has died or that hangs every test, and waits out a reset of the driver.
 
-use super::books::Tenure;
-use super::lock;
-use crate::device::{Device, Monitor};
+use super::clock::Clock;
+use crate::device::{Device, Liveness};
 use crate::diag;
-use crate::outcome::{Attempt, Verdict};
-use crate::schedule::Pool;
-use std::sync::{Arc, Mutex};
+use crate::schedule::{CardId, Pool, PoolId};
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-/// Failures in a row, with no message of a device error, after which the card is probed all the same.
+/// Failures in a row, with no sign of a device error, after which the card is probed all the same.
 const FAILURES: u32 = 3;
-const TIMEOUTS: u32 = 2;
+/// Timeouts in a row after which a card is suspected of hanging its tests.
+const TIMEOUTS: usize = 2;
+/// How long a reset of the driver may last before its cards count as lost, and how often it is asked meanwhile.
+const LONGEST_RESET: Duration = Duration::from_secs(120);
+const RESET_POLL: Duration = Duration::from_millis(250);
+
+/// What became of a card during a lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Condition {
+    Sound,
+    /// It is out of use because tests time out on it while other cards work.
+    Hanging,
+    /// Its driver was reset, and it works again.
+    WasReset,
+    Lost,
+}
 
 #[derive(Clone, Default)]
-struct Condition {
+struct Record {
     /// Why it is gone for good.
     lost: Option<String>,
-    /// Taken out for its timeouts, until one of those tests hangs elsewhere too.
-    suspended: bool,
+    /// Out of use for its timeouts, until one of those tests hangs elsewhere too.
+    hanging: bool,
+    /// It gets no lease until its driver's reset is over.
+    resetting: bool,
+    reset_ended: Option<Duration>,
+    /// When it was last known to work.
+    last_alive: Duration,
     /// Since its last pass.
     failures: u32,
-    /// When each lease began that has timed out since then.
+    /// When each lease began that has timed out since its last pass.
     timeouts: Vec<Duration>,
     last_pass: Option<Duration>,
 }
 
-impl Condition {
+impl Record {
     fn is_out(&self) -> bool {
-        self.lost.is_some() || self.suspended
+        self.lost.is_some() || self.hanging
     }
 }
 
 pub struct Health {
     cards: Vec<Arc<Device>>,
     pools: Vec<Pool>,
-    conditions: Mutex<Vec<Condition>>,
-    /// One probe at a time, so that a dead card is probed once.
+    clock: Arc<dyn Clock>,
+    records: Mutex<Vec<Record>>,
+    /// Held during a probe, so that a dead card is probed once and a reset is waited out once.
     probing: Mutex<()>,
+    run_stopped: AtomicBool,
 }
 
 impl Health {
-    pub fn new(cards: &[Arc<Device>], pools: &[Pool]) -> Health {
+    pub fn new(cards: &[Arc<Device>], pools: &[Pool], clock: Arc<dyn Clock>) -> Health {
         Health {
             cards: cards.to_vec(),
             pools: pools.to_vec(),
-            conditions: Mutex::new(vec![Condition::default(); cards.len()]),
+            clock,
+            records: Mutex::new(vec![Record::default(); cards.len()]),
             probing: Mutex::default(),
+            run_stopped: AtomicBool::new(false),
         }
     }
 
-    pub fn is_out(&self, card: usize) -> bool {
-        lock(&self.conditions)[card].is_out()
+    /// Ends any wait for a reset.
+    pub fn stop(&self) {
+        self.run_stopped.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_out(&self, card: CardId) -> bool {
+        self.records.lock()[card].is_out()
+    }
+
+    pub fn is_resetting(&self, card: CardId) -> bool {
+        self.records.lock()[card].resetting
+    }
+
+    /// The card answered a question that was asked at this time.
+    pub fn answered(&self, card: CardId, asked: Duration) {
+        self.records.lock()[card].last_alive = asked;
+    }
+
+    /// The worst that became of these cards during a lease.
+    pub fn during(&self, cards: &[CardId], from: Duration, until: Duration) -> Condition {
+        let records = self.records.lock();
+        let condition = |record: &Record| match record {
+            Record { lost: Some(_), last_alive, .. } if *last_alive < until => Condition::Lost,
+            Record { reset_ended: Some(ended), .. } if from < *ended => Condition::WasReset,
+            Record { hanging: true, .. } => Condition::Hanging,
+            _ => Condition::Sound,
+        };
+        cards.iter().map(|&card| condition(&records[card])).max().unwrap_or(Condition::Sound)
     }
 
     /// Why a pool has too few cards.
-    pub fn losses(&self, pool: usize) -> String {
-        let conditions = lock(&self.conditions);
-        let loss = |&card: &usize| {
-            let why = conditions[card].lost.as_ref()?;
-            Some(format!("{} was lost: {why}", self.cards[card].label))
-        };
+    pub fn losses(&self, pool: PoolId) -> String {
+        let records = self.records.lock();
+        let loss =
+            |&card: &CardId| Some(format!("{} was lost: {}", self.cards[card].label, records[card].lost.as_ref()?));
         let losses: Vec<_> = self.pools[pool].cards.iter().filter_map(loss).collect();
         format!("too few devices are left: {}", losses.join("; "))
     }
 
-    /// Probes a card afresh, and takes it out if it is gone.
-    pub fn probe(&self, card: usize, monitor: &Monitor) {
-        let _turn = lock(&self.probing);
-        if lock(&self.conditions)[card].lost.is_some() {
+    /// Asks whether a card works, and takes it out if it is gone. If its driver is being reset, this waits for the end.
+    pub fn probe(&self, card: CardId, ask: &dyn Fn(&Device) -> Liveness) {
+        let _turn = self.probing.lock();
+        if self.records.lock()[card].lost.is_some() {
             return;
         }
         let device = &self.cards[card];
-        if let Err(why) = monitor.check_alive(device) {
-            diag::warn(format_args!("{} is lost and gets no more tests: {why}", device.label));
-            let mut conditions = lock(&self.conditions);
-            conditions[card].lost = Some(why);
-            // A card under suspicion is better than none.
-            if !self.suffice(&conditions) {
-                conditions.iter_mut().for_each(|condition| condition.suspended = false);
+        let liveness = match ask(device) {
+            Liveness::Resetting(why) => self.wait_out_reset(device, &why, ask),
+            other => other,
+        };
+        let why = match liveness {
+            Liveness::Lost(why) => why,
+            Liveness::Resetting(why) if !self.run_stopped.load(Ordering::Relaxed) => {
+                format!("its driver was still being reset after {} s: {why}", LONGEST_RESET.as_secs())
             }
+            _ => return,
+        };
+        diag::warn(format_args!("{} is lost and gets no more tests: {why}", device.label));
+        let mut records = self.records.lock();
+        records[card].lost = Some(why);
+        // A card under suspicion is better than none.
+        if !self.suffice(&records) {
+            records.iter_mut().for_each(|record| record.hanging = false);
         }
+    }
+
+    /// A reset of one card locks every card of its driver, so all of those get no leases until it is over.
+    fn wait_out_reset(&self, device: &Device, why: &str, ask: &dyn Fn(&Device) -> Liveness) -> Liveness {
+        let for_locked_cards = |change: &dyn Fn(&mut Record)| {
+            let mut records = self.records.lock();
+            let locked = records.iter_mut().zip(&self.cards).filter(|(_, other)| other.shares_driver_with(device));
+            locked.for_each(|(record, _)| change(record));
+        };
+        diag::warn(format_args!("the driver of {} is being reset, and its tests wait for that: {why}", device.label));
+        for_locked_cards(&|record| record.resetting = true);
+        let deadline = self.clock.now() + LONGEST_RESET;
+        let liveness = loop {
+            self.clock.sleep(RESET_POLL);
+            let liveness = ask(device);
+            let gives_up = self.clock.now() >= deadline || self.run_stopped.load(Ordering::Relaxed);
+            if gives_up || !matches!(liveness, Liveness::Resetting(_)) {
+                break liveness;
+            }
+        };
+        let now = self.clock.now();
+        for_locked_cards(&|record| (record.resetting, record.reset_ended) = (false, Some(now)));
+        liveness
     }
 
     /// Whether every pool can serve its tests.
-    fn suffice(&self, conditions: &[Condition]) -> bool {
-        self.pools
-            .iter()
-            .all(|pool| pool.cards.iter().filter(|&&card| !conditions[card].is_out()).count() >= pool.count)
+    fn suffice(&self, records: &[Record]) -> bool {
+        let usable = |pool: &Pool| pool.cards.iter().filter(|card| !records[card.0].is_out()).count();
+        self.pools.iter().all(|pool| usable(pool) >= pool.count)
     }
 
-    /// Takes note of an attempt, and says whether it failed on a card that is out.
-    pub fn blames_card(&self, attempt: &Attempt, tenure: &Tenure, monitor: &Monitor) -> bool {
-        let cards = &tenure.cards;
-        let timed_out = match attempt.verdict {
-            Verdict::Timeout => true,
-            Verdict::Fail | Verdict::XFail => false,
-            Verdict::Pass => {
-                cards.iter().for_each(|&card| self.passed(card, tenure.until));
-                return false;
-            }
-            _ => return false,
-        };
-        let faulted = super::advice::mentions(attempt, crate::symptom::mentions_device_error);
-        for &card in cards {
-            let failures = {
-                let condition = &mut lock(&self.conditions)[card];
-                condition.failures += 1;
-                condition.failures
-            };
-            let streak = failures % FAILURES == 0 && (failures / FAILURES).is_power_of_two();
-            if faulted || timed_out || streak {
-                self.probe(card, monitor);
-            }
-            if timed_out && cards.len() == 1 {
-                self.timed_out(card, tenure.from);
-            }
-        }
-        let conditions = lock(&self.conditions);
-        let to_blame = |card: &Condition| card.lost.is_some() || card.suspended && timed_out;
-        cards.iter().any(|&card| to_blame(&conditions[card]))
+    pub fn passed(&self, card: CardId, at: Duration) {
+        let record = &mut self.records.lock()[card];
+        record.failures = 0;
+        record.timeouts.clear();
+        record.last_pass = Some(at);
     }
 
-    fn passed(&self, card: usize, at: Duration) {
-        let condition = &mut lock(&self.conditions)[card];
-        condition.failures = 0;
-        condition.timeouts.clear();
-        condition.last_pass = Some(at);
+    /// Counts a failure, and says whether the card is due a probe: after 3 in a row, then 6, 12 and so on.
+    pub fn failed(&self, card: CardId) -> bool {
+        let record = &mut self.records.lock()[card];
+        record.failures += 1;
+        record.failures.is_multiple_of(FAILURES) && (record.failures / FAILURES).is_power_of_two()
     }
 
-    fn timed_out(&self, card: usize, began: Duration) {
-        let mut conditions = lock(&self.conditions);
-        conditions[card].timeouts.push(began);
-        let condition = &conditions[card];
-        let since = condition.timeouts.iter().copied().min();
+    /// Counts the timeout of a lease that began at this time.
+    pub fn timed_out(&self, card: CardId, began: Duration) {
+        let mut records = self.records.lock();
+        records[card].timeouts.push(began);
+        let record = &records[card];
         // A pass on this card while those tests hung would show that it works.
-        let hangs = condition.timeouts.len() >= TIMEOUTS as usize && condition.last_pass < since;
+        let hangs = record.timeouts.len() >= TIMEOUTS && record.last_pass < record.timeouts.iter().copied().min();
         let pools = self.pools.iter().filter(|pool| pool.cards.contains(&card));
         let mut siblings = pools.flat_map(|pool| &pool.cards);
-        let others_work = siblings.any(|&other| other != card && conditions[other].last_pass.is_some());
-        if hangs && others_work && !condition.is_out() {
-            conditions[card].suspended = true;
-            conditions[card].suspended = self.suffice(&conditions);
-            if conditions[card].suspended {
+        let others_work = siblings.any(|&other| other != card && records[other].last_pass.is_some());
+        if hangs && others_work && !record.is_out() {
+            records[card].hanging = true;
+            records[card].hanging = self.suffice(&records);
+            if records[card].hanging {
                 diag::warn(format_args!(
                     "{} gets no more tests: {TIMEOUTS} in a row timed out on it, while other devices work",
                     self.cards[card].label
@@ -152,12 +206,76 @@ impl Health {
     }
 
     /// A test that timed out on this card did so on another too, so the card was not the cause.
-    pub fn acquit(&self, card: usize) {
-        let condition = &mut lock(&self.conditions)[card];
-        condition.timeouts.clear();
-        if std::mem::take(&mut condition.suspended) {
-            let label = &self.cards[card].label;
-            diag::note(format_args!("{label} is back in use: its test timed out elsewhere too"));
+    pub fn acquit(&self, card: CardId) {
+        let record = &mut self.records.lock()[card];
+        record.timeouts.clear();
+        if std::mem::take(&mut record.hanging) {
+            diag::note(format_args!("{} is back in use: its test timed out elsewhere too", self.cards[card].label));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lease::ManualClock;
+    use crate::units::Bytes;
+
+    const FIRST: CardId = CardId(0);
+    const SECOND: CardId = CardId(1);
+
+    fn seconds(count: u64) -> Duration {
+        Duration::from_secs(count)
+    }
+
+    fn two_cards(needed_at_once: usize) -> Health {
+        let cards = [0, 1].map(|index| Arc::new(Device::sample(index, Bytes::gib(8))));
+        Health::new(
+            &cards,
+            &[Pool { cards: vec![FIRST, SECOND], count: needed_at_once }],
+            Arc::new(ManualClock::default()),
+        )
+    }
+
+    #[test]
+    fn a_reset_pauses_every_card_of_the_driver_and_loses_none() {
+        let health = two_cards(1);
+        health.probe(FIRST, &|_| {
+            assert_eq!(health.is_resetting(SECOND), !health.clock.now().is_zero());
+            if health.clock.now() < seconds(100) { Liveness::Resetting("locked".into()) } else { Liveness::Alive }
+        });
+        assert!(!health.is_out(FIRST) && !health.is_resetting(SECOND));
+        assert_eq!(health.during(&[SECOND], seconds(99), seconds(101)), Condition::WasReset);
+        assert_eq!(health.during(&[SECOND], seconds(100), seconds(101)), Condition::Sound);
+    }
+
+    #[test]
+    fn a_reset_that_never_ends_loses_the_card_after_two_minutes() {
+        let health = two_cards(1);
+        health.probe(FIRST, &|_| Liveness::Resetting("locked".into()));
+        assert_eq!((health.is_out(FIRST), health.clock.now()), (true, LONGEST_RESET));
+    }
+
+    #[test]
+    fn a_lease_that_ended_before_the_card_last_answered_did_not_lose_it() {
+        let health = two_cards(1);
+        health.answered(FIRST, seconds(5));
+        health.probe(FIRST, &|_| Liveness::Lost("gone".into()));
+        assert_eq!(health.during(&[FIRST], seconds(1), seconds(4)), Condition::Sound);
+        assert_eq!(health.during(&[FIRST], seconds(1), seconds(6)), Condition::Lost);
+    }
+
+    #[test]
+    fn two_timeouts_take_a_card_out_only_while_another_works_and_can_serve_alone() {
+        for (needed_at_once, other_passed, is_out) in [(1, true, true), (1, false, false), (2, true, false)] {
+            let health = two_cards(needed_at_once);
+            if other_passed {
+                health.passed(SECOND, seconds(1));
+            }
+            health.timed_out(FIRST, seconds(2));
+            assert!(!health.is_out(FIRST));
+            health.timed_out(FIRST, seconds(3));
+            assert_eq!(health.is_out(FIRST), is_out);
         }
     }
 }

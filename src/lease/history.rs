@@ -1,8 +1,8 @@
 //! `.rlit_history.json`: how long each test held its lease and how much memory it took, kept for the next run.
 
-use super::ledger::lock_within;
+use super::shared::lock_within;
 use crate::diag;
-use crate::plan::Instance;
+use crate::outcome::Learned;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
@@ -10,6 +10,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+const LARGEST_FILE: u64 = 1 << 30;
 const FILE: &str = ".rlit_history.json";
 const VERSION: u32 = 1;
 /// Sampling can miss a peak, so one low figure must not replace a high one.
@@ -17,30 +18,15 @@ const PEAKS_KEPT: usize = 3;
 /// After this many runs alone, a test is tried in company again.
 const RUNS_ALONE: u32 = 10;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Record {
-    pub milliseconds: u32,
-    pub failed: bool,
-    /// What was learnt of memory holds only while the test declares this.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    declared: Option<Bytes>,
-    /// Newest first, with the process's own cost.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    peaks: Vec<Bytes>,
-    /// What it and its neighbours took together, where the driver does not tell processes apart.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub at_most: Option<Bytes>,
-    /// For how many more runs it has its card to itself.
-    pub runs_alone: u32,
-}
-
 /// What one run saw of a test.
 #[derive(Clone, Debug, Default)]
-pub struct Sighting {
+pub struct Measurement {
+    /// How long it had its lease.
     pub held: Duration,
-    pub failed: bool,
+    /// `None` if it was skipped, which says nothing of whether an earlier failure is mended.
+    pub failed: Option<bool>,
     pub declared: Option<Bytes>,
+    /// What the runtime itself takes on the card for a process.
     pub cost: Bytes,
     pub peak: Option<Bytes>,
     pub at_most: Option<Bytes>,
@@ -48,22 +34,24 @@ pub struct Sighting {
     pub crowded: bool,
     /// It ran out of memory alone too. Starting it alone next time saves the rerun.
     pub exhausted: bool,
+    /// Whether it skipped itself with the card to itself. `None` if it skipped in company, which proves nothing.
+    pub skips_alone: Option<bool>,
 }
 
-impl Record {
+impl Learned {
     pub fn peak(&self) -> Option<Bytes> {
         self.peaks.iter().copied().max()
     }
 
-    fn for_declaration(self, declared: Option<Bytes>) -> Record {
+    pub fn for_declaration(self, declared: Option<Bytes>) -> Learned {
         if self.declared == declared {
             return self;
         }
-        Record { milliseconds: self.milliseconds, failed: self.failed, declared, ..Record::default() }
+        Learned { milliseconds: self.milliseconds, failed: self.failed, declared, ..Learned::default() }
     }
 
     /// `contended`: some test of the run was crowded. Until then, rough bounds would slow a suite for nothing.
-    fn updated(self, seen: &Sighting, contended: bool) -> Record {
+    pub fn updated(self, seen: &Measurement, contended: bool) -> Learned {
         let mut record = self.for_declaration(seen.declared);
         // Either no allocation was seen, or reserving the peak that was seen did not help.
         let elusive = seen.peak <= Some(seen.cost) || record.peak() >= seen.peak;
@@ -77,7 +65,8 @@ impl Record {
         let bounds = record.at_most.into_iter().chain(seen.at_most);
         record.at_most = bounds.min().filter(|_| bounded);
         record.milliseconds = seen.held.as_millis().try_into().unwrap_or(u32::MAX);
-        record.failed = seen.failed;
+        record.failed = seen.failed.unwrap_or(record.failed);
+        record.skips_alone = seen.skips_alone.unwrap_or(record.skips_alone);
         record
     }
 }
@@ -85,7 +74,10 @@ impl Record {
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    tests: BTreeMap<String, Record>,
+    tests: BTreeMap<String, Learned>,
+    /// How long the driver took to set up a process, by the name of the card.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    start_milliseconds: BTreeMap<String, u32>,
 }
 
 enum Unusable {
@@ -98,7 +90,7 @@ fn read(path: &Path) -> Result<Stored, Unusable> {
     struct Head {
         version: u32,
     }
-    let bytes = match std::fs::read(path) {
+    let bytes = match crate::os::read_regular_file(path, LARGEST_FILE) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Stored::default()),
         other => other.map_err(|error| Unusable::Damaged(error.to_string()))?,
     };
@@ -110,48 +102,61 @@ fn read(path: &Path) -> Result<Stored, Unusable> {
     }
 }
 
-/// Always with the target, since memory and time differ from one kind of card to another.
-fn key(instance: &Instance) -> String {
-    let mut name = instance.name();
-    name.target = instance.target.as_ref().map(|target| target.label.clone());
-    name.to_string()
-}
-
-/// The files of the suites that were asked about, by exec root.
+/// The history files of the suites that were asked about, by exec root.
 #[derive(Default)]
 pub struct History<'a>(HashMap<&'a Path, Stored>);
 
 impl<'a> History<'a> {
-    pub fn of(&mut self, instance: &'a Instance, declared: Option<Bytes>) -> Option<Record> {
-        let root = &*instance.test.suite().exec_root;
-        let stored = self.0.entry(root).or_insert_with(|| {
+    fn of_root(&mut self, root: &'a Path) -> &Stored {
+        self.0.entry(root).or_insert_with(|| {
             let path = root.join(FILE);
             read(&path).unwrap_or_else(|unusable| {
                 let cause = match unusable {
-                    Unusable::Newer(version) => {
-                        format!("a newer rlit wrote it (version {version})")
-                    }
+                    Unusable::Newer(version) => format!("a newer rlit wrote it (version {version})"),
                     Unusable::Damaged(cause) => cause,
                 };
                 diag::warn(format_args!("ignoring {}: {cause}", path.display()));
                 Stored::default()
             })
-        });
-        let record = stored.tests.get(&key(instance))?;
-        Some(record.clone().for_declaration(declared))
+        })
+    }
+
+    /// `key` is the test's name with its target, since memory and time differ from one kind of card to another.
+    pub fn of_test(&mut self, root: &'a Path, key: &str) -> Option<Learned> {
+        self.of_root(root).tests.get(key).cloned()
+    }
+
+    pub fn start_cost(&mut self, root: &'a Path, card_name: &str) -> Option<Duration> {
+        self.of_root(root).start_milliseconds.get(card_name).map(|&it| Duration::from_millis(it.into()))
     }
 }
 
-/// Adds what a run saw to each suite's file.
-pub fn save(sightings: &[(&Instance, Sighting)]) {
-    let contended = sightings.iter().any(|(_, seen)| seen.crowded);
+/// What a run adds to the history of one test.
+pub struct Update<'a> {
+    pub root: &'a Path,
+    pub key: String,
+    /// What the run went by. It may come from `--timings`, and so be missing from the file.
+    pub before: Option<Learned>,
+    pub seen: Measurement,
+}
+
+/// Adds what a run saw to each suite's file. `start_costs` are by the name of the card.
+pub fn save(updates: Vec<Update<'_>>, start_costs: &[(String, Duration)]) {
+    let contended = updates.iter().any(|update| update.seen.crowded);
     let mut by_root: BTreeMap<&Path, Vec<_>> = BTreeMap::new();
-    for (instance, seen) in sightings {
-        let root = &*instance.test.suite().exec_root;
-        by_root.entry(root).or_default().push((key(instance), seen));
+    for update in updates {
+        by_root.entry(update.root).or_default().push(update);
     }
-    for (root, sightings) in by_root {
-        if let Err(error) = merge(root, sightings, contended) {
+    for (root, updates) in by_root {
+        let written = rewrite(root, |stored| {
+            for Update { key, before, seen, .. } in updates {
+                let record = stored.tests.entry(key).or_insert_with(|| before.unwrap_or_default());
+                *record = std::mem::take(record).updated(&seen, contended);
+            }
+            let costs = start_costs.iter().map(|(name, cost)| (name.clone(), cost.as_millis() as u32));
+            stored.start_milliseconds.extend(costs);
+        });
+        if let Err(error) = written {
             diag::warn(format_args!("cannot write {}: {error}", root.join(FILE).display()));
         }
     }
@@ -159,21 +164,21 @@ pub fn save(sightings: &[(&Instance, Sighting)]) {
 
 /// Reads the file afresh, under a lock on its folder where the system has such, so that concurrent runs keep each
 /// other's entries.
-fn merge(root: &Path, sightings: Vec<(String, &Sighting)>, contended: bool) -> io::Result<()> {
+fn rewrite(root: &Path, change: impl FnOnce(&mut Stored)) -> io::Result<()> {
     std::fs::create_dir_all(root)?;
     let folder = std::fs::File::open(root).ok();
     let _held = folder.filter(|folder| lock_within(folder, Duration::from_secs(5)));
     let path = root.join(FILE);
+    if path.metadata().is_ok_and(|about| !about.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
     let mut stored = match read(&path) {
         Ok(stored) => stored,
         Err(Unusable::Newer(_)) => return Ok(()),
         Err(Unusable::Damaged(_)) => Stored::default(),
     };
     stored.version = VERSION;
-    for (key, seen) in sightings {
-        let record = stored.tests.entry(key).or_default();
-        *record = std::mem::take(record).updated(seen, contended);
-    }
+    change(&mut stored);
     crate::os::write_atomically(&path, |out| {
         serde_json::to_writer_pretty(&mut *out, &stored)?;
         out.write_all(b"\n")
@@ -184,13 +189,13 @@ fn merge(root: &Path, sightings: Vec<(String, &Sighting)>, contended: bool) -> i
 mod tests {
     use super::*;
 
-    fn peak(gib: u64, crowded: bool) -> Sighting {
-        Sighting { peak: (gib > 0).then_some(Bytes::gib(gib)), crowded, ..Sighting::default() }
+    fn peak(gib: u64, crowded: bool) -> Measurement {
+        Measurement { peak: (gib > 0).then_some(Bytes::gib(gib)), crowded, ..Measurement::default() }
     }
 
-    fn after(sightings: &[Sighting]) -> Record {
-        let update = |record: Record, seen| record.updated(seen, false);
-        sightings.iter().fold(Record::default(), update)
+    fn after(measurements: &[Measurement]) -> Learned {
+        let update = |record: Learned, seen| record.updated(seen, false);
+        measurements.iter().fold(Learned::default(), update)
     }
 
     #[test]
@@ -217,9 +222,9 @@ mod tests {
 
     #[test]
     fn a_bound_is_kept_only_after_contention_and_until_there_is_a_peak() {
-        let bound = |gib| Sighting { at_most: Some(Bytes::gib(gib)), ..Sighting::default() };
+        let bound = |gib| Measurement { at_most: Some(Bytes::gib(gib)), ..Measurement::default() };
         assert_eq!(after(&[bound(7)]).at_most, None);
-        let record = Record::default().updated(&bound(7), true).updated(&bound(3), false);
+        let record = Learned::default().updated(&bound(7), true).updated(&bound(3), false);
         assert_eq!(record.at_most, Some(Bytes::gib(3)));
         assert_eq!(record.updated(&peak(1, false), true).at_most, None);
     }

@@ -3,17 +3,21 @@
 //! Each run keeps a page, `ID.json`, in one folder, and holds a lock on `ID.alive` for as long as it lives. The system
 //! drops that lock however the run ends, so a page whose lock is free counts for nothing. Pages are read and written
 //! under the folder's `lock`, which also makes "see what is free, then take it" one step.
+//!
+//! Every release must be able to read every other's page, so the version stays 1 and new fields are optional.
 
 use crate::os;
 use crate::schedule::Load;
 use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub const VERSION: u32 = 1;
+/// A run whose heartbeat is older than this many milliseconds counts as stopped.
+const SILENCE_MS: u64 = 10_000;
 const LARGEST_PAGE: u64 = 16 << 20;
 /// The lock is held for well under a millisecond, so a run that holds it this long has been stopped.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -24,12 +28,16 @@ pub struct Page {
     pub pid: u32,
     /// How many leases the run has given back.
     pub endings: u64,
-    pub leases: Vec<Lease>,
-    pub wish: Option<Wish>,
+    pub leases: Vec<SharedLease>,
+    #[serde(rename = "wish")]
+    pub waiting_for: Option<WaitingFor>,
+    /// When the run last showed that it is not stopped, in milliseconds since 1970. The first release has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heartbeat: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lease {
+pub struct SharedLease {
     pub card: Arc<str>,
     pub test: Arc<str>,
     pub load: Load,
@@ -39,12 +47,20 @@ pub struct Lease {
 
 /// The room that a run is waiting for. Runs that began to wait later leave it free.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Wish {
+pub struct WaitingFor {
     /// Milliseconds since 1970.
     pub since: u64,
-    /// A wish that is not renewed lapses, so that a stopped run blocks nobody.
+    /// It lapses unless it is renewed, so that a stopped run blocks nobody.
     pub renewed: u64,
     pub loads: Vec<(Arc<str>, Load)>,
+}
+
+/// What the other runs on the machine show.
+#[derive(Debug, Default, PartialEq)]
+pub struct Peers {
+    pub pages: Vec<Page>,
+    /// The page of a live run that could not be read. That run may hold any card.
+    pub unreadable: Option<PathBuf>,
 }
 
 /// `false` if the lock is still taken after `patience`, or the file system has none.
@@ -69,7 +85,7 @@ pub fn folder() -> PathBuf {
     }
 }
 
-pub struct Ledger {
+pub struct SharedFolder {
     folder: PathBuf,
     path: PathBuf,
     page: File,
@@ -79,8 +95,8 @@ pub struct Ledger {
     stalled: bool,
 }
 
-impl Ledger {
-    pub fn open(folder: &Path) -> io::Result<Ledger> {
+impl SharedFolder {
+    pub fn open(folder: &Path) -> io::Result<SharedFolder> {
         os::create_shared_dir(folder)?;
         let lock = os::open_shared(&folder.join("lock"))?;
         let stalled = !lock_within(&lock, PATIENCE);
@@ -89,7 +105,7 @@ impl Ledger {
         let path = folder.join(id).with_extension("json");
         let alive = os::open_shared(&path.with_extension("alive"))?;
         alive.try_lock()?;
-        Ok(Ledger {
+        Ok(SharedFolder {
             folder: folder.to_owned(),
             page: os::open_shared(&path)?,
             path,
@@ -107,33 +123,36 @@ impl Ledger {
         (!self.stalled).then_some(Turn(file))
     }
 
-    /// The pages of the other live runs. Those of dead ones are removed, where permissions allow.
-    pub fn peers(&self) -> Vec<Page> {
+    /// The other live runs. The pages of dead ones are removed, where permissions allow. A stopped run is left out:
+    /// it may never give its leases back, so what its tests really hold counts as another program's.
+    pub fn peers(&self, now_ms: u64) -> Peers {
         let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let paths = entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
-            .map(|entry| entry.path())
-            .filter(|path| path.extension().is_some_and(|end| end == "alive"));
-        let page = |alive: PathBuf| {
+        let files =
+            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).map(|entry| entry.path());
+        let mut peers = Peers::default();
+        for alive in files.filter(|path| path.extension().is_some_and(|end| end == "alive")) {
             let path = alive.with_extension("json");
-            if path == self.path {
-                return None;
-            }
-            if File::open(&alive).ok()?.try_lock_shared().is_ok() {
+            let Some(alive) = (path != self.path).then(|| File::open(&alive).ok()).flatten() else { continue };
+            if alive.try_lock_shared().is_ok() {
                 remove(&path);
-                return None;
+            } else if !owner(&path).is_some_and(|pid| pid != std::process::id() && os::is_suspended(pid)) {
+                match read(&path) {
+                    Some(page) if page.heartbeat.is_some_and(|beat| beat + SILENCE_MS < now_ms) => {}
+                    Some(page) => peers.pages.push(page),
+                    None => peers.unreadable = Some(path),
+                }
             }
-            read(&path)
-        };
-        paths.filter_map(page).collect()
+        }
+        peers
     }
 
     pub fn write(&mut self, page: Page) -> io::Result<()> {
         if page != self.written {
-            let text = serde_json::to_vec(&page)?;
+            // Spaces cover the rest of the last page, so that one write takes the file from one whole page to the next.
+            let mut text = serde_json::to_vec(&page)?;
+            text.resize(text.len().max(self.page.stream_position()? as usize), b' ');
             self.page.rewind()?;
             self.page.write_all(&text)?;
-            self.page.set_len(text.len() as u64)?;
             self.written = page;
         }
         Ok(())
@@ -149,12 +168,21 @@ impl Drop for Turn {
     }
 }
 
+/// The process id that a page's name starts with.
+fn owner(page: &Path) -> Option<u32> {
+    page.file_name()?.to_str()?.split('-').next()?.parse().ok()
+}
+
+/// `None` if the page cannot be understood. One that is missing or empty belongs to a run that has no lease yet.
 fn read(path: &Path) -> Option<Page> {
-    path.symlink_metadata().ok().filter(|about| about.is_file())?;
-    let mut text = Vec::new();
-    File::open(path).ok()?.take(LARGEST_PAGE).read_to_end(&mut text).ok()?;
-    let page: Page = serde_json::from_slice(&text).ok()?;
-    (page.version == VERSION).then_some(page)
+    let text = match os::read_regular_file(path, LARGEST_PAGE) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        other => other.ok()?,
+    };
+    if text.is_empty() {
+        return Some(Page::default());
+    }
+    serde_json::from_slice(&text).ok().filter(|page: &Page| page.version == VERSION)
 }
 
 fn remove(page: &Path) {
@@ -162,7 +190,7 @@ fn remove(page: &Path) {
     let _ = std::fs::remove_file(page.with_extension("alive"));
 }
 
-impl Drop for Ledger {
+impl Drop for SharedFolder {
     fn drop(&mut self) {
         remove(&self.path);
     }
@@ -182,17 +210,29 @@ mod tests {
     fn version_1_is_read() {
         let page = sample();
         assert_eq!(page.leases[0].load.memory, Bytes::gib(6));
-        assert_eq!(page.wish.unwrap().loads[0].1.limit, 1);
+        assert_eq!(page.waiting_for.unwrap().loads[0].1.limit, 1);
     }
 
     #[test]
     fn a_page_counts_only_while_its_owner_lives() {
         let folder = tempfile::tempdir().unwrap();
-        let (mut ours, theirs) = (Ledger::open(folder.path()).unwrap(), Ledger::open(folder.path()).unwrap());
+        let (mut ours, theirs) =
+            (SharedFolder::open(folder.path()).unwrap(), SharedFolder::open(folder.path()).unwrap());
         ours.write(sample()).unwrap();
-        assert_eq!((ours.peers(), theirs.peers()), (vec![], vec![sample()]));
+        assert_eq!((ours.peers(0).pages, theirs.peers(0).pages), (vec![Page::default()], vec![sample()]));
         ours._alive.unlock().unwrap();
-        assert_eq!(theirs.peers(), []);
+        assert_eq!(theirs.peers(0).pages, []);
         assert!(!ours.path.exists());
+    }
+
+    #[test]
+    fn a_half_written_page_is_not_taken_for_an_empty_one_and_a_silent_run_is_left_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut ours, theirs) =
+            (SharedFolder::open(folder.path()).unwrap(), SharedFolder::open(folder.path()).unwrap());
+        ours.write(Page { heartbeat: Some(1000), ..sample() }).unwrap();
+        assert_eq!((theirs.peers(2000).pages.len(), theirs.peers(20_000).pages.len()), (1, 0));
+        ours.page.set_len(20).unwrap();
+        assert_eq!(theirs.peers(0).unreadable.as_ref(), Some(&ours.path));
     }
 }

@@ -1,85 +1,72 @@
-//! The leases on each card, ours and other runs', with what each test was seen to use.
+//! The lease table: the leases on each card, ours and other runs', with what each test was seen to use.
 
-use super::layout::capacity;
-use super::ledger::{self, Lease, Page, Wish};
+use super::clock::Clock;
+use super::observed::Observed;
+use super::shared::{self, Page, Peers, SharedLease, WaitingFor};
 use super::usage::{Holder, Usage, used_by};
+use super::{NOISE, capacity};
 use crate::device::{Device, Reading};
 use crate::os::Tree;
-use crate::schedule::{Kept, Load, View};
+use crate::schedule::{CardId, HeldBack, Load, TaskId, View};
 use crate::units::Bytes;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-const MOST_NEIGHBOURS: usize = 64;
-/// Growth in other programs' use that is no more than a desktop's noise.
-pub const NOISE: Bytes = Bytes::mib(64);
-const WISH_RENEWAL_MS: u64 = 1000;
-const WISH_LIFE_MS: u64 = 5000;
-
-/// One lease, from its start to its end.
-#[derive(Clone, Debug, Default)]
-pub struct Tenure {
-    pub cards: Vec<usize>,
-    pub from: Duration,
-    pub until: Duration,
-    pub load: Load,
-    pub free_at_start: Option<Bytes>,
-    /// What other programs held at the start.
-    pub outside: Bytes,
-    pub peak: Option<Bytes>,
-    /// The most that it and its neighbours used, if its own share could not be told.
-    pub at_most: Option<Bytes>,
-    pub neighbours: BTreeSet<Arc<str>>,
-    /// Another program took memory meanwhile.
-    pub intruded: bool,
-}
-
-impl Tenure {
-    fn meet(&mut self, neighbour: &Arc<str>) {
-        if self.neighbours.len() < MOST_NEIGHBOURS {
-            self.neighbours.insert(neighbour.clone());
-        }
-    }
-}
+/// How often the times on our page are renewed, and how long another run's request for room holds without that.
+const RENEWAL_MS: u64 = 1000;
+const WAITING_LIFE_MS: u64 = 5000;
+/// How long a driver that frees memory late may take over it.
+pub const LATE_FREEING: Duration = Duration::from_secs(1);
+/// How many of the tests that last left a card are remembered for the logs of later ones.
+const RECENT: usize = 3;
 
 struct Hold {
     name: Arc<str>,
-    tree: Tree,
-    tenure: Tenure,
+    /// The test's processes, once it has some.
+    tree: Option<Tree>,
+    /// When the lease began, until its process has been seen on the card.
+    starting_since: Option<Duration>,
+    observed: Observed,
 }
 
+/// What is known of one card.
 struct Account {
     device: Arc<Device>,
     usage: Usage,
     /// The task of each process in the last reading.
-    owners: HashMap<u32, Option<usize>>,
-    /// The driver has named a process of ours, so its ids are ours.
+    owners: HashMap<u32, Option<TaskId>>,
+    /// The GPU driver reports pids from our pid namespace, so memory can be attributed to each test.
     traced: bool,
     /// Left reserved for processes that would not die.
     stuck: Bytes,
-    /// A card that admits one process has another program's.
+    /// The card admits one process at a time, and another program has it.
     taken: bool,
+    /// The count of ended leases at the last reading, and when that count last changed.
+    last_ending: (u64, Option<Duration>),
+    readings: u64,
+    /// The shortest time from a lease's start until its process was set up on the card.
+    start_cost: Option<Duration>,
+    starts: u32,
+    recent: VecDeque<Arc<str>>,
 }
 
-pub struct Books {
+pub struct Table {
+    clock: Arc<dyn Clock>,
     accounts: Vec<Account>,
-    holds: BTreeMap<usize, Hold>,
-    peers: Vec<Page>,
+    holds: BTreeMap<TaskId, Hold>,
+    peers: Peers,
+    /// How many leases of this run have ended.
     endings: u64,
-    wish: Option<Wish>,
-    /// The tasks that the wish is for.
-    wishing: Vec<usize>,
+    /// The room that this run asks others to leave free, and the tasks that it is for.
+    waiting_for: Option<WaitingFor>,
+    waiting: Vec<TaskId>,
     /// Available on the host, if a card shares it.
     pub host_memory: Option<Bytes>,
 }
 
-fn milliseconds() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
-}
-
-impl Books {
-    pub fn new(cards: &[Arc<Device>]) -> Books {
+impl Table {
+    pub fn new(cards: &[Arc<Device>], clock: Arc<dyn Clock>) -> Table {
         let account = |device: &Arc<Device>| Account {
             device: device.clone(),
             usage: Usage::default(),
@@ -87,121 +74,160 @@ impl Books {
             traced: false,
             stuck: Bytes::ZERO,
             taken: false,
+            last_ending: (0, None),
+            readings: 0,
+            start_cost: None,
+            starts: 0,
+            recent: VecDeque::new(),
         };
-        Books {
+        Table {
+            clock,
             accounts: cards.iter().map(account).collect(),
             holds: BTreeMap::new(),
-            peers: Vec::new(),
+            peers: Peers::default(),
             endings: 0,
-            wish: None,
-            wishing: Vec::new(),
+            waiting_for: None,
+            waiting: Vec::new(),
             host_memory: None,
         }
     }
 
-    pub fn is_held(&self, card: usize) -> bool {
+    pub fn is_held(&self, card: CardId) -> bool {
         self.holds_on(card).next().is_some()
     }
 
-    fn holds_on(&self, card: usize) -> impl Iterator<Item = (&usize, &Hold)> {
-        (self.holds.iter()).filter(move |(_, hold)| hold.tenure.cards.contains(&card))
+    fn holds_on(&self, card: CardId) -> impl Iterator<Item = (&TaskId, &Hold)> {
+        self.holds.iter().filter(move |(_, hold)| hold.observed.cards.contains(&card))
     }
 
-    fn peers_on(&self, card: usize) -> impl Iterator<Item = &Lease> {
-        let leases = self.peers.iter().flat_map(|page| &page.leases);
+    fn peers_on(&self, card: CardId) -> impl Iterator<Item = &SharedLease> {
+        let leases = self.peers.pages.iter().flat_map(|page| &page.leases);
         leases.filter(move |lease| lease.card == self.accounts[card].device.card)
     }
 
-    /// A CPU device is nothing for runs to share out.
-    fn own_leases(&self, card: usize) -> impl Iterator<Item = Lease> {
+    /// What all runs have reserved on a card. `None` if it has no lease.
+    pub fn reserved(&self, card: CardId) -> Option<Bytes> {
+        let ours = self.holds_on(card).map(|(_, hold)| hold.observed.load);
+        Some(ours.chain(self.peers_on(card).map(|lease| lease.load)).reduce(|sum, load| sum + load)?.memory)
+    }
+
+    pub fn free(&self, card: CardId) -> Option<Bytes> {
+        self.accounts[card].usage.free
+    }
+
+    /// How many leases the card has had, and the measured cost of starting a process on it.
+    pub fn starts(&self, card: CardId) -> (u32, Option<Duration>) {
+        (self.accounts[card].starts, self.accounts[card].start_cost)
+    }
+
+    /// The processes that the driver listed at the last reading.
+    pub fn processes(&self, card: CardId) -> impl Iterator<Item = u32> {
+        self.accounts[card].owners.keys().copied()
+    }
+
+    /// Our leases as other runs see them. A CPU device is nothing for runs to share out.
+    fn own_leases(&self, card: CardId) -> impl Iterator<Item = SharedLease> {
         let account = &self.accounts[card];
         let holds = self.holds_on(card).filter(|_| account.device.total.is_some());
         holds.map(move |(&task, hold)| {
             let owned = account.owners.iter().filter(|(_, owner)| **owner == Some(task));
             let mut pids: Vec<u32> = owned.map(|(&pid, _)| pid).collect();
             pids.sort_unstable();
-            Lease {
-                card: account.device.card.clone(),
-                test: hold.name.clone(),
-                load: hold.tenure.load,
-                pids: account.traced.then_some(pids),
-            }
+            let (card, test) = (account.device.card.clone(), hold.name.clone());
+            SharedLease { card, test, load: hold.observed.load, pids: account.traced.then_some(pids) }
         })
     }
 
     pub fn page(&self) -> Page {
-        let cards = 0..self.accounts.len();
         Page {
-            version: ledger::VERSION,
+            version: shared::VERSION,
             pid: std::process::id(),
             endings: self.endings,
-            leases: cards.flat_map(|card| self.own_leases(card)).collect(),
-            wish: self.wish.clone(),
+            leases: (0..self.accounts.len()).flat_map(|card| self.own_leases(CardId(card))).collect(),
+            waiting_for: self.waiting_for.clone(),
+            heartbeat: Some(self.clock.wall_ms().next_multiple_of(RENEWAL_MS)),
         }
     }
 
-    pub fn set_peers(&mut self, peers: Vec<Page>) {
+    pub fn set_peers(&mut self, peers: Peers) {
         self.peers = peers;
-        for page in &self.peers {
-            for lease in &page.leases {
-                let name = format!("{} (rlit process {})", lease.test, page.pid).into();
-                let same = |&card: &usize| self.accounts[card].device.card == lease.card;
-                for hold in self.holds.values_mut() {
-                    if hold.tenure.cards.iter().any(same) {
-                        hold.tenure.meet(&name);
-                    }
-                }
+        self.meet_peers();
+    }
+
+    /// Notes the other runs' tests as neighbours of ours.
+    fn meet_peers(&mut self) {
+        for (page, lease) in self.peers.pages.iter().flat_map(|page| page.leases.iter().map(move |it| (page, it))) {
+            let name = format!("{} (rlit process {})", lease.test, page.pid).into();
+            let same = |&card: &CardId| self.accounts[card].device.card == lease.card;
+            for hold in self.holds.values_mut().filter(|hold| hold.observed.cards.iter().any(same)) {
+                hold.observed.meet(&name, lease.load, true);
             }
         }
     }
 
-    pub fn digest(&mut self, card: usize, reading: &Reading) {
+    /// Takes in a new reading of a card.
+    pub fn digest(&mut self, card: CardId, reading: &Reading) {
+        self.find_owners(card, reading);
+        // Another run lists a process only once it has seen it, which we may do first.
+        let as_seen = |lease: &SharedLease| {
+            let present = |pids: &Vec<u32>| pids.iter().any(|pid| self.accounts[card].owners.contains_key(pid));
+            SharedLease { pids: lease.pids.clone().filter(present), ..lease.clone() }
+        };
+        let leases: Vec<_> = self.own_leases(card).chain(self.peers_on(card).map(as_seen)).collect();
+        let holders: Vec<_> =
+            leases.iter().map(|lease| Holder { reserved: lease.load.memory, pids: lease.pids.as_deref() }).collect();
+        let endings = self.peers.pages.iter().fold(self.endings, |sum, page| sum.wrapping_add(page.endings));
+        let (account, now) = (&mut self.accounts[card], self.clock.now());
+        if account.last_ending.0 != endings {
+            account.last_ending = (endings, (account.readings > 0).then_some(now));
+        }
+        account.readings += 1;
+        let is_freeing =
+            account.device.frees_memory_late() && account.last_ending.1.is_some_and(|at| now < at + LATE_FREEING);
+        let endings = if is_freeing { !account.readings } else { endings };
+        account.usage.digest(capacity(&account.device), reading, &holders, endings);
+        account.taken = account.device.single_process && leases.is_empty() && !account.owners.is_empty();
+
+        let unknown = account.usage.untraced.saturating_sub(account.usage.outside);
+        let in_use = account.usage.free.map(|free| capacity(&account.device).saturating_sub(free)).unwrap_or_default();
+        let seen = |used: Bytes| Some(used).filter(|&used| used > Bytes::ZERO);
+        for (&task, hold) in self.holds.iter_mut().filter(|(_, hold)| hold.observed.cards.contains(&card)) {
+            let (used, observed) = (used_by(reading, |pid| account.owners[&pid] == Some(task)), &mut hold.observed);
+            observed.peak = observed.peak.max(seen(used));
+            observed.at_most = observed.at_most.max(seen(unknown)).filter(|_| !account.traced);
+            observed.taken_by_others = observed.taken_by_others.max(in_use.saturating_sub(used));
+            if let Some(since) = hold.starting_since.take_if(|_| used.0 > account.device.process_cost.0 / 2) {
+                account.start_cost = account.start_cost.into_iter().chain([now.saturating_sub(since)]).min();
+            }
+        }
+    }
+
+    fn find_owners(&mut self, card: CardId, reading: &Reading) {
         let known = std::mem::take(&mut self.accounts[card].owners);
         let owner = |pid: u32| match known.get(&pid) {
             // A Python worker outlives a lease, and may be the next test's.
             Some(&owner) if owner.is_none_or(|task| self.holds.contains_key(&task)) => owner,
-            _ => (self.holds_on(card).find(|(_, hold)| hold.tree.owns(pid))).map(|found| *found.0),
+            _ => {
+                let mut holds = self.holds_on(card);
+                holds.find(|(_, hold)| hold.tree.as_ref().is_some_and(|tree| tree.owns(pid))).map(|found| *found.0)
+            }
         };
-        let processes = reading.processes.iter().flatten();
-        let owners: HashMap<_, _> = processes.map(|&(pid, _)| (pid, owner(pid))).collect();
+        let owners: HashMap<_, _> = reading.processes.iter().flatten().map(|&(pid, _)| (pid, owner(pid))).collect();
         let account = &mut self.accounts[card];
         account.traced |= owners.values().any(Option::is_some);
         account.traced &= reading.processes.is_some();
         account.owners = owners;
-
-        // Another run lists a process only once it has seen it, which we may do first.
-        let as_seen = |lease: &Lease| {
-            let present = |pids: &Vec<u32>| pids.iter().any(|pid| self.accounts[card].owners.contains_key(pid));
-            Lease { pids: lease.pids.clone().filter(present), ..lease.clone() }
-        };
-        let leases: Vec<_> = self.own_leases(card).chain(self.peers_on(card).map(as_seen)).collect();
-        let holders: Vec<_> =
-            (leases.iter()).map(|lease| Holder { reserved: lease.load.memory, pids: lease.pids.as_deref() }).collect();
-        let endings = (self.peers.iter()).fold(self.endings, |sum, page| sum.wrapping_add(page.endings));
-        let account = &mut self.accounts[card];
-        (account.usage).digest(capacity(&account.device), reading, &holders, endings);
-        account.taken = account.device.single_process && leases.is_empty() && !account.owners.is_empty();
-
-        let unknown = account.usage.untraced.saturating_sub(account.usage.outside);
-        let seen = |used: Bytes| Some(used).filter(|&used| used > Bytes::ZERO);
-        for (&task, Hold { tenure, .. }) in &mut self.holds {
-            if tenure.cards.contains(&card) {
-                let used = used_by(reading, |pid| account.owners[&pid] == Some(task));
-                tenure.peak = tenure.peak.max(seen(used));
-                tenure.at_most = tenure.at_most.max(seen(unknown)).filter(|_| !account.traced);
-            }
-        }
     }
 
-    pub fn view(&self, card: usize) -> View {
+    /// The card as the scheduler sees it: all that is on it besides this run's leases.
+    pub fn view(&self, card: CardId) -> View {
         let account = &self.accounts[card];
-        let mut view = account.usage.view();
-        view.outside = match account.taken {
-            true => capacity(&account.device),
-            false => view.outside.max(account.stuck),
-        };
-        let loads = self.peers_on(card).map(|lease| lease.load).chain(self.wished(card));
+        let mut view = View { start_cost: account.start_cost, ..account.usage.view() };
+        let is_closed = account.taken || (self.peers.unreadable.is_some() && account.device.total.is_some());
+        view.outside = if is_closed { capacity(&account.device) } else { view.outside.max(account.stuck) };
+        let loads = self.peers_on(card).map(|lease| lease.load).chain(self.awaited_by_others(card));
         view.others = loads.fold(view.others, |sum, load| sum + load);
+        view.closed = is_closed;
         if let Some(promised) = self.promised_of_host(card) {
             view.others = view.others + Load::memory(promised);
             view.uncertain = true;
@@ -209,167 +235,123 @@ impl Books {
         view
     }
 
-    /// What the runs that have waited longer than we have want of a card.
-    fn wished(&self, card: usize) -> impl Iterator<Item = Load> {
-        let now = milliseconds();
-        let ours = (self.wish.as_ref().map_or(u64::MAX, |wish| wish.since), std::process::id());
-        let wishes = self.peers.iter().filter_map(move |page| {
-            let wish = page.wish.as_ref()?;
-            let live = wish.renewed.abs_diff(now) < WISH_LIFE_MS;
-            (live && (wish.since, page.pid) < ours).then_some(&wish.loads)
+    /// What the runs that have waited longer than this one want of a card.
+    fn awaited_by_others(&self, card: CardId) -> impl Iterator<Item = Load> {
+        let now = self.clock.wall_ms();
+        let ours = (self.waiting_for.as_ref().map_or(u64::MAX, |waiting| waiting.since), std::process::id());
+        let loads = self.peers.pages.iter().filter_map(move |page| {
+            let theirs = page.waiting_for.as_ref()?;
+            let is_live = theirs.renewed.abs_diff(now) < WAITING_LIFE_MS;
+            (is_live && (theirs.since, page.pid) < ours).then_some(&theirs.loads)
         });
-        let same = move |wished: &&(Arc<str>, Load)| wished.0 == self.accounts[card].device.card;
-        wishes.flatten().filter(same).map(|wished| wished.1)
+        loads.flatten().filter(move |(id, _)| *id == self.accounts[card].device.card).map(|(_, load)| *load)
     }
 
     /// How much of an APU's free memory is promised to tests on other APUs, which draw on the same host memory.
     /// `None` if there are no such tests.
-    fn promised_of_host(&self, card: usize) -> Option<Bytes> {
-        let shares = |card: &usize| self.accounts[*card].device.integrated;
+    fn promised_of_host(&self, card: CardId) -> Option<Bytes> {
+        let shares = |card: &CardId| self.accounts[*card].device.shares_host_memory;
         let host = self.host_memory.filter(|_| shares(&card))?;
-        let unspent = |other: usize| {
-            let ours = self.holds_on(other).map(|(_, hold)| hold.tenure.load);
-            let all = ours.chain(self.peers_on(other).map(|lease| lease.load));
-            let reserved = all.reduce(|sum, load| sum + load)?.memory;
-            Some(reserved.saturating_sub(self.accounts[other].usage.spent))
-        };
-        let others = (0..self.accounts.len()).filter(|other| *other != card && shares(other));
+        let unspent = |other: CardId| Some(self.reserved(other)?.saturating_sub(self.accounts[other].usage.spent));
+        let others = (0..self.accounts.len()).map(CardId).filter(|other| *other != card && shares(other));
         let promised = others.filter_map(unspent).reduce(|sum, more| sum + more)?;
         let beyond_card = host.saturating_sub(self.accounts[card].usage.free?);
         Some(promised.saturating_sub(beyond_card))
     }
 
     /// Who keeps our tests off a card, if anyone may.
-    pub fn obstacles(&self, card: usize) -> Vec<String> {
-        let label = &self.accounts[card].device.label;
-        let outside = self.view(card).outside;
-        let programs = (outside > NOISE).then(|| format!("other programs hold {outside} of {label}"));
-        let runs = self.peers.iter().filter_map(|page| {
-            let here = |lease: &&Lease| lease.card == self.accounts[card].device.card;
-            let loads = page.leases.iter().filter(here).map(|lease| lease.load);
+    pub fn obstacles(&self, card: CardId) -> Vec<String> {
+        if let Some(page) = &self.peers.unreadable {
+            return vec![format!("another rlit's leases cannot be read from {}", page.display())];
+        }
+        let (device, outside) = (&self.accounts[card].device, self.view(card).outside);
+        let programs = (outside > NOISE).then(|| format!("other programs hold {outside} of {}", device.label));
+        let runs = self.peers.pages.iter().filter_map(|page| {
+            let loads = page.leases.iter().filter(|lease| lease.card == device.card).map(|lease| lease.load);
             let held = loads.reduce(|sum, load| sum + load)?.memory;
-            Some(format!("rlit process {} holds {held} of {label}", page.pid))
+            Some(format!("rlit process {} holds {held} of {}", page.pid, device.label))
         });
         programs.into_iter().chain(runs).collect()
     }
 
-    /// Asks other runs to leave free what the scheduler keeps for our waiting tests.
-    pub fn wish_for(&mut self, kept: &[Kept]) {
-        let now = milliseconds();
-        let (since, renewed) = match &self.wish {
-            Some(wish) if wish.renewed.abs_diff(now) < WISH_RENEWAL_MS => (wish.since, wish.renewed),
-            Some(wish) => (wish.since, now),
+    /// Asks other runs to leave free what the scheduler holds back for our waiting tests.
+    pub fn wait_for(&mut self, held_back: &[HeldBack]) {
+        let now = self.clock.wall_ms();
+        let (since, renewed) = match &self.waiting_for {
+            Some(waiting) if waiting.renewed.abs_diff(now) < RENEWAL_MS => (waiting.since, waiting.renewed),
+            Some(waiting) => (waiting.since, now),
             None => (now, now),
         };
-        let load = |kept: &Kept| (self.accounts[kept.card].device.card.clone(), kept.load);
-        let loads: Vec<_> = kept.iter().map(load).collect();
-        self.wish = (!loads.is_empty()).then_some(Wish { since, renewed, loads });
-        self.wishing = kept.iter().map(|kept| kept.task).collect();
+        let loads: Vec<_> = held_back.iter().map(|it| (self.accounts[it.card].device.card.clone(), it.load)).collect();
+        self.waiting_for = (!loads.is_empty()).then_some(WaitingFor { since, renewed, loads });
+        self.waiting = held_back.iter().map(|it| it.task).collect();
     }
 
-    pub fn grant(&mut self, task: usize, name: Arc<str>, tree: Tree, mut tenure: Tenure) {
-        if self.wishing.contains(&task) {
-            self.wish_for(&[]);
+    pub fn grant(&mut self, task: TaskId, name: Arc<str>, cards: Vec<CardId>, load: Load) {
+        if self.waiting.contains(&task) {
+            self.wait_for(&[]);
         }
-        let usages = || tenure.cards.iter().map(|&card| &self.accounts[card].usage);
-        tenure.free_at_start = usages().filter_map(|usage| usage.free).min();
-        tenure.outside = usages().map(|usage| usage.outside).max().unwrap_or_default();
+        cards.iter().for_each(|&card| self.accounts[card].starts += 1);
+        let observed = self.observe_from_now(task, cards, load);
         for other in self.holds.values_mut() {
-            if other.tenure.cards.iter().any(|card| tenure.cards.contains(card)) {
-                other.tenure.meet(&name);
-                tenure.meet(&other.name);
+            other.observed.meet(&name, load, other.observed.shares_a_card_with(&observed));
+        }
+        self.holds.insert(task, Hold { name, tree: None, starting_since: Some(observed.from), observed });
+        self.meet_peers();
+    }
+
+    fn observe_from_now(&self, task: TaskId, cards: Vec<CardId>, load: Load) -> Observed {
+        let accounts = || cards.iter().map(|&card| &self.accounts[card]);
+        let mut observed = Observed {
+            from: self.clock.now(),
+            load,
+            free_at_start: accounts().filter_map(|account| account.usage.free).min(),
+            outside: accounts().map(|account| account.usage.outside).max().unwrap_or_default(),
+            before: accounts().flat_map(|account| account.recent.iter().cloned()).collect(),
+            ..Observed::default()
+        };
+        observed.cards = cards;
+        for (_, other) in self.holds.iter().filter(|(other, _)| **other != task) {
+            observed.meet(&other.name, other.observed.load, observed.shares_a_card_with(&other.observed));
+        }
+        observed
+    }
+
+    /// From now on, the processes of `tree` count as the task's.
+    pub fn attach(&mut self, task: TaskId, tree: Tree) {
+        self.holds.entry(task).and_modify(|hold| hold.tree = Some(tree));
+    }
+
+    /// What a lease has shown since it began, or since the last call. Each case of a batch gets its own part.
+    pub fn take_observed(&mut self, task: TaskId) -> Observed {
+        let Some(Hold { observed, .. }) = self.holds.get(&task) else { return Observed::default() };
+        let next = self.observe_from_now(task, observed.cards.clone(), observed.load);
+        let until = next.from;
+        let taken = self.holds.get_mut(&task).map(|hold| std::mem::replace(&mut hold.observed, next));
+        self.meet_peers();
+        Observed { until, ..taken.unwrap_or_default() }
+    }
+
+    /// With `stuck`, some of the test's processes would not die, and their memory stays taken.
+    pub fn release(&mut self, task: TaskId, stuck: bool) -> Observed {
+        self.endings += 1;
+        let Some(Hold { name, observed, .. }) = self.holds.remove(&task) else { return Observed::default() };
+        for &card in &observed.cards {
+            let account = &mut self.accounts[card];
+            account.recent.push_front(name.clone());
+            account.recent.truncate(RECENT);
+            if stuck {
+                account.stuck = account.stuck + observed.load.memory.max(observed.peak.unwrap_or_default());
             }
         }
-        self.holds.insert(task, Hold { name, tree, tenure });
-        let peers = std::mem::take(&mut self.peers);
-        self.set_peers(peers);
+        Observed { until: self.clock.now(), ..observed }
     }
 
-    pub fn release(&mut self, task: usize, stuck: bool) -> Tenure {
-        self.endings += 1;
-        let hold = self.holds.remove(&task);
-        let tenure = hold.map(|hold| hold.tenure).unwrap_or_default();
-        for &card in tenure.cards.iter().filter(|_| stuck) {
-            let account = &mut self.accounts[card];
-            account.stuck = account.stuck + tenure.load.memory.max(tenure.peak.unwrap_or_default());
-        }
-        tenure
-    }
-
-    /// For a test that had no neighbours, once its cards have been read without it: whatever else it shared them
-    /// with is still there, and if nothing is, all that came and went was its own.
-    pub fn settle_alone(&self, tenure: &mut Tenure) {
-        let grew = |&card: &usize| self.accounts[card].usage.untraced > tenure.outside + NOISE;
-        tenure.intruded = tenure.cards.iter().any(grew);
-        if !tenure.intruded {
-            tenure.peak = tenure.peak.or(tenure.at_most.take());
-        }
+    /// Whether a card of this ended lease holds more of no known owner than when the lease began.
+    pub fn grew_during(&self, observed: &Observed) -> bool {
+        observed.cards.iter().any(|&card| self.accounts[card].usage.untraced > observed.outside + NOISE)
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn books(cards: u32, change: fn(&mut Device)) -> Books {
-        let card = |index| {
-            let mut device = Device::sample(index, Bytes::gib(8));
-            change(&mut device);
-            Arc::new(device)
-        };
-        Books::new(&(0..cards).map(card).collect::<Vec<_>>())
-    }
-
-    fn reading(free: u64, processes: &[u32]) -> Reading {
-        Reading {
-            free: Some(Bytes::gib(free)),
-            processes: Some(processes.iter().map(|&pid| (pid, Bytes::mib(1))).collect()),
-        }
-    }
-
-    fn grant(books: &mut Books, gib: u64) {
-        let tenure = Tenure { cards: vec![0], load: Load::memory(Bytes::gib(gib)), ..Tenure::default() };
-        books.grant(0, "a".into(), Tree::default(), tenure);
-    }
-
-    #[test]
-    fn host_memory_promised_on_one_apu_is_not_promised_on_another() {
-        let mut books = books(2, |device| device.integrated = true);
-        books.digest(1, &reading(8, &[]));
-        grant(&mut books, 6);
-        for (host, taken) in [(8, 6), (10, 4), (64, 0)] {
-            books.host_memory = Some(Bytes::gib(host));
-            assert_eq!(books.view(1).others.memory, Bytes::gib(taken));
-        }
-    }
-
-    #[test]
-    fn the_memory_of_a_process_that_will_not_die_stays_taken() {
-        let mut books = books(1, |_| ());
-        grant(&mut books, 6);
-        books.release(0, true);
-        books.digest(0, &reading(8, &[]));
-        assert_eq!(books.view(0).outside, Bytes::gib(6));
-    }
-
-    #[test]
-    fn a_process_that_another_run_has_yet_to_list_is_not_another_programs() {
-        for listed in [vec![], vec![6]] {
-            let mut books = books(1, |_| ());
-            let (card, load) = (books.accounts[0].device.card.clone(), Load::memory(Bytes::gib(6)));
-            let lease = Lease { card, test: "a".into(), load, pids: Some(listed) };
-            books.set_peers(vec![Page { leases: vec![lease], ..Page::default() }]);
-            books.digest(0, &reading(2, &[7]));
-            assert_eq!((books.view(0).outside, books.view(0).others.memory), (Bytes::ZERO, Bytes::gib(6)));
-        }
-    }
-
-    #[test]
-    fn another_programs_process_takes_all_of_a_card_that_admits_one() {
-        let mut books = books(1, |device| device.single_process = true);
-        books.digest(0, &reading(7, &[1]));
-        assert_eq!(books.view(0).outside, Bytes::gib(8));
-        books.digest(0, &reading(8, &[]));
-        assert_eq!(books.view(0).outside, Bytes::ZERO);
-    }
-}
+mod tests;

@@ -27,6 +27,7 @@ pub struct Usage {
     pub spent: Bytes,
     /// Use that neither leases nor `outside` cover.
     excess: Bytes,
+    /// Other programs may hold more or less than `outside`, since tests on the card hide that.
     uncertain: bool,
     endings: Option<u64>,
 }
@@ -39,7 +40,7 @@ pub fn used_by(reading: &Reading, pids: impl Fn(u32) -> bool) -> Bytes {
 }
 
 impl Usage {
-    /// `endings` changes whenever a lease of any run ends.
+    /// `endings` changes whenever a lease of any run ends, and while the memory of one may still be coming back.
     pub fn digest(&mut self, total: Bytes, reading: &Reading, holders: &[Holder<'_>], endings: u64) {
         let (mut traced, mut overuse, mut blind) = (Bytes::ZERO, Bytes::ZERO, None);
         for holder in holders {
@@ -77,7 +78,7 @@ impl Usage {
     }
 
     pub fn view(&self) -> View {
-        View { outside: self.outside, uncertain: self.uncertain, others: Load::memory(self.excess) }
+        View { outside: self.outside, uncertain: self.uncertain, others: Load::memory(self.excess), ..View::default() }
     }
 }
 

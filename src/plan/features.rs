@@ -2,19 +2,39 @@
 
 use super::{Mode, Planner};
 use crate::backend::Target;
-use crate::config::Config;
+use crate::config::{Config, Folder};
 use crate::device::{Kind, Runtime};
-use crate::discover::Test;
 use crate::script::{Atom, Expr, Quantity};
+use crate::units::Bytes;
+use std::sync::LazyLock;
 
 pub const NO_DEVICE: &str = "no-device";
 pub const EXCLUSIVE: &str = "gpu-exclusive";
 
-/// The facts that come from a live device. Planning varies them to learn what a test depends on.
+/// What this process may use of its machine.
+pub struct Host {
+    pub memory: Bytes,
+    /// What was free when a test first asked.
+    pub available_memory: Bytes,
+    pub cores: u32,
+}
+
+impl Host {
+    pub fn get() -> &'static Host {
+        static HOST: LazyLock<Host> = LazyLock::new(|| {
+            let (memory, available_memory) =
+                crate::os::host_memory().map(|it| (it.total, it.available)).unwrap_or_default();
+            Host { memory, available_memory, cores: crate::os::usable_cores() as u32 }
+        });
+        &HOST
+    }
+}
+
+/// The features that are measured on the machine. Planning varies them to learn what a test depends on.
 #[derive(Clone, Copy)]
-pub(super) struct Hardware {
-    /// By `Quantity`.
-    pub measures: [Option<u64>; 3],
+pub struct Hardware {
+    /// By `Quantity`. For the host's, `None` stands for this machine's real figure, which is read only if a test asks.
+    pub(super) measures: [Option<u64>; 5],
     pub no_device: bool,
     pub exclusive: bool,
 }
@@ -26,10 +46,19 @@ impl Hardware {
         let memory = gpus().map(|gpu| gpu.total.map(|total| total.0)).min().flatten();
         let warp_size = devices.first().and_then(|device| device.warp_size).map(u64::from);
         Hardware {
-            measures: [memory, Some(gpus().count() as u64), warp_size],
+            measures: [memory, Some(gpus().count() as u64), warp_size, None, None],
             no_device: devices.is_empty(),
             exclusive: !devices.is_empty(),
         }
+    }
+
+    /// `None` where there is nothing to measure, such as the memory of a missing card.
+    pub fn measure(&self, quantity: Quantity) -> Option<u64> {
+        self.measures[quantity as usize].or_else(|| match quantity {
+            Quantity::HostMemory => Some(Host::get().memory.0),
+            Quantity::CpuCount => Some(Host::get().cores.into()),
+            _ => None,
+        })
     }
 
     pub fn with(mut self, quantity: Quantity, measure: Option<u64>) -> Hardware {
@@ -40,7 +69,7 @@ impl Hardware {
     /// `None` if the atom is about something else.
     pub fn answer(&self, atom: &Atom) -> Option<bool> {
         match (atom.comparison(), atom.name()) {
-            (Some(comparison), _) => Some(comparison.holds(self.measures[comparison.quantity as usize])),
+            (Some(comparison), _) => Some(comparison.holds(self.measure(comparison.quantity))),
             (_, Some(NO_DEVICE)) => Some(self.no_device),
             (_, Some(EXCLUSIVE)) => Some(self.exclusive),
             _ => None,
@@ -48,47 +77,56 @@ impl Hardware {
     }
 }
 
-/// Whether every suite has this atom answered by a device.
-pub(super) fn asks_hardware(atom: &Atom, config: &Config) -> bool {
-    Hardware::of(None).answer(atom).is_some() && !config.features.contains(&atom.text)
+/// Whether the atom is answered by measuring a device or the host, in every suite.
+pub fn asks_hardware(atom: &Atom, config: &Config) -> bool {
+    let is_measured = atom.comparison().is_some() || matches!(atom.name(), Some(NO_DEVICE | EXCLUSIVE));
+    is_measured && !config.features.contains(&atom.text)
+}
+
+/// Whether a device must be found to answer the atom.
+pub fn asks_device(atom: &Atom, config: &Config) -> bool {
+    asks_hardware(atom, config) && !atom.comparison().is_some_and(|it| it.quantity.is_of_host())
 }
 
 /// The target features that are whole words, in a suite with backends.
-pub(super) fn target_words(config: &Config) -> impl Iterator<Item = &str> {
+pub fn target_words(config: &Config) -> impl Iterator<Item = &str> {
     let built_in = Runtime::ALL.map(Runtime::name).into_iter().chain(["gpu", "cpu", NO_DEVICE]);
     config.backends.iter().map(|spec| spec.name.as_str()).chain(built_in.map(|word| -> &str { word }))
 }
 
 /// Whether the atom may differ between the targets of a suite with backends.
-pub(super) fn asks_target(atom: &Atom, config: &Config) -> bool {
+pub fn asks_target(atom: &Atom, config: &Config) -> bool {
     let in_family = |family| {
         if atom.name().is_some() { atom.text.starts_with(family) } else { atom.text.contains(family) }
     };
     let is_feature = in_family("arch-") || in_family("vendor-") || target_words(config).any(|word| atom.matches(word));
-    asks_hardware(atom, config) || (is_feature && !config.features.contains(&atom.text))
+    asks_device(atom, config) || (is_feature && !config.features.contains(&atom.text))
 }
 
+/// Evaluates feature expressions for the tests of one folder on one target.
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
-    pub(super) planner: &'a Planner,
-    pub(super) test: &'a Test,
-    pub(super) target: Option<&'a Target>,
+pub struct Features<'a> {
+    pub planner: &'a Planner,
+    pub folder: &'a Folder,
+    pub target: Option<&'a Target>,
     /// `None` where the device is on another machine.
-    pub(super) hardware: Option<Hardware>,
+    pub hardware: Option<Hardware>,
     /// Leave out the config's `limit_to_features`.
-    pub(super) without_limits: bool,
+    pub without_limits: bool,
+    /// The test's format may define features of its own, so a name that the config lacks is unknown, not false.
+    pub open_ended: bool,
 }
 
-impl<'a> Facts<'a> {
-    pub fn new(planner: &'a Planner, test: &'a Test, target: Option<&'a Target>) -> Facts<'a> {
+impl<'a> Features<'a> {
+    pub fn new(planner: &'a Planner, folder: &'a Folder, target: Option<&'a Target>) -> Features<'a> {
         let elsewhere =
             planner.options.mode == Mode::BuildOnly && target.is_some_and(|target| target.runtime != Runtime::Host);
         let hardware = (!elsewhere).then(|| Hardware::of(target));
-        Facts { planner, test, target, hardware, without_limits: false }
+        Features { planner, folder, target, hardware, without_limits: false, open_ended: false }
     }
 
-    pub(super) fn supposing(self, hardware: Option<Hardware>) -> Facts<'a> {
-        Facts { hardware, ..self }
+    pub fn supposing(self, hardware: Option<Hardware>) -> Features<'a> {
+        Features { hardware, ..self }
     }
 
     /// `None` if it cannot be known here.
@@ -97,12 +135,11 @@ impl<'a> Facts<'a> {
     }
 
     fn holds(&self, atom: &Atom) -> Option<bool> {
-        let config = self.test.config();
+        let config = &*self.folder.config;
         if asks_hardware(atom, config) {
             return self.hardware?.answer(atom);
         }
-        // A Python format can add features of its own, which only it knows.
-        if matches!(self.test.kind, crate::discover::Kind::Python(_)) {
+        if self.open_ended {
             return atom.is_among(&config.features).then_some(true);
         }
         let declared = match self.without_limits {

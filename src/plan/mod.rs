@@ -1,77 +1,83 @@
-//! From tests and targets to instances, each with work to do or a verdict already.
+//! What every test format needs to decide whether a test runs on a target, and what it asks for there.
 //!
-//! Planning has two steps, so that filters and shards can act on names before anything costly is asked:
-//! [`Planner::instances`] names the instances, and [`Planner::decide`] evaluates the directives of those that are left.
+//! `features` evaluates expressions, `gate` turns them into a reason not to run, `need` into a reservation, and
+//! `rules` adds what the config says. Each format in `format/` puts these together into a finished job.
 
-#[path = "../format/lines/plan.rs"]
-mod decide;
-#[path = "features.rs"]
-mod facts;
-mod gate;
-#[path = "../format/lines/inputs.rs"]
-mod inputs;
-#[path = "../format/instance.rs"]
-mod instance;
-#[path = "expand.rs"]
-mod lines;
-#[path = "../format/lines/lint.rs"]
-mod lint;
-mod need;
+pub mod expand;
+pub mod features;
+pub mod gate;
+pub mod need;
 mod probes;
-#[path = "../select/order.rs"]
-pub mod select;
-mod spelling;
-#[path = "../format/lines/survey.rs"]
-mod spread;
-#[path = "../select/times.rs"]
-pub mod times;
+mod rules;
+pub mod spelling;
 
-pub use facts::Facts;
-pub use inputs::files_under;
-pub use instance::{Action, Instance, Job, Need};
+pub use features::{Features, Hardware, Host};
+pub use gate::{Gate, Refusal};
+pub use need::{Cores, Dependency, DeviceNeed, Lock, Minimum, Need};
+pub use rules::{AppliedRules, Conditions};
 
 use crate::backend::Machine;
-use crate::discover::Test;
-use crate::script::{self, Script};
+use crate::config::Rules;
+use crate::outcome::TestName;
 use crate::shell::BuiltinTools;
-use rayon::prelude::*;
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// `--mode`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// Build and run
+    /// Build and run.
     #[default]
     Full,
-    /// Compile, with no device
+    /// Compile, with no device.
     BuildOnly,
-    /// Run what a build-only run compiled
+    /// Run what a build-only run compiled.
     RunOnly,
 }
 
-/// Tests named on the command line, by path or by full name.
-#[derive(Clone, Debug, Default)]
-pub struct Names(pub HashSet<String>);
+/// Tests named on the command line, each with whether some test has had that name.
+#[derive(Debug, Default)]
+pub struct Names(HashMap<String, AtomicBool>);
 
-impl Names {
-    fn has(&self, instance: &Instance) -> bool {
-        if self.0.is_empty() {
-            return false;
-        }
-        let name = instance.name();
-        let plain = format!("{} :: {}", name.suite, name.path);
-        let labelled = name.target.iter().flat_map(|label| [format!("{} [{label}]", name.path), name.to_string()]);
-        [name.path.to_string(), plain].into_iter().chain(labelled).any(|spelling| self.0.contains(&spelling))
+impl FromIterator<String> for Names {
+    fn from_iter<T: IntoIterator<Item = String>>(names: T) -> Names {
+        Names(names.into_iter().map(|name| (name, AtomicBool::new(false))).collect())
     }
 }
 
-#[derive(Clone, Debug, Default)]
+impl Names {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether the test is named by its path, its full name or `case`, its own name in its framework.
+    pub fn has(&self, name: &TestName, case: Option<&str>) -> bool {
+        let plain = [name.path.to_string(), format!("{} :: {}", name.suite, name.path)];
+        let labelled = name.target.iter().flat_map(|label| [format!("{} [{label}]", name.path), name.to_string()]);
+        let spellings = plain.into_iter().chain(labelled).chain(case.map(str::to_owned));
+        let found = spellings.filter_map(|spelling| self.0.get(&spelling));
+        found.map(|seen| seen.store(true, Ordering::Relaxed)).count() > 0
+    }
+
+    /// The names that [`Names::has`] has not met, sorted.
+    pub fn unseen(&self) -> Vec<&str> {
+        let unseen = self.0.iter().filter(|(_, seen)| !seen.load(Ordering::Relaxed));
+        let mut names: Vec<_> = unseen.map(|(name, _)| name.as_str()).collect();
+        names.sort_unstable();
+        names
+    }
+}
+
+#[derive(Default)]
 pub struct Options {
     pub mode: Mode,
     /// The backends were chosen with `--backend`, so that a missing toolchain is an error.
     pub backends_chosen: bool,
-    /// `--backend` or `--device` was given: in a suite with no backends, every test is leased and pinned.
+    /// `--backend`, `--device` or `--each-device` was given: in a suite with no backends, every test is leased and pinned.
     pub pin_all: bool,
+    /// `--each-device`: in a suite with no backends, every test gets an instance on each card.
+    pub each_device: bool,
     pub xfail: Names,
     pub xfail_not: Names,
     pub unsupported: Names,
@@ -80,70 +86,20 @@ pub struct Options {
     pub no_execute: bool,
     pub forward_slashes: bool,
     pub builtin_tools: BuiltinTools,
+    /// Those of the `--rules` files, which follow each suite's own.
+    pub rules: Arc<Rules>,
 }
 
-/// Instances by name only. They cannot run until [`Planner::decide`] has seen them.
-#[derive(Default)]
-pub struct Spread {
-    pub instances: Vec<Instance>,
-    /// Tests that have no instance on the selected backends.
-    pub excluded: Vec<Instance>,
-}
-
+/// The machine and the options of one run, with the answers that are worth keeping between tests.
 pub struct Planner {
     pub machine: Machine,
     pub options: Options,
+    pub spelling: spelling::Checker,
     probes: probes::Answers,
-    spelling: spelling::Checker,
 }
-
-/// With fewer tests than this, starting threads costs more than it saves.
-const PARALLEL_FROM: usize = 16;
 
 impl Planner {
     pub fn new(machine: Machine, options: Options) -> Planner {
         Planner { machine, options, probes: Default::default(), spelling: Default::default() }
     }
-
-    /// One instance for each test and target. Reads only the tests of suites that have backends.
-    pub fn instances(&self, mut tests: Vec<Test>) -> Spread {
-        let targeted: Vec<_> = tests.extract_if(.., |test| !test.config().backends.is_empty()).collect();
-        let mut spread = Spread { instances: tests.into_iter().map(Instance::plain).collect(), excluded: Vec::new() };
-        let each: Vec<_> = match targeted.len() {
-            ..PARALLEL_FROM => targeted.iter().map(|test| self.spread(test)).collect(),
-            _ => targeted.par_iter().map(|test| self.spread(test)).collect(),
-        };
-        for (test, instances) in targeted.into_iter().zip(each) {
-            if instances.is_empty() {
-                spread.excluded.push(Instance::plain(test));
-            }
-            spread.instances.extend(instances);
-        }
-        spread
-    }
-
-    /// Gives each instance its action. Fails if a chosen backend has to compile and cannot.
-    pub fn decide(&self, instances: &mut [Instance]) -> anyhow::Result<()> {
-        match instances.len() {
-            ..PARALLEL_FROM => instances.iter_mut().try_for_each(|instance| self.decide_one(instance)),
-            _ => instances.par_iter_mut().try_for_each(|instance| self.decide_one(instance)),
-        }
-    }
-}
-
-/// Reads and parses a test's file.
-pub fn read_script(test: &Test) -> Result<Script, script::Error> {
-    let path = test.source_path();
-    let source = std::fs::read(&path)
-        .map_err(|error| script::Error { line: None, cause: format!("cannot read {}: {error}", path.display()) })?;
-    let (config, dialect) = (test.config(), test.suite().dialect);
-    let mut script = Script::parse(&source, dialect, config.gpu_mem_unit)?;
-    for (list, texts) in [(&mut script.requires, &config.requires), (&mut script.unsupported, &config.unsupported_if)] {
-        for text in texts {
-            let expr = script::Expr::parse(text, config.gpu_mem_unit);
-            let expr = expr.map_err(|cause| script::Error { line: None, cause: format!("in the config: {cause}") })?;
-            list.push(script::Condition { text: text.clone(), line: None, expr });
-        }
-    }
-    Ok(script)
 }

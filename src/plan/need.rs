@@ -1,60 +1,140 @@
-//! How much of the hardware a test claims.
+//! What an instance asks for before it can run.
 //!
-//! The claim is the least hardware on which the test would still run the same lines. That one rule covers
+//! A test needs the least hardware on which it would still run the same lines. That one rule covers
 //! `REQUIRES: gpu-mem>=N`, `UNSUPPORTED: gpu-mem<N`, alternatives, and a `%if` that picks a larger case.
 
-use super::facts::{Facts, Hardware};
+use super::features::{Features, Hardware};
 use super::gate::Gate;
-use super::instance::Need;
+use crate::device::Device;
 use crate::script::{Expr, Quantity};
 use crate::units::Bytes;
+use std::sync::Arc;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Claim {
-    pub memory: Option<Bytes>,
-    pub count: Option<u32>,
-    pub exclusive: bool,
+/// Everything that an instance waits for. A test that waits for nothing has no `Need` at all.
+#[derive(Clone, Debug, Default)]
+pub struct Need {
+    pub devices: Option<DeviceNeed>,
+    /// Held for the whole test, as are `cores` and `locks`.
+    pub host_memory: Bytes,
+    pub cores: Cores,
+    pub locks: Vec<Lock>,
+    /// The tests of the same suite that must end first, if they are selected.
+    pub after: Vec<Dependency>,
 }
 
-impl Claim {
+impl Need {
+    /// Whether it waits for anything besides a device.
+    pub fn asks_of_host(&self) -> bool {
+        self.host_memory > Bytes::ZERO || self.cores != Cores::One || !self.locks.is_empty() || !self.after.is_empty()
+    }
+}
+
+/// How many of the `-j` places a test takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cores {
+    #[default]
+    One,
+    /// Never more than there are.
+    Several(u32),
+    /// No other test runs beside it.
+    All,
+}
+
+/// A share of something that the tests of a run count for themselves. Locks of one name are one lock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lock {
+    pub name: Arc<str>,
+    pub amount: u64,
+    pub capacity: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Dependency {
+    /// The other test's path in the suite.
+    pub path: Arc<str>,
+    /// If the other test fails, this one does not run, and is UNRESOLVED.
+    pub must_pass: bool,
+}
+
+/// What an instance asks of devices.
+#[derive(Clone, Debug)]
+pub struct DeviceNeed {
+    /// The devices that suit it; at least `count`.
+    pub pool: Arc<[Arc<Device>]>,
+    /// On each device, if the test declares it.
+    pub memory: Option<Bytes>,
+    pub count: u32,
+    /// `REQUIRES: gpu-exclusive`.
+    pub exclusive: bool,
+    /// The lease is needed before anything runs, rather than after some building.
+    pub from_start: bool,
+}
+
+/// The least hardware that a test's conditions ask for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Minimum {
+    memory: Option<Bytes>,
+    count: Option<u32>,
+    exclusive: bool,
+    host_memory: Bytes,
+    cores: u32,
+}
+
+impl Minimum {
     /// `branches` are the conditions of the test's `%if`s.
-    pub fn of(gate: Gate<'_>, branches: &[Expr], facts: Facts<'_>) -> Claim {
-        let Some(mut least) = facts.hardware else {
-            return Claim::default();
+    pub fn of(gate: Gate<'_>, branches: &[Expr], features: Features<'_>) -> Minimum {
+        let has_conditions = gate.conditions().next().is_some() || !branches.is_empty();
+        let Some(mut least) = features.hardware.filter(|_| has_conditions) else {
+            return Minimum::default();
         };
         let runs_the_same = |hardware| {
-            let supposed = facts.supposing(Some(hardware));
-            gate.is_open(supposed) && branches.iter().all(|branch| supposed.value(branch) == facts.value(branch))
+            let supposed = features.supposing(Some(hardware));
+            gate.is_open(supposed) && branches.iter().all(|branch| supposed.value(branch) == features.value(branch))
         };
-        let thresholds = |quantity| thresholds(gate, branches, quantity);
-        for (quantity, nothing) in [(Quantity::Count, Some(0)), (Quantity::Memory, None)] {
-            let actual = least.measures[quantity as usize];
-            let smaller = std::iter::once(nothing).chain(thresholds(quantity).into_iter().map(Some));
+        let nothing_of = [
+            (Quantity::Count, Some(0)),
+            (Quantity::Memory, None),
+            (Quantity::HostMemory, Some(0)),
+            (Quantity::CpuCount, Some(0)),
+        ];
+        for (quantity, nothing) in nothing_of {
+            let amounts = thresholds(gate, branches, quantity);
+            let actual = if amounts.is_empty() { nothing } else { least.measure(quantity) };
+            let smaller = std::iter::once(nothing).chain(amounts.into_iter().map(Some));
             let mut supposed =
                 smaller.filter(|&measure| measure <= actual).map(|measure| least.with(quantity, measure));
-            least = supposed.find(|&hardware| runs_the_same(hardware)).unwrap_or(least);
+            least = supposed.find(|&hardware| runs_the_same(hardware)).unwrap_or(least.with(quantity, actual));
         }
-        Claim {
-            memory: least.measures[Quantity::Memory as usize].map(Bytes),
-            count: least.measures[Quantity::Count as usize].filter(|&count| count > 0).map(|count| count as u32),
+        Minimum {
+            memory: least.measure(Quantity::Memory).map(Bytes),
+            count: least.measure(Quantity::Count).filter(|&count| count > 0).map(|count| count as u32),
             exclusive: least.exclusive && !runs_the_same(Hardware { exclusive: false, ..least }),
+            host_memory: Bytes(least.measure(Quantity::HostMemory).unwrap_or(0)),
+            cores: least.measure(Quantity::CpuCount).unwrap_or(0) as u32,
         }
     }
 
-    pub fn is_made(self) -> bool {
-        self != Claim::default()
+    pub fn asks_for_device(self) -> bool {
+        self.memory.is_some() || self.count.is_some() || self.exclusive
     }
 
-    /// The lease, if the target has devices to lease.
-    pub fn on(self, facts: Facts<'_>, from_start: bool) -> Option<Box<Need>> {
-        let devices = &facts.target.filter(|target| !target.devices.is_empty())?.devices;
-        let Claim { memory, count, exclusive } = self;
-        Some(Box::new(Need { devices: devices[..].into(), memory, count: count.unwrap_or(1), exclusive, from_start }))
+    /// `None` if the target has no devices to lease.
+    pub fn on_devices(self, features: Features<'_>, from_start: bool) -> Option<DeviceNeed> {
+        let pool = features.target.filter(|target| !target.devices.is_empty())?.devices[..].into();
+        let Minimum { memory, count, exclusive, .. } = self;
+        Some(DeviceNeed { pool, memory, count: count.unwrap_or(1), exclusive, from_start })
+    }
+
+    /// The host's part of this minimum, together with `devices`.
+    pub fn need(self, devices: Option<DeviceNeed>) -> Option<Box<Need>> {
+        let cores = if self.cores > 1 { Cores::Several(self.cores) } else { Cores::One };
+        let need = Need { devices, host_memory: self.host_memory, cores, ..Need::default() };
+        (need.devices.is_some() || need.asks_of_host()).then(|| Box::new(need))
     }
 }
 
 /// The amounts that the test compares `quantity` with, smallest first.
-pub(super) fn thresholds(gate: Gate<'_>, branches: &[Expr], quantity: Quantity) -> Vec<u64> {
+pub fn thresholds(gate: Gate<'_>, branches: &[Expr], quantity: Quantity) -> Vec<u64> {
     let exprs = gate.conditions().map(|(condition, _)| &condition.expr).chain(branches);
     let comparisons = exprs.flat_map(Expr::atoms).filter_map(|atom| atom.comparison());
     let mut thresholds: Vec<_> =

@@ -1,13 +1,14 @@
 //! Feature names that nothing defines and that are one slip away from a known one.
 
-use super::facts::{self, EXCLUSIVE, NO_DEVICE};
+use super::features::{self, EXCLUSIVE, NO_DEVICE};
 use crate::config::Config;
 use crate::diag::{self, Level, Location};
-use crate::discover::Test;
 use crate::script::{Quantity, Script};
+use parking_lot::Mutex;
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 pub struct Misspelling {
     pub line: Option<u32>,
@@ -38,7 +39,7 @@ impl Misspelling {
 
 fn correction(name: &str, config: &Config) -> Option<String> {
     let declared = config.features.iter().chain(&config.absent_features).chain(config.probes.keys());
-    let of_targets = facts::target_words(config).filter(|_| !config.backends.is_empty());
+    let of_targets = features::target_words(config).filter(|_| !config.backends.is_empty());
     let known: Vec<&str> =
         declared.map(String::as_str).chain(of_targets).chain([NO_DEVICE, EXCLUSIVE, "true"]).collect();
     if known.contains(&name) {
@@ -59,24 +60,23 @@ fn correction(name: &str, config: &Config) -> Option<String> {
 
 /// Warns of each slip once in a run.
 #[derive(Default)]
-pub(super) struct Checker {
+pub struct Checker {
     /// Names already looked at, by the address of the config that they were looked up in.
     names: Mutex<HashSet<(usize, String)>>,
-    places: Mutex<HashSet<(std::path::PathBuf, u32)>>,
+    places: Mutex<HashSet<(PathBuf, u32)>>,
 }
 
 impl Checker {
-    pub fn warn(&self, test: &Test, script: &Script) {
-        let config = Arc::as_ptr(&test.folder.config) as usize;
-        let is_new =
-            |name: &str| self.names.lock().unwrap_or_else(PoisonError::into_inner).insert((config, name.to_owned()));
-        for slip in Misspelling::among(test.config(), script, is_new) {
-            let at = slip.line.map(|line| Location { file: test.source_path(), line });
+    pub fn warn(&self, config: &Arc<Config>, file: impl Fn() -> PathBuf, script: &Script) {
+        let address = Arc::as_ptr(config) as usize;
+        let is_new = |name: &str| self.names.lock().insert((address, name.to_owned()));
+        for slip in Misspelling::among(config, script, is_new) {
+            let at = slip.line.map(|line| Location { file: file(), line });
             diag::emit(Level::Warning, at.as_ref(), slip);
         }
         for miss in &script.near_misses {
-            if self.places.lock().unwrap_or_else(PoisonError::into_inner).insert((test.source_path(), miss.line)) {
-                diag::emit(Level::Warning, Some(&Location { file: test.source_path(), line: miss.line }), miss);
+            if self.places.lock().insert((file(), miss.line)) {
+                diag::emit(Level::Warning, Some(&Location { file: file(), line: miss.line }), miss);
             }
         }
     }

@@ -34,7 +34,9 @@ impl Message {
     /// Roughly the memory that the message holds.
     fn size(&self) -> usize {
         match self {
-            Message::Event(Event::Finished(_, result) | Event::Abandoned(_, result), _) => size_of_result(result),
+            Message::Event(Event::Finished(_, result) | Event::Abandoned(_, result) | Event::Unplanned(result), _) => {
+                size_of_result(result)
+            }
             Message::Record(result) => size_of_result(result),
             Message::Diagnostic(text) => size_of::<Message>() + text.len(),
             Message::Event(..) | Message::EndProgress => size_of::<Message>(),

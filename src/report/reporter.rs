@@ -9,7 +9,7 @@ use super::sink::Sink;
 use super::terminal::{Terminal, console};
 use super::{Options, Run, RunInfo};
 use crate::diag;
-use crate::event::{Event, InstanceId};
+use crate::event::Event;
 use crate::outcome::TestResult;
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -47,11 +47,6 @@ impl Reporter {
     /// Where the run loop sends its events.
     pub fn sender(&self) -> Sender {
         self.thread.sender.clone()
-    }
-
-    /// The same as sending [`Event::Finished`].
-    pub fn finished(&self, result: TestResult) {
-        self.sender().send(Event::Finished(InstanceId(0), result));
     }
 
     /// Adds a result that has no event and no result line, such as that of an excluded test.
@@ -148,7 +143,7 @@ fn feed(mut receiver: Receiver, mut sinks: Sinks, mut collector: Collector) -> (
             match message {
                 Message::Event(event, sent) => {
                     sinks.iter_mut().for_each(|sink| sink.event(&event, sent));
-                    if let Event::Finished(_, result) | Event::Abandoned(_, result) = event {
+                    if let Event::Finished(_, result) | Event::Abandoned(_, result) | Event::Unplanned(result) = event {
                         collector.add(result);
                     }
                 }

@@ -1,244 +1,439 @@
-//! Takes one test through its stages, leases and attempts, on whichever workers the scheduler gives it.
+//! Takes one task through its stages and attempts, on whichever workers the dispatcher gives it.
 
-use super::active::Active;
-use super::books::Tenure;
-use super::cards::Cards;
-use super::execute::Progress;
-use super::history::{self, Sighting};
-use super::layout::{Basis, Entry, Layout};
-use super::results::{Halt, Results, Why};
-use super::trial::Excuse;
-use super::{Ending, Event, Options, advice, lock};
-use crate::diag::{self, Level};
-use crate::os::{Stop, Tree};
+use super::Options;
+use super::advice::{self, Advice};
+use super::results::Results;
+use super::review::{Pending, Reviewer};
+use super::stop::{Cause, Stop};
+use super::tasks::{Task, Tasks, combined};
+use crate::diag::Level;
+use crate::event::Event;
+use crate::format::{Context, Execution, Observer, Progress};
+use crate::lease::{Basis, Cards, Lease, Observed};
+use crate::os::{self, Tree};
 use crate::outcome::{Attempt, Verdict};
-use crate::plan::Instance;
-use crate::schedule::{Refusal, Scheduler};
-use std::collections::HashMap;
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use crate::schedule::{Demand, Refusal, TaskId, WorkerId};
+use crate::select::times::Times;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
-pub struct Queue<'a> {
-    pub scheduler: Scheduler,
-    pub paused: HashMap<usize, Active<'a>>,
-    /// Workers that wait for `Driver::wake`.
-    pub idle: usize,
+/// A task that has begun. While it waits it is only data, and holds no thread, process or lease.
+pub struct Underway<'a> {
+    pub task: TaskId,
+    /// The tests that wait for a later attempt.
+    waiting: Vec<Pending<'a>>,
+    round: Option<Round<'a>>,
 }
 
-/// What is said and saved when the run is over.
-#[derive(Default)]
-struct Findings<'a> {
-    sightings: Vec<(&'a Instance, Sighting)>,
-    advice: Vec<(Level, &'a Instance, String)>,
-    fault: Option<String>,
+/// One attempt at a test, or at the cases of a batch.
+struct Round<'a> {
+    execution: Box<dyn Execution + 'a>,
+    members: Members<'a>,
 }
 
-pub struct Driver<'a> {
-    pub options: &'a Options,
-    pub layout: Layout<'a>,
-    pub workers: usize,
-    pub cards: Cards,
-    pub queue: Mutex<Queue<'a>>,
-    pub wake: Condvar,
-    pub halt: Arc<Halt>,
-    /// Set by a signal, even if the run was already stopping.
-    pub interrupted: Arc<OnceLock<()>>,
-    results: Mutex<Results<'a>>,
-    findings: Mutex<Findings<'a>>,
-    began: Instant,
+struct Members<'a> {
+    /// By position in the execution. A test is taken out when its attempt is judged.
+    tests: Vec<Option<Pending<'a>>>,
+    tree: Tree,
+    started: Duration,
+    /// Time spent running, not waiting.
+    elapsed: Duration,
+    worker: WorkerId,
+    /// The attempt of a test that runs by itself. It is judged once its lease is over.
+    attempt: Option<Attempt>,
+    observed: Option<Observed>,
+    /// Warnings about processes that outlived their commands.
+    leftovers: Vec<String>,
 }
 
-impl<'a> Driver<'a> {
-    pub fn new(instances: &'a [Instance], options: &'a Options, emit: &'a mut (dyn FnMut(Event) + Send)) -> Driver<'a> {
-        let began = Instant::now();
-        let layout = Layout::new(instances, options);
-        let wanted = options.workers.min(layout.entries.len()).max(1);
-        let workers = wanted.min(crate::os::max_parallel_tests().max(1));
-        if workers < wanted {
-            diag::warn(format_args!(
-                "running {workers} tests at a time, not {wanted}: too few file descriptors (see `ulimit -n`)"
-            ));
+/// What a task needs before it can go on.
+pub enum Step {
+    Finished,
+    WantsLease(Demand),
+    /// It waits to learn whether other tests failed with it: see [`Executor::can_proceed`].
+    AwaitsOthers,
+}
+
+pub struct Executor<'a> {
+    pub reviewer: Reviewer<'a>,
+    pub stop: &'a Stop,
+    /// Read only if a report shows progress.
+    times: Times<'a>,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(
+        tasks: &'a Tasks<'a>,
+        options: &'a Options,
+        cards: &'a Cards,
+        stop: &'a Stop,
+        results: Results<'a>,
+    ) -> Self {
+        let shown = if results.events.wants_progress() { tasks.instances } else { &[] };
+        let times = Times::read(shown.iter().map(|instance| instance.test.suite()));
+        Executor { reviewer: Reviewer { tasks, options, cards, results, faults: Default::default() }, stop, times }
+    }
+
+    /// Starts a task. A `setup` runs here and now, and tests whose set-up has failed get their verdict.
+    pub fn begin(&self, task: TaskId, worker: WorkerId) -> Underway<'a> {
+        let Reviewer { tasks, options, results, .. } = &self.reviewer;
+        if let Task::SetUp(position) = tasks.list[task] {
+            let tree = Tree::default();
+            self.stop.cancelling(worker, &tree, || tasks.set_ups.set_up(position as usize, &tree, &options.execute));
         }
-        let halt = Arc::new(Halt::new(workers));
-        Driver {
-            options,
-            workers,
-            cards: Cards::new(&layout),
-            queue: Mutex::new(Queue {
-                scheduler: layout.scheduler(options.device_wait),
-                paused: HashMap::new(),
-                idle: 0,
-            }),
-            layout,
-            wake: Condvar::new(),
-            results: Mutex::new(Results::new(instances, emit, halt.clone(), options.max_failures)),
-            halt,
-            interrupted: Arc::default(),
-            findings: Mutex::default(),
-            began,
+        let mut waiting: Vec<_> = tasks.entries(task).iter().map(|entry| Pending::new(entry, options)).collect();
+        if let Some(first) = waiting.first().map(|test| test.entry) {
+            results.catch_up(first.id);
+            let failed =
+                tasks.dependencies(first.instance).find(|&(id, must_pass)| must_pass && results.has_failed(id));
+            let failed = failed
+                .map(|(id, _)| format!("Not run: it depends on {}, which failed.\n", tasks.instances[id.0].name()));
+            if let Some(log) = tasks.set_ups.failure_for(first.instance).or(failed.as_deref()) {
+                waiting.drain(..).for_each(|test| self.reviewer.finish(test, Attempt::new(Verdict::Unresolved, log)));
+            }
         }
+        Underway { task, waiting, round: None }
     }
 
-    pub fn now(&self) -> Duration {
-        self.began.elapsed()
-    }
-
-    fn entry(&self, active: &Active<'_>) -> &Entry<'a> {
-        &self.layout.entries[active.task]
-    }
-
-    /// Runs a test, which holds `cards`, until it has its verdict or must wait for a lease.
-    pub fn drive(&self, mut active: Active<'a>, mut cards: Vec<usize>, worker: usize) {
-        let entry = self.entry(&active);
-        lock(&self.results).catch_up(entry.position);
+    /// Runs a task, which may have just been given `lease`, until it is over or must wait.
+    pub fn drive(&self, underway: &mut Underway<'a>, mut lease: Option<Lease<'_>>, worker: WorkerId) -> Step {
         loop {
-            let progress = active.advance(self, &cards, worker);
-            if !std::mem::take(&mut cards).is_empty() {
-                self.release(&mut active);
-            }
-            let mut attempt = match progress {
-                Progress::DoneWithDevice => continue,
-                Progress::WantsDevice => return self.pause(active),
-                Progress::Finished(attempt) => attempt,
+            let mut round = match underway.round.take() {
+                Some(round) => round,
+                None => match self.next_round(underway, lease.is_some(), worker) {
+                    Ok(round) => round,
+                    Err(step) => return step,
+                },
             };
-            let cancelled = active.tree.stopped() == Some(Stop::Cancelled);
-            active.end_tree();
-            if let Some(why) = self.halt.why().filter(|_| cancelled) {
-                return self.abandon(active, attempt, why);
-            }
-            let excuse = self.review(&mut active, &mut attempt);
-            if let Some(last) = active.trial.judge(attempt, excuse) {
-                return self.finish(active, last);
-            }
-            active.tree = Tree::default();
-            if let Some(claim) = &entry.claim {
-                active.demand = Some(active.next_demand(claim));
-                if claim.need.from_start {
-                    return self.pause(active);
+            match self.run_stage(underway, &mut round, lease.take(), worker) {
+                Progress::DoneWithDevice => underway.round = Some(round),
+                Progress::WantsDevice => {
+                    round.members.tree.park();
+                    let demand = self.demand(round.members.tests.iter().flatten());
+                    underway.round = Some(round);
+                    return Step::WantsLease(demand.expect("only a test with a need asks for a device"));
                 }
+                Progress::Finished => self.conclude_round(underway, round.members),
             }
         }
     }
 
-    fn release(&self, active: &mut Active<'a>) {
-        let stuck = active.end_tree();
-        let until = self.now();
-        let tenure = self.cards.release(active.task, stuck);
-        active.tenure = Some(Tenure { until, ..tenure });
-        let mut queue = lock(&self.queue);
-        queue.scheduler.packer.release(active.task);
-        if queue.idle > 0 {
-            self.wake.notify_one();
+    fn demand<'t>(&self, tests: impl Iterator<Item = &'t Pending<'t>>) -> Option<Demand> {
+        let Reviewer { tasks, options, .. } = &self.reviewer;
+        combined(tests.filter_map(Pending::demand)).map(|demand| tasks.with_head_start(demand, options.workers))
+    }
+
+    /// Starts the next attempt: first at the tests that can share a card, then at those that must be alone.
+    fn next_round(&self, underway: &mut Underway<'a>, is_leased: bool, worker: WorkerId) -> Result<Round<'a>, Step> {
+        if let Some(cause) = self.stop.cause() {
+            underway
+                .waiting
+                .drain(..)
+                .for_each(|test| self.reviewer.abandon(test, Attempt::new(cause.verdict(), ""), cause));
         }
-    }
-
-    fn pause(&self, active: Active<'a>) {
-        let demand = active.demand.expect("only a test with a need asks for a device");
-        let mut queue = lock(&self.queue);
-        queue.scheduler.packer.request(active.task, demand);
-        queue.paused.insert(active.task, active);
-    }
-
-    /// Adds to an attempt what the run saw of it, and finds whether it may have failed through no fault of its own.
-    fn review(&self, active: &mut Active<'a>, attempt: &mut Attempt) -> Option<Excuse> {
-        let entry = self.entry(active);
-        let lease = entry.claim.as_ref().zip(active.tenure.take());
-        let excuse = lease.and_then(|(claim, tenure)| {
-            let card_out = active.blames_card(&self.cards, attempt, &tenure);
-            let shortage = active.weigh_memory(claim, attempt, &tenure);
-            let devices = self.layout.devices(entry, &tenure.cards);
-            advice::record_lease(attempt, &tenure, &devices, entry.job.expect_failure);
-            card_out.then_some(Excuse::CardOut).or(shortage)
-        });
-        for line in active.leftovers.drain(..) {
-            advice::append(attempt, &format!("warning: {line}"));
-            let warning = (Level::Warning, entry.instance, line);
-            lock(&self.findings).advice.push(warning);
-        }
-        excuse
-    }
-
-    /// The scheduler has given up on a lease for this test.
-    pub fn refuse(&self, mut active: Active<'a>, refusal: Refusal) {
-        let entry = self.entry(&active);
-        let claim = entry.claim.as_ref().expect("only a test with a need is refused");
-        let asked = active.demand.unwrap_or(claim.demand);
-        let reason = match refusal {
-            Refusal::Short { card, available } => {
-                let basis = match active.too_little {
-                    Some(had) => Basis::MoreThan(had),
-                    None => claim.basis,
-                };
-                // A rough bound is no reason to skip a test.
-                if basis == Basis::Bounded && asked != claim.alone() {
-                    active.demand = Some(claim.alone());
-                    return self.pause(active);
-                }
-                let device = &self.layout.devices(entry, &[card])[0];
-                let need = advice::need(basis, claim.cost, asked.memory, available);
-                advice::shortage(need, device, available, self.options.device_wait)
-            }
-            Refusal::Lost => {
-                let losses = self.cards.health.losses(asked.pool);
-                lock(&self.findings).fault.get_or_insert(losses.clone());
-                losses
-            }
+        let rank = |test: &Pending<'_>| (test.undecided.is_some(), test.retry.alone, test.too_little.is_some());
+        let Some(next) = underway.waiting.iter().map(rank).min() else {
+            self.reviewer.faults.lock().task_ended(underway.task);
+            self.reviewer.report_cleared(false);
+            return Err(Step::Finished);
         };
-        let attempt = active.give_up(Verdict::Skipped(reason.into()), self.now());
-        let last = active.trial.decide(attempt);
-        self.finish(active, last);
+        if next.0 {
+            return Err(Step::AwaitsOthers);
+        }
+        let due = || underway.waiting.iter().filter(|test| rank(test) == next);
+        let from_start = due().any(|test| test.entry.reservation.as_ref().is_some_and(|it| it.need.from_start));
+        if let Some(demand) = (from_start && !is_leased).then(|| self.demand(due())).flatten() {
+            return Err(Step::WantsLease(demand));
+        }
+        let tests: Vec<_> = underway.waiting.extract_if(.., |test| rank(test) == next).map(Some).collect();
+        let tree = Tree::default();
+        let members = tests.iter().flatten().map(|test| test.entry.member()).collect();
+        let context = Context { members, options: &self.reviewer.options.execute, tree: tree.clone() };
+        let execution = context.first().job.work.start(context);
+        let (started, elapsed) = (self.reviewer.cards.clock.now(), Duration::ZERO);
+        let members =
+            Members { tests, tree, started, elapsed, worker, attempt: None, observed: None, leftovers: Vec::new() };
+        Ok(Round { execution, members })
     }
 
-    fn finish(&self, mut active: Active<'a>, mut last: Attempt) {
-        let entry = self.entry(&active);
-        if let Some((claim, mut seen)) = entry.claim.as_ref().zip(active.seen.take()) {
-            seen.failed = last.verdict.is_failure();
-            let mut findings = lock(&self.findings);
-            if let Some((level, text)) = advice::on_memory(claim, &seen) {
-                advice::append(&mut last, &format!("note: {text}"));
-                findings.advice.push((level, entry.instance, text));
+    fn run_stage(
+        &self,
+        underway: &mut Underway<'a>,
+        round: &mut Round<'a>,
+        lease: Option<Lease<'_>>,
+        worker: WorkerId,
+    ) -> Progress {
+        let (Round { execution, members }, clock) = (round, &self.reviewer.cards.clock);
+        let Some(first) = members.tests.iter().flatten().next().map(|test| test.entry) else {
+            return Progress::Finished;
+        };
+        let (tree, began) = (members.tree.clone(), clock.now());
+        let mut devices = Vec::new();
+        if let Some(lease) = &lease {
+            lease.attach(&tree);
+            tree.begin_stage();
+            self.reviewer.faults.lock().lease_began(underway.task, &lease.on, began);
+            devices = self.reviewer.tasks.devices(first.instance, &lease.on);
+        }
+        tree.set_time_limit(first.member().job.time_limit().map(|limit| limit.saturating_sub(members.elapsed)));
+        let mut listener = Listener::new(self, underway, members, lease.as_ref(), &devices);
+        let stage = AssertUnwindSafe(|| execution.advance(&devices, &mut listener));
+        // A panic in a format is the fault of those tests alone.
+        let progress = self.stop.cancelling(worker, &tree, || catch_unwind(stage)).unwrap_or_else(|panic| {
+            members.attempt = Some(panicked(&*panic));
+            Progress::Finished
+        });
+        tree.set_time_limit(None);
+        members.elapsed += clock.now() - began;
+        if let Some(lease) = lease {
+            // Until the test is over, only what is on the card ends with the lease: a server of an earlier line lives on.
+            let left =
+                if progress == Progress::Finished { tree.end() } else { tree.end_stage(&lease.processes_on_cards()) };
+            members.leftovers.extend(advice::leftovers(&left));
+            members.observed = Some(lease.release(!left.unkillable.is_empty()));
+        }
+        progress
+    }
+
+    /// Judges what the execution has left: the attempt of a single test, and any case that it did not get to.
+    fn conclude_round(&self, underway: &mut Underway<'a>, mut members: Members<'a>) {
+        let cause = self.stop.cause().filter(|_| members.tree.stopped() == Some(os::Stop::Cancelled));
+        members.leftovers.extend(advice::leftovers(&members.tree.end()));
+        members.leftovers.dedup();
+        let is_single = members.tests.len() == 1;
+        for test in std::mem::take(&mut members.tests).into_iter().flatten() {
+            let attempt = if is_single { members.attempt.take() } else { members.attempt.clone() };
+            let mut attempt =
+                attempt.unwrap_or_else(|| Attempt::new(Verdict::Unresolved, "The test gave no result.\n"));
+            if is_single {
+                members.stamp(&mut attempt);
             }
-            findings.sightings.push((entry.instance, seen));
-        }
-        let result = active.trial.into_result(entry.instance, last);
-        lock(&self.results).finish(entry.position, result);
-        lock(&self.queue).scheduler.finish(active.task);
-    }
-
-    fn abandon(&self, mut active: Active<'a>, attempt: Attempt, why: Why) {
-        let entry = self.entry(&active);
-        let mut last = Attempt { verdict: why.verdict(), extra: None, ..attempt };
-        self.review(&mut active, &mut last);
-        // Under --stress or between retries, it may have failed already.
-        let last = active.trial.decide(last);
-        let result = active.trial.into_result(entry.instance, last);
-        let mut results = lock(&self.results);
-        match result.verdict() {
-            Verdict::Skipped(_) => results.abandon(entry.position, result),
-            _ => results.finish(entry.position, result),
-        }
-    }
-
-    /// Called when the workers have left.
-    pub fn conclude(self) -> Ending {
-        if let Some(why) = self.halt.why() {
-            let paused = std::mem::take(&mut lock(&self.queue).paused);
-            for mut active in paused.into_values() {
-                active.tree.cancel();
-                let attempt = active.give_up(why.verdict(), self.now());
-                self.abandon(active, attempt, why);
+            for text in members.leftovers.drain(..) {
+                advice::append(&mut attempt, &format!("warning: {text}"));
+                let advice = Advice { level: Level::Warning, instance: test.entry.instance, text };
+                self.reviewer.results.findings.lock().advice.push(advice);
+            }
+            match cause {
+                Some(cause) if is_single => self.reviewer.abandon(test, attempt, cause),
+                Some(cause) => self.reviewer.abandon(test, Attempt::new(cause.verdict(), ""), cause),
+                None => {
+                    underway.waiting.extend(self.reviewer.judge(underway.task, test, attempt, members.observed.take()))
+                }
             }
         }
-        drop(self.cards);
-        self.results.into_inner().unwrap_or_else(PoisonError::into_inner).close();
-        let findings = self.findings.into_inner().unwrap_or_else(PoisonError::into_inner);
-        if let Some(why) = self.halt.why() {
-            diag::print(&why.message());
+        self.reviewer.faults.lock().lease_judged(underway.task);
+    }
+
+    /// Whether a task that [`Step::AwaitsOthers`] can go on.
+    pub fn can_proceed(&self, underway: &Underway<'a>) -> bool {
+        let faults = underway.waiting.iter().filter(|test| test.undecided.is_some()).filter_map(|test| test.fault);
+        self.reviewer.faults.lock().try_proceed(underway.task, faults)
+    }
+
+    /// Takes up a task once [`Executor::can_proceed`] has said yes.
+    pub fn proceed(&self, underway: &mut Underway<'a>) {
+        let waiting = std::mem::take(&mut underway.waiting);
+        underway.waiting.extend(waiting.into_iter().filter_map(|test| self.reviewer.resume_after_fault(test)));
+    }
+
+    /// The scheduler has given up on the task's lease. The tests that it was too small for are SKIPPED.
+    pub fn refuse(&self, underway: &mut Underway<'a>, refusal: Refusal) {
+        let Reviewer { tasks, options, cards, results, .. } = &self.reviewer;
+        let mut paused = underway.round.take().map(|round| self.give_up(underway, round));
+        for mut test in std::mem::take(&mut underway.waiting) {
+            let Some((reservation, asked)) = test.entry.reservation.as_deref().zip(test.demand()) else { continue };
+            let reason = match refusal {
+                _ if test.undecided.is_some() => None,
+                Refusal::Lost => {
+                    let losses = cards.health.losses(asked.pool);
+                    Some(results.findings.lock().fault.insert(losses).clone())
+                }
+                // Another case of the batch was the large one.
+                Refusal::Short { available, .. } if asked.memory <= available && available > Default::default() => None,
+                // A rough bound is no reason to skip a test.
+                Refusal::Short { .. } if reservation.basis == Basis::Bounded && !test.retry.alone => {
+                    test.retry.alone = true;
+                    None
+                }
+                Refusal::Short { card, available } => {
+                    let basis = test.too_little.map_or(reservation.basis, Basis::MoreThan);
+                    let need = advice::need(basis, reservation.process_cost, asked.memory, available);
+                    Some(advice::shortage(
+                        need,
+                        &tasks.devices(test.entry.instance, &[card])[0],
+                        available,
+                        options.device_wait,
+                    ))
+                }
+            };
+            let Some(reason) = reason else {
+                underway.waiting.push(test);
+                continue;
+            };
+            let mut attempt = paused
+                .take()
+                .unwrap_or_else(|| Attempt { started: cards.clock.now(), ..Attempt::new(Verdict::Pass, "") });
+            advice::append(&mut attempt, &reason);
+            attempt.verdict = Verdict::Skipped(reason.into());
+            let last = test.retry.decide_without_card(attempt);
+            self.reviewer.finish(test, last);
         }
-        advice::print(findings.advice);
-        if self.options.record_history {
-            history::save(&findings.sightings);
+    }
+
+    /// Ends a paused round, puts its tests back among the waiting, and returns its log and times so far.
+    fn give_up(&self, underway: &mut Underway<'a>, Round { execution, mut members }: Round<'a>) -> Attempt {
+        members.tree.end();
+        let mut attempt = Attempt::new(Verdict::Unresolved, execution.into_log());
+        members.stamp(&mut attempt);
+        underway.waiting.extend(members.tests.drain(..).flatten());
+        attempt
+    }
+
+    /// Ends the run once the workers have left. `paused` are the tasks that a stop has cut off.
+    pub fn conclude(self, paused: Vec<Underway<'a>>) -> Option<String> {
+        let cause = self.stop.cause().unwrap_or(Cause::Interrupt);
+        for mut underway in paused {
+            let mut log = underway.round.take().map(|round| self.give_up(&mut underway, round));
+            for test in underway.waiting {
+                self.reviewer.abandon(test, log.take().unwrap_or_else(|| Attempt::new(cause.verdict(), "")), cause);
+            }
         }
-        Ending { interrupted: self.interrupted.get().is_some(), fault: findings.fault }
+        self.reviewer.report_cleared(true);
+        let Reviewer { tasks, options, cards, results, .. } = self.reviewer;
+        tasks.set_ups.tear_down(&options.execute, |beside, name, attempt| results.unplanned(beside, name, attempt));
+        advice::on_starts(cards);
+        let measured = |card: crate::schedule::CardId| {
+            Some((cards.devices[card].name.clone(), cards.with_table(|table| table.starts(card).1)?))
+        };
+        results.close(&cards.ids().filter_map(measured).collect::<Vec<_>>())
+    }
+}
+
+impl Members<'_> {
+    /// Fills in when and where a single test's attempt ran.
+    fn stamp(&self, attempt: &mut Attempt) {
+        (attempt.started, attempt.elapsed, attempt.worker) = (self.started, self.elapsed, self.worker.0 as u32);
+    }
+}
+
+fn panicked(panic: &(dyn std::any::Any + Send)) -> Attempt {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    Attempt::new(Verdict::Unresolved, format!("internal error in rlit: {}\n", text.unwrap_or("a panic")))
+}
+
+/// Hears an execution's attempts. Each case of a batch is judged as it ends, on what was seen while it ran.
+struct Listener<'l, 'a> {
+    executor: &'l Executor<'a>,
+    underway: &'l mut Underway<'a>,
+    members: &'l mut Members<'a>,
+    lease: Option<&'l Lease<'l>>,
+    devices: &'l [std::sync::Arc<crate::device::Device>],
+    /// The case that is running, and since when.
+    current: Option<(usize, Duration)>,
+    /// The cases that have run and whose results are still to come: when each began, and what was seen of it.
+    unreported: std::collections::HashMap<usize, (Duration, Option<Observed>)>,
+}
+
+impl<'l, 'a> Listener<'l, 'a> {
+    fn new(
+        executor: &'l Executor<'a>,
+        underway: &'l mut Underway<'a>,
+        members: &'l mut Members<'a>,
+        lease: Option<&'l Lease<'l>>,
+        devices: &'l [std::sync::Arc<crate::device::Device>],
+    ) -> Self {
+        let listener =
+            Listener { executor, underway, members, lease, devices, current: None, unreported: Default::default() };
+        if !listener.is_batch() {
+            listener.show_started(0);
+        }
+        listener
+    }
+
+    fn is_batch(&self) -> bool {
+        self.members.tests.len() > 1
+    }
+
+    fn show_started(&self, member: usize) {
+        let events = self.executor.reviewer.results.events;
+        if let Some(test) = self.members.tests[member].as_ref().filter(|_| events.wants_progress()) {
+            let (id, instance) = (test.entry.id, test.entry.instance);
+            let devices = self.devices.iter().map(|device| device.label.clone()).collect();
+            events.send(Event::Started {
+                id,
+                name: instance.name(),
+                devices,
+                usual_time: self.executor.times.usual(instance),
+            });
+        }
+    }
+
+    /// Stops charging memory to the case that is running.
+    fn close_current(&mut self) {
+        if let Some((member, began)) = self.current.take() {
+            let observed = self.lease.map(|lease| Observed { from: began, ..lease.take_observed() });
+            self.unreported.insert(member, (began, observed));
+        }
+    }
+}
+
+impl Observer for Listener<'_, '_> {
+    fn began(&mut self, member: usize) {
+        let Some(test) = &self.members.tests[member] else { return };
+        self.members.tree.set_time_limit(test.entry.member().job.time_limit());
+        if self.is_batch() {
+            self.close_current();
+            self.current = Some((member, self.executor.reviewer.cards.clock.now()));
+            self.show_started(member);
+        }
+    }
+
+    fn ended(&mut self, member: usize, mut attempt: Attempt) {
+        if !self.is_batch() {
+            self.members.attempt = Some(attempt);
+            return;
+        }
+        let reviewer = &self.executor.reviewer;
+        let now = reviewer.cards.clock.now();
+        if !self.unreported.contains_key(&member) || self.current.is_some_and(|(current, _)| current == member) {
+            // A case that never began, because its process could not start, still has what was seen meanwhile.
+            if self.current.is_none_or(|(current, _)| current != member) {
+                self.close_current();
+                self.current = Some((member, now));
+            }
+            self.close_current();
+        }
+        let Some((test, (began, observed))) = self.members.tests[member].take().zip(self.unreported.remove(&member))
+        else {
+            return;
+        };
+        (attempt.started, attempt.worker) = (began, self.members.worker.0 as u32);
+        if attempt.elapsed.is_zero() {
+            attempt.elapsed = observed.as_ref().map_or(now, |observed| observed.until) - began;
+        }
+        let was_cut_off = self.members.tree.stopped() == Some(os::Stop::Cancelled) && attempt.verdict != Verdict::Pass;
+        match self.executor.stop.cause().filter(|_| was_cut_off) {
+            Some(cause) => reviewer.abandon(test, attempt, cause),
+            None => self.underway.waiting.extend(reviewer.judge(self.underway.task, test, attempt, observed)),
+        }
+    }
+
+    fn failed_outside(&mut self, path: &str, attempt: Attempt) {
+        let first = &self.executor.reviewer.tasks.entries(self.underway.task)[0];
+        if self.members.tree.stopped() != Some(os::Stop::Cancelled) {
+            self.executor.reviewer.results.unplanned(first.instance, path, attempt);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_unresolved_with_its_message() {
+        let attempt = panicked(&*catch_unwind(|| panic!("{} went wrong", "this".to_owned())).unwrap_err());
+        assert_eq!(attempt.verdict, Verdict::Unresolved);
+        assert!(attempt.output.ends_with(b"this went wrong\n"));
     }
 }

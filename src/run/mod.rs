@@ -1,44 +1,40 @@
-//! Drives the scheduler, runs instances and emits their results.
+//! The run loop: takes planned instances to their verdicts. `docs/extending.md` describes how the parts meet.
 //!
-//! `layout` turns instances into the scheduler's tasks, and `workers` ask it for them. `cards` keeps the scheduler
-//! told of live memory and of other runs, `trial` decides whether a test goes again, and `history` carries what was
-//! measured to the next run.
+//! `tasks` turns instances into the scheduler's tasks. Each of the `workers` asks the `dispatcher` for one and hands it
+//! to the `executor`, which runs its attempts. `review` weighs each attempt against what was seen of its card, `faults`
+//! finds the culprit when several fail together, `retry` decides whether another attempt follows, and `results` sends
+//! the verdicts on as events.
 
-mod active;
 mod advice;
-#[path = "../lease/table.rs"]
-mod books;
-#[path = "../lease/cards.rs"]
-mod cards;
-#[path = "executor.rs"]
-mod driver;
-#[path = "../format/context.rs"]
-pub mod execute;
-#[path = "../format/gtest_shards/execute.rs"]
-pub mod gtest;
-#[path = "../lease/health.rs"]
-mod health;
-#[path = "../lease/history.rs"]
-mod history;
-#[path = "tasks.rs"]
-mod layout;
-#[path = "../lease/shared.rs"]
-mod ledger;
-#[path = "../format/python/mod.rs"]
-pub mod python;
+mod batches;
+mod dispatcher;
+mod executor;
+mod faults;
 mod results;
-#[path = "retry.rs"]
-mod trial;
-#[path = "../lease/usage.rs"]
-mod usage;
+mod retry;
+mod review;
+mod set_up;
+mod stop;
+mod tasks;
 mod workers;
 
-use crate::outcome::TestResult;
-use crate::plan::Instance;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use crate::event::Events;
+use crate::format::{self, Instance};
+use crate::lease::{self, Cards, Clock, RunClock};
+use crate::outcome::{Learned, TestName};
+use crate::schedule::Scheduler;
+use crate::{diag, os};
+use dispatcher::Dispatcher;
+use executor::Executor;
+use results::Results;
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
+use stop::Stop;
+use tasks::Tasks;
 
 pub struct Options {
+    /// `-j`.
     pub workers: usize,
     pub max_failures: Option<usize>,
     pub max_time: Option<Duration>,
@@ -50,7 +46,9 @@ pub struct Options {
     pub reorder: bool,
     /// Off under `--skip-test-time-recording`.
     pub record_history: bool,
-    pub execute: execute::Options,
+    /// What a `--timings` file knows, for the tests that this machine has no history of.
+    pub learned: HashMap<TestName, Learned>,
+    pub execute: format::Options,
 }
 
 /// How the run as a whole went, beyond its verdicts.
@@ -61,23 +59,43 @@ pub struct Ending {
     pub fault: Option<String>,
 }
 
-/// What happens during a run.
-pub enum Event {
-    /// The instance at this position has its result.
-    Finished(usize, TestResult),
-    /// The run stopped before this instance ended. It is SKIPPED, and like lit we print no result line.
-    Abandoned(TestResult),
+/// A run that is ready to start.
+pub struct Run<'a> {
+    options: &'a Options,
+    tasks: Tasks<'a>,
+    scheduler: Scheduler,
 }
 
-/// Runs `instances`, in about that order, and sends exactly one event for each. `emit` is never called twice at once.
-pub fn run(instances: &[Instance], options: &Options, emit: &mut (dyn FnMut(Event) + Send)) -> Ending {
-    crate::os::prepare();
-    let driver = driver::Driver::new(instances, options, emit);
-    workers::run(&driver);
-    driver.conclude()
-}
+impl<'a> Run<'a> {
+    /// Fails if tests wait for each other in a circle.
+    pub fn prepare(instances: &'a [Instance], options: &'a Options) -> anyhow::Result<Run<'a>> {
+        let tasks = Tasks::new(instances, options);
+        Ok(Run { scheduler: tasks.scheduler(options)?, tasks, options })
+    }
 
-/// A panic in one test must not take the locks, and so the other tests, with it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Runs the instances, in about their order, and sends exactly one result for each.
+    pub fn run(self, events: &dyn Events) -> Ending {
+        let Run { options, tasks, scheduler } = self;
+        os::prepare();
+        let wanted = options.workers.min(tasks.list.len()).max(1);
+        let workers = wanted.min(os::max_parallel_tests().max(1));
+        if workers < wanted {
+            diag::warn(format_args!(
+                "running {workers} tests at a time, not {wanted}: too few file descriptors (see `ulimit -n`)"
+            ));
+        }
+        let clock: Arc<dyn Clock> = Arc::new(RunClock::start());
+        // Inside a test's lease, the outer run has already reserved the memory, and may be waiting for this one.
+        let folder = tasks::outer_lease().is_none().then(lease::shared_folder);
+        let cards = Arc::new(Cards::new(tasks.cards.clone(), &tasks.pools, folder, clock));
+        let stop = Arc::new(Stop::new(workers, Arc::downgrade(&cards)));
+        let executor =
+            Executor::new(&tasks, options, &cards, &stop, Results::new(tasks.instances, options, events, &stop));
+        let dispatcher = Dispatcher::new(scheduler, &cards);
+        let on_signal = stop.clone();
+        os::on_interrupt(move || on_signal.raise(stop::Cause::Interrupt));
+        workers::run(&dispatcher, &executor, workers);
+        let fault = executor.conclude(dispatcher.into_paused());
+        Ending { interrupted: stop.was_interrupted(), fault }
+    }
 }

@@ -1,147 +1,154 @@
-//! Sends one event for each instance, and stops the run early.
+//! Sends one result for each instance, and keeps what is said and saved when the run is over.
 
-use super::{Event, lock};
-use crate::os::Tree;
-use crate::outcome::{Attempt, TestResult, Verdict};
-use crate::plan::{Action, Instance};
-use std::sync::{Arc, Mutex, OnceLock};
+use super::Options;
+use super::advice::{self, Advice};
+use super::stop::{Cause, Stop};
+use crate::event::{Event, Events, InstanceId};
+use crate::format::{Action, Instance};
+use crate::lease::history;
+use crate::outcome::{Attempt, TestName, TestResult, Verdict};
+use crate::select::times::{self, Time};
+use parking_lot::Mutex;
+use std::collections::HashSet;
+use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Why {
-    Interrupt,
-    MaxFailures,
-    MaxTime,
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Pending,
+    /// It has its result, and what that adds to the file of test times.
+    Sent(Option<Time>),
 }
 
-impl Why {
-    /// For the tests that it cuts off.
-    pub fn verdict(self) -> Verdict {
-        let reason = match self {
-            Why::Interrupt => "the run was interrupted",
-            Why::MaxFailures => "the run reached --max-failures",
-            Why::MaxTime => "the run reached --max-time",
-        };
-        Verdict::Skipped(reason.into())
-    }
-
-    /// As lit prints it, since scripts look for these words.
-    pub fn message(self) -> String {
-        let cause = match self {
-            Why::Interrupt => "  interrupted by user",
-            Why::MaxFailures => "warning: reached maximum number of test failures",
-            Why::MaxTime => "warning: reached timeout",
-        };
-        format!("{cause}, skipping remaining tests\n")
-    }
+struct Sent {
+    states: Vec<State>,
+    /// Every instance before this one that has nothing to run is sent.
+    cursor: usize,
+    failures_left: usize,
+    unplanned: HashSet<TestName>,
 }
 
-/// Stops the run, from any thread.
-pub struct Halt {
-    why: OnceLock<Why>,
-    /// What each worker is running.
-    running: Vec<Mutex<Option<Tree>>>,
-}
-
-impl Halt {
-    pub fn new(workers: usize) -> Halt {
-        Halt { why: OnceLock::new(), running: (0..workers).map(|_| Mutex::default()).collect() }
-    }
-
-    pub fn why(&self) -> Option<Why> {
-        self.why.get().copied()
-    }
-
-    pub fn raise(&self, why: Why) {
-        if self.why.set(why).is_ok() {
-            for slot in &self.running {
-                lock(slot).iter().for_each(Tree::cancel);
-            }
-        }
-    }
-
-    /// Calls `work`, and cancels `tree` if the run stops before or during it.
-    pub fn over<T>(&self, worker: usize, tree: &Tree, work: impl FnOnce() -> T) -> T {
-        *lock(&self.running[worker]) = Some(tree.clone());
-        if self.why().is_some() {
-            tree.cancel();
-        }
-        let done = work();
-        *lock(&self.running[worker]) = None;
-        done
-    }
+/// What is said and saved when the run is over.
+#[derive(Default)]
+pub struct Findings<'a> {
+    pub history: Vec<history::Update<'a>>,
+    pub advice: Vec<Advice<'a>>,
+    pub fault: Option<String>,
 }
 
 pub struct Results<'a> {
     instances: &'a [Instance],
-    emit: &'a mut (dyn FnMut(Event) + Send),
-    halt: Arc<Halt>,
-    sent: Vec<bool>,
-    /// Every instance before this one that has nothing to run is sent.
-    cursor: usize,
-    failures_left: usize,
+    options: &'a Options,
+    pub events: &'a dyn Events,
+    stop: &'a Stop,
+    sent: Mutex<Sent>,
+    pub findings: Mutex<Findings<'a>>,
 }
 
 impl<'a> Results<'a> {
-    pub fn new(
-        instances: &'a [Instance],
-        emit: &'a mut (dyn FnMut(Event) + Send),
-        halt: Arc<Halt>,
-        max_failures: Option<usize>,
-    ) -> Results<'a> {
-        Results {
-            instances,
-            emit,
-            halt,
-            sent: vec![false; instances.len()],
-            cursor: 0,
-            failures_left: max_failures.unwrap_or(usize::MAX).max(1),
-        }
+    pub fn new(instances: &'a [Instance], options: &'a Options, events: &'a dyn Events, stop: &'a Stop) -> Results<'a> {
+        let failures_left = options.max_failures.unwrap_or(usize::MAX).max(1);
+        let sent =
+            Sent { states: vec![State::Pending; instances.len()], cursor: 0, failures_left, unplanned: HashSet::new() };
+        Results { instances, options, events, stop, sent: Mutex::new(sent), findings: Mutex::default() }
     }
 
-    /// Sends the instances before `position` that have nothing to run. They keep their place in the order, but never
-    /// pass through the scheduler.
-    pub fn catch_up(&mut self, position: usize) {
-        while self.cursor < position && self.halt.why().is_none() {
-            let instance = &self.instances[self.cursor];
+    /// Sends the instances before `id` that have nothing to run. They keep their place in the order, but never pass
+    /// through the scheduler.
+    pub fn catch_up(&self, id: InstanceId) {
+        let sent = &mut *self.sent.lock();
+        while sent.cursor < id.0 && self.stop.cause().is_none() {
+            let (id, instance) = (InstanceId(sent.cursor), &self.instances[sent.cursor]);
             if let Action::Decided(verdict, log) = &instance.action {
-                let attempt = Attempt::new(verdict.clone(), log.as_bytes());
-                self.finish(self.cursor, instance.result(attempt));
+                self.send(sent, id, instance.result(Attempt::new(verdict.clone(), log.as_bytes())));
             }
-            self.cursor += 1;
+            sent.cursor += 1;
         }
     }
 
-    pub fn finish(&mut self, position: usize, mut result: TestResult) {
+    pub fn finish(&self, id: InstanceId, result: TestResult) {
+        self.send(&mut self.sent.lock(), id, result);
+    }
+
+    fn send(&self, sent: &mut Sent, id: InstanceId, mut result: TestResult) {
         if result.verdict().is_failure() {
-            if self.failures_left == 0 {
+            if sent.failures_left == 0 {
                 // It ended in the moment between the limit and its cancellation.
-                result.last = Attempt::new(Why::MaxFailures.verdict(), result.last.output);
-                return self.abandon(position, result);
+                result.last = Attempt::new(Cause::MaxFailures.verdict(), result.last.output);
+                sent.states[id.0] = State::Sent(None);
+                return self.events.send(Event::Abandoned(id, result));
             }
-            self.failures_left -= 1;
-            if self.failures_left == 0 {
-                self.halt.raise(Why::MaxFailures);
+            sent.failures_left -= 1;
+            if sent.failures_left == 0 {
+                self.stop.raise(Cause::MaxFailures);
             }
         }
-        self.sent[position] = true;
-        (self.emit)(Event::Finished(position, result));
-    }
-
-    pub fn abandon(&mut self, position: usize, result: TestResult) {
-        self.sent[position] = true;
-        (self.emit)(Event::Abandoned(result));
-    }
-
-    /// Sends whatever is left.
-    pub fn close(mut self) {
-        self.catch_up(self.instances.len());
-        let Some(verdict) = self.halt.why().map(Why::verdict) else {
-            return;
+        let elapsed = result.earlier.iter().chain([&result.last]).map(|attempt| attempt.elapsed).sum();
+        let was_executed = self.instances[id.0].job().is_some() && !self.options.execute.no_execute;
+        let time = match result.verdict() {
+            Verdict::Skipped(_) => None,
+            Verdict::XPass if !was_executed => Some(Time::not_run(elapsed)),
+            verdict if verdict.is_failure() => Some(Time::failed(elapsed)),
+            Verdict::Unsupported(_) | Verdict::Excluded => Some(Time::not_run(elapsed)),
+            _ if !was_executed => Some(Time::not_run(elapsed)),
+            _ => Some(Time::passed(elapsed)),
         };
-        for (position, instance) in self.instances.iter().enumerate() {
-            if !self.sent[position] {
-                self.abandon(position, instance.result(Attempt::new(verdict.clone(), "")));
-            }
+        sent.states[id.0] = State::Sent(time);
+        self.events.send(Event::Finished(id, result));
+    }
+
+    /// The run stopped before the instance had its verdict.
+    pub fn abandon(&self, id: InstanceId, result: TestResult) {
+        self.sent.lock().states[id.0] = State::Sent(None);
+        self.events.send(Event::Abandoned(id, result));
+    }
+
+    /// Reports a failure that is no instance's own, under `path` in the suite of `beside`. A name is reported once.
+    pub fn unplanned(&self, beside: &Instance, path: &str, attempt: Attempt) {
+        let mut result = TestResult { notes: None, ..beside.result(attempt) };
+        result.name.path = path.into();
+        if self.sent.lock().unplanned.insert(result.name.clone()) {
+            self.events.send(Event::Unplanned(result));
         }
+    }
+
+    pub fn has_result(&self, id: InstanceId) -> bool {
+        self.sent.lock().states[id.0] != State::Pending
+    }
+
+    pub fn has_failed(&self, id: InstanceId) -> bool {
+        match &self.instances[id.0].action {
+            Action::Decided(verdict, _) => verdict.is_failure(),
+            Action::Run(_) => matches!(self.sent.lock().states[id.0], State::Sent(Some(time)) if time.is_failure()),
+        }
+    }
+
+    /// Sends whatever is left, gives the advice and saves what was measured. Returns the run's fault, if it has one.
+    pub fn close(self, start_costs: &[(String, Duration)]) -> Option<String> {
+        self.catch_up(InstanceId(self.instances.len()));
+        let states = std::mem::take(&mut self.sent.lock().states);
+        let pending = self.instances.iter().enumerate().filter(|(id, _)| states[*id] == State::Pending);
+        for (id, instance) in pending {
+            let event = match self.stop.cause() {
+                Some(cause) => Event::Abandoned(InstanceId(id), instance.result(Attempt::new(cause.verdict(), ""))),
+                None => {
+                    let lost = Attempt::new(Verdict::Unresolved, "internal error in rlit: the test got no verdict\n");
+                    Event::Finished(InstanceId(id), instance.result(lost))
+                }
+            };
+            self.events.send(event);
+        }
+        if let Some(cause) = self.stop.cause() {
+            crate::diag::print(&cause.message());
+        }
+        let findings = self.findings.into_inner();
+        advice::print(findings.advice);
+        if self.options.record_history {
+            history::save(findings.history, start_costs);
+            times::record(self.instances.iter().zip(states).filter_map(|(instance, state)| match state {
+                State::Sent(time) => Some((instance, time?)),
+                State::Pending => None,
+            }));
+        }
+        findings.fault
     }
 }

@@ -1,8 +1,8 @@
 //! From the attempts at one instance to its verdict: XFAIL, retries, `--stress`, and failures that are not its fault.
 
 use super::Options;
+use crate::format::{Instance, Job};
 use crate::outcome::{Attempt, TestResult, Verdict};
-use crate::plan::{Instance, Job};
 
 /// A test that has seen this many cards go is taken to be the cause.
 const MOST_MOVES: u32 = 3;
@@ -14,12 +14,14 @@ pub enum Excuse {
     Crowded,
     /// It ran out of memory while other programs held most of the card.
     Squeezed,
-    /// Its card has been taken out.
-    CardOut,
+    /// Its card was lost while it ran.
+    CardLost,
+    /// A device fault or a hang took down other tests with it.
+    SharedFault,
 }
 
 #[derive(Default)]
-pub struct Trial {
+pub struct RetryPolicy {
     expect_failure: bool,
     /// Further attempts after a FAIL, and after a TIMEOUT.
     retries: (u32, u32),
@@ -29,28 +31,32 @@ pub struct Trial {
     counted: Vec<usize>,
     /// Further attempts must have the card to themselves.
     pub alone: bool,
+    crowded: bool,
     squeezed: bool,
+    shared_fault: bool,
+    /// How many times it has left a lost card.
     moves: u32,
 }
 
-impl Trial {
-    pub fn new(job: &Job, options: &Options) -> Trial {
+impl RetryPolicy {
+    pub fn new(job: &Job, options: &Options) -> RetryPolicy {
         // Retrying an expected failure would only hide an unexpected pass.
         let asked = if job.expect_failure { 0 } else { options.retries };
-        Trial {
+        RetryPolicy {
             expect_failure: job.expect_failure,
             retries: (job.retries.max(asked), asked),
             stress: options.stress,
-            ..Trial::default()
+            ..RetryPolicy::default()
         }
     }
 
     /// Takes an attempt, and gives back the one that decides, unless another is wanted.
     pub fn judge(&mut self, mut attempt: Attempt, excuse: Option<Excuse>) -> Option<Attempt> {
         match excuse {
-            Some(Excuse::Crowded) if !self.alone => self.alone = true,
+            Some(Excuse::Crowded) if !self.crowded => (self.crowded, self.alone) = (true, true),
+            Some(Excuse::SharedFault) if !self.shared_fault => (self.shared_fault, self.alone) = (true, true),
             Some(Excuse::Squeezed) if !self.squeezed => self.squeezed = true,
-            Some(Excuse::CardOut) if self.moves < MOST_MOVES => self.moves += 1,
+            Some(Excuse::CardLost) if self.moves < MOST_MOVES => self.moves += 1,
             _ if self.wants_more(&attempt.verdict) => {
                 self.counted.push(self.earlier.len());
                 if self.stress.is_some() {
@@ -66,8 +72,13 @@ impl Trial {
         None
     }
 
+    /// Whether the user has allowed a failure to be followed by a pass.
+    pub fn allows_retries(&self) -> bool {
+        self.stress.is_none() && self.retries.0 > 0
+    }
+
     fn excused(&self) -> u32 {
-        u32::from(self.alone) + u32::from(self.squeezed) + self.moves
+        u32::from(self.crowded) + u32::from(self.shared_fault) + u32::from(self.squeezed) + self.moves
     }
 
     fn wants_more(&self, verdict: &Verdict) -> bool {
@@ -90,7 +101,18 @@ impl Trial {
     }
 
     /// The deciding attempt, given that `last` is the last.
-    pub fn decide(&mut self, mut last: Attempt) -> Attempt {
+    pub fn decide(&mut self, last: Attempt) -> Attempt {
+        self.decide_among(last, true)
+    }
+
+    /// As [`RetryPolicy::decide`], where `last` is rlit's own skip for want of a card. That bears out an excuse, so an
+    /// excused failure does not count, except under `--stress`.
+    pub fn decide_without_card(&mut self, last: Attempt) -> Attempt {
+        self.decide_among(last, self.stress.is_some())
+    }
+
+    /// With `excuses_need_a_rerun`, a skip leaves an excused failure standing.
+    fn decide_among(&mut self, mut last: Attempt, excuses_need_a_rerun: bool) -> Attempt {
         let retried = self.stress.is_none() && !self.counted.is_empty();
         if retried && last.verdict == Verdict::Pass {
             // As in lit, even where a failure was expected.
@@ -103,7 +125,8 @@ impl Trial {
         // A skip does not undo a failure, and under --stress neither does a pass.
         let skipped = matches!(last.verdict, Verdict::Skipped(_));
         if skipped || self.stress.is_some() && !self.expected(last.verdict.clone()).is_failure() {
-            let mut counted = self.counted.iter().copied();
+            let excused = 0..if skipped && excuses_need_a_rerun { self.earlier.len() } else { 0 };
+            let mut counted = self.counted.iter().copied().chain(excused);
             if let Some(failed) = counted.find(|&n| self.earlier[n].verdict.is_failure()) {
                 last.verdict = self.expected(last.verdict);
                 self.earlier.push(last);
@@ -140,25 +163,34 @@ impl Trial {
     }
 }
 
+/// Takes back the excuse of a test that passed when it ran again: its first failure decides after all.
+pub fn restore_first_failure(result: &mut TestResult, why: &str) {
+    if let Some(failed) = result.earlier.iter().position(|attempt| attempt.verdict.is_failure()) {
+        let passed = std::mem::replace(&mut result.last, result.earlier.remove(failed));
+        result.earlier.push(Attempt { verdict: Verdict::Pass, ..passed });
+        result.last.output.extend(format!("note: {why}\n").bytes());
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     /// Plays attempts written as codes, each with `+` if it was crowded or `!` if its card went. All must be wanted.
-    fn play(mut trial: Trial, attempts: &str) -> String {
+    fn play(mut policy: RetryPolicy, attempts: &str) -> String {
         let mut decided = None;
         for word in attempts.split(' ') {
             assert_eq!(decided, None, "{attempts} ended before {word}");
             let code = word.trim_end_matches(['+', '!']);
             let excuse = match &word[code.len()..] {
                 "+" => Some(Excuse::Crowded),
-                "!" => Some(Excuse::CardOut),
+                "!" => Some(Excuse::CardLost),
                 _ => None,
             };
             let verdict = Verdict::from_code(code, "why".into()).unwrap();
-            decided = trial.judge(Attempt::new(verdict, ""), excuse);
+            decided = policy.judge(Attempt::new(verdict, ""), excuse);
         }
-        assert_eq!(trial.earlier.len() + 1, attempts.split(' ').count());
+        assert_eq!(policy.earlier.len() + 1, attempts.split(' ').count());
         decided.unwrap().verdict.code().to_owned()
     }
 
@@ -174,7 +206,7 @@ mod tests {
             (false, (2, 2), None, "FAIL SKIPPED", "FAIL"),
             (false, (0, 0), None, "FAIL+ PASS", "FLAKYPASS"),
             (false, (0, 0), None, "FAIL+ FAIL+", "FAIL"),
-            (false, (0, 0), None, "FAIL+ SKIPPED", "SKIPPED"),
+            (false, (0, 0), None, "FAIL+ SKIPPED", "FAIL"),
             (false, (1, 0), None, "FAIL+ FAIL PASS", "FLAKYPASS"),
             (false, (0, 0), None, "FAIL! FAIL! FAIL! FAIL!", "FAIL"),
             (true, (0, 0), None, "FAIL", "XFAIL"),
@@ -190,8 +222,8 @@ mod tests {
             (true, (0, 0), Some(3), "FAIL FAIL FAIL", "XFAIL"),
             (true, (0, 0), Some(3), "FAIL PASS FAIL", "XPASS"),
         ] {
-            let trial = Trial { expect_failure, retries, stress, ..Trial::default() };
-            assert_eq!(play(trial, attempts), verdict, "{attempts}");
+            let policy = RetryPolicy { expect_failure, retries, stress, ..RetryPolicy::default() };
+            assert_eq!(play(policy, attempts), verdict, "{attempts}");
         }
     }
 }

@@ -1,198 +1,304 @@
-//! From instances to the scheduler's terms: cards, pools, groups, what each test reserves, and the order.
+//! From instances to the scheduler's terms: cards, pools, host resources, what each task waits for, and the order.
 
 use super::Options;
-use super::history::{History, Record};
-use crate::config::Config;
+use super::batches::{self, Entry, Estimates};
+use super::set_up::SetUps;
 use crate::device::Device;
-use crate::plan::{Action, Instance, Job, Need};
-use crate::schedule::{Demand, Packer, Pool, Scheduler, Task, head_start, order};
+use crate::event::InstanceId;
+use crate::format::{Instance, LEASE_VARIABLE};
+use crate::lease::history::History;
+use crate::lease::{Reservation, capacity};
+use crate::outcome::TestName;
+use crate::plan::{Cores, Host};
+use crate::schedule::{self, CardId, Cycle, Demand, HostDemand, Packer, Pool, PoolId, ResourceId, Scheduler, TaskId};
+use crate::select::times::Times;
 use crate::units::Bytes;
 use indexmap::{IndexMap, IndexSet};
+use std::cell::{LazyCell, RefCell};
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// AMD's kernel driver usually has this many address spaces for a card, and more processes than that have hung it.
-const AMD_PROCESSES: u32 = 16;
+/// What a process is taken to cost on a card whose driver starts many at once.
+const PARALLEL_START: Duration = Duration::from_millis(100);
 
-/// An instance that has something to run. Its place among these is its number as a task.
-pub struct Entry<'a> {
-    pub position: usize,
-    pub instance: &'a Instance,
-    pub job: &'a Job,
-    pub claim: Option<Box<Claim<'a>>>,
+#[derive(Clone, Debug)]
+pub enum Task {
+    /// One instance or one batch, as positions in [`Tasks::entries`].
+    Tests(Range<u32>),
+    /// The `setup` at this position in [`Tasks::set_ups`].
+    SetUp(u32),
 }
 
-/// Where the size of a claim comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Basis {
-    /// The test's `gpu-mem`, else `default-gpu-mem`.
-    Stated(Bytes),
-    Measured(Bytes),
-    /// An upper bound from an earlier run.
-    Bounded,
-    /// It ran out of memory with this much free.
-    MoreThan(Bytes),
-}
-
-/// What an entry reserves.
-pub struct Claim<'a> {
-    pub need: &'a Need,
-    pub demand: Demand,
-    pub basis: Basis,
-    /// Of its process, on each card.
-    pub cost: Bytes,
-    /// Of its smallest card.
-    pub total: Bytes,
-    failed_before: bool,
-}
-
-impl<'a> Claim<'a> {
-    fn new(need: &'a Need, config: &Config, pool: usize, total: Bytes, past: Option<Record>) -> Self {
-        let devices = || need.devices.iter();
-        let cost = (config.gpu_process_cost).or(devices().map(|device| device.process_cost).max()).unwrap_or_default();
-        let duration = past.as_ref().map(|past| Duration::from_millis(past.milliseconds.into()));
-        let past = past.unwrap_or_default();
-        let stated = need.memory.unwrap_or(config.default_gpu_mem);
-        let floor = need.memory.unwrap_or_default();
-        // Peaks vary a little from run to run.
-        let padded = |peak: Bytes| peak + Bytes(peak.0 / 32);
-        let (basis, least, wanted) = match (past.peak(), past.at_most) {
-            (Some(peak), _) if peak > floor + cost => (Basis::Measured(peak), peak, padded(peak)),
-            (None, Some(bound)) if bound > stated + cost => (Basis::Bounded, floor, padded(bound)),
-            _ => (Basis::Stated(stated), floor, stated + cost),
-        };
-        let alone =
-            need.exclusive || wanted > total || past.runs_alone > 0 || devices().any(|device| device.single_process);
-        let limit = match config.max_processes_per_device {
-            _ if alone => 1,
-            Some(limit) => limit.max(1),
-            None if devices().any(|device| device.vendor == "amd") => AMD_PROCESSES,
-            None => u32::MAX,
-        };
-        let memory = match wanted > total {
-            _ if devices().all(|device| device.total.is_none()) => Bytes::ZERO,
-            true => least.min(total),
-            false => wanted,
-        };
-        let demand = Demand { pool, memory, limit, duration, head_start: Duration::ZERO, deferred: false };
-        Claim { need, demand, basis, cost, total, failed_before: past.failed }
-    }
-
-    /// Not on a CPU device.
-    pub fn has_memory(&self) -> bool {
-        self.need.devices.iter().any(|device| device.total.is_some())
-    }
-
-    /// For a rerun alone. Each one empties a card, so they go last, one after another.
-    pub fn alone(&self) -> Demand {
-        let memory = match self.basis {
-            Basis::Bounded => (self.need.memory.unwrap_or_default() + self.cost).min(self.demand.memory),
-            _ => self.demand.memory,
-        };
-        Demand { memory, limit: 1, deferred: true, ..self.demand }
-    }
-}
-
-pub struct Layout<'a> {
-    pub entries: Vec<Entry<'a>>,
-    /// For each card, the device through which it is watched.
+pub struct Tasks<'a> {
+    pub instances: &'a [Instance],
+    /// By [`TaskId`].
+    pub list: Vec<Task>,
+    entries: Vec<Entry<'a>>,
+    pub set_ups: SetUps<'a>,
+    /// By [`CardId`]: the device through which each card is watched.
     pub cards: Vec<Arc<Device>>,
     pub pools: Vec<Pool>,
+    /// The instances of each test that another depends on, by the address of its suite and its path.
+    awaited: HashMap<(usize, &'a str), Vec<InstanceId>>,
 }
 
-/// A CPU device has no memory to run out of.
-pub fn capacity(device: &Device) -> Bytes {
-    device.total.unwrap_or(Bytes(u64::MAX))
+/// The memory that the test declared, if this rlit was started by a test that holds a lease.
+pub fn outer_lease() -> Option<Bytes> {
+    std::env::var(LEASE_VARIABLE).ok()?.parse().ok().map(Bytes)
+}
+
+/// The name in the history. It always has the target, since memory and time differ from one kind of card to another.
+pub fn history_name(instance: &Instance) -> TestName {
+    TestName { target: instance.target.as_ref().map(|target| target.label.clone()), ..instance.name() }
+}
+
+fn suite_address(instance: &Instance) -> usize {
+    Arc::as_ptr(&instance.test.folder.suite) as usize
+}
+
+/// One request that covers each of these, for cases that run one after another.
+pub fn combined(demands: impl Iterator<Item = Demand>) -> Option<Demand> {
+    demands.reduce(|all, next| Demand {
+        memory: all.memory.max(next.memory),
+        limit: all.limit.min(next.limit),
+        duration: all.duration.zip(next.duration).map(|(all, next)| all + next),
+        deferred: all.deferred || next.deferred,
+        ..all
+    })
 }
 
 /// Each card once, however many runtimes show it, through the runtime that tells most about it.
-fn cards_of(entries: &[Entry<'_>]) -> IndexMap<Arc<str>, Arc<Device>> {
+fn cards_of(instances: &[Instance]) -> IndexMap<Arc<str>, Arc<Device>> {
     let mut cards: IndexMap<Arc<str>, Arc<Device>> = IndexMap::new();
-    let needs = entries.iter().filter_map(|entry| entry.job.lease.as_ref());
-    for device in needs.flat_map(|need| &*need.devices) {
-        let known = cards.get(&device.card);
-        if known.is_none_or(|known| device.runtime < known.runtime) {
+    for device in instances.iter().filter_map(|instance| instance.job()?.devices()).flat_map(|need| &*need.pool) {
+        if cards.get(&device.card).is_none_or(|known| device.runtime < known.runtime) {
             cards.insert(device.card.clone(), device.clone());
         }
     }
     cards
 }
 
-impl<'a> Layout<'a> {
-    pub fn new(instances: &'a [Instance], options: &Options) -> Layout<'a> {
-        let entry = |(position, instance): (usize, &'a Instance)| match &instance.action {
-            Action::Decided(..) => None,
-            Action::Run(job) => Some(Entry { position, instance, job, claim: None }),
-        };
-        let mut entries: Vec<_> = instances.iter().enumerate().filter_map(entry).collect();
-        let cards = cards_of(&entries);
+impl<'a> Tasks<'a> {
+    pub fn new(instances: &'a [Instance], options: &Options) -> Tasks<'a> {
+        let cards = cards_of(instances);
         let (mut pools, mut history) = (IndexSet::new(), History::default());
-        for entry in &mut entries {
-            let Some(need) = &entry.job.lease else {
-                continue;
-            };
-            let indices = need.devices.iter().filter_map(|device| cards.get_index_of(&device.card));
-            let indices: IndexSet<usize> = indices.collect();
-            let total = indices.iter().map(|&card| capacity(&cards[card])).min();
-            let (pool, _) =
-                pools.insert_full(Pool { cards: indices.into_iter().collect(), count: need.count.max(1) as usize });
-            let past = history.of(entry.instance, need.memory);
-            let config = entry.instance.test.config();
-            let mut claim = Claim::new(need, config, pool, total.unwrap_or_default(), past);
-            if need.devices.iter().any(|device| device.vendor == "nvidia") {
-                let at_once = options.workers.div_ceil(pools[pool].cards.len().max(1));
-                claim.demand.head_start = head_start(claim.demand.duration, at_once);
-            }
-            entry.claim = Some(Box::new(claim));
+        let mut entry = |(position, instance): (usize, &'a Instance)| {
+            let reservation = instance.job()?.devices().map(|need| {
+                let ids: IndexSet<_> = need.pool.iter().filter_map(|it| cards.get_index_of(&it.card)).collect();
+                let card_size = ids.iter().map(|&card| capacity(&cards[card])).min().unwrap_or_default();
+                let pool = Pool { cards: ids.into_iter().map(CardId).collect(), count: need.count.max(1) as usize };
+                let name = history_name(instance);
+                let learned = history.of_test(&instance.test.suite().exec_root, &name.to_string());
+                let given = || options.learned.get(&name).or_else(|| options.learned.get(&instance.name())).cloned();
+                let pool = PoolId(pools.insert_full(pool).0);
+                Box::new(Reservation::new(need, instance.test.config(), pool, card_size, learned.or_else(given)))
+            });
+            Some(Entry { id: InstanceId(position), instance, reservation })
+        };
+        let entries: Vec<_> = instances.iter().enumerate().filter_map(&mut entry).collect();
+        let set_ups = SetUps::of(entries.iter().map(|entry| entry.instance));
+        let mut tasks = Tasks {
+            instances,
+            list: (0..set_ups.len() as u32).map(Task::SetUp).collect(),
+            entries,
+            set_ups,
+            cards: cards.into_values().collect(),
+            pools: pools.into_iter().collect(),
+            awaited: awaited(instances),
+        };
+        tasks.form_batches(options.workers, history);
+        if options.reorder && options.workers > 1 && !tasks.cards.is_empty() {
+            tasks.reorder(options.workers);
         }
-        let mut layout = Layout { entries, cards: cards.into_values().collect(), pools: pools.into_iter().collect() };
-        if options.reorder && options.workers > 1 && !layout.cards.is_empty() {
-            layout.reorder(options.workers);
-        }
-        layout
+        tasks
     }
 
-    /// Sorts the device tests among the places that they have, and leaves the others where they are.
-    fn reorder(&mut self, workers: usize) {
-        let places = self.entries.iter().enumerate();
-        let claims: Vec<_> = places.filter_map(|(place, entry)| Some((place, entry.claim.as_deref()?))).collect();
-        let sizes: Vec<_> = claims.iter().map(|(_, claim)| (claim.demand, claim.total)).collect();
-        let mut order = order(&sizes, &self.pools, workers);
-        order.sort_by_key(|&n| !claims[n].1.failed_before);
-        let mut sorted = order.into_iter().map(|n| claims[n].0);
-        let source = |(place, entry): (usize, &Entry<'_>)| match entry.claim {
-            Some(_) => sorted.next(),
-            None => Some(place),
+    /// Adds a task for each batch, and for each instance that is in none.
+    fn form_batches(&mut self, workers: usize, mut history: History<'a>) {
+        let can_share = |entry: &Entry<'_>| entry.instance.job().is_some_and(|job| job.work.batching().is_some());
+        if !self.entries.iter().any(can_share) {
+            return self.list.extend((0..self.entries.len() as u32).map(|place| Task::Tests(place..place + 1)));
+        }
+        let times = LazyCell::new(|| Times::read(self.instances.iter().map(|instance| instance.test.suite())));
+        let time = |entry: &Entry<'_>| times.usual(entry.instance).or(entry.reservation.as_ref()?.demand.duration);
+        let (instances, history) = (self.instances, RefCell::new(&mut history));
+        let start_on_card = |entry: &Entry<'_>| {
+            let Some(device) = entry.reservation.as_ref().map(|it| &it.need.pool[0]) else { return Duration::ZERO };
+            let typical = if device.starts_processes_serially() { schedule::TYPICAL_START } else { PARALLEL_START };
+            history
+                .borrow_mut()
+                .start_cost(&instances[entry.id.0].test.suite().exec_root, &device.name)
+                .unwrap_or(typical)
         };
-        let sources: Vec<_> = self.entries.iter().enumerate().filter_map(source).collect();
-        let mut old: Vec<_> = self.entries.drain(..).map(Some).collect();
-        self.entries = sources.into_iter().filter_map(|place| old[place].take()).collect();
+        let estimates = Estimates { time: &time, start_on_card: &start_on_card };
+        let mut start = 0;
+        for size in batches::arrange(&mut self.entries, &self.pools, workers, &estimates) {
+            self.list.push(Task::Tests(start..start + size as u32));
+            start += size as u32;
+        }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = TaskId> + use<> {
+        (0..self.list.len()).map(TaskId)
+    }
+
+    /// The instances of a task. A `setup` has none.
+    pub fn entries(&self, task: TaskId) -> &[Entry<'a>] {
+        match &self.list[task] {
+            Task::Tests(places) => &self.entries[places.start as usize..places.end as usize],
+            Task::SetUp(_) => &[],
+        }
+    }
+
+    fn reservations(&self, task: TaskId) -> impl Iterator<Item = &Reservation<'a>> + Clone {
+        self.entries(task).iter().filter_map(|entry| entry.reservation.as_deref())
+    }
+
+    /// The name under which other tests, and other runs, see the task's lease.
+    pub fn name(&self, task: TaskId) -> Arc<str> {
+        match self.entries(task) {
+            [] => "a setup".into(),
+            [only] => only.instance.name().to_string().into(),
+            [first, rest @ ..] => format!("{} and {} more of its batch", first.instance.name(), rest.len()).into(),
+        }
+    }
+
+    /// Sorts the device tasks among the places that they have, and leaves the others where they are.
+    fn reorder(&mut self, workers: usize) {
+        let sized = |task| {
+            Some((combined(self.reservations(task).map(|it| it.demand))?, self.reservations(task).next()?.card_size))
+        };
+        let (on_devices, sizes): (Vec<TaskId>, Vec<_>) =
+            self.ids().filter_map(|task| Some((task, sized(task)?))).unzip();
+        let mut order = schedule::order(&sizes, &self.pools, workers);
+        let failed_before =
+            |task| self.reservations(task).any(|it| it.learned.as_ref().is_some_and(|past| past.failed));
+        order.sort_by_cached_key(|&at| !failed_before(on_devices[at]));
+        let sorted: Vec<Task> = order.into_iter().map(|at| self.list[on_devices[at]].clone()).collect();
+        for (place, task) in on_devices.into_iter().zip(sorted) {
+            self.list[place] = task;
+        }
+    }
+
+    /// A task's request, with the head start that its driver calls for.
+    pub fn with_head_start(&self, demand: Demand, workers: usize) -> Demand {
+        let cards = &self.pools[demand.pool].cards;
+        if !cards.iter().any(|&card| self.cards[card].starts_processes_serially()) {
+            return demand;
+        }
+        // Cases take milliseconds, but their process still has to start.
+        let duration = demand.duration.map(|duration| duration.max(schedule::TYPICAL_START));
+        Demand { head_start: schedule::head_start(duration, workers.div_ceil(cards.len())), ..demand }
     }
 
     /// Cards as the test's own runtime knows them.
-    pub fn devices(&self, entry: &Entry<'_>, cards: &[usize]) -> Vec<Arc<Device>> {
-        let device = |&card: &usize| {
-            let mut own = entry.job.lease.iter().flat_map(|need| &*need.devices);
-            own.find(|device| device.card == self.cards[card].card)
-        };
-        cards.iter().filter_map(device).cloned().collect()
+    pub fn devices(&self, instance: &Instance, cards: &[CardId]) -> Vec<Arc<Device>> {
+        let own = instance.job().and_then(|job| job.devices()).map_or(&[][..], |need| &need.pool);
+        cards
+            .iter()
+            .filter_map(|&card| own.iter().find(|device| device.card == self.cards[card].card))
+            .cloned()
+            .collect()
     }
 
-    pub fn scheduler(&self, device_wait: Duration) -> Scheduler {
-        let (mut names, mut sizes) = (HashMap::new(), Vec::new());
-        let task = |entry: &Entry<'a>| Task {
-            group: entry.instance.test.group.as_ref().map(|group| {
-                *names.entry(&group.name).or_insert_with(|| {
-                    sizes.push(group.size);
-                    sizes.len() - 1
-                })
-            }),
-            first: (entry.claim.as_ref()).filter(|claim| claim.need.from_start).map(|claim| Box::new(claim.demand)),
-        };
-        let tasks = self.entries.iter().map(task).collect();
+    /// The selected instances that this one comes after, each with whether it must pass.
+    pub fn dependencies(&self, instance: &'a Instance) -> impl Iterator<Item = (InstanceId, bool)> {
+        let after = instance.job().and_then(|job| job.need.as_ref()).into_iter().flat_map(|need| &need.after);
+        after.flat_map(move |dependency| {
+            let ids = self.awaited.get(&(suite_address(instance), &*dependency.path)).into_iter().flatten();
+            ids.map(|&id| (id, dependency.must_pass))
+        })
+    }
+
+    pub fn scheduler(&self, options: &Options) -> anyhow::Result<Scheduler> {
+        let mut tasks = schedule::Tasks { count: self.list.len(), ..Default::default() };
+        let mut resources = Resources::default();
+        let all_entries = self.ids().flat_map(|task| self.entries(task).iter().map(move |entry| (entry.id, task)));
+        let task_of: HashMap<_, _> = all_entries.take(if self.awaited.is_empty() { 0 } else { usize::MAX }).collect();
+        let outer_lease = outer_lease().filter(|&memory| memory > Bytes::ZERO);
+        for task in self.ids() {
+            let Some(first) = self.entries(task).first() else { continue };
+            let demand = combined(self.reservations(task).map(|it| it.demand));
+            if let Some(demand) = demand.filter(|_| self.reservations(task).all(|it| it.need.from_start)) {
+                tasks.first_lease.insert(task, self.with_head_start(demand, options.workers));
+            }
+            let mut host = resources.demand_of(first.instance);
+            if let Some((demand, leased)) = demand.zip(outer_lease) {
+                host.shares.push((resources.id(Resource::OuterLease, leased.0), demand.memory.0));
+            }
+            host.after.extend(self.set_ups.needed_by(first.instance).map(TaskId));
+            host.after.extend(self.dependencies(first.instance).filter_map(|(id, _)| task_of.get(&id)));
+            if !host.shares.is_empty() || !host.after.is_empty() || host.cores > 1 {
+                tasks.host.insert(task, host);
+            }
+        }
+        for (set_up, outer) in self.set_ups.nesting() {
+            tasks.host.entry(TaskId(set_up)).or_default().after.push(TaskId(outer));
+        }
+        tasks.capacities = resources.0.into_values().collect();
         let totals: Vec<_> = self.cards.iter().map(|card| capacity(card)).collect();
-        let packer = Packer::new(&totals, self.pools.clone(), device_wait);
-        Scheduler::new(tasks, &sizes, packer)
+        let packer = Packer::new(&totals, self.pools.clone(), options.device_wait);
+        Scheduler::new(tasks, options.workers, packer).map_err(|Cycle(cycle)| {
+            let names: Vec<_> = cycle.iter().chain(cycle.first()).map(|&task| self.name(task)).collect();
+            anyhow::anyhow!("these tests depend on each other in a cycle: {}", names.join(" -> "))
+        })
+    }
+}
+
+fn awaited(instances: &[Instance]) -> HashMap<(usize, &str), Vec<InstanceId>> {
+    let mut awaited: HashMap<_, Vec<_>> = HashMap::new();
+    for (instance, need) in instances.iter().filter_map(|it| Some((it, it.job()?.need.as_ref()?))) {
+        awaited.extend(need.after.iter().map(|dependency| ((suite_address(instance), &*dependency.path), Vec::new())));
+    }
+    for (position, instance) in instances.iter().enumerate().take(if awaited.is_empty() { 0 } else { usize::MAX }) {
+        awaited.entry((suite_address(instance), &*instance.test.path)).and_modify(|ids| ids.push(InstanceId(position)));
+    }
+    awaited
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Resource<'a> {
+    HostMemory,
+    Cores,
+    Group(&'a str),
+    Lock(&'a str),
+    /// The device memory that the test which started this rlit has reserved.
+    OuterLease,
+}
+
+/// The resources that some task asks for, each with its capacity.
+#[derive(Default)]
+struct Resources<'a>(IndexMap<Resource<'a>, u64>);
+
+impl<'a> Resources<'a> {
+    fn id(&mut self, resource: Resource<'a>, capacity: u64) -> ResourceId {
+        let entry = self.0.entry(resource);
+        let id = ResourceId(entry.index());
+        entry.or_insert(capacity.max(1));
+        id
+    }
+
+    fn demand_of(&mut self, instance: &'a Instance) -> HostDemand {
+        let mut host = HostDemand::default();
+        if let Some(group) = &instance.test.group {
+            host.shares.push((self.id(Resource::Group(&group.name), group.size.into()), 1));
+        }
+        let Some(need) = instance.job().and_then(|job| job.need.as_deref()) else { return host };
+        if need.host_memory > Bytes::ZERO {
+            host.shares.push((self.id(Resource::HostMemory, Host::get().available_memory.0), need.host_memory.0));
+        }
+        host.cores = match need.cores {
+            Cores::One => 1,
+            Cores::All => usize::MAX,
+            Cores::Several(cores) => {
+                host.shares.push((self.id(Resource::Cores, Host::get().cores.into()), cores.into()));
+                cores as usize
+            }
+        };
+        host.shares
+            .extend(need.locks.iter().map(|lock| (self.id(Resource::Lock(&lock.name), lock.capacity), lock.amount)));
+        host
     }
 }

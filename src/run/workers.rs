@@ -1,173 +1,180 @@
-//! The threads of a run. Each worker asks the scheduler for its own next task, so no thread stands between two tests.
+//! The threads of a run: the workers, the timer of `--max-time`, and the sampler that watches the cards.
 
-use super::active::Active;
-use super::books::Tenure;
-use super::driver::{Driver, Queue};
-use super::lock;
-use super::results::Why;
-use crate::diag;
-use crate::schedule::Decision;
-use std::sync::PoisonError;
+use super::dispatcher::{Assignment, Dispatcher, Grant, Questions};
+use super::executor::{Executor, Step, Underway};
+use super::stop::Cause;
+use crate::event::Event;
+use crate::lease::{Lease, capacity};
+use crate::schedule::{Demand, TaskId, WorkerId};
+use crate::{diag, os, text};
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// As much as the main thread has, which is a worker too.
 const STACK: usize = 8 << 20;
-/// How soon an idle worker notices that the run was stopped.
-const DOZE: Duration = Duration::from_millis(200);
-/// The pause between samples of the cards. A slow driver gets a longer one.
-const PAUSE: (Duration, Duration) = (Duration::from_millis(20), Duration::from_millis(200));
+/// The pause between samples of the cards. A slow driver gets a longer one, up to the limit.
+const PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// The pause in a run with batches, whose cases may hold their memory for only a few milliseconds.
+const PAUSE_FOR_CASES: Duration = Duration::from_millis(3);
 /// How long every device test must have been waiting before the user is told why.
 const SILENCE: Duration = Duration::from_secs(1);
+/// How often a progress display hears of the cards.
+const SHOW_EVERY: Duration = Duration::from_millis(200);
+
+impl<'a> Questions<Underway<'a>> for Executor<'a> {
+    fn is_stopped(&self) -> bool {
+        self.stop.cause().is_some()
+    }
+
+    fn name(&self, task: TaskId) -> Arc<str> {
+        self.reviewer.tasks.name(task)
+    }
+
+    fn can_proceed(&self, underway: &Underway<'a>) -> bool {
+        Executor::can_proceed(self, underway)
+    }
+}
 
 /// Returns when every task has ended, or the run has been stopped.
-pub fn run(driver: &Driver<'_>) {
-    let halt = driver.halt.clone();
-    let interrupted = driver.interrupted.clone();
-    crate::os::on_interrupt(move || {
-        interrupted.get_or_init(|| ());
-        halt.raise(Why::Interrupt);
-    });
+pub fn run<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>, workers: usize) {
     std::thread::scope(|scope| {
-        // Dropping these, as this thread leaves the scope, ends the two helpers.
+        // Dropping these, as this thread leaves the scope, ends the timer and the sampler.
         let ((_timing, timer), (_sampling, sampler)) = (channel::<()>(), channel::<()>());
-        let spawn = || std::thread::Builder::new().stack_size(STACK);
-        if let Some(limit) = driver.options.max_time {
+        if let Some(limit) = executor.reviewer.options.max_time {
             scope.spawn(move || {
-                if timer.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
-                    driver.halt.raise(Why::MaxTime);
+                if os::recv_timeout(&timer, limit) == Err(RecvTimeoutError::Timeout) {
+                    executor.stop.raise(Cause::MaxTime);
                 }
             });
         }
-        if !driver.layout.cards.is_empty() {
-            scope.spawn(move || sample(driver, &sampler));
+        if !executor.reviewer.cards.devices.is_empty() {
+            scope.spawn(move || sample(dispatcher, executor, &sampler));
         }
-        for worker in 1..driver.workers {
-            if let Err(error) = spawn().spawn_scoped(scope, move || serve(driver, worker)) {
-                let workers = crate::text::count(worker, "worker");
-                diag::warn(format_args!("going on with {workers}: cannot start another: {error}"));
+        for worker in 1..workers {
+            let thread = std::thread::Builder::new().stack_size(STACK);
+            if let Err(error) = thread.spawn_scoped(scope, move || serve(dispatcher, executor, WorkerId(worker))) {
+                diag::warn(format_args!(
+                    "going on with {}: cannot start another: {error}",
+                    text::count(worker, "worker")
+                ));
                 break;
             }
         }
-        serve(driver, 0);
+        serve(dispatcher, executor, WorkerId(0));
     });
 }
 
-/// Wakes the other workers as one leaves, and stops them if it leaves by a panic.
-struct Leaving<'d, 'a>(&'d Driver<'a>);
+/// Calls its function when it is dropped, also by a panic.
+struct OnExit<F: FnMut()>(F);
 
-impl Drop for Leaving<'_, '_> {
+impl<F: FnMut()> Drop for OnExit<F> {
     fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+fn serve<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>, worker: WorkerId) {
+    let _wake_the_others = OnExit(|| {
         if std::thread::panicking() {
-            self.0.halt.raise(Why::Interrupt);
+            executor.stop.raise(Cause::Interrupt);
         }
-        self.0.wake.notify_all();
+        dispatcher.wake_all();
+    });
+    let released = |task| dispatcher.released(task);
+    loop {
+        // If the output is blocked, the worker waits here, where it holds no lease.
+        executor.reviewer.results.events.wait_for_room(&|| executor.is_stopped());
+        let Some(Assignment { task, paused, grant }) = dispatcher.next(executor) else { return };
+        let mut underway = paused.unwrap_or_else(|| executor.begin(task, worker));
+        let mut lease = None;
+        match grant {
+            Grant::Start => {}
+            Grant::Lease(cards) => lease = Some(Lease::new(executor.reviewer.cards, task, cards, &released)),
+            Grant::Refusal(refusal) => executor.refuse(&mut underway, refusal),
+            Grant::Proceed => executor.proceed(&mut underway),
+        }
+        match executor.drive(&mut underway, lease, worker) {
+            Step::Finished => dispatcher.finish(task),
+            Step::WantsLease(demand) => dispatcher.request(task, underway, demand),
+            Step::AwaitsOthers => dispatcher.set_aside(task, underway),
+        }
     }
-}
-
-fn serve(driver: &Driver<'_>, worker: usize) {
-    let _leaving = Leaving(driver);
-    let mut queue = lock(&driver.queue);
-    while driver.halt.why().is_none() {
-        let idle = queue.idle;
-        let mut decision = queue.scheduler.next(driver.now(), false, idle);
-        if decision == Decision::Look {
-            drop(queue);
-            decision = look(driver);
-            queue = lock(&driver.queue);
-            if decision == Decision::Wait {
-                continue;
-            }
-        }
-        let (task, lease) = match decision {
-            Decision::Done => break,
-            Decision::Wait | Decision::Look => {
-                queue.idle += 1;
-                let alarm = queue.scheduler.packer.alarm();
-                let doze = alarm.map_or(DOZE, |alarm| alarm.saturating_sub(driver.now()).min(DOZE));
-                let woken = driver.wake.wait_timeout(queue, doze);
-                queue = woken.unwrap_or_else(PoisonError::into_inner).0;
-                queue.idle -= 1;
-                continue;
-            }
-            Decision::Start(task) => (task, Ok(Vec::new())),
-            Decision::Lease(task, cards) => (task, Ok(cards)),
-            Decision::Refuse(task, refusal) => (task, Err(refusal)),
-        };
-        let active = queue.paused.remove(&task);
-        // There may be work for more than one, and whoever is woken passes it on.
-        if queue.idle > 0 {
-            driver.wake.notify_one();
-        }
-        drop(queue);
-        let active = active.unwrap_or_else(|| Active::new(driver, task));
-        match lease {
-            Ok(cards) => driver.drive(active, cards, worker),
-            Err(refusal) => driver.refuse(active, refusal),
-        }
-        queue = lock(&driver.queue);
-    }
-}
-
-/// Asks the scheduler on fresh figures, and enters a lease in the books before any other run can take its memory.
-fn look(driver: &Driver<'_>) -> Decision {
-    driver.cards.refresh();
-    driver.cards.with_books(|books| {
-        let Queue { scheduler, paused, idle, .. } = &mut *lock(&driver.queue);
-        let now = driver.now();
-        driver.cards.inform(books, &mut scheduler.packer, now);
-        let decision = scheduler.next(now, true, *idle);
-        if let Decision::Lease(task, cards) = &decision {
-            let active = paused.entry(*task).or_insert_with(|| Active::new(driver, *task));
-            let tenure = Tenure {
-                cards: cards.clone(),
-                from: now,
-                load: active.demand.map(|demand| demand.load()).unwrap_or_default(),
-                ..Tenure::default()
-            };
-            let name = driver.layout.entries[*task].instance.name().to_string();
-            books.grant(*task, name.into(), active.tree.clone(), tenure);
-        }
-        if decision == Decision::Wait {
-            books.wish_for(scheduler.packer.kept());
-        }
-        decision
-    })
 }
 
 /// Watches the cards while tests hold or want them: for peaks, and for memory that others give back.
-fn sample(driver: &Driver<'_>, over: &Receiver<()>) {
-    let mut pause = PAUSE.0;
-    let (mut last_progress, mut explained) = (Instant::now(), false);
-    while over.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-        let began = Instant::now();
-        let waiting = lock(&driver.queue).scheduler.packer.has_waiting();
-        let held = driver.cards.held();
-        let cards = 0..driver.layout.cards.len();
-        for card in cards.clone().filter(|card| waiting || held.contains(card)) {
-            driver.cards.read(card, Duration::ZERO);
+fn sample<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>, run_is_over: &Receiver<()>) {
+    let (tasks, cards) = (executor.reviewer.tasks, executor.reviewer.cards);
+    let has_batches = tasks.ids().any(|task| tasks.entries(task).len() > 1);
+    let (least_pause, slowness) = if has_batches { (PAUSE_FOR_CASES, 1) } else { (PAUSE, 4) };
+    let mut pause = least_pause;
+    let (mut last_progress, mut is_explained) = (cards.clock.now(), false);
+    let mut display = Display { executor, shown_at: None, waits: HashMap::new() };
+    while run_is_over.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+        let (began, is_waiting, held) = (cards.clock.now(), dispatcher.has_waiting(), cards.held());
+        let shows = display.is_due(began);
+        cards.read_now(&cards.ids().filter(|card| is_waiting || held.contains(card)).collect::<Vec<_>>());
+        pause = ((cards.clock.now() - began) * slowness).clamp(least_pause, LONGEST_PAUSE);
+        let is_ready = dispatcher.reconsider(|waiting| display.show_waiting(waiting.filter(|_| shows)));
+        if shows {
+            display.show_memory();
         }
-        pause = (began.elapsed() * 4).clamp(PAUSE.0, PAUSE.1);
-        let obstacles = driver.cards.with_books(|books| {
-            let packer = &mut lock(&driver.queue).scheduler.packer;
-            driver.cards.inform(books, packer, driver.now());
-            let ready = packer.can_decide(driver.now());
-            if ready {
-                driver.wake.notify_one();
+        if is_ready || !is_waiting || !held.is_empty() {
+            last_progress = began;
+        } else if !is_explained && began - last_progress > SILENCE {
+            let obstacles: indexmap::IndexSet<_> =
+                cards.with_table(|table| cards.ids().flat_map(|it| table.obstacles(it)).collect());
+            is_explained = !obstacles.is_empty();
+            if is_explained {
+                diag::note(format_args!("tests are waiting for a device: {}", Vec::from_iter(obstacles).join("; ")));
             }
-            // A test whose turn has come keeps its wish until a worker is free to take the lease.
-            if !ready || !packer.kept().is_empty() {
-                books.wish_for(packer.kept());
-            }
-            if ready || !waiting || !held.is_empty() {
-                last_progress = began;
-            }
-            let due = !explained && last_progress.elapsed() > SILENCE;
-            cards.filter(|_| due).flat_map(|card| books.obstacles(card)).collect::<Vec<_>>()
-        });
-        if !obstacles.is_empty() {
-            explained = true;
-            diag::note(format_args!("tests are waiting for a device: {}", obstacles.join("; ")));
+        }
+    }
+}
+
+/// Tells a progress display of the cards, and of the tests that wait for them.
+struct Display<'d, 'a> {
+    executor: &'d Executor<'a>,
+    shown_at: Option<Duration>,
+    /// The request that each task was last shown to wait for.
+    waits: HashMap<TaskId, Demand>,
+}
+
+impl Display<'_, '_> {
+    fn is_due(&mut self, now: Duration) -> bool {
+        let is_due = self.executor.reviewer.results.events.wants_progress()
+            && self.shown_at.is_none_or(|at| now > at + SHOW_EVERY);
+        if is_due {
+            self.shown_at = Some(now);
+        }
+        is_due
+    }
+
+    fn show_waiting(&mut self, waiting: impl Iterator<Item = (TaskId, Demand)>) {
+        let (tasks, results) = (self.executor.reviewer.tasks, &self.executor.reviewer.results);
+        for (task, demand) in waiting.filter(|(task, demand)| self.waits.insert(*task, *demand) != Some(*demand)) {
+            let Some(entry) = tasks.entries(task).iter().find(|entry| !results.has_result(entry.id)) else { continue };
+            let devices = tasks.devices(entry.instance, &tasks.pools[demand.pool].cards);
+            let cards = Vec::from_iter(devices.iter().map(|device| &*device.label)).join(" or ");
+            let wants = match demand {
+                Demand { limit: 1, .. } => format!("{cards} to itself"),
+                Demand { memory, .. } if memory.0 == 0 => format!("its turn on {cards}"),
+                Demand { memory, .. } => format!("{memory} on {cards}"),
+            };
+            results.events.send(Event::Waiting { id: entry.id, name: entry.instance.name(), wants: wants.into() });
+        }
+    }
+
+    fn show_memory(&self) {
+        let cards = self.executor.reviewer.cards;
+        for (card, device) in cards.ids().zip(&cards.devices).filter(|(_, device)| device.total.is_some()) {
+            let (free, reserved) =
+                cards.with_table(|table| (table.free(card), table.reserved(card).unwrap_or_default()));
+            let (total, device) = (capacity(device), device.label.clone());
+            let used = free.map(|free| total.saturating_sub(free));
+            self.executor.reviewer.results.events.send(Event::Memory { device, total, used, reserved });
         }
     }
 }

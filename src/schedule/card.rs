@@ -1,9 +1,13 @@
 //! One card: what holds it, what fits beside that, and when a request that does not fit will.
 
+use super::ids::TaskId;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::time::Duration;
+
+/// What an H200's driver spends on starting a process. It stands in until a start has been measured.
+pub const TYPICAL_START: Duration = Duration::from_millis(240);
 
 /// What some tests take of a card, together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,10 +48,14 @@ impl std::ops::Add for Load {
 pub struct View {
     /// Held by other programs, which may never give it back.
     pub outside: Bytes,
+    /// Other programs have the whole card, so that not even a test that reserves nothing fits.
+    pub closed: bool,
     /// Our own tests hide how much of `outside` is still held.
     pub uncertain: bool,
     /// What ends by itself: the leases of other runs, and whatever tests use beyond their leases.
     pub others: Load,
+    /// How long the driver takes to set up a process, if that has been measured.
+    pub start_cost: Option<Duration>,
 }
 
 /// When something leaves a card, as far as is known. Of those with no known end, the oldest is expected first.
@@ -59,7 +67,7 @@ pub enum Departure {
 }
 
 struct Hold {
-    task: usize,
+    task: TaskId,
     load: Load,
     departure: Departure,
 }
@@ -82,7 +90,7 @@ pub struct Card {
     /// `holds` and `view.others`.
     load: Load,
     /// The task that started last, and when its head start ends.
-    newest: Option<(usize, Duration)>,
+    newest: Option<(TaskId, Duration)>,
     /// Amounts that were once available, each with the last time it was: falling amounts, rising times.
     highs: VecDeque<(Bytes, Duration)>,
 }
@@ -103,6 +111,11 @@ impl Card {
     /// What other programs leave.
     pub fn available(&self) -> Bytes {
         self.total.saturating_sub(self.view.outside)
+    }
+
+    /// Whether other programs leave the card to a test of this size.
+    pub fn could_hold(&self, memory: Bytes) -> bool {
+        memory <= self.available() && !self.view.closed
     }
 
     /// What no lease has taken of that.
@@ -135,15 +148,15 @@ impl Card {
 
     /// When other programs last left this much: `Duration::MAX` if they do now, and zero if too long ago.
     pub fn last_had(&self, memory: Bytes) -> Duration {
-        if memory <= self.available() {
+        if self.could_hold(memory) {
             return Duration::MAX;
         }
-        let enough = self.highs.partition_point(|high| high.0 >= memory);
+        let enough = self.highs.partition_point(|high| high.0 >= memory.max(Bytes(1)));
         enough.checked_sub(1).map_or(Duration::ZERO, |last| self.highs[last].1)
     }
 
     fn bears(&self, load: Load) -> bool {
-        load.memory <= self.available() && load.tests <= load.limit
+        self.could_hold(load.memory) && load.tests <= load.limit
     }
 
     pub fn fits(&self, load: Load) -> bool {
@@ -176,7 +189,7 @@ impl Card {
         Some(Opening { after, load })
     }
 
-    pub fn hold(&mut self, task: usize, load: Load, now: Duration, ends: Option<Duration>) {
+    pub fn hold(&mut self, task: TaskId, load: Load, now: Duration, ends: Option<Duration>) {
         let departure = ends.map_or(Departure::Began(now), Departure::At);
         let place = (self.holds).partition_point(|hold| hold.departure <= departure);
         let hold = Hold { task, load, departure };
@@ -184,16 +197,18 @@ impl Card {
         self.load = self.load + load;
     }
 
-    /// Nothing else starts before `until`, or before `task` ends.
-    pub fn close(&mut self, task: usize, until: Duration) {
-        self.newest = Some((task, until));
+    /// Gives `task` a head start of at most `longest`: nothing else starts until that is over or the task ends.
+    /// It is a little shorter than the driver needs for one process, so that the driver is never idle.
+    pub fn close(&mut self, task: TaskId, now: Duration, longest: Duration) {
+        let gap = self.view.start_cost.unwrap_or(TYPICAL_START) * 3 / 4;
+        self.newest = Some((task, now + gap.min(longest)));
     }
 
     pub fn closed_until(&self, now: Duration) -> Option<Duration> {
         self.newest.map(|(_, until)| until).filter(|&until| until > now)
     }
 
-    pub fn release(&mut self, task: usize) {
+    pub fn release(&mut self, task: TaskId) {
         self.newest.take_if(|newest| newest.0 == task);
         self.holds.retain(|hold| hold.task != task);
         self.recount();

@@ -4,14 +4,14 @@
 //! fill the memory and leave workers idle, and the small ones left over then do the opposite. So the two kinds are
 //! sorted apart and dealt together, with the large ones a little ahead.
 
-use super::{Demand, Pool};
+use super::packer::{Demand, Pool};
 use crate::units::Bytes;
 use std::time::Duration;
 
 /// How far the light tests should have got when the heavy ones are done.
 const LEAD: f64 = 0.8;
-/// A little less than an H200's driver spends on each process.
-const CONTEXT: Duration = Duration::from_millis(180);
+/// A program that takes longer than this to reach its card is slow for reasons of its own, not the driver's.
+const LONGEST_HEAD_START: Duration = Duration::from_millis(500);
 const UNKNOWN_LEASE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub fn order(tests: &[(Demand, Bytes)], pools: &[Pool], workers: usize) -> Vec<u
     let typical = *known.get(known.len() / 2).unwrap_or(&Duration::from_secs(1));
     let of_workers = 1.0 / workers as f64;
     let measure = |(place, (demand, total)): (usize, &(Demand, Bytes))| {
-        let pool = &pools[demand.pool];
+        let pool = &pools[demand.pool.0];
         let of_card = (demand.memory.0 as f64 / total.0.max(1) as f64).max(1.0 / demand.limit as f64);
         let of_cards = of_card * pool.count as f64 / pool.cards.len() as f64;
         let weight = match of_cards > of_workers {
@@ -61,12 +61,12 @@ pub fn order(tests: &[(Demand, Bytes)], pools: &[Pool], workers: usize) -> Vec<u
     due.into_iter().map(|(_, place)| place).collect()
 }
 
-/// For a driver that sets up one process at a time, as NVIDIA's does.
+/// The longest head start for a test, on a driver that sets up one process at a time, as NVIDIA's does.
 ///
 /// It shares itself evenly among those that wait, so tests that start together get their contexts together, leave it
 /// idle while they run, and are replaced together. Starting them apart breaks that convoy. It is never so far apart
 /// that tests of this `duration` could not keep `at_once` workers busy.
 pub fn head_start(duration: Option<Duration>, at_once: usize) -> Duration {
     let share = duration.unwrap_or(UNKNOWN_LEASE) / at_once.max(1) as u32;
-    share.min(CONTEXT)
+    share.min(LONGEST_HEAD_START)
 }

@@ -6,30 +6,33 @@
 //! leave no room for is set aside, where it is in nobody's way.
 
 use super::card::{Card, Load, Opening, View};
+use super::ids::{CardId, PoolId, TaskId};
 use crate::units::Bytes;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 /// The most workers that stand by for one card: enough to cover the head starts in a short compile.
 const STANDBY: usize = 8;
+const SHOWN: usize = 64;
 
 /// The cards that suit some tests, and how many of them each takes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pool {
-    pub cards: Vec<usize>,
+    pub cards: Vec<CardId>,
     pub count: usize,
 }
 
+/// A request for a lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Demand {
-    pub pool: usize,
+    pub pool: PoolId,
     /// On each card, with the process's own cost.
     pub memory: Bytes,
     /// The most tests that may be on its card; 1 to have it alone.
     pub limit: u32,
     /// How long the lease is expected to last.
     pub duration: Option<Duration>,
-    /// How long after its start no other test starts on its cards, unless it ends sooner.
+    /// For at most this long after its start, no other test starts on its cards.
     pub head_start: Duration,
     /// It goes after all that are not deferred.
     pub deferred: bool,
@@ -55,29 +58,29 @@ impl Demand {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     /// Other programs left only this much, on this card, for the whole wait.
-    Short { card: usize, available: Bytes },
+    Short { card: CardId, available: Bytes },
     /// Too few of its cards are left.
     Lost,
 }
 
-type Shelf = (usize, u32, u64);
+type Shelf = (PoolId, u32, u64);
 /// `deferred`, then the task.
-type Rank = (bool, usize);
-type Answer = Result<Vec<usize>, Refusal>;
+type Rank = (bool, TaskId);
+type Answer = Result<Vec<CardId>, Refusal>;
 
 /// The requests of a pool that other programs leave no room for.
 #[derive(Default)]
 struct Aside {
-    requests: BTreeMap<(Bytes, usize), Demand>,
+    requests: BTreeMap<(Bytes, TaskId), Demand>,
     /// When the first was set aside. Later ones share its wait, if they would not have fitted either.
     since: Option<Duration>,
 }
 
-/// Room kept on a card for a task that waits.
+/// Room on a card that is held back for a task that waits.
 #[derive(Clone, Copy, Debug)]
-pub struct Kept {
-    pub task: usize,
-    pub card: usize,
+pub struct HeldBack {
+    pub task: TaskId,
+    pub card: CardId,
     pub load: Load,
     opening: Opening,
 }
@@ -90,11 +93,11 @@ pub struct Packer {
     /// The first request of each shelf.
     fronts: BTreeMap<Rank, Demand>,
     aside: Vec<Aside>,
-    leases: HashMap<usize, Vec<usize>>,
+    leases: HashMap<TaskId, (Vec<CardId>, Load)>,
     waiting: usize,
-    kept: Vec<Kept>,
+    held_back: Vec<HeldBack>,
     /// What the last search found, until something changes. Time alone counts only at `alarm` and through `observe`.
-    found: Option<Option<(usize, Demand, Answer)>>,
+    found: Option<Option<(TaskId, Demand, Answer)>>,
     alarm: Option<Duration>,
     /// How many requests all searches have looked at.
     #[cfg(test)]
@@ -113,7 +116,7 @@ impl Packer {
             fronts: BTreeMap::new(),
             leases: HashMap::new(),
             waiting: 0,
-            kept: Vec::new(),
+            held_back: Vec::new(),
             found: None,
             alarm: None,
             #[cfg(test)]
@@ -121,27 +124,39 @@ impl Packer {
         }
     }
 
-    pub fn request(&mut self, task: usize, demand: Demand) {
+    pub fn request(&mut self, task: TaskId, demand: Demand) {
         self.waiting += 1;
         self.shelve(task, demand);
     }
 
-    pub fn release(&mut self, task: usize) {
-        for card in self.leases.remove(&task).unwrap_or_default() {
+    pub fn release(&mut self, task: TaskId) {
+        for card in self.leases.remove(&task).unwrap_or_default().0 {
             self.cards[card].release(task);
         }
         self.found = None;
     }
 
-    pub fn observe(&mut self, card: usize, view: View, now: Duration) {
+    pub fn observe(&mut self, card: CardId, view: View, now: Duration) {
         self.cards[card].observe(view, now, self.patience);
         self.found = None;
     }
 
     /// A retired card gets no more leases.
-    pub fn set_retired(&mut self, card: usize, retired: bool) {
+    pub fn set_retired(&mut self, card: CardId, retired: bool) {
         self.cards[card].retired = retired;
         self.found = None;
+    }
+
+    /// What a task's lease takes of each of its cards.
+    pub fn load_of(&self, task: TaskId) -> Load {
+        self.leases.get(&task).map(|lease| lease.1).unwrap_or_default()
+    }
+
+    /// The waiting requests that are next in line, for showing to the user.
+    pub fn first_waiting(&self) -> impl Iterator<Item = (TaskId, Demand)> {
+        let aside = self.aside.iter().flat_map(|aside| &aside.requests).map(|(&(_, task), &demand)| (task, demand));
+        let shelved = self.shelves.values().flatten().map(|(&(_, task), &demand)| (task, demand));
+        aside.take(SHOWN).chain(shelved.take(SHOWN))
     }
 
     pub fn has_waiting(&self) -> bool {
@@ -149,8 +164,8 @@ impl Packer {
     }
 
     /// As of the last call of [`Packer::can_decide`].
-    pub fn kept(&self) -> &[Kept] {
-        &self.kept
+    pub fn held_back(&self) -> &[HeldBack] {
+        &self.held_back
     }
 
     /// When to ask again even if nothing happens, as of the last call of [`Packer::can_decide`].
@@ -177,7 +192,7 @@ impl Packer {
     }
 
     /// Answers the request that [`Packer::can_decide`] found.
-    pub(super) fn decide(&mut self, now: Duration) -> Option<(usize, Answer)> {
+    pub(super) fn decide(&mut self, now: Duration) -> Option<(TaskId, Answer)> {
         let (task, demand, answer) = self.found.take()??;
         self.waiting -= 1;
         match &answer {
@@ -185,9 +200,9 @@ impl Packer {
                 self.unshelve(task, demand);
                 for &card in cards {
                     self.cards[card].hold(task, demand.load(), now, demand.ends(now));
-                    self.cards[card].close(task, now + demand.head_start);
+                    self.cards[card].close(task, now, demand.head_start);
                 }
-                self.leases.insert(task, cards.clone());
+                self.leases.insert(task, (cards.clone(), demand.load()));
             }
             Err(_) => {
                 (self.aside[demand.pool].requests).remove(&(demand.memory, task));
@@ -196,7 +211,7 @@ impl Packer {
         Some((task, answer))
     }
 
-    fn shelve(&mut self, task: usize, demand: Demand) {
+    fn shelve(&mut self, task: TaskId, demand: Demand) {
         let rank = (demand.deferred, task);
         let shelf = self.shelves.entry(demand.shelf()).or_default();
         let front = shelf.keys().next().copied();
@@ -210,7 +225,7 @@ impl Packer {
         }
     }
 
-    fn unshelve(&mut self, task: usize, demand: Demand) {
+    fn unshelve(&mut self, task: TaskId, demand: Demand) {
         let rank = (demand.deferred, task);
         let shelf = self.shelves.entry(demand.shelf()).or_default();
         shelf.remove(&rank);
@@ -220,20 +235,20 @@ impl Packer {
         }
     }
 
-    fn search(&mut self, now: Duration) -> Option<(usize, Demand, Answer)> {
-        self.kept.clear();
+    fn search(&mut self, now: Duration) -> Option<(TaskId, Demand, Answer)> {
+        self.held_back.clear();
         let opens = self.cards.iter().filter_map(|card| card.closed_until(now));
         self.alarm = opens.min().filter(|_| self.waiting > 0);
         if self.waiting == 0 {
             return None;
         }
         self.sort_out(now);
-        let mut pools = 0..self.pools.len();
+        let mut pools = (0..self.pools.len()).map(PoolId);
         (pools.find_map(|pool| self.overdue(pool, now))).or_else(|| self.first_fit(now))
     }
 
     /// The live card of a pool that is `count`th best by `key`: the one that decides whether a request can be met.
-    fn deciding<K: Ord>(&self, pool: usize, key: impl Fn(&Card) -> K) -> Option<(K, usize)> {
+    fn deciding<K: Ord>(&self, pool: PoolId, key: impl Fn(&Card) -> K) -> Option<(K, CardId)> {
         let Pool { cards, count } = &self.pools[pool];
         let live = cards.iter().filter(|&&card| !self.cards[card].retired);
         let mut keys: Vec<_> = live.map(|&card| (key(&self.cards[card]), card)).collect();
@@ -244,8 +259,10 @@ impl Packer {
 
     /// Sets aside the requests that other programs leave no room for, and brings back those that now have it.
     fn sort_out(&mut self, now: Duration) {
-        let available: Vec<_> =
-            (0..self.pools.len()).map(|pool| self.deciding(pool, Card::available).map(|found| found.0)).collect();
+        let open_room = |card: &Card| card.could_hold(Bytes::ZERO).then(|| card.available());
+        let available: Vec<_> = (0..self.pools.len())
+            .map(|pool| self.deciding(PoolId(pool), open_room).and_then(|found| found.0))
+            .collect();
         for (pool, &available) in available.iter().enumerate() {
             while let Some(smallest) = self.aside[pool].requests.first_entry()
                 && Some(smallest.key().0) <= available
@@ -264,7 +281,7 @@ impl Packer {
     }
 
     /// The largest request set aside is the one that has been short of memory for longest.
-    fn overdue(&self, pool: usize, now: Duration) -> Option<(usize, Demand, Answer)> {
+    fn overdue(&self, pool: PoolId, now: Duration) -> Option<(TaskId, Demand, Answer)> {
         let aside = &self.aside[pool];
         let (&(memory, task), &demand) = aside.requests.last_key_value()?;
         let Some((available, card)) = self.deciding(pool, Card::available) else {
@@ -278,7 +295,7 @@ impl Packer {
         (waited >= self.patience && certain).then_some((task, demand, Err(refusal)))
     }
 
-    fn first_fit(&mut self, now: Duration) -> Option<(usize, Demand, Answer)> {
+    fn first_fit(&mut self, now: Duration) -> Option<(TaskId, Demand, Answer)> {
         let most_room = self.cards.iter().map(Card::room).max()?;
         let mut passed_over = vec![false; self.pools.len()];
         for (&(_, task), &demand) in &self.fronts {
@@ -290,25 +307,25 @@ impl Packer {
                 return Some((task, demand, Ok(cards)));
             }
             if !std::mem::replace(&mut passed_over[demand.pool], true) {
-                let kept = self.keep_room(task, &demand);
-                self.kept.extend(kept);
+                let held_back = self.keep_room(task, &demand);
+                self.held_back.extend(held_back);
             }
         }
         None
     }
 
     /// The cards with the fewest tests, since tests on one card slow each other; of those, the fullest.
-    fn place(&self, demand: &Demand, now: Duration, even_closed: bool) -> Option<Vec<usize>> {
+    fn place(&self, demand: &Demand, now: Duration, even_closed: bool) -> Option<Vec<CardId>> {
         let pool = &self.pools[demand.pool];
         let (load, ends) = (demand.load(), demand.ends(now));
-        let open = |&index: &usize| {
+        let open = |&index: &CardId| {
             let card = &self.cards[index];
-            let mut kept = self.kept.iter().filter(|kept| kept.card == index);
+            let mut held_back = self.held_back.iter().filter(|held_back| held_back.card == index);
             (even_closed || card.closed_until(now).is_none())
                 && card.fits(load)
-                && kept.all(|kept| card.spares(&kept.opening, load, ends))
+                && held_back.all(|held_back| card.spares(&held_back.opening, load, ends))
         };
-        let mut cards: Vec<usize> = pool.cards.iter().copied().filter(open).collect();
+        let mut cards: Vec<CardId> = pool.cards.iter().copied().filter(open).collect();
         if cards.len() < pool.count {
             return None;
         }
@@ -319,16 +336,16 @@ impl Packer {
     }
 
     /// The earliest openings for a request. It gets none while an earlier request waits for any of its cards.
-    fn keep_room(&self, task: usize, demand: &Demand) -> Vec<Kept> {
+    fn keep_room(&self, task: TaskId, demand: &Demand) -> Vec<HeldBack> {
         let pool = &self.pools[demand.pool];
-        if self.kept.iter().any(|kept| pool.cards.contains(&kept.card)) {
+        if self.held_back.iter().any(|held_back| pool.cards.contains(&held_back.card)) {
             return Vec::new();
         }
         let load = demand.load();
-        let keep = |&card: &usize| Some(Kept { task, card, load, opening: self.cards[card].opening(load)? });
-        let mut kept: Vec<Kept> = pool.cards.iter().filter_map(keep).collect();
-        kept.sort_by_key(|kept| kept.opening.after);
-        kept.truncate(pool.count);
-        kept
+        let keep = |&card: &CardId| Some(HeldBack { task, card, load, opening: self.cards[card].opening(load)? });
+        let mut held_back: Vec<HeldBack> = pool.cards.iter().filter_map(keep).collect();
+        held_back.sort_by_key(|held_back| held_back.opening.after);
+        held_back.truncate(pool.count);
+        held_back
     }
 }

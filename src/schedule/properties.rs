@@ -20,15 +20,15 @@ fn random_case(rng: &mut Rng) -> (Machine, Vec<Test>) {
     let pools: Vec<_> = (0..rng.usize(1..=4))
         .map(|_| {
             let some = rng.usize(1..=totals.len());
-            let cards = rng.choose_multiple(0..totals.len(), some);
+            let cards = rng.choose_multiple((0..totals.len()).map(CardId), some);
             let count = rng.usize(1..=some.min(3));
             Pool { cards, count }
         })
         .collect();
-    let groups = vec![1, rng.u32(1..5)];
+    let groups = vec![1, rng.u64(1..5)];
     let tests = (0..rng.usize(0..80))
         .map(|_| {
-            let pool = rng.usize(..pools.len());
+            let pool = PoolId(rng.usize(..pools.len()));
             let cards = pools[pool].cards.iter();
             let total = cards.map(|&card| totals[card]).min().unwrap();
             let demand = Demand {
@@ -44,6 +44,7 @@ fn random_case(rng: &mut Rng) -> (Machine, Vec<Test>) {
                 build: Duration::from_secs(rng.u64(..3)),
                 demand: (rng.u8(..5) > 0).then_some(demand),
                 hold: seconds(rng.f64() * 10.0),
+                host: HostDemand::default(),
             }
         })
         .collect();
@@ -62,13 +63,58 @@ fn left_in_peace_every_test_gets_its_lease() {
 }
 
 #[test]
+fn host_resources_cores_and_dependencies_never_overfill_or_stick() {
+    for seed in 0..500 {
+        let rng = &mut Rng::with_seed(seed);
+        let (mut machine, mut tests) = random_case(rng);
+        machine.groups.extend([1, 16, rng.u64(1..100)]);
+        // Dependencies follow a shuffled order, so that they point both ways in the run's order but form no cycle.
+        let mut order: Vec<usize> = (0..tests.len()).collect();
+        rng.shuffle(&mut order);
+        for (place, &test) in order.iter().enumerate() {
+            let host = &mut tests[test].host;
+            for resource in 2..5 {
+                host.shares.extend((rng.u8(..3) == 0).then(|| (ResourceId(resource), rng.u64(1..20))));
+            }
+            let earlier = rng.usize(..=place.min(2));
+            host.after = rng.choose_multiple(order[..place].iter().copied().map(TaskId), earlier);
+            host.cores = [1, 1, 1, 1, 2, 5, usize::MAX][rng.usize(..7)];
+        }
+        for (fate, test) in machine.run(&tests).fates.iter().zip(&tests) {
+            assert_eq!(fate.leased.is_some(), test.demand.is_some(), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_cycle_is_named_without_the_tasks_that_only_wait_for_it() {
+    let after =
+        |tasks: &[usize]| HostDemand { after: tasks.iter().copied().map(TaskId).collect(), ..Default::default() };
+    let host = [(0, after(&[2])), (2, after(&[1, 3])), (3, after(&[4])), (4, after(&[2]))];
+    let tasks = Tasks { count: 5, host: host.map(|(task, demand)| (TaskId(task), demand)).into(), ..Tasks::default() };
+    let cycle = Scheduler::new(tasks, 1, Packer::new(&[], Vec::new(), PATIENCE)).err();
+    assert_eq!(cycle, Some(Cycle([2, 3, 4].map(TaskId).into())));
+}
+
+#[test]
+fn small_shares_do_not_starve_a_large_one() {
+    let machine = Machine { groups: vec![8], workers: 8, ..Machine::default() };
+    let test = |amount| {
+        let host = HostDemand { shares: vec![(ResourceId(0), amount)], ..Default::default() };
+        Test { host, build: seconds(1.0), ..Test::default() }
+    };
+    let tests: Vec<_> = [1, 8].into_iter().chain([1; 100]).map(test).collect();
+    assert_eq!(machine.run(&tests).fates[1].ended, Some(seconds(2.0)));
+}
+
+#[test]
 fn with_other_programs_and_dying_cards_only_what_cannot_run_is_refused() {
     let (mut short, mut lost) = (0, 0);
     for seed in 0..300 {
         let rng = &mut Rng::with_seed(seed);
         let (mut machine, tests) = random_case(rng);
         for _ in 0..rng.usize(1..10) {
-            let card = rng.usize(..machine.totals.len());
+            let card = CardId(rng.usize(..machine.totals.len()));
             let event = match rng.u8(..8) {
                 0 => Event::Retire(card),
                 _ => Event::Outside(card, Bytes(rng.u64(..=machine.totals[card].0))),
@@ -88,7 +134,7 @@ fn with_other_programs_and_dying_cards_only_what_cannot_run_is_refused() {
             } else {
                 lost += 1;
                 let past = || machine.events.iter().filter(|event| event.0 <= ended);
-                let live = |card: &&usize| past().all(|event| event.1 != Event::Retire(**card));
+                let live = |card: &&CardId| past().all(|event| event.1 != Event::Retire(**card));
                 assert!(pool.cards.iter().filter(live).count() < pool.count);
             }
         }
@@ -98,12 +144,12 @@ fn with_other_programs_and_dying_cards_only_what_cannot_run_is_refused() {
 
 #[test]
 fn a_stream_of_small_tests_does_not_starve_a_large_one() {
-    let wide = gib_for(1, 1.0).with(|demand| demand.pool = 1);
+    let wide = gib_for(1, 1.0).with(|demand| demand.pool = PoolId(1));
     let alone = gib_for(0, 1.0).with(|demand| demand.limit = 1);
     for (seed, large) in (0..60).zip([gib_for(7, 1.0), wide, alone].iter().cycle()) {
         let rng = &mut Rng::with_seed(seed);
         let mut machine = Machine::new(2, Bytes::gib(8), 32);
-        let cards = vec![0, 1];
+        let cards = vec![CardId(0), CardId(1)];
         machine.pools.push(Pool { cards, count: 2 });
         // Each lasts up to 2 s, whatever was expected.
         let small = |_| {
@@ -140,13 +186,13 @@ fn waiting_for_a_card_or_a_group_holds_no_worker() {
 fn a_shortage_is_waited_out_once_and_smaller_tests_go_on() {
     let mut machine = Machine::new(1, Bytes::gib(8), 1);
     machine.groups = vec![1];
-    machine.events = vec![(Duration::ZERO, Event::Outside(0, Bytes::gib(6)))];
+    machine.events = vec![(Duration::ZERO, Event::Outside(CardId(0), Bytes::gib(6)))];
     // The group brings them to the card one after another.
     let mut tests = [7, 6, 5, 4, 3, 1].map(|gib| gib_for(gib, 1.0));
     tests[..5].iter_mut().for_each(|test| test.group = Some(0));
     let outcome = machine.run(&tests);
     assert_eq!((leased_at(&outcome, 5), outcome.elapsed), (Duration::ZERO, PATIENCE));
-    let (card, available) = (0, Bytes::gib(2));
+    let (card, available) = (CardId(0), Bytes::gib(2));
     for fate in &outcome.fates[..5] {
         assert_eq!(fate.refused, Some(Refusal::Short { card, available }));
     }
@@ -155,8 +201,9 @@ fn a_shortage_is_waited_out_once_and_smaller_tests_go_on() {
 #[test]
 fn a_new_shortage_gets_a_new_wait() {
     let mut machine = Machine::new(1, Bytes::gib(8), 2);
-    machine.events =
-        [(0.0, 1), (100.0, 7), (130.0, 1)].map(|(at, gib)| (seconds(at), Event::Outside(0, Bytes::gib(gib)))).to_vec();
+    machine.events = [(0.0, 1), (100.0, 7), (130.0, 1)]
+        .map(|(at, gib)| (seconds(at), Event::Outside(CardId(0), Bytes::gib(gib))))
+        .to_vec();
     let mut late = gib_for(4, 1.0);
     late.build = seconds(110.0);
     let outcome = machine.run(&[gib_for(8, 1.0), late]);
@@ -218,14 +265,18 @@ fn the_bound_is_near_whether_workers_or_memory_run_out_first() {
 #[test]
 fn a_head_start_ends_with_its_time_or_with_its_test() {
     let tests = [5.0, 0.25, 5.0].map(|hold| gib_for(1, hold).with(|demand| demand.head_start = seconds(1.0)));
-    let outcome = Machine::new(1, Bytes::gib(8), 8).run(&tests);
+    let mut machine = Machine { measured_start: Some(seconds(2.0)), ..Machine::new(1, Bytes::gib(8), 8) };
+    let outcome = machine.run(&tests);
     assert_eq!([0, 1, 2].map(|n| leased_at(&outcome, n)), [0.0, 1.0, 1.25].map(seconds));
+    machine.measured_start = Some(seconds(0.1));
+    assert_eq!(leased_at(&machine.run(&tests), 2), seconds(0.15), "a quick driver needs less of a head start");
 }
 
 #[test]
 fn workers_stand_by_for_built_tests_and_the_rest_compile() {
     let test = Test { build: seconds(10.0), ..gib_for(1, 5.0).with(|demand| demand.head_start = seconds(0.25)) };
-    let outcome = Machine::new(1, Bytes::gib(64), 12).run(&vec![test; 24]);
+    let machine = Machine { measured_start: Some(seconds(1.0)), ..Machine::new(1, Bytes::gib(64), 12) };
+    let outcome = machine.run(&vec![test; 24]);
     let mut starts: Vec<_> = (0..24).map(|n| leased_at(&outcome, n)).collect();
     starts.sort();
     assert_eq!(starts[..9], Vec::from_iter((0..9).map(|n| seconds(10.0 + 0.25 * f64::from(n)))));

@@ -1,9 +1,9 @@
-//! A machine on paper that drives the scheduler, and checks every decision against its own books.
+//! A machine on paper that drives the scheduler, and checks every decision against its own records.
 
 use super::*;
 use crate::units::Bytes;
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -14,6 +14,7 @@ pub fn seconds(seconds: f64) -> Duration {
 #[derive(Clone, Debug, Default)]
 pub struct Test {
     pub group: Option<usize>,
+    pub host: HostDemand,
     /// Before the lease, or all of a test that needs none.
     pub build: Duration,
     pub demand: Option<Demand>,
@@ -25,7 +26,7 @@ impl Test {
     /// A test on pool 0 whose duration the scheduler knows.
     pub fn timed(memory: Bytes, hold: Duration) -> Test {
         let demand = Demand {
-            pool: 0,
+            pool: PoolId(0),
             memory,
             limit: u32::MAX,
             duration: Some(hold),
@@ -33,6 +34,12 @@ impl Test {
             deferred: false,
         };
         Test { demand: Some(demand), hold, ..Test::default() }
+    }
+
+    fn host_demand(&self) -> HostDemand {
+        let mut host = self.host.clone();
+        host.shares.extend(self.group.map(|group| (ResourceId(group), 1)));
+        host
     }
 
     pub fn with(mut self, change: impl FnOnce(&mut Demand)) -> Test {
@@ -44,12 +51,12 @@ impl Test {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Event {
     /// From now on, other programs hold this much of a card.
-    Outside(usize, Bytes),
-    Retire(usize),
-    Built(usize),
-    HasContext(usize),
-    Exiting(usize),
-    Ran(usize),
+    Outside(CardId, Bytes),
+    Retire(CardId),
+    Built(TaskId),
+    HasContext(TaskId),
+    Exiting(TaskId),
+    Ran(TaskId),
     Tick,
 }
 
@@ -57,16 +64,19 @@ pub enum Event {
 pub struct Machine {
     pub totals: Vec<Bytes>,
     pub pools: Vec<Pool>,
-    pub groups: Vec<u32>,
+    /// The capacity of each resource. A parallelism group is a resource of which each test takes 1.
+    pub groups: Vec<u64>,
     pub workers: usize,
     /// What the driver spends on making a context, and on ending it. It shares itself evenly among such jobs.
     pub context: (Duration, Duration),
+    /// What the run has measured of that. It bounds each head start.
+    pub measured_start: Option<Duration>,
     pub events: Vec<(Duration, Event)>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Fate {
-    pub leased: Option<(Duration, Vec<usize>)>,
+    pub leased: Option<(Duration, Vec<CardId>)>,
     pub refused: Option<Refusal>,
     pub ended: Option<Duration>,
 }
@@ -81,7 +91,7 @@ pub struct Outcome {
 impl Machine {
     /// One pool of identical cards.
     pub fn new(cards: usize, total: Bytes, workers: usize) -> Machine {
-        let pool = Pool { cards: (0..cards).collect(), count: 1 };
+        let pool = Pool { cards: (0..cards).map(CardId).collect(), count: 1 };
         Machine { totals: vec![total; cards], pools: vec![pool], workers, ..Machine::default() }
     }
 
@@ -95,22 +105,31 @@ impl Machine {
     }
 
     pub fn run(&self, tests: &[Test]) -> Outcome {
-        let task =
-            |test: &Test| Task { group: test.group, first: test.demand.filter(|_| test.build.is_zero()).map(Box::new) };
+        let numbered = || tests.iter().enumerate().map(|(task, test)| (TaskId(task), test));
+        let tasks = Tasks {
+            count: tests.len(),
+            host: numbered().map(|(task, test)| (task, test.host_demand())).collect(),
+            first_lease: numbered()
+                .filter_map(|(task, it)| Some((task, it.demand.filter(|_| it.build.is_zero())?)))
+                .collect(),
+            capacities: self.groups.clone(),
+        };
         let packer = Packer::new(&self.totals, self.pools.clone(), PATIENCE);
         let mut run = Run {
             machine: self,
             tests,
-            scheduler: Scheduler::new(tests.iter().map(task).collect(), &self.groups, packer),
+            scheduler: Scheduler::new(tasks, self.workers, packer).unwrap(),
             now: Duration::ZERO,
             events: self.events.iter().copied().map(Reverse).collect(),
             busy: 0,
             driver: Vec::new(),
             outside: vec![Some(Bytes::ZERO); self.totals.len()],
             on_card: vec![Vec::new(); self.totals.len()],
-            in_group: vec![Vec::new(); self.groups.len()],
+            underway: BTreeSet::new(),
+            running: BTreeSet::new(),
             fates: vec![Fate::default(); tests.len()],
         };
+        run.observe();
         let mut idle_ticks = 0;
         loop {
             while let Some(&Reverse((at, event))) = run.events.peek()
@@ -149,8 +168,9 @@ struct Run<'a> {
     driver: Vec<(Duration, Event)>,
     /// `None` once the card is retired.
     outside: Vec<Option<Bytes>>,
-    on_card: Vec<Vec<usize>>,
-    in_group: Vec<Vec<usize>>,
+    on_card: Vec<Vec<TaskId>>,
+    underway: BTreeSet<TaskId>,
+    running: BTreeSet<TaskId>,
     fates: Vec<Fate>,
 }
 
@@ -191,12 +211,15 @@ impl Run<'_> {
             }
             Event::Built(task) => {
                 self.busy -= 1;
-                match self.tests[task].demand {
-                    Some(demand) => self.scheduler.packer.request(task, demand),
+                match self.tests[task.0].demand {
+                    Some(demand) => {
+                        self.running.remove(&task);
+                        self.scheduler.request(task, demand)
+                    }
                     None => self.end(task),
                 }
             }
-            Event::HasContext(task) => self.after(self.tests[task].hold, Event::Exiting(task)),
+            Event::HasContext(task) => self.after(self.tests[task.0].hold, Event::Exiting(task)),
             Event::Exiting(task) => self.after_driver(self.machine.context.1, Event::Ran(task)),
             Event::Ran(task) => {
                 self.busy -= 1;
@@ -212,8 +235,12 @@ impl Run<'_> {
 
     fn observe(&mut self) {
         for (card, outside) in self.outside.iter().enumerate() {
-            let view = View { outside: outside.unwrap_or_default(), ..View::default() };
-            self.scheduler.packer.observe(card, view, self.now);
+            let view = View {
+                outside: outside.unwrap_or_default(),
+                start_cost: self.machine.measured_start,
+                ..View::default()
+            };
+            self.scheduler.packer.observe(CardId(card), view, self.now);
         }
     }
 
@@ -223,7 +250,7 @@ impl Run<'_> {
             match self.scheduler.next(self.now, true, self.machine.workers - self.busy - 1) {
                 Decision::Start(task) => {
                     self.begin(task);
-                    self.after(self.tests[task].build, Event::Built(task));
+                    self.after(self.tests[task.0].build, Event::Built(task));
                 }
                 Decision::Lease(task, cards) => self.lease(task, cards),
                 Decision::Refuse(task, refusal) => {
@@ -238,19 +265,25 @@ impl Run<'_> {
         false
     }
 
-    fn begin(&mut self, task: usize) {
+    fn begin(&mut self, task: TaskId) {
         self.busy += 1;
-        if let Some(group) = self.tests[task].group
-            && !self.in_group[group].contains(&task)
-        {
-            self.in_group[group].push(task);
-            assert!(self.in_group[group].len() <= self.machine.groups[group] as usize);
+        self.running.insert(task);
+        let cores = |task: &TaskId| self.tests[task.0].host.cores.clamp(1, self.machine.workers);
+        assert!(self.running.iter().map(cores).sum::<usize>() <= self.machine.workers, "too many cores");
+        let host = self.tests[task.0].host_demand();
+        assert!(host.after.iter().all(|&earlier| self.fates[earlier].ended.is_some()), "began too soon");
+        self.underway.insert(task);
+        for (resource, _) in host.shares {
+            let capacity = self.machine.groups[resource];
+            let shares = self.underway.iter().flat_map(|other| self.tests[other.0].host_demand().shares);
+            let taken: u64 = shares.filter(|share| share.0 == resource).map(|share| share.1.min(capacity)).sum();
+            assert!(taken <= capacity, "a resource is overfilled");
         }
     }
 
-    fn lease(&mut self, task: usize, cards: Vec<usize>) {
+    fn lease(&mut self, task: TaskId, cards: Vec<CardId>) {
         self.begin(task);
-        let demand = |task: &usize| self.tests[*task].demand.unwrap();
+        let demand = |task: &TaskId| self.tests[task.0].demand.unwrap();
         let pool = &self.machine.pools[demand(&task).pool];
         assert_eq!(cards.len(), pool.count);
         for &card in &cards {
@@ -267,12 +300,11 @@ impl Run<'_> {
         self.after_driver(self.machine.context.0, Event::HasContext(task));
     }
 
-    fn end(&mut self, task: usize) {
+    fn end(&mut self, task: TaskId) {
         let before = self.fates[task].ended.replace(self.now);
         assert!(before.is_none(), "two verdicts");
-        if let Some(group) = self.tests[task].group {
-            self.in_group[group].retain(|&other| other != task);
-        }
+        self.underway.remove(&task);
+        self.running.remove(&task);
         self.scheduler.finish(task);
     }
 }

@@ -32,13 +32,21 @@ pub enum Quantity {
     Memory,
     Count,
     WarpSize,
+    HostMemory,
+    CpuCount,
 }
 
 impl Quantity {
-    pub const ALL: [Quantity; 3] = [Quantity::Memory, Quantity::Count, Quantity::WarpSize];
+    pub const ALL: [Quantity; 5] =
+        [Quantity::Memory, Quantity::Count, Quantity::WarpSize, Quantity::HostMemory, Quantity::CpuCount];
+    pub const OF_DEVICE: [Quantity; 3] = [Quantity::Memory, Quantity::Count, Quantity::WarpSize];
+
+    pub fn is_of_host(self) -> bool {
+        matches!(self, Quantity::HostMemory | Quantity::CpuCount)
+    }
 
     pub fn name(self) -> &'static str {
-        ["gpu-mem", "gpu-count", "warp-size"][self as usize]
+        ["gpu-mem", "gpu-count", "warp-size", "host-mem", "cpu-count"][self as usize]
     }
 }
 
@@ -209,7 +217,9 @@ impl<'a> Parser<'a> {
             Quantity::ALL.into_iter().find(|quantity| quantity.name() == name).ok_or_else(
                 || match crate::text::nearest(&name.to_lowercase(), Quantity::ALL.map(Quantity::name), 3) {
                     Some(meant) => format!("'{name}' cannot be compared; did you mean '{meant}'?"),
-                    None => format!("'{name}' cannot be compared: only gpu-mem, gpu-count and warp-size can"),
+                    None => format!(
+                        "'{name}' cannot be compared: only gpu-mem, gpu-count, warp-size, host-mem and cpu-count can"
+                    ),
                 },
             )?;
         let at_least = self.rest.starts_with('>');
@@ -219,6 +229,7 @@ impl<'a> Parser<'a> {
         let amount = self.take(length).trim_end();
         let amount = match quantity {
             Quantity::Memory => Bytes::parse(amount, self.gpu_mem_unit)?.0,
+            Quantity::HostMemory => Bytes::parse(amount, None)?.0,
             _ => amount.parse().map_err(|_| format!("{name} is compared with a whole number, not '{amount}'"))?,
         };
         Ok(Comparison { quantity, threshold: amount.saturating_add(u64::from(at_least != or_equal)), at_least })

@@ -1,29 +1,23 @@
 //! Order, filters and lit's shards.
 
-use super::Instance;
 use super::times::Times;
+use crate::config::Order;
+use crate::format::Instance;
 use std::cmp::Ordering;
+use std::collections::HashSet;
+use std::sync::Arc;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Order {
-    /// By full name
-    Lexical,
-    Random,
-    /// Earlier failures first, then the longest first
-    #[default]
-    Smart,
-}
-
-pub fn sort(instances: &mut [Instance], order: Order, times: &Times<'_>) {
-    if order == Order::Random {
-        return fastrand::shuffle(instances);
-    }
+/// A random order depends only on `seed` and on the names.
+pub fn sort(instances: &mut [Instance], order: Order, seed: u64, times: &Times<'_>) {
     instances.sort_unstable_by(by_name);
-    if order == Order::Smart && instances.iter().any(|instance| times.of(instance) != 0.0) {
+    let has_weight = |instance: &Instance| times.of(instance) != 0.0 || instance.test.format.cost() != 0.0;
+    if order == Order::Random {
+        fastrand::Rng::with_seed(seed).shuffle(instances);
+    } else if order == Order::Smart && instances.iter().any(has_weight) {
         // The bits of a positive float sort as the float does.
         instances.sort_by_cached_key(|instance| {
             let time = times.of(instance);
-            std::cmp::Reverse((time < 0.0, time.abs().to_bits()))
+            std::cmp::Reverse((time < 0.0, instance.test.format.cost().max(0.0).to_bits(), time.abs().to_bits()))
         });
     }
 }
@@ -31,7 +25,7 @@ pub fn sort(instances: &mut [Instance], order: Order, times: &Times<'_>) {
 /// The order of the full names, without building them.
 fn by_name(a: &Instance, b: &Instance) -> Ordering {
     fn bytes(instance: &Instance) -> impl Iterator<Item = u8> {
-        let label = instance.label().map_or([""; 3], |label| [" [", label, "]"]);
+        let label = instance.target_label().map_or([""; 3], |label| [" [", label, "]"]);
         [&instance.test.suite().name, " :: ", &instance.test.path].into_iter().chain(label).flat_map(str::bytes)
     }
     if !a.named && !b.named && std::ptr::eq(a.test.suite(), b.test.suite()) {
@@ -59,4 +53,20 @@ pub fn every_nth(instances: &mut Vec<Instance>, excluded: &mut Vec<Instance>, in
     let shown = (index..=total).step_by(count).take(3).map(|number| number.to_string());
     let shown = shown.chain((size > 3).then(|| "...".to_owned())).collect::<Vec<_>>().join(", ");
     format!("Selecting shard {index}/{count} = size {size}/{total} = tests #({count}*k)+{index} = [{shown}]")
+}
+
+/// Brings back from `excluded` the tests that the selected ones cannot do without, such as their fixtures.
+pub fn add_companions(selected: &mut Vec<Instance>, excluded: &mut Vec<Instance>) {
+    let place = |instance: &Instance, path: &Arc<str>| (Arc::as_ptr(&instance.test.folder.suite), path.clone());
+    let mut looked_at = 0;
+    while looked_at < selected.len() {
+        let wanted: HashSet<_> = selected[looked_at..]
+            .iter()
+            .flat_map(|it| it.test.format.companions().iter().map(move |path| place(it, path)))
+            .collect();
+        looked_at = selected.len();
+        if !wanted.is_empty() {
+            selected.extend(excluded.extract_if(.., |instance| wanted.contains(&place(instance, &instance.test.path))));
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! `.lit_test_times.txt`: how long each test took last time, and whether it failed. lit reads and writes it too.
 
-use super::Instance;
 use crate::config::Suite;
 use crate::diag;
+use crate::format::Instance;
 use indexmap::IndexMap;
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -19,15 +19,16 @@ pub struct Times<'a> {
 
 /// An instance on a target has an entry of its own, which lit never asks for.
 fn key(instance: &Instance) -> Cow<'_, str> {
-    match instance.label() {
+    match instance.target_label() {
         Some(label) => format!("{} [{label}]", instance.test.path).into(),
         None => Cow::Borrowed(&instance.test.path),
     }
 }
 
 fn read(suite: &Suite) -> String {
-    let file =
-        [&*suite.exec_root, &suite.source_root].into_iter().find_map(|root| std::fs::read(root.join(FILE_NAME)).ok());
+    let file = [&*suite.exec_root, &suite.source_root]
+        .into_iter()
+        .find_map(|root| crate::os::read_regular_file(&root.join(FILE_NAME), 1 << 30).ok());
     crate::text::decode(&file.unwrap_or_default())
 }
 
@@ -39,7 +40,10 @@ fn entry(line: &str) -> Option<(&str, f64)> {
 impl<'a> Times<'a> {
     pub fn read(suites: impl IntoIterator<Item = &'a Suite>) -> Times<'a> {
         let mut times = Times::default();
-        for suite in suites {
+        let mut last: Option<&Suite> = None;
+        for suite in
+            suites.into_iter().filter(|suite| last.replace(suite).is_none_or(|last| !std::ptr::eq(last, *suite)))
+        {
             times.by_exec_root.entry(&suite.exec_root).or_insert_with(|| {
                 let text = read(suite);
                 let entries: Vec<_> = text.lines().map(entry).collect();
@@ -58,33 +62,64 @@ impl<'a> Times<'a> {
         let times = self.by_exec_root.get(&*instance.test.suite().exec_root);
         times.and_then(|times| times.get(&*key(instance))).copied().unwrap_or(0.0)
     }
+
+    /// How long the instance took when it last ran.
+    pub fn usual(&self, instance: &Instance) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.of(instance).abs()).ok().filter(|time| !time.is_zero())
+    }
 }
 
-/// The entry for one result.
-pub fn signed(elapsed: Duration, failed: bool) -> f32 {
-    if failed { -elapsed.as_secs_f32().max(1e-6) } else { elapsed.as_secs_f32() }
+/// What one result adds to the file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Time {
+    /// Negative for a failure.
+    seconds: f32,
+    was_run: bool,
+}
+
+impl Time {
+    pub fn passed(elapsed: Duration) -> Time {
+        Time { seconds: elapsed.as_secs_f32(), was_run: true }
+    }
+
+    pub fn failed(elapsed: Duration) -> Time {
+        Time { seconds: -elapsed.as_secs_f32().max(1e-6), was_run: true }
+    }
+
+    /// For a test that was unsupported, only built or only read. It leaves any earlier entry as it was.
+    pub fn not_run(elapsed: Duration) -> Time {
+        Time { was_run: false, ..Time::passed(elapsed) }
+    }
+
+    pub fn is_failure(self) -> bool {
+        self.seconds < 0.0
+    }
 }
 
 /// Merges this run's times into each suite's file.
-pub fn record<'a>(results: impl Iterator<Item = (&'a Instance, f32)>) {
-    let mut by_exec_root: IndexMap<&Path, Vec<(&Instance, f32)>> = IndexMap::new();
+pub fn record<'a>(results: impl Iterator<Item = (&'a Instance, Time)>) {
+    let mut by_exec_root: IndexMap<&Path, Vec<(&Instance, Time)>> = IndexMap::new();
     for (instance, time) in results {
         by_exec_root.entry(&instance.test.suite().exec_root).or_default().push((instance, time));
     }
-    for (root, results) in by_exec_root {
+    for (root, mut results) in by_exec_root {
         // Read again: another run may have written since this one started.
         let old = read(results[0].0.test.suite());
         // This run's times stay out of the map, which would add a tenth to a large run's memory.
         // So a test that ran twice gets two lines, of which readers take the last.
         let mut others: IndexMap<&str, f64> = old.lines().filter_map(entry).collect();
+        results.retain(|(instance, time)| time.was_run || !others.contains_key(&*key(instance)));
         for (instance, _) in &results {
             others.swap_remove(&*key(instance));
         }
         let path = root.join(FILE_NAME);
         let written = std::fs::create_dir_all(root).and_then(|()| {
+            if path.metadata().is_ok_and(|about| !about.is_file()) {
+                return Err(std::io::Error::other("it is not a regular file"));
+            }
             crate::os::write_atomically(&path, |file| {
                 let others = others.iter().map(|(path, time)| (Cow::Borrowed(*path), *time as f32));
-                let ours = results.iter().map(|(instance, time)| (key(instance), *time));
+                let ours = results.iter().map(|(instance, time)| (key(instance), time.seconds));
                 let mut entries = others.chain(ours).filter(|(path, _)| !path.contains('\n'));
                 entries.try_for_each(|(path, time)| writeln!(file, "{} {path}", scientific(time)))
             })

@@ -11,8 +11,8 @@ mod sources;
 pub use restore::restore;
 
 use crate::device::{HOST_ARCH, PORTABLE_ARCH, Runtime};
-use crate::outcome::{Reason, TestName, TestResult, Verdict};
-use crate::plan::{Action, Instance};
+use crate::format::{Instance, Part};
+use crate::outcome::{TestName, TestResult, Verdict};
 use crate::report::Run;
 use flate2::Compression;
 use format::{Build, Unbuilt};
@@ -59,8 +59,8 @@ fn kept_at(instance: &Instance, arch: &str) -> PathBuf {
 
 /// What a build-only run is about to compile.
 pub struct Pending {
-    /// One for each selected instance, with the reason that its verdict gives if it builds.
-    builds: Vec<(Build, Option<Reason>)>,
+    /// One for each selected instance, in order.
+    builds: Vec<Build>,
     archive: Option<PathBuf>,
 }
 
@@ -73,13 +73,9 @@ pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<
     let (mut sources, mut outputs) = (Sources::default(), Outputs::default());
     let mut builds = Vec::new();
     for instance in selected {
-        let built = match &instance.action {
-            Action::Run(job) => job.build_only.clone(),
-            Action::Decided(..) => None,
-        };
         let (backend, arch) = compiled_for(instance);
         outputs::remove(&kept_at(instance, arch))?;
-        if built.is_some() {
+        if instance.job().is_some_and(|job| job.part == Part::Build) {
             outputs.of(instance).iter().try_for_each(|path| outputs::remove(path))?;
         }
         let build = Build {
@@ -92,7 +88,7 @@ pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<
             unbuilt: None,
             files: Default::default(),
         };
-        builds.push((build, built));
+        builds.push(build);
     }
     let archive = archive.map(Path::to_owned);
     Ok(Pending { builds, archive })
@@ -105,18 +101,17 @@ impl Pending {
         let results: HashMap<(&TestName, &Path), &TestResult> =
             run.results.iter().map(|result| ((&result.name, &*result.source_root), result)).collect();
         let (mut outputs, mut packed, mut count) = (Outputs::default(), Vec::new(), 0);
-        for (instance, (build, built)) in selected.iter().zip(&self.builds) {
+        for (instance, build) in selected.iter().zip(&self.builds) {
             let name = instance.name();
             let Some(result) = results.get(&(&name, &*instance.test.suite().source_root)) else {
                 continue;
             };
             let mut build = build.clone();
-            match (result.verdict(), built) {
-                (Verdict::Unsupported(reason), Some(built)) if reason.text == built.text => {
-                    build.files = outputs.describe(instance)?;
-                    count += 1;
-                }
-                (verdict, _) => build.unbuilt = Some(unbuilt(verdict, &result.last.output)),
+            if result.last.extra.as_ref().is_some_and(|extra| extra.built) {
+                build.files = outputs.describe(instance)?;
+                count += 1;
+            } else {
+                build.unbuilt = Some(unbuilt(result.verdict(), &result.last.output));
             }
             let kept = kept_at(instance, &build.arch);
             let entry = (build, outputs::folder(instance));

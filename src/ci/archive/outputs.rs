@@ -1,7 +1,7 @@
 //! The files that an instance writes: those that start with its `%t`, and those that it names in `%T`.
 
 use super::sources::{sha256, text_of};
-use crate::plan::Instance;
+use crate::format::Instance;
 use anyhow::Context;
 use regex::Regex;
 use std::collections::{BTreeMap, HashMap};

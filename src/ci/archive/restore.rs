@@ -4,8 +4,8 @@ use super::format::{Archive, Build, Unbuilt};
 use super::outputs::{self, Outputs};
 use super::sources::Sources;
 use super::{compiled_for, kept_at, portable_flags, runnable_archs};
+use crate::format::{Action, Instance, Part};
 use crate::outcome::Verdict;
-use crate::plan::{Action, Instance};
 use anyhow::{Context, bail};
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ struct Index<'a> {
 
 /// Nothing is written unless every instance has a current build, or a record of why it has none.
 pub fn restore(selected: &mut [Instance], given: &[PathBuf]) -> anyhow::Result<()> {
-    let prebuilt = |instance: &&mut Instance| matches!(&instance.action, Action::Run(job) if job.prebuilt);
+    let prebuilt = |instance: &&mut Instance| matches!(&instance.action, Action::Run(job) if job.part == Part::Run);
     let instances: Vec<&mut Instance> = selected.iter_mut().filter(prebuilt).collect();
     let paths: BTreeSet<PathBuf> = match given {
         [] => instances

@@ -4,7 +4,7 @@
 //! path in the project, and whatever those `#include`. Conditional includes all count.
 
 use crate::backend::Spec;
-use crate::discover::Test;
+use crate::format::Test;
 use regex::Regex;
 use sha2::{Digest, Sha256};
 use std::collections::{BTreeMap, HashMap};

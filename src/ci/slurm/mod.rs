@@ -7,7 +7,7 @@ mod client;
 
 use super::merge::{self, Part};
 use crate::device::Runtime;
-use crate::plan::Instance;
+use crate::format::Instance;
 use crate::report::{self, Run};
 use crate::{diag, text};
 use anyhow::Context;

@@ -3,8 +3,8 @@
 use super::Editor;
 use super::file::suggest;
 use super::keys::{self, Settings};
-use super::values::{At, Shape, Span, Text};
-use crate::config::{Format, GoogleTest, Probe, real_path};
+use super::values::{Shape, Span, Text};
+use crate::config::{Probe, SetUp, real_path};
 use crate::script;
 use crate::units::Bytes;
 use anyhow::Result;
@@ -43,6 +43,10 @@ impl Editor<'_> {
         self.gates(settings)?;
         self.substitutions(settings)?;
         self.backends(settings)?;
+        self.set_up(settings)?;
+        if !settings.rule.is_empty() {
+            self.draft.config.rules = self.draft.config.rules.with(self.rules(&settings.rule)?);
+        }
         self.folders(settings)?;
         for block in &settings.when {
             self.only_at_top(block)?;
@@ -145,58 +149,6 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn format(&mut self, settings: &Settings) -> Result<()> {
-        if let Some(table) = &settings.googletest {
-            if settings.shell.is_some() || settings.preamble.is_some() {
-                return self.fail(table.span(), "GoogleTest programs have no shell or preamble");
-            }
-            self.draft.config.format = Format::GoogleTest(Arc::new(self.googletest(table)?));
-        }
-        if settings.shell.is_some() || settings.preamble.is_some() {
-            let (mut external, mut preamble) = match &self.draft.config.format {
-                Format::Shell { external, preamble } => (*external, preamble.clone()),
-                _ => (false, Vec::new()),
-            };
-            if let Some(shell) = &settings.shell {
-                external = match self.text(shell)?.as_str() {
-                    "internal" => false,
-                    "external" => true,
-                    _ => return self.fail(shell.span(), r#"expected "internal" or "external""#),
-                };
-            }
-            if let Some(commands) = &settings.preamble {
-                preamble = self.list(commands)?;
-            }
-            self.draft.config.format = Format::Shell { external, preamble };
-        }
-        let pipefail = self.flag(settings.pipefail.as_ref(), self.draft.config.pipefail)?;
-        self.draft.config.pipefail = pipefail;
-        Ok(())
-    }
-
-    fn googletest(&self, table: &At<keys::GoogleTest>) -> Result<GoogleTest> {
-        let endings = match &table.suffix {
-            Some(suffix) => vec![self.text(suffix)?],
-            None => self.draft.config.suffixes.clone(),
-        };
-        if endings.is_empty() {
-            let message = r#"say how the programs' names end, as in suffix = "Tests""#;
-            return self.fail(table.span(), message);
-        }
-        let with_extension =
-            |ending: &String| [std::env::consts::EXE_SUFFIX, ".py"].map(|extension| format!("{ending}{extension}"));
-        let subdirs = table.subdirs.as_ref().map(|subdirs| self.list(subdirs));
-        let run_under = table.run_under.as_ref().map(|command| self.words(command));
-        Ok(GoogleTest {
-            subdirs: subdirs.transpose()?.unwrap_or(vec![".".into()]),
-            suffixes: endings.iter().flat_map(with_extension).collect(),
-            prefix: self.optional(table.prefix.as_ref())?,
-            run_under: run_under.transpose()?.unwrap_or_default(),
-            python: "python3".into(),
-            listed: Default::default(),
-        })
-    }
-
     fn limits(&mut self, settings: &Settings) -> Result<()> {
         if let Some(seconds) = &settings.timeout {
             let seconds = self.number(seconds, 0)?;
@@ -240,12 +192,26 @@ impl Editor<'_> {
             self.draft.config.max_processes_per_device = Some(self.number(count, 1)?);
         }
         if let Some(items) = &settings.skip_patterns {
-            self.draft.config.skip_patterns = self.skip_patterns(items)?;
+            self.draft.config.skip_patterns = self.patterns(items)?;
+        }
+        if let Some(items) = &settings.out_of_memory_patterns {
+            self.draft.config.out_of_memory_patterns = self.patterns(items)?;
+        }
+        let tools = self.list(&settings.host_tools)?;
+        self.draft.config.host_tools.extend(tools);
+        Ok(())
+    }
+
+    fn set_up(&mut self, settings: &Settings) -> Result<()> {
+        let (setup, teardown) = (self.list(&settings.setup)?, self.list(&settings.teardown)?);
+        if let Some(first) = settings.setup.first().or(settings.teardown.first()) {
+            let set_up = SetUp { at: self.file.location(first.span()), setup, teardown };
+            self.draft.config.set_ups.push(Arc::new(set_up));
         }
         Ok(())
     }
 
-    fn skip_patterns(&self, items: &[Text]) -> Result<Option<Arc<regex::bytes::RegexSet>>> {
+    fn patterns(&self, items: &[Text]) -> Result<Option<Arc<regex::bytes::RegexSet>>> {
         let compile = |items: &[Text]| {
             let span = items.first().map_or(0..0, Text::span);
             self.at(span, crate::config::skip_patterns(&self.list(items)?))
@@ -264,15 +230,8 @@ impl Editor<'_> {
         }
         let mut switch = None;
         if let Some(value) = &settings.unsupported {
-            let items = match &**value {
-                Shape::One(one) if one.switch.is_some() => {
-                    switch = one.switch;
-                    Vec::new()
-                }
-                Shape::One(one) => vec![self.expand(&one.text, value.span())?],
-                Shape::List(items) => self.list(items)?,
-                Shape::Table(never) => match *never {},
-            };
+            let items;
+            (switch, items) = self.switch_or_items(value)?;
             let expressions = self.expressions(items, value.span())?;
             self.draft.config.unsupported_if.extend(expressions);
         }
@@ -291,6 +250,16 @@ impl Editor<'_> {
             (None, None) => {}
         }
         Ok(())
+    }
+
+    /// A bare `true` or `false`, or else the texts.
+    pub fn switch_or_items(&self, value: &keys::Unsupported) -> Result<(Option<bool>, Vec<String>)> {
+        Ok(match &**value {
+            Shape::One(one) if one.switch.is_some() => (one.switch, Vec::new()),
+            Shape::One(one) => (None, vec![self.expand(&one.text, value.span())?]),
+            Shape::List(items) => (None, self.list(items)?),
+            Shape::Table(never) => match *never {},
+        })
     }
 
     /// As in a directive, commas separate expressions.

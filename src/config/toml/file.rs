@@ -1,8 +1,9 @@
 //! Reads one TOML file, and words errors about places in it.
 
-use super::keys::Settings;
+use super::keys::{RulesFile, Settings};
 use super::values::Span;
 use crate::config::files;
+use crate::diag::Location;
 use crate::text;
 use anyhow::{Context, anyhow};
 use std::fmt::Display;
@@ -14,17 +15,35 @@ const CONTEXT: usize = 100;
 pub struct File {
     pub path: PathBuf,
     text: String,
+    line_ends: Vec<usize>,
     pub settings: Settings,
 }
 
 impl File {
     pub fn read(path: &Path) -> anyhow::Result<File> {
+        File::parse(path, |text| ::toml::from_str(text))
+    }
+
+    /// Reads a file that may hold only `[[rule]]` tables.
+    pub fn read_rules(path: &Path) -> anyhow::Result<File> {
+        File::parse(path, |text| {
+            ::toml::from_str(text).map(|RulesFile { rule }| Settings { rule, ..Settings::default() })
+        })
+    }
+
+    fn parse(path: &Path, parse: impl Fn(&str) -> Result<Settings, ::toml::de::Error>) -> anyhow::Result<File> {
         files::check(path)?;
         let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
-        let mut file = File { path: path.to_owned(), text: text::decode(&bytes), settings: Settings::default() };
-        file.settings = ::toml::from_str(&file.text)
-            .map_err(|error| file.error(error.span().unwrap_or(0..0), reword(error.message())))?;
+        let text = text::decode(&bytes);
+        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
+        let mut file = File { path: path.to_owned(), text, line_ends, settings: Settings::default() };
+        file.settings =
+            parse(&file.text).map_err(|error| file.error(error.span().unwrap_or(0..0), reword(error.message())))?;
         Ok(file)
+    }
+
+    pub fn location(&self, span: Span) -> Location {
+        Location { file: self.path.clone(), line: self.line_ends.partition_point(|&end| end < span.start) as u32 + 1 }
     }
 
     /// Where relative paths start.
@@ -35,7 +54,7 @@ impl File {
     /// `FILE:LINE:COLUMN: message`, then the line with carets under `span`.
     pub fn error(&self, span: Span, message: impl Display) -> anyhow::Error {
         let (before, after) = self.text.split_at_checked(span.start).unwrap_or((&self.text, ""));
-        let line = before.matches('\n').count() + 1;
+        let line = self.location(span.clone()).line;
         let before = before.rsplit('\n').next().unwrap_or_default();
         let after = after.lines().next().unwrap_or_default();
         let column = before.chars().count();

@@ -96,6 +96,16 @@ pub struct Settings {
     pub max_processes_per_device: Option<Number>,
     /// Regexes; a test whose output matches one is SKIPPED. Replaces the inherited list.
     pub skip_patterns: Option<Vec<Text>>,
+    /// Regexes for a program's own way of saying that the device is out of memory. Replaces the inherited list.
+    pub out_of_memory_patterns: Option<Vec<Text>>,
+    /// Programs that never use a device, besides the known compilers and text tools. Added to the inherited ones.
+    pub host_tools: Vec<Text>,
+    /// Commands that run once, before the first selected test of this suite or folder.
+    pub setup: Vec<Text>,
+    /// Commands that run once after those tests, also when the run is interrupted.
+    pub teardown: Vec<Text>,
+    /// Requirements, known failures, limits and labels for the tests whose names match.
+    pub rule: Vec<At<Rule>>,
     /// Settings that apply only under a condition, after the rest of their file.
     pub when: Vec<At<Settings>>,
     /// In a [[when]]: the condition that must hold.
@@ -108,6 +118,44 @@ pub struct Settings {
     pub variants: Table<Settings>,
     /// Settings for a folder under the source root, as a local file there would give them.
     pub folders: Table<Arc<Settings>>,
+}
+
+/// What a file given to `--rules` may hold.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RulesFile {
+    #[serde(default)]
+    pub rule: Vec<At<Rule>>,
+}
+
+/// Says what some tests cannot say for themselves.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    /// Globs for a test's name without suite and target, or for a case's own name. * also matches / and .
+    pub tests: Texts,
+    /// Globs that take tests back out.
+    pub except: Option<Texts>,
+    /// Feature expressions added to the tests' REQUIRES.
+    pub requires: Option<Unsupported>,
+    /// true, or feature expressions added to the tests' UNSUPPORTED.
+    pub unsupported: Option<Unsupported>,
+    /// true, or feature expressions added to the tests' XFAIL.
+    pub xfail: Option<Unsupported>,
+    /// Seconds for each test; 0 is no limit.
+    pub timeout: Option<Number>,
+    /// Further attempts after a failure.
+    pub retries: Option<Number>,
+    /// Variables for these tests, in place of an earlier rule's.
+    pub env: Option<Table<Word>>,
+    /// true gives each case a process to itself.
+    pub isolate: Option<Flag>,
+    /// false runs the tests even when --cache has a pass for them.
+    pub cache: Option<Flag>,
+    /// Names that --label and --label-out select by.
+    pub labels: Option<Texts>,
+    /// Why the rule is there. It appears in every report.
+    pub reason: Option<Text>,
 }
 
 /// Where GoogleTest programs lie and how they start.

@@ -6,14 +6,17 @@ mod conditions;
 mod environment;
 mod expand;
 mod file;
+mod formats;
 mod keys;
 mod programs;
+mod rules;
 mod substitutions;
 mod values;
 
 pub use environment::defaults;
 pub use file::File;
 pub use keys::schema;
+pub use rules::read_rules;
 
 use super::files::Names;
 use super::{Config, Options, real_path};

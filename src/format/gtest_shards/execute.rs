@@ -3,14 +3,11 @@
 //! A process that dies leaves no results file, and lit then loses every case of the shard. Here the
 //! case that was running takes the blame, and those that it kept from running get a new process.
 
-mod records;
-
-use super::execute::Whole;
-use crate::discover::gtest::{Part, Shard};
+use super::list::{Part, Shard};
+use super::records::{self, Case, State};
+use crate::format::Context;
 use crate::os::{self, Env, Stop};
 use crate::outcome::{Attempt, TestResult, Verdict};
-use crate::plan::Action;
-use records::{Case, State};
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
@@ -24,17 +21,18 @@ const CONSOLE_BYTES: usize = 8 << 20;
 /// The most names in one `GTEST_FILTER`: systems limit the size of a variable.
 const FILTER_NAMES: usize = 128;
 
-pub fn run(shard: &Shard, whole: &Whole<'_>) -> Attempt {
+pub fn run(shard: &Shard, context: &Context<'_>, env: &Env) -> Attempt {
     if let Part::Unlisted(cause) = &shard.part {
         return Attempt::new(Verdict::Fail, format!("{cause}\n"));
     }
-    if whole.options.no_execute {
+    if context.options.no_execute {
         return Attempt::new(Verdict::Pass, "");
     }
     let run = ShardRun {
         shard,
-        whole,
-        argv: [&whole.options.wrapper[..], &shard.program.argv].concat(),
+        context,
+        env,
+        argv: [&context.options.valgrind[..], &shard.program.argv].concat(),
         log: String::new(),
         cases: Vec::new(),
         seen: HashSet::new(),
@@ -70,7 +68,8 @@ impl Process {
 
 struct ShardRun<'a> {
     shard: &'a Shard,
-    whole: &'a Whole<'a>,
+    context: &'a Context<'a>,
+    env: &'a Env,
     argv: Vec<OsString>,
     log: String,
     cases: Vec<TestResult>,
@@ -138,16 +137,15 @@ impl ShardRun<'_> {
     }
 
     fn time_limit(&self) -> Option<u64> {
-        let limit = self.whole.instance.test.config().timeout;
-        limit.filter(|&seconds| seconds > 0)
+        self.context.first().job.time_limit().map(|limit| limit.as_secs())
     }
 
     /// Each further process has the whole time limit, and nothing of the last one beside it.
     fn restart_clock(&self) {
         let limit = self.time_limit().map(Duration::from_secs);
-        self.whole.tree.end();
+        self.context.tree.end();
         let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
-        self.whole.tree.set_deadline(deadline);
+        self.context.tree.set_deadline(deadline);
     }
 
     fn start(&self, variables: &[(&str, String)]) -> io::Result<Process> {
@@ -155,11 +153,11 @@ impl ShardRun<'_> {
         let results = scratch.path().join("results.json");
         let mut output = OsString::from("json:");
         output.push(&results);
-        let mut env: Env = self.whole.env.clone();
+        let mut env: Env = self.env.clone();
         env.insert("GTEST_OUTPUT".into(), output);
         env.extend(variables.iter().map(|(k, v)| (k.into(), v.into())));
 
-        let tree = self.whole.tree;
+        let tree = &self.context.tree;
         let ended = tree.capture_merged(&self.argv, &env, None, CONSOLE_BYTES)?;
         let console = String::from_utf8_lossy(&ended.stdout).into_owned();
         let shown = records::from_console(&console);
@@ -174,7 +172,7 @@ impl ShardRun<'_> {
     /// `None` if the program will not say.
     fn members(&self) -> Option<Vec<String>> {
         self.restart_clock();
-        let Whole { env, tree, .. } = self.whole;
+        let (env, tree) = (self.env, &self.context.tree);
         let mut names = self.shard.program.cases(&[], env, tree).ok()?;
         let also_disabled = env.get(OsStr::new("GTEST_ALSO_RUN_DISABLED_TESTS"));
         if also_disabled.is_none_or(|value| value == "0") {
@@ -226,7 +224,7 @@ impl ShardRun<'_> {
     }
 
     fn add(&mut self, case: &Case, process: &Process) {
-        let patterns = self.whole.instance.test.config().skip_patterns.as_ref();
+        let patterns = self.context.first().instance.test.config().skip_patterns.as_ref();
         let matches = |line: &&str| patterns.is_some_and(|set| set.is_match(line.as_bytes()));
         let (verdict, detail) = match (case.state, case.output.lines().find(matches)) {
             (State::Skipped, _) => (Verdict::Skipped(case.skip_message().into()), String::new()),
@@ -252,7 +250,7 @@ impl ShardRun<'_> {
     }
 
     fn push_case(&mut self, name: &str, attempt: Attempt) {
-        let mut result = self.whole.instance.result(attempt);
+        let mut result = self.context.first().instance.result(attempt);
         let prefix = &self.shard.program.case_prefix;
         result.name.path = format!("{prefix}{}", name.replacen('.', "/", 1)).into();
         self.cases.push(result);
@@ -290,8 +288,8 @@ impl ShardRun<'_> {
         };
 
         // The shard stays among its cases where it has a failure of its own to show.
-        let instance = self.whole.instance;
-        let expected = matches!(&instance.action, Action::Run(job) if job.expect_failure);
+        let instance = self.context.first().instance;
+        let expected = self.context.first().job.expect_failure;
         let own = match (self.fault, &attempt.verdict) {
             (None, Verdict::Pass) if expected => Some(Verdict::XPass),
             (fault, _) => fault,

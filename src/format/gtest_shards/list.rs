@@ -1,8 +1,8 @@
 //! Lists the tests of GoogleTest programs, and cuts them into shards with lit's names.
 
-use super::{Folder, Kind, Test};
-use crate::config;
+use crate::config::{self, Folder};
 use crate::diag;
+use crate::format::{Place, Test};
 use crate::os::{Env, Tree};
 use rayon::prelude::*;
 use std::ffi::OsString;
@@ -29,11 +29,13 @@ pub struct Program {
 }
 
 /// A part of one program's cases, run as one process.
+#[derive(Clone)]
 pub struct Shard {
     pub program: Arc<Program>,
     pub part: Part,
 }
 
+#[derive(Clone)]
 pub enum Part {
     /// Every `count`th case, from `index` on.
     Every {
@@ -90,8 +92,27 @@ fn shard_count(cases: usize, cores: usize) -> usize {
     cases.div_ceil(size)
 }
 
-/// The tests that the GoogleTest format finds in the suite-relative folder `path` (empty for the root).
-pub fn list(folder: &Arc<Folder>, format: &config::GoogleTest, path: &str, options: &config::Options) -> Vec<Test> {
+/// The shards of the programs in a folder, or of the one program that was named.
+pub fn list(place: &Place<'_>, format: &config::GoogleTest) -> Vec<Test> {
+    let Some(program) = place.only else {
+        return list_folder(place.folder, format, place.path, place.options);
+    };
+    let name = program.rsplit('/').next().unwrap_or(program);
+    if !format.suffixes.iter().any(|suffix| name.ends_with(suffix)) {
+        return Vec::new();
+    }
+    let narrowed = config::GoogleTest {
+        subdirs: vec![".".into()],
+        suffixes: vec![name.into()],
+        prefix: Some(name.into()),
+        run_under: format.run_under.clone(),
+        python: format.python.clone(),
+        listed: Default::default(),
+    };
+    list_folder(place.folder, &narrowed, place.path, place.options)
+}
+
+fn list_folder(folder: &Arc<Folder>, format: &config::GoogleTest, path: &str, options: &config::Options) -> Vec<Test> {
     let parent = match path {
         "" => String::new(),
         _ => format!("{path}/"),
@@ -118,7 +139,7 @@ pub fn list(folder: &Arc<Folder>, format: &config::GoogleTest, path: &str, optio
                     true => format!("{name}/"),
                     false => parent.clone(),
                 },
-                shuffle: options.order == "random",
+                shuffle: options.order == config::Order::Random,
                 name,
             };
             programs.push(Arc::new(program));
@@ -137,7 +158,7 @@ pub fn list(folder: &Arc<Folder>, format: &config::GoogleTest, path: &str, optio
                     Part::Unlisted(_) => format!("{name}/failed_to_discover_tests_from_gtest").into(),
                 },
                 group: None,
-                kind: Kind::GoogleTest(Arc::new(Shard { program: program.clone(), part })),
+                format: Arc::new(Shard { program: program.clone(), part }),
             })
         })
         .collect()

@@ -1,37 +1,20 @@
 //! The folders that tests write in.
 
 use crate::diag;
-use crate::plan::Instance;
+use crate::format::Instance;
+use crate::format::context::Temporary;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Once, OnceLock};
+use std::sync::Once;
 use std::time::SystemTime;
-
-/// The run's own temporary folder: made when the first test starts, and deleted with the value.
-#[derive(Default)]
-pub struct Temporary(OnceLock<Option<tempfile::TempDir>>);
-
-impl Temporary {
-    fn path(&self) -> Option<&Path> {
-        let create = || {
-            let made = tempfile::Builder::new().prefix("lit-tmp-").tempdir();
-            made.inspect_err(|error| diag::warn(format!("tests get no temporary folder of their own: {error}"))).ok()
-        };
-        self.0.get_or_init(create).as_ref().map(tempfile::TempDir::path)
-    }
-
-    pub(super) fn variables(&self) -> impl Iterator<Item = (String, String)> {
-        let path = std::env::var_os("LIT_PRESERVES_TMP").is_none().then(|| self.path()).flatten();
-        let names = ["TMP", "TMPDIR", "TEMP", "TEMPDIR"];
-        path.into_iter().flat_map(move |path| names.map(|name| (name.to_owned(), path.to_string_lossy().into_owned())))
-    }
-}
 
 /// Where a test starts, and its `%t` without `.tmp`.
 pub(super) struct Folders {
     pub cwd: PathBuf,
     pub scratch: PathBuf,
+    /// The `%T` that the commands were planned with, if that could not be written.
+    unwritable: Option<PathBuf>,
 }
 
 impl Folders {
@@ -42,7 +25,7 @@ impl Folders {
         let scratch = instance.scratch();
         let create = |scratch: &Path| scratch.parent().map_or(Ok(()), std::fs::create_dir_all);
         let Err(error) = create(&scratch) else {
-            return Ok(Folders { cwd, scratch });
+            return Ok(Folders { cwd, scratch, unwritable: None });
         };
         let root = &instance.test.suite().exec_root;
         let fault = format!("cannot create {}: {error}", scratch.with_file_name("").display());
@@ -63,7 +46,16 @@ impl Folders {
                 root.display()
             ))
         });
-        Ok(Folders { cwd: if cwd.is_dir() { cwd } else { moved(&cwd) }, scratch: moved(&scratch) })
+        let cwd = if cwd.is_dir() { cwd } else { moved(&cwd) };
+        Ok(Folders { cwd, scratch: moved(&scratch), unwritable: scratch.parent().map(Path::to_owned) })
+    }
+
+    /// A planned command, with its `%t` and `%T` where they really are.
+    pub fn relocate(&self, command: String) -> String {
+        match self.unwritable.as_ref().zip(self.scratch.parent()) {
+            Some((planned, real)) => command.replace(&*planned.to_string_lossy(), &real.to_string_lossy()),
+            None => command,
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The files that a test reads, as far as its commands and their `#include` lines tell.
 
-use super::{Instance, Planner};
-use crate::discover::Kind;
+use super::work::Commands;
+use crate::format::Instance;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -9,42 +9,41 @@ use std::sync::LazyLock;
 /// A larger file is not searched for includes.
 const LARGEST_SOURCE: u64 = 4 << 20;
 
-impl Planner {
-    /// The test, its configs, the files, folders and programs that its commands name, and what those include.
-    pub fn inputs(&self, instance: &Instance) -> BTreeSet<PathBuf> {
-        let (test, source) = (&instance.test, instance.test.source_path());
-        let (suite, config) = (test.suite(), test.config());
-        // A GoogleTest case is named as if it lay inside its program.
-        let mut files = BTreeSet::from_iter(source.ancestors().find(|path| path.is_file()).map(Path::to_owned));
-        let lines = matches!(test.kind, Kind::Script).then(|| self.lines(instance, instance.scratch()).ok()).flatten();
-        let words = lines.iter().flatten().flat_map(|line| shlex::split(&line.text("env")).unwrap_or_default());
-        let search_path = config.env.get(std::ffi::OsStr::new("PATH"));
-        let mut folders = Vec::new();
-        for word in words {
-            let start = word.find('/').filter(|&at| word.starts_with('-') || word[..at].ends_with(['=', '<']));
-            let path = Path::new(&word[start.unwrap_or(0)..]);
-            if path.components().any(|part| part.as_os_str() == "Output") {
-                continue;
-            } else if !path.is_absolute() {
-                files.extend(which::which_in_global(&word, search_path).into_iter().flatten().next());
-            } else if path.is_file() {
-                files.insert(path.to_owned());
-            } else if path.is_dir() {
-                // The test's own folder holds every other test too, and one outside the suite could hold anything.
-                if path.starts_with(&suite.source_root) && !source.starts_with(path) {
-                    files.extend(files_under(path, &suite.exec_root));
-                }
-                folders.push(path.to_owned());
+/// The test, its configs, the files, folders and programs that its commands name, and what those include.
+pub fn inputs(instance: &Instance) -> BTreeSet<PathBuf> {
+    let (test, source) = (&instance.test, instance.test.source_path());
+    let (suite, config) = (test.suite(), test.config());
+    // A GoogleTest case is named as if it lay inside its program.
+    let mut files = BTreeSet::from_iter(source.ancestors().find(|path| path.is_file()).map(Path::to_owned));
+    let commands = instance.job().and_then(|job| (&*job.work as &dyn std::any::Any).downcast_ref::<Commands>());
+    let lines = commands.into_iter().flat_map(|commands| &commands.lines);
+    let words = lines.flat_map(|line| shlex::split(&line.command("env").text).unwrap_or_default());
+    let search_path = config.env.get(std::ffi::OsStr::new("PATH"));
+    let mut folders = Vec::new();
+    for word in words {
+        let start = word.find('/').filter(|&at| word.starts_with('-') || word[..at].ends_with(['=', '<']));
+        let path = Path::new(&word[start.unwrap_or(0)..]);
+        if path.components().any(|part| part.as_os_str() == "Output") {
+            continue;
+        } else if !path.is_absolute() {
+            files.extend(which::which_in_global(&word, search_path).into_iter().flatten().next());
+        } else if path.is_file() {
+            files.insert(path.to_owned());
+        } else if path.is_dir() {
+            // The test's own folder holds every other test too, and one outside the suite could hold anything.
+            if path.starts_with(&suite.source_root) && !source.starts_with(path) {
+                files.extend(files_under(path, &suite.exec_root));
             }
+            folders.push(path.to_owned());
         }
-        let mut unread: Vec<_> = files.iter().cloned().collect();
-        while let Some(file) = unread.pop() {
-            unread.extend(includes(&file, &folders).into_iter().filter(|header| files.insert(header.clone())));
-        }
-        let config_folders = source.ancestors().skip(1).take_while(|folder| folder.starts_with(&suite.source_root));
-        files.extend(config_folders.chain(suite.config_file.parent()).flat_map(configs_in));
-        files
     }
+    let mut unread: Vec<_> = files.iter().cloned().collect();
+    while let Some(file) = unread.pop() {
+        unread.extend(includes(&file, &folders).into_iter().filter(|header| files.insert(header.clone())));
+    }
+    let config_folders = source.ancestors().skip(1).take_while(|folder| folder.starts_with(&suite.source_root));
+    files.extend(config_folders.chain(suite.config_file.parent()).flat_map(configs_in));
+    files
 }
 
 /// The files in a tree, less those that running tests makes.

@@ -1,68 +1,43 @@
-//! `--lint`: what is wrong with a test on every machine, whatever this one has.
+//! `--lint`: finds the tests that no machine could run.
 
-use super::facts::{Hardware, asks_hardware};
-use super::gate::Gate;
-use super::spelling::Misspelling;
-use super::{Instance, Planner, need};
+use super::preamble;
+use super::survey::survey;
 use crate::backend::Spec;
 use crate::config::Config;
 use crate::device::Runtime;
 use crate::dialect::Dialect;
-use crate::discover::{Kind, Test};
-use crate::script::{Atom, Quantity, Script, near_miss};
+use crate::format::{Instance, Test};
+use crate::plan::features::asks_hardware;
+use crate::plan::{Conditions, Gate, Hardware, Planner, need};
+use crate::script::{Atom, Quantity, Script};
 
 /// With more cases than this to try, a test gets the benefit of the doubt.
 const MOST_CASES: usize = 1 << 16;
 
-impl Planner {
-    /// Each finding with its line.
-    pub fn lint(&self, test: &Test) -> Vec<(u32, String)> {
-        let source = std::fs::read(test.source_path()).unwrap_or_default();
-        let mut findings: Vec<_> =
-            near_miss::thorough(&source).iter().map(|miss| (miss.line, miss.to_string())).collect();
-        match super::read_script(test) {
-            Ok(script) => {
-                findings.extend(script.near_misses.iter().map(|miss| (miss.line, miss.to_string())));
-                let misspellings = Misspelling::all(test.config(), &script);
-                findings.extend(misspellings.iter().map(|slip| (slip.line.unwrap_or(1), slip.to_string())));
-                findings.extend(matches!(test.kind, Kind::Script).then(|| self.never_runs(test, &script)).flatten());
-            }
-            Err(error) => findings.push((error.line.unwrap_or(1), error.cause)),
-        }
-        findings.sort_by_key(|(line, _)| *line);
-        findings
+pub fn never_runs(instance: &Instance, script: &Script, planner: &Planner) -> Option<(u32, String)> {
+    let (test, config, conditions) = (&instance.test, instance.test.config(), Conditions::of(script, &instance.rules));
+    let gate = conditions.gate();
+    if !script.has_command() && preamble(test).is_empty() {
+        return Some((1, "the test has no 'RUN:' line".to_owned()));
     }
-
-    fn never_runs(&self, test: &Test, script: &Script) -> Option<(u32, String)> {
-        let (config, instance, gate) = (test.config(), Instance::plain(test.clone()), Gate::of(script));
-        if !script.has_command() && super::lines::preamble(test).is_empty() {
-            return Some((1, "the test has no 'RUN:' line".to_owned()));
-        }
-        let survey = self.survey(&instance, script);
-        if let Some(fault) = survey.fault {
-            return Some((fault.line.unwrap_or(1), fault.cause));
-        }
-        let specs: Vec<_> = match survey.uses_target && !config.backends.is_empty() {
-            true => config
-                .backends
-                .iter()
-                .filter(|spec| spec.takes(instance.file_name()))
-                .map(|spec| Some(&**spec))
-                .collect(),
-            false => vec![None],
-        };
-        if specs.is_empty() {
-            return Some((1, "no backend of the suite takes this file, so it can never run".to_owned()));
-        }
-        if specs.into_iter().any(|spec| could_run(gate, test, spec)) {
-            return None;
-        }
-        let line = gate.conditions().filter_map(|(condition, _)| condition.line).min().unwrap_or(1);
-        Some((
-            line,
-            "no declared target meets the REQUIRES: and UNSUPPORTED: lines, so the test can never run".to_owned(),
-        ))
+    let survey = survey(instance, script, planner);
+    if let Err(fault) = survey.lines {
+        return Some((fault.line.unwrap_or(1), fault.cause));
     }
+    let specs: Vec<_> = match survey.uses_target && !config.backends.is_empty() {
+        true => {
+            config.backends.iter().filter(|spec| spec.takes(instance.file_name())).map(|spec| Some(&**spec)).collect()
+        }
+        false => vec![None],
+    };
+    if specs.is_empty() {
+        return Some((1, "no backend of the suite takes this file, so it can never run".to_owned()));
+    }
+    if specs.into_iter().any(|spec| could_run(gate, test, spec)) {
+        return None;
+    }
+    let line = gate.conditions().filter_map(|(condition, _)| condition.line).min().unwrap_or(1);
+    Some((line, "no declared target meets the REQUIRES: and UNSUPPORTED: lines, so the test can never run".to_owned()))
 }
 
 /// Tries every kind of hardware that the test tells apart, with every value of the features that may vary.
@@ -71,18 +46,19 @@ fn could_run(gate: Gate<'_>, test: &Test, spec: Option<&Spec>) -> bool {
     let atoms = gate.conditions().flat_map(|(condition, _)| condition.expr.atoms());
     let varying = atoms.filter(|atom| !asks_hardware(atom, config) && settled(atom, test, spec).is_none());
     let varying: indexmap::IndexSet<_> = varying.map(|atom| atom.text.as_str()).collect();
-    let mut machines = vec![Hardware { no_device: false, exclusive: true, ..Hardware::of(None) }];
+    let mut machines = vec![Hardware::of(None).with(Quantity::HostMemory, Some(0)).with(Quantity::CpuCount, Some(0))];
+    let mut with_device = machines[0];
+    (with_device.no_device, with_device.exclusive) = (false, true);
+    machines.extend(spec.is_none_or(|spec| spec.runtime != Runtime::Host).then_some(with_device));
     for quantity in Quantity::ALL {
         let amounts = need::thresholds(gate, &[], quantity);
         if amounts.len().saturating_mul(machines.len()) > MOST_CASES {
             return true;
         }
-        for machine in machines.clone() {
+        for machine in machines.clone().into_iter().filter(|machine| !machine.no_device || quantity.is_of_host()) {
             machines.extend(amounts.iter().map(|&amount| machine.with(quantity, Some(amount))));
         }
     }
-    machines.retain(|_| spec.is_none_or(|spec| spec.runtime != Runtime::Host));
-    machines.push(Hardware::of(None));
     if varying.len() > 16 || machines.len() << varying.len() > MOST_CASES {
         return true;
     }

@@ -1,233 +1,201 @@
-//! Gives an instance its verdict, or its job, in the order in which lit decides.
+//! Gives an instance its verdict, or its commands, in the order in which lit decides.
 
-use super::facts::{Facts, Hardware, NO_DEVICE, asks_hardware};
-use super::gate::{self, Gate, unsupported};
-use super::lines::{Expansion, preamble};
-use super::need::Claim;
-use super::{Action, Instance, Job, Mode, Planner};
-use crate::backend::Target;
-use crate::config::Format;
+use super::survey::survey;
+use super::work::{Commands, PlannedLine};
+use super::{paths, preamble, split, uses_external_shell};
 use crate::device::Runtime;
-use crate::discover::Kind;
+use crate::format::planning::{self, Candidate, Decision};
+use crate::format::{Action, Instance, Job, Part};
 use crate::outcome::{Reason, Verdict};
-use crate::script::{Expr, Line, Quantity, Script};
-use crate::text::shared;
+use crate::plan::expand::{Values, expander};
+use crate::plan::features::{NO_DEVICE, asks_device};
+use crate::plan::{Minimum, Mode, Planner, Refusal, gate};
+use crate::script::{self, Expr, Line, Quantity, Script, TargetValues};
+use crate::shell;
+use std::cell::RefCell;
 use std::sync::Arc;
 
-/// An action on one target, with how each `%if` went there.
-struct Decision {
-    action: Action,
-    branches: Vec<Option<bool>>,
+pub fn plan(instance: &mut Instance, planner: &Planner) -> anyhow::Result<()> {
+    let script = match runnable_script(instance) {
+        Ok(script) => script,
+        Err(action) => {
+            instance.action = action;
+            return Ok(());
+        }
+    };
+    planner.spelling.warn(&instance.test.folder.config, || instance.test.source_path(), &script);
+    let implied =
+        planning::asks_for_implied_target(instance, &script, planner) || branches_on_device(instance, &script, planner);
+    planning::settle(instance, &script, implied, planner, |candidate| decide(&candidate))
 }
 
-impl From<Action> for Decision {
-    fn from(action: Action) -> Decision {
-        Decision { action, branches: Vec::new() }
+fn unresolved(log: String) -> Action {
+    Action::Decided(Verdict::Unresolved, log.into())
+}
+
+/// The test's directives, or its verdict if it has no command to run.
+fn runnable_script(instance: &Instance) -> Result<Arc<Script>, Action> {
+    if let Some(action) = planning::switched_off(instance) {
+        return Err(action);
+    }
+    let test = &instance.test;
+    let script = instance.script().map_err(|error| unresolved(error.describe(&test.source_path())))?;
+    if script.has_command() || !preamble(test).is_empty() {
+        return Ok(script);
+    }
+    let hints =
+        script.near_misses.iter().map(|miss| format!("\n{}:{}: {miss}", test.source_path().display(), miss.line));
+    Err(unresolved(hints.fold("Test has no 'RUN:' line".to_owned(), |log, hint| log + &hint)))
+}
+
+/// Whether a test of a suite with no backends has a `%if` that asks about a device.
+fn branches_on_device(instance: &Instance, script: &Script, planner: &Planner) -> bool {
+    let config = instance.test.config();
+    let could_ask = |text: &str| {
+        text.contains("%if ") && [NO_DEVICE, "gpu-", Quantity::WarpSize.name()].iter().any(|word| text.contains(word))
+    };
+    let of_config = config.substitutions.entries().iter().filter(|_| config.recursion_limit.is_some());
+    let of_config = of_config.map(|entry| &entry.value).chain(preamble(&instance.test)).map(String::as_str);
+    let asks = |expr: &Expr| expr.atoms().into_iter().any(|atom| asks_device(atom, config));
+    config.backends.is_empty()
+        && !instance.named
+        && script.texts().chain(of_config).any(could_ask)
+        && survey(instance, script, planner).branches.iter().any(asks)
+}
+
+/// A script expanded for one target.
+#[derive(Default)]
+struct Expansion {
+    lines: Vec<Line>,
+    /// Why the lines could not be expanded. lit reports that only for a test that would run.
+    fault: Option<script::Error>,
+    /// The conditions of its `%if`s.
+    branches: Vec<Expr>,
+    missing_toolchain: Option<String>,
+}
+
+fn expand(Candidate { instance, script, features, .. }: &Candidate<'_>) -> Expansion {
+    let branches = RefCell::new(Vec::new());
+    let decide = |expr| {
+        let value = features.value(&expr);
+        branches.borrow_mut().push(expr);
+        value
+    };
+    let values = instance.backend_target().map(|target| Values::new(target, instance.file_name()));
+    let paths = paths(instance, features.planner);
+    let target = values.as_ref().map(|values| values as &dyn TargetValues);
+    let expanded = expander(&instance.test.folder, &paths, target, &decide).expand(preamble(&instance.test), script);
+    let (lines, fault) = expanded.map_or_else(|fault| (Vec::new(), Some(fault)), |lines| (lines, None));
+    Expansion {
+        lines,
+        fault,
+        branches: branches.into_inner(),
+        missing_toolchain: values.and_then(Values::missing_toolchain),
     }
 }
 
-impl Planner {
-    pub(super) fn decide_one(&self, instance: &mut Instance) -> anyhow::Result<()> {
-        let script = match self.script_to_decide(instance) {
-            Ok(script) => script,
-            Err(action) => {
-                instance.action = action;
-                return Ok(());
-            }
-        };
-        if matches!(instance.test.kind, Kind::Script) {
-            self.spelling.warn(&instance.test, &script);
+fn decide(candidate: &Candidate<'_>) -> anyhow::Result<Decision> {
+    let Candidate { instance, script, features, .. } = *candidate;
+    let (options, test, gate) = (&features.planner.options, &instance.test, candidate.gate());
+    if let Some(action) = candidate.left_out_by_flag() {
+        return Ok(action.into());
+    }
+    if !instance.named && !test.config().backends.is_empty() && survey(instance, script, features.planner).uses_target {
+        return Ok(Refusal::because("no backend of the suite takes this file: see each backend's suffixes").into());
+    }
+    // A missing toolchain is the better reason, unless no device at all would let the test run here.
+    let could_run = gate.is_open(if features.target.is_some() { features.supposing(None) } else { features });
+    let expansion = if could_run { expand(candidate) } else { Expansion::default() };
+    let Expansion { lines, branches, .. } = &expansion;
+    let is_prebuilt = options.mode == Mode::RunOnly && lines.iter().any(Line::runs);
+    let part = if is_prebuilt { Part::Run } else { Part::Whole };
+    let left_to_other_half = left_to_other_half(candidate, &expansion);
+    if let (Some(why), Some(target), None) = (&expansion.missing_toolchain, features.target, &left_to_other_half)
+        && lines.iter().zip(split::lines_in(part, options.mode, lines)).any(|(line, is_run)| is_run && line.compiles())
+    {
+        anyhow::ensure!(
+            !options.backends_chosen,
+            "--backend {}: {} has to compile, but {why}",
+            target.backend,
+            test.path
+        );
+        return Ok(Refusal::because(format!("no {} toolchain: {why}", target.backend)).into());
+    }
+    if let Some(action) = gate.refusal(features).or(left_to_other_half).map(Action::from).or(candidate.not_executed()) {
+        return Ok(action.into());
+    }
+    let action = match why_not_run(candidate, lines) {
+        Some(reason) if is_prebuilt => Refusal::because(reason).into(),
+        Some(reason) => job(candidate, &expansion, Part::Build, Some(reason)).map_or_else(unresolved, Action::Run),
+        None => job(candidate, &expansion, part, None).map_or_else(unresolved, Action::Run),
+    };
+    Ok(Decision { action, branches: branches.iter().map(|branch| features.value(branch)).collect() })
+}
+
+/// A test with no `%{run}` cannot be split: it runs where it is built, unless it asks about the device.
+fn left_to_other_half(candidate: &Candidate<'_>, expansion: &Expansion) -> Option<Refusal> {
+    let (features, mode) = (candidate.features, candidate.features.planner.options.mode);
+    if mode == Mode::Full || expansion.lines.iter().any(Line::runs) {
+        return None;
+    }
+    let elsewhere = features.target.is_some_and(|target| target.runtime != Runtime::Host);
+    let mut exprs = candidate.conditions.all().map(|condition| &condition.expr).chain(&expansion.branches);
+    let asks_device = elsewhere && exprs.any(|expr| features.supposing(None).value(expr).is_none());
+    match (mode, asks_device) {
+        (Mode::BuildOnly, true) => {
+            Some(Refusal::because("asks about the device and has no %{run}: left to --mode run-only"))
         }
-        if instance.test.config().backends.is_empty() && self.needs_implied_target(instance, &script) {
-            instance.script = Some(script.clone());
-            return self.decide_among_pools(instance, &script);
+        (Mode::RunOnly, false) => Some(Refusal::because("has no %{run}: --mode build-only gives its verdict")),
+        _ => None,
+    }
+}
+
+/// Why the `%{run}` lines cannot run here, if they cannot. The test is then only built.
+fn why_not_run(candidate: &Candidate<'_>, lines: &[Line]) -> Option<Reason> {
+    let features = candidate.features;
+    let (target, first_run) = (features.target?, lines.iter().find(|line| line.runs())?);
+    let why = match features.hardware.filter(|_| features.planner.options.mode != Mode::BuildOnly) {
+        None => "--mode build-only".to_owned(),
+        Some(mut hardware) if hardware.no_device && target.runtime != Runtime::Host => {
+            hardware.no_device = false;
+            let wants_a_device = candidate.gate().is_open(features.supposing(Some(hardware)));
+            wants_a_device.then(|| gate::no_device(features))?
         }
-        instance.action = self.decide_on(instance, &script, instance.target.as_deref())?.action;
-        Ok(())
+        Some(_) => return None,
+    };
+    Some(Reason { text: crate::text::shared(&format!("built, not run: {why}")), line: first_run.number })
+}
+
+/// Checks every line before any runs. The error is the log of an UNRESOLVED test.
+fn job(candidate: &Candidate<'_>, expansion: &Expansion, part: Part, built: Option<Reason>) -> Result<Job, String> {
+    let (test, features) = (&candidate.instance.test, candidate.features);
+    let (options, lines) = (&features.planner.options, &expansion.lines);
+    if let Some(fault) = &expansion.fault {
+        return Err(fault.describe(&test.source_path()));
+    }
+    let is_run = split::lines_in(part, options.mode, lines);
+    if let Some((line, _)) = lines.iter().zip(&is_run).find(|(line, is_run)| **is_run && line.undecided) {
+        let cause = "this line builds, and its %if needs a device, which --mode build-only does not have".to_owned();
+        return Err(script::Error { line: line.number, cause }.describe(&test.source_path()));
+    }
+    let planned: Box<[_]> = lines.iter().zip(&is_run).map(|(line, &is_run)| PlannedLine::new(line, is_run)).collect();
+    if !uses_external_shell(test) {
+        planned.iter().try_for_each(|line| shell::check_syntax(&line.command("env"), test.suite().dialect))?;
     }
 
-    /// The script, or the verdict if there is no getting that far. A test with no directives has an empty one.
-    fn script_to_decide(&self, instance: &Instance) -> Result<Arc<Script>, Action> {
-        let test = &instance.test;
-        let is_gtest = matches!(test.kind, Kind::GoogleTest(_));
-        if let Some(reason) = test.config().unsupported.as_deref().filter(|_| !is_gtest) {
-            return Err(Action::Decided(Verdict::Unsupported(shared(reason).into()), shared("Test is unsupported")));
+    let minimum = Minimum::of(candidate.gate(), &expansion.branches, features);
+    let devices = match lines.iter().position(Line::runs) {
+        _ if part == Part::Build => None,
+        Some(first_run) => {
+            minimum.on_devices(features, uses_external_shell(test) || !is_run[..first_run].contains(&true))
         }
-        match &test.kind {
-            // Faults are for the format to report, which may have its own idea of a directive.
-            Kind::Python(python) if python.has_directives => Ok(instance.read().unwrap_or_default()),
-            Kind::Python(_) | Kind::GoogleTest(_) => Ok(Arc::default()),
-            Kind::Script => {
-                let unresolved = |log: String| Action::Decided(Verdict::Unresolved, log.into());
-                let script = instance.read().map_err(|error| unresolved(error.describe(&test.source_path())))?;
-                if script.has_command() || !preamble(test).is_empty() {
-                    return Ok(script);
-                }
-                let hints = script
-                    .near_misses
-                    .iter()
-                    .map(|miss| format!("\n{}:{}: {miss}", test.source_path().display(), miss.line));
-                Err(unresolved(hints.fold("Test has no 'RUN:' line".to_owned(), |log, hint| log + &hint)))
-            }
+        None if minimum.asks_for_device() || (options.pin_all && test.config().backends.is_empty()) => {
+            // The internal shell asks for the lease at the first command that is no compiler or text tool.
+            minimum.on_devices(features, uses_external_shell(test))
         }
-    }
-
-    /// Whether a test of a suite with no backends is worth probing a runtime for.
-    fn needs_implied_target(&self, instance: &Instance, script: &Script) -> bool {
-        let config = instance.test.config();
-        let asks = |expr: &Expr| expr.atoms().into_iter().any(|atom| asks_hardware(atom, config));
-        let could_ask = |text: &str| {
-            text.contains("%if ")
-                && [NO_DEVICE, "gpu-", Quantity::WarpSize.name()].iter().any(|word| text.contains(word))
-        };
-        let of_config = config.substitutions.entries().iter().filter(|_| config.recursion_limit.is_some());
-        let of_config = of_config.map(|entry| &entry.value).chain(preamble(&instance.test)).map(String::as_str);
-        self.options.pin_all
-            || script.conditions().any(|condition| asks(&condition.expr))
-            || (script.texts().chain(of_config).any(could_ask)
-                && self.survey(instance, script).branches.iter().any(asks))
-    }
-
-    /// Such a test has one instance: it may use any pool on which it would run the same way.
-    fn decide_among_pools(&self, instance: &mut Instance, script: &Script) -> anyhow::Result<()> {
-        let mut pools = self.machine.implied_targets();
-        pools.sort_by_key(|pool| std::cmp::Reverse(Hardware::of(Some(pool)).measures));
-        let decide = |pool: &Arc<Target>| self.decide_on(instance, script, Some(pool));
-        let mut decisions = pools.iter().map(decide).collect::<anyhow::Result<Vec<_>>>()?;
-        let chosen = decisions.iter().position(|decision| matches!(decision.action, Action::Run(_))).unwrap_or(0);
-        let (pool, mut decision) = (pools.remove(chosen), decisions.remove(chosen));
-        if let Action::Run(Job { lease: Some(need), expect_failure, .. }) = &mut decision.action {
-            let alike = pools.iter().zip(&decisions).filter(|(other, theirs)| {
-                let same_job = matches!(&theirs.action, Action::Run(job) if job.expect_failure == *expect_failure
-                    && job.lease.as_ref().is_some_and(|lease| (lease.memory, lease.count) == (need.memory, 1)));
-                same_job && need.count == 1 && other.runtime == pool.runtime && theirs.branches == decision.branches
-            });
-            need.devices = need.devices.iter().chain(alike.flat_map(|(other, _)| &other.devices)).cloned().collect();
-        }
-        (instance.target, instance.action) = (Some(pool), decision.action);
-        Ok(())
-    }
-
-    fn decide_on(&self, instance: &Instance, script: &Script, target: Option<&Target>) -> anyhow::Result<Decision> {
-        let (options, test) = (&self.options, &instance.test);
-        let facts = Facts::new(self, test, target);
-        let mut gate = Gate::of(script);
-        if options.unsupported_not.has(instance) {
-            gate.unsupported = &[];
-        } else if options.unsupported.has(instance) && !matches!(test.kind, Kind::GoogleTest(_)) {
-            return Ok(unsupported("named by --unsupported").into());
-        }
-        let listed = script.xfail.iter().any(|condition| facts.value(&condition.expr) == Some(true));
-        let expect_failure = (listed || options.xfail.has(instance)) && !options.xfail_not.has(instance);
-        if !matches!(test.kind, Kind::Script) {
-            return Ok(self.decide_whole(gate, facts, expect_failure).into());
-        }
-        if expect_failure && options.exclude_xfail {
-            return Ok(Action::Decided(Verdict::Excluded, "excluding XFAIL tests".into()).into());
-        }
-        if !instance.named && !test.config().backends.is_empty() && self.survey(instance, script).uses_target {
-            return Ok(unsupported("no backend of the suite takes this file: see each backend's suffixes").into());
-        }
-        // A missing toolchain is the better reason, unless no device at all would let the test run here.
-        let could_run = target.is_some() && gate.is_open(facts.supposing(None));
-        let expansion = could_run.then(|| self.expand(instance, script, facts, instance.scratch()));
-        let Expansion { lines, branches, missing_toolchain } =
-            expansion.unwrap_or(Expansion { lines: Ok(Vec::new()), branches: Vec::new(), missing_toolchain: None });
-        // A fault in the lines is reported when they are to run, as it is by lit.
-        let lines = lines.unwrap_or_default();
-        let prebuilt = options.mode == Mode::RunOnly && lines.iter().any(Line::runs);
-        let retries = script.allow_retries.unwrap_or(test.config().retries);
-        let mut job = Job { retries, expect_failure, prebuilt, ..Job::default() };
-        let left_to_other_half = self.left_to_other_half(script, &lines, &branches, facts);
-        if let (Some(why), Some(target), None) = (missing_toolchain, target, &left_to_other_half)
-            && lines.iter().zip(self.is_run(&job, &lines)).any(|(line, is_run)| is_run && line.compiles())
-        {
-            anyhow::ensure!(
-                !options.backends_chosen,
-                "--backend {}: {} has to compile, but {why}",
-                target.backend,
-                test.path
-            );
-            return Ok(unsupported(format!("no {} toolchain: {why}", target.backend)).into());
-        }
-        if let Some(refusal) = gate.refusal(facts).or(left_to_other_half) {
-            return Ok(refusal.into());
-        }
-        if options.no_execute {
-            return Ok(Action::Decided(if expect_failure { Verdict::XPass } else { Verdict::Pass }, "".into()).into());
-        }
-        self.place(&mut job, gate, &lines, &branches, facts);
-        if let Some(reason) = job.build_only.take_if(|_| prebuilt) {
-            return Ok(unsupported(reason).into());
-        }
-        if let Some(line) = lines.iter().zip(self.is_run(&job, &lines)).find(|(line, is_run)| *is_run && line.undecided)
-        {
-            let cause = "this line builds, and its %if needs a device, which --mode build-only does not have";
-            let error = crate::script::Error { line: line.0.number, cause: cause.to_owned() };
-            return Ok(Action::Decided(Verdict::Unresolved, error.describe(&test.source_path()).into()).into());
-        }
-        Ok(Decision { action: Action::Run(job), branches: branches.iter().map(|branch| facts.value(branch)).collect() })
-    }
-
-    /// A format that runs a test in one piece holds its lease throughout. A Python one applies XFAIL itself.
-    fn decide_whole(&self, gate: Gate<'_>, facts: Facts<'_>, expect_failure: bool) -> Action {
-        if let Some(refusal) = gate.refusal(facts).filter(|_| !gate.is_open(facts) && facts.target.is_some()) {
-            return refusal;
-        }
-        let claim = Claim::of(gate, &[], facts);
-        let lease = claim.on(facts, true).filter(|_| claim.is_made() || self.options.pin_all);
-        let expect_failure = expect_failure && matches!(facts.test.kind, Kind::GoogleTest(_));
-        Action::Run(Job { lease, expect_failure, ..Job::default() })
-    }
-
-    /// A test with no `%{run}` cannot be split: it runs where it is built, unless it asks about the device.
-    fn left_to_other_half(
-        &self,
-        script: &Script,
-        lines: &[Line],
-        branches: &[Expr],
-        facts: Facts<'_>,
-    ) -> Option<Action> {
-        if self.options.mode == Mode::Full || lines.iter().any(Line::runs) {
-            return None;
-        }
-        let elsewhere = facts.target.is_some_and(|target| target.runtime != Runtime::Host);
-        let mut exprs = script.conditions().map(|condition| &condition.expr).chain(branches);
-        let asks_device = elsewhere && exprs.any(|expr| facts.supposing(None).value(expr).is_none());
-        match (self.options.mode, asks_device) {
-            (Mode::BuildOnly, true) => {
-                Some(unsupported("asks about the device and has no %{run}: left to --mode run-only"))
-            }
-            (Mode::RunOnly, false) => Some(unsupported("has no %{run}: --mode build-only gives its verdict")),
-            _ => None,
-        }
-    }
-
-    /// Settles where the `%{run}` lines go: on a leased device, on the CPU, or nowhere.
-    fn place(&self, job: &mut Job, gate: Gate<'_>, lines: &[Line], branches: &[Expr], facts: Facts<'_>) {
-        let Some(target) = facts.target else { return };
-        let config = facts.test.config();
-        let Some(first_run) = lines.iter().position(Line::runs) else {
-            let claim = Claim::of(gate, branches, facts);
-            let pinned = claim.is_made() || (self.options.pin_all && config.backends.is_empty());
-            job.lease = claim.on(facts, true).filter(|_| pinned);
-            return;
-        };
-        let built_not_run =
-            |why: &str| Some(Reason { text: format!("built, not run: {why}").into(), line: lines[first_run].number });
-        match facts.hardware.filter(|_| self.options.mode != Mode::BuildOnly) {
-            None => job.build_only = built_not_run("--mode build-only"),
-            Some(hardware) if hardware.no_device => {
-                let wants_none = !gate.is_open(facts.supposing(Some(Hardware { no_device: false, ..hardware })));
-                if target.runtime != Runtime::Host && !wants_none {
-                    job.build_only = built_not_run(&gate::no_device(facts));
-                }
-            }
-            Some(_) => {
-                let in_one_piece = matches!(config.format, Format::Shell { external: true, .. });
-                let builds_first = self.is_run(job, lines)[..first_run].contains(&true);
-                job.lease = Claim::of(gate, branches, facts).on(facts, in_one_piece || !builds_first);
-            }
-        }
-    }
+        None => None,
+    };
+    let is_packed = part == Part::Build && options.mode == Mode::BuildOnly;
+    let commands = Commands { lines: planned, built_reason: built.map(Box::new), is_packed };
+    Ok(Job { need: minimum.need(devices), part, ..candidate.job(Arc::new(commands)) })
 }

@@ -99,7 +99,7 @@ impl Sink for Terminal {
         if let Progress::Status(status) = &mut self.progress {
             status.update(event, sent);
         }
-        if let Event::Finished(_, result) = event {
+        if let Event::Finished(_, result) | Event::Unplanned(result) = event {
             self.done = self.total.min(self.done + 1);
             self.show(result);
         } else if let Event::Abandoned(_, result) = event {

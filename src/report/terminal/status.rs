@@ -132,6 +132,7 @@ impl Status {
                 self.failed += usize::from(result.verdict().is_failure());
                 self.active.remove(id);
             }
+            Event::Unplanned(_) => {}
             Event::Retried { id } | Event::Abandoned(id, _) => drop(self.active.remove(id)),
         }
     }

@@ -1,0 +1,91 @@
+//! `[[rule]]` tables, in a config or in a file given to `--rules`.
+
+use super::keys;
+use super::values::{At, Texts};
+use super::{Draft, Editor, File};
+use crate::config::{Options, Rule};
+use crate::diag::{self, Level};
+use crate::script::{Condition, Expr};
+use anyhow::Result;
+use std::path::Path;
+use std::sync::Arc;
+
+/// The most globs with `*` or `?` in one file's rules. Plain names are not limited.
+const MOST_WILDCARDS: usize = 10_000;
+
+/// The rules of a `--rules` file.
+pub fn read_rules(path: &Path, options: &Options) -> Result<Vec<Arc<Rule>>> {
+    let file = Arc::new(File::read_rules(path)?);
+    if file.settings.rule.is_empty() {
+        diag::warn(format_args!("{} has no [[rule]]", path.display()));
+    }
+    Draft::default().editor(&file, options, false).rules(&file.settings.rule)
+}
+
+impl Editor<'_> {
+    pub fn rules(&self, tables: &[At<keys::Rule>]) -> Result<Vec<Arc<Rule>>> {
+        let (mut rules, mut wildcards) = (Vec::new(), 0);
+        for table in tables {
+            let rule = self.rule_of(table)?;
+            wildcards +=
+                rule.tests.iter().chain(&rule.except).map(|glob| glob.matches(['*', '?']).count()).sum::<usize>();
+            if wildcards > MOST_WILDCARDS {
+                return self.fail(table.span(), format!("the rules pass the limit of {MOST_WILDCARDS} wildcards"));
+            }
+            rules.push(Arc::new(rule));
+        }
+        Ok(rules)
+    }
+
+    fn rule_of(&self, table: &At<keys::Rule>) -> Result<Rule> {
+        let items = |value: &Option<Texts>| value.as_ref().map_or(Ok(Vec::new()), |value| self.items(value));
+        let number = |value: &Option<_>| value.as_ref().map(|value| self.number(value, 0)).transpose();
+        let flag = |value: &Option<_>| value.as_ref().map(|value| self.flag(Some(value), false)).transpose();
+        let variables = table.env.as_ref().map(|env| {
+            env.0.iter().map(|(name, value)| Ok((name.to_string(), self.scalar(value)?))).collect::<Result<_>>()
+        });
+        let rule = Rule {
+            at: self.file.location(table.span()),
+            tests: self.items(&table.tests)?,
+            except: items(&table.except)?,
+            requires: self.conditions(table.requires.as_ref())?,
+            unsupported: self.conditions(table.unsupported.as_ref())?,
+            xfail: self.conditions(table.xfail.as_ref())?,
+            timeout: number(&table.timeout)?,
+            retries: number(&table.retries)?,
+            env: variables.transpose()?,
+            isolate: flag(&table.isolate)?,
+            cache: flag(&table.cache)?,
+            labels: items(&table.labels)?.into_iter().map(Into::into).collect(),
+            reason: self.optional(table.reason.as_ref())?.map(Into::into),
+            matched: Default::default(),
+        };
+        let has_conditions = [&table.requires, &table.unsupported, &table.xfail].iter().any(|key| key.is_some());
+        let has_settings = rule.timeout.or(rule.retries).is_some() || rule.isolate.or(rule.cache).is_some();
+        if !has_conditions && !has_settings && rule.env.is_none() && rule.labels.is_empty() && rule.reason.is_none() {
+            diag::emit(Level::Warning, Some(&rule.at), "this rule sets nothing");
+        }
+        Ok(rule)
+    }
+
+    /// `true`, `false`, or expressions with commas between them. As in `XFAIL:`, `*` means always.
+    fn conditions(&self, value: Option<&keys::Unsupported>) -> Result<Vec<Condition>> {
+        let Some(value) = value else { return Ok(Vec::new()) };
+        let items = match self.switch_or_items(value)? {
+            (Some(true), _) => vec!["true".to_owned()],
+            (_, items) => items,
+        };
+        let condition = |text: &str| {
+            let expr = Expr::parse(if text == "*" { "true" } else { text }, self.draft.config.gpu_mem_unit);
+            let expr = expr.map_err(|cause| format!("'{text}' is not a feature expression: {cause}"));
+            Ok(Condition { text: text.to_owned(), line: None, expr: self.at(value.span(), expr)? })
+        };
+        items
+            .iter()
+            .flat_map(|item| item.split(','))
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+            .map(condition)
+            .collect()
+    }
+}

@@ -1,0 +1,54 @@
+//! lit's own `GoogleTest` format, which cuts each program into numbered shards and prints a result line for each.
+
+mod execute;
+mod list;
+mod records;
+
+pub use list::list;
+
+use super::planning;
+use super::{Action, Context, Execution, Format, Instance, Member, Test, Work, in_one_stage};
+use crate::device::Device;
+use crate::plan::Planner;
+use list::Shard;
+use std::sync::Arc;
+
+impl Format for Shard {
+    /// A program stays whole, since how it is cut depends on the machine's cores.
+    fn shard_key(&self, _: &Test) -> Arc<str> {
+        self.program.name.as_str().into()
+    }
+
+    /// As in lit, a shard that is left out is not a test in any report.
+    fn is_reported_when_excluded(&self) -> bool {
+        false
+    }
+
+    fn plan(&self, instance: &mut Instance, planner: &Planner) -> anyhow::Result<()> {
+        let script = instance.script().unwrap_or_default();
+        let implied = planning::asks_for_implied_target(instance, &script, planner);
+        planning::settle(instance, &script, implied, planner, |candidate| {
+            if let Some(refusal) =
+                candidate.gate().refusal(candidate.features).filter(|_| !candidate.gate().is_open(candidate.features))
+            {
+                return Ok(refusal.into());
+            }
+            let mut job = candidate.job_in_one_stage(Arc::new(self.clone()), planner.options.pin_all);
+            // lit does not retry a shard, so only a rule can ask for that.
+            job.retries = candidate.instance.rules.last(|rule| rule.retries).unwrap_or(0);
+            Ok(Action::Run(job).into())
+        })
+    }
+}
+
+impl Work for Shard {
+    fn start<'a>(&'a self, context: Context<'a>) -> Box<dyn Execution + 'a> {
+        in_one_stage(move |devices, observer| {
+            observer.ended(0, execute::run(self, &context, &context.environment(devices)))
+        })
+    }
+
+    fn commands(&self, _: Member<'_>, _: &[Arc<Device>]) -> String {
+        String::new()
+    }
+}

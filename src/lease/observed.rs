@@ -1,0 +1,57 @@
+//! What rlit saw of a card while one test, or one case of a batch, ran on it.
+
+use crate::schedule::{CardId, Load};
+use crate::units::Bytes;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The most names that are kept in each list of other tests.
+const MOST_NAMES: usize = 64;
+
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    pub cards: Vec<CardId>,
+    pub from: Duration,
+    pub until: Duration,
+    /// What the lease reserved on each card.
+    pub load: Load,
+    pub free_at_start: Option<Bytes>,
+    /// What other programs held at the start.
+    pub outside: Bytes,
+    /// The most that the test's own processes were seen to use.
+    pub peak: Option<Bytes>,
+    /// The most that it and its neighbours used, if its own share could not be told.
+    pub at_most: Option<Bytes>,
+    /// The most that anything else was seen to use of its card, or had reserved.
+    pub taken_by_others: Bytes,
+    /// Another program took memory meanwhile.
+    pub intruded: bool,
+    /// The tests that shared a card with it.
+    pub beside: BTreeSet<Arc<str>>,
+    /// The tests that ran on other cards meanwhile.
+    pub elsewhere: BTreeSet<Arc<str>>,
+    /// The tests that last left its cards before it began, newest first.
+    pub before: Vec<Arc<str>>,
+}
+
+impl Observed {
+    pub fn shares_a_card_with(&self, other: &Observed) -> bool {
+        self.cards.iter().any(|card| other.cards.contains(card))
+    }
+
+    pub fn had_company(&self) -> bool {
+        self.intruded || !self.beside.is_empty()
+    }
+
+    /// Notes a test that runs at the same time.
+    pub(super) fn meet(&mut self, name: &Arc<str>, load: Load, on_same_card: bool) {
+        if on_same_card {
+            self.taken_by_others = self.taken_by_others.max(load.memory);
+        }
+        let names = if on_same_card { &mut self.beside } else { &mut self.elsewhere };
+        if names.len() < MOST_NAMES {
+            names.insert(name.clone());
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Stopping a run early: on a signal, at `--max-failures` or at `--max-time`.
+
+use crate::lease::Cards;
+use crate::os::Tree;
+use crate::outcome::Verdict;
+use crate::schedule::WorkerId;
+use parking_lot::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{OnceLock, Weak};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Interrupt,
+    MaxFailures,
+    MaxTime,
+}
+
+impl Cause {
+    /// The verdict of the tests that it cuts off.
+    pub fn verdict(self) -> Verdict {
+        let reason = match self {
+            Cause::Interrupt => "the run was interrupted",
+            Cause::MaxFailures => "the run reached --max-failures",
+            Cause::MaxTime => "the run reached --max-time",
+        };
+        Verdict::Skipped(reason.into())
+    }
+
+    /// As lit prints it, since scripts look for these words.
+    pub fn message(self) -> String {
+        let cause = match self {
+            Cause::Interrupt => "  interrupted by user",
+            Cause::MaxFailures => "warning: reached maximum number of test failures",
+            Cause::MaxTime => "warning: reached timeout",
+        };
+        format!("{cause}, skipping remaining tests\n")
+    }
+}
+
+/// Stops the run, from any thread.
+pub struct Stop {
+    cause: OnceLock<Cause>,
+    /// A signal came, even if the run was already stopping for another cause.
+    interrupted: AtomicBool,
+    /// The processes that each worker is waiting for.
+    running: Vec<Mutex<Option<Tree>>>,
+    /// Weak, because the signal handler keeps this value for good, and the cards must be dropped with the run.
+    cards: Weak<Cards>,
+}
+
+impl Stop {
+    pub fn new(workers: usize, cards: Weak<Cards>) -> Stop {
+        let running = (0..workers).map(|_| Mutex::default()).collect();
+        Stop { cause: OnceLock::new(), interrupted: AtomicBool::new(false), running, cards }
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        self.cause.get().copied()
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
+    }
+
+    pub fn raise(&self, cause: Cause) {
+        self.interrupted.fetch_or(cause == Cause::Interrupt, Ordering::Relaxed);
+        if self.cause.set(cause).is_ok() {
+            self.cards.upgrade().inspect(|cards| cards.health.stop());
+            self.running.iter().filter_map(|slot| slot.lock().clone()).for_each(|tree| tree.cancel());
+        }
+    }
+
+    /// Calls `work`, and cancels `tree` if the run stops before or during it.
+    pub fn cancelling<T>(&self, worker: WorkerId, tree: &Tree, work: impl FnOnce() -> T) -> T {
+        *self.running[worker].lock() = Some(tree.clone());
+        if self.cause().is_some() {
+            tree.cancel();
+        }
+        let done = work();
+        *self.running[worker].lock() = None;
+        done
+    }
+}

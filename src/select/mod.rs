@@ -1,0 +1,5 @@
+//! Which of the discovered instances run, and in what order. It acts on names alone, before anything is planned.
+
+pub mod order;
+pub mod times;
+pub mod unused;
