@@ -161,11 +161,10 @@ mod tests {
 
     #[test]
     fn a_recorder_has_what_any_thread_emitted_during_its_life() {
-        emit(Level::Error, None, "before the recorder");
+        record(Level::Error, "", "before the recorder");
         let recorder = Recorder::start();
-        let at = Location { file: "a.test".into(), line: 3 };
-        std::thread::spawn(move || emit(Level::Error, Some(&at), "recorded")).join().unwrap();
-        warn("recorded too");
+        std::thread::spawn(|| record(Level::Error, "a.test:3: ", "recorded")).join().unwrap();
+        record(Level::Warning, "", "recorded too");
         // Other tests emit messages at the same time.
         let Problems { errors, warnings } = recorder.problems();
         assert!(errors.iter().any(|error| error == "a.test:3: recorded") && warnings > 0);

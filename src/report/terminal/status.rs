@@ -132,7 +132,7 @@ impl Status {
                 self.failed += usize::from(result.verdict().is_failure());
                 self.active.remove(id);
             }
-            Event::Unplanned(_) => {}
+            Event::Unplanned(result) => self.failed += usize::from(result.verdict().is_failure()),
             Event::Retried { id } | Event::Abandoned(id, _) => drop(self.active.remove(id)),
         }
     }

@@ -7,7 +7,9 @@ mod github;
 mod like_lit;
 mod page;
 mod page_use;
+mod screen;
 mod terminal;
+mod watching;
 
 use crate::support::Dir;
 

@@ -1,7 +1,8 @@
 //! The terminal text that is rlit's own: reasons, warnings, colour, the bar, and when lines appear.
 
+use super::screen::Screen;
 use super::{each_verdict, in_order};
-use crate::support::{Answer, Dir, RLIT, need};
+use crate::support::{Answer, Dir};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
@@ -105,15 +106,7 @@ fn a_line_appears_while_a_later_test_still_runs() {
 
 /// What rlit sends to a terminal.
 fn on_terminal(dir: &Dir, line: &str) -> Option<String> {
-    let mut script = dir.program(need(&["script"])?);
-    let line = format!("stty rows 24 cols 100; {line} -j1 --order=lexical .");
-    if cfg!(target_os = "linux") {
-        script.args(["-qc", &line, "/dev/null"]);
-    } else {
-        script.args(["-q", "/dev/null", "sh", "-c", &line]);
-    }
-    script.env("RLIT", RLIT).env("TERM", "xterm").env("SHELL", "/bin/sh");
-    Some(Answer::of(script.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE")).stdout)
+    Some(Screen::run(|script| dir.program(script), &format!("{line} -j1 --order=lexical ."))?.finish())
 }
 
 #[test]
