@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { MOST = 64, FIRST_GPU_ID = 1000 };
@@ -34,9 +35,83 @@ int card_is(const char *state, const struct card *card) {
   return access(path("%s-%d", state, card->number), F_OK) == 0;
 }
 
+int machine_has(const char *file) { return access(path("%s", file), F_OK) == 0; }
+
+// The number in a file of the state, or -1 if there is none.
+static double number_in(const char *name) {
+  double number = -1;
+  FILE *file = fopen(path("%s", name), "re");
+  if (file && fscanf(file, "%lf", &number) != 1)
+    number = -1;
+  if (file)
+    fclose(file);
+  return number;
+}
+
+// When a file was last written, in nanoseconds, or 0 if it does not exist.
+static long long written_at(const char *file) {
+  struct stat status;
+  return stat(file, &status) ? 0 : status.st_mtim.tv_sec * 1000000000LL + status.st_mtim.tv_nsec;
+}
+
+static double seconds_since(long long time) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  return (now.tv_sec * 1000000000LL + now.tv_nsec - time) / 1e9;
+}
+
+static void touch(const char *file) {
+  int opened = open(file, O_CREAT | O_WRONLY | O_CLOEXEC, 0666);
+  futimens(opened, NULL);
+  close(opened);
+}
+
+int driver_is_locked(void) {
+  long long began = written_at(path("reset"));
+  double lasts = began ? number_in("reset") : 0;
+  int locked = began && (lasts < 0 || seconds_since(began) < lasts);
+  // The node is a link: to /dev/null while it works, and to a folder, which cannot be opened for writing, while not.
+  struct stat node;
+  if (stat(path("system/dev/kfd"), &node) == 0 && S_ISDIR(node.st_mode) != locked &&
+      symlink(locked ? "." : "/dev/null", path("system/dev/kfd-%d", getpid())) == 0)
+    rename(path("system/dev/kfd-%d", getpid()), path("system/dev/kfd"));
+  return locked;
+}
+
+// rlit tries the node after loading the library and before its first call.
+__attribute__((constructor)) static void update_node(void) { driver_is_locked(); }
+
+int driver_was_reset(void) {
+  static long long at_start = -1;
+  static int was_reset;
+  long long began = written_at(path("reset"));
+  if (at_start < 0)
+    at_start = began;
+  return was_reset |= began && began != at_start;
+}
+
+void abort_if_hit(const struct card *card) {
+  if (!card->held)
+    return;
+  if (driver_was_reset())
+    fprintf(stderr, "HW Exception by GPU node-%d reason :GPU Hang\n", card->number + 1);
+  else if (written_at(path("crash-%d", card->number)) > card->crashed)
+    fprintf(stderr, "Memory access fault by GPU node-%d. Reason: Page not present.\n", card->number + 1);
+  else
+    return;
+  abort();
+}
+
+void card_crash(const struct card *card) {
+  // File times are coarse, so one touch may leave the time as it was.
+  long long before = written_at(path("crash-%d", card->number));
+  while (written_at(path("crash-%d", card->number)) == before)
+    touch(path("crash-%d", card->number));
+}
+
 // Keeps the cards that a list names, in its order. A bad item ends the list; so, in ROCr's, does a repeat.
 static int narrow(struct card *cards, int count, const char *list, int repeat_ends) {
-  if (!list)
+  if (!list || machine_has("ignore-lists"))
     return count;
   struct card kept[MOST];
   int taken[MOST] = {0}, n = 0;
@@ -46,9 +121,10 @@ static int narrow(struct card *cards, int count, const char *list, int repeat_en
     long index = strtol(item, &end, 10);
     if (length == 0 || end != item + length)
       index = -1;
-    for (int i = 0; i < count; i++)
+    // A UUID that several cards have selects none.
+    for (int i = 0, matches = 0; i < count; i++)
       if (length > 4 && !strncmp(item, "GPU-", 4) && !strncasecmp(item + 4, cards[i].uuid, length - 4))
-        index = i;
+        index = matches++ ? -1 : i;
     if (index < 0 || index >= count || (taken[index] && repeat_ends))
       break;
     if (!taken[index]++)
@@ -61,15 +137,32 @@ static int narrow(struct card *cards, int count, const char *list, int repeat_en
   return n;
 }
 
+static int parse_card(const char *line, int number, struct card *card) {
+  *card = (struct card){.number = number};
+  if (sscanf(line, "%63s %zu %zu %d %d", card->arch, &card->total, &card->cost, &card->integrated, &card->anonymous) != 5)
+    return 0;
+  snprintf(card->uuid, sizeof card->uuid, card->anonymous ? "XX" : "fa4e%012x", number);
+  card->bus = card->anonymous ? 0 : 3 + number;
+  const char *option;
+  if ((option = strstr(line, " pci=")))
+    sscanf(option, " pci=%x:%x:00.%x", &card->domain, &card->bus, &card->function);
+  if ((option = strstr(line, " uuid=")))
+    sscanf(option, " uuid=%16s", card->uuid);
+  if ((option = strstr(line, " reserve=")))
+    sscanf(option, " reserve=%zu", &card->reserve);
+  if (machine_has("rocm-6.0"))
+    card->function = card->integrated = 0;
+  return 1;
+}
+
 int visible_cards(struct card *cards, int room, int obey_rocr) {
   FILE *file = fopen(path("cards"), "re");
   int count = 0;
-  for (struct card card = {0}; file && count < room && count < MOST; count++) {
-    if (fscanf(file, "%63s %zu %zu %d %d", card.arch, &card.total, &card.cost, &card.integrated, &card.anonymous) != 5)
+  char line[256];
+  for (int number = 0; file && count < room && number < MOST && fgets(line, sizeof line, file); number++) {
+    if (!parse_card(line, number, &cards[count]))
       break;
-    card.number = count;
-    snprintf(card.uuid, sizeof card.uuid, card.anonymous ? "XX" : "fa4e%012x", count);
-    cards[count] = card;
+    count += !machine_has("system/dev/dri") || !access(path("system/dev/dri/renderD%d", 128 + number), F_OK);
   }
   if (file)
     fclose(file);
@@ -123,6 +216,15 @@ static int has_died(const char *pid) {
   int folder = open(path("kfd/proc/%s", pid), O_RDONLY | O_CLOEXEC);
   int dead = flock(folder, LOCK_SH | LOCK_NB) == 0;
   close(folder);
+  double delay = dead ? number_in("late-free") : -1;
+  if (delay > 0) {
+    // A process that exits notes the time itself. One that was killed counts as ending when it is first missed.
+    if (!written_at(path("kfd/proc/%s/ended", pid)))
+      touch(path("kfd/proc/%s/ended", pid));
+    dead = seconds_since(written_at(path("kfd/proc/%s/ended", pid))) >= delay;
+  }
+  if (dead)
+    unlink(path("kfd/proc/%s/ended", pid));
   for (int number = 0; dead && number < MOST; number++)
     unlink(path("kfd/proc/%s/vram_%d", pid, FIRST_GPU_ID + number));
   if (dead)
@@ -131,7 +233,7 @@ static int has_died(const char *pid) {
 }
 
 static size_t add_up(const struct card *card, int *holders) {
-  size_t used = 0;
+  size_t used = card->reserve;
   DIR *processes = opendir(path("kfd/proc"));
   for (struct dirent *entry; processes && (entry = readdir(processes));) {
     if (entry->d_name[0] == '.' || has_died(entry->d_name))
@@ -150,18 +252,26 @@ static size_t add_up(const struct card *card, int *holders) {
   return used;
 }
 
+// The id under which the driver lists this process, once it has taken memory.
+static int listed_pid;
+
+__attribute__((destructor)) static void note_end(void) {
+  if (listed_pid && machine_has("late-free"))
+    touch(path("kfd/proc/%d/ended", listed_pid));
+}
+
 static void record(struct card *card, size_t held) {
-  static int folder = -1;
-  if (folder < 0) {
-    mkdir(path("kfd/proc/%d", getpid()), 0777);
-    folder = open(path("kfd/proc/%d", getpid()), O_RDONLY | O_CLOEXEC);
-    flock(folder, LOCK_EX);
+  if (!listed_pid) {
+    listed_pid = machine_has("charge-parent") ? getppid() : getpid();
+    listed_pid += machine_has("pid-offset") ? (int)number_in("pid-offset") : 0;
+    mkdir(path("kfd/proc/%d", listed_pid), 0777);
+    flock(open(path("kfd/proc/%d", listed_pid), O_RDONLY | O_CLOEXEC), LOCK_EX);
   }
   // Renamed into place, because rlit reads these files without the lock.
   FILE *file = fopen(path("draft"), "we");
   fprintf(file, "%zu\n", card->held = held);
   fclose(file);
-  rename(path("draft"), path("kfd/proc/%d/vram_%d", getpid(), FIRST_GPU_ID + card->number));
+  rename(path("draft"), path("kfd/proc/%d/vram_%d", listed_pid, FIRST_GPU_ID + card->number));
 }
 
 size_t card_used(const struct card *card) {
@@ -176,7 +286,10 @@ int card_take(struct card *card, size_t bytes) {
   size_t used = add_up(card, &holders), wanted = bytes + card->cost;
   int fits = used <= card->total && wanted <= card->total - used;
   if (fits) {
-    holders += card->held == 0;
+    if (card->held == 0) {
+      holders++;
+      card->crashed = written_at(path("crash-%d", card->number));
+    }
     card->cost = 0;
     record(card, card->held + wanted);
   }
@@ -188,6 +301,8 @@ int card_take(struct card *card, size_t bytes) {
 }
 
 void card_give_back(struct card *card, size_t bytes) {
+  if (machine_has("late-free"))
+    return;
   int lock = lock_books();
   record(card, card->held - bytes);
   close(lock);

@@ -1,6 +1,7 @@
-// hold SIZE TIME: takes SIZE of memory on every card that it can see, keeps it for TIME, and gives it back.
+// hold SIZE TIME [FAULT]: takes SIZE of memory on every card that it can see, keeps it for TIME, and gives it back.
 //
 // SIZE is bytes, or a number with K, M, G or T. TIME is seconds, or @FILE to wait until that file exists.
+// FAULT comes at the end of TIME: `poison` makes this process's calls fail, and `crash` aborts every process on its card.
 // It prints `holding SIZE on card N` for each card, or the runtime's error, with exit status 1.
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +14,10 @@ int hipSetDevice(int);
 int hipMalloc(void **, size_t);
 int hipFree(void *);
 const char *hipGetErrorString(int);
+int hipDeviceSynchronize(void);
 int fakeHipCardNumber(int);
+void fakeHipPoisonProcess(void);
+void fakeHipCrashCard(void);
 
 static void check(int status) {
   if (status) {
@@ -22,14 +26,30 @@ static void check(int status) {
   }
 }
 
-static void rest(double seconds) {
-  struct timespec time = {(time_t)seconds, (long)((seconds - (time_t)seconds) * 1e9)};
-  nanosleep(&time, NULL);
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+// Calls the runtime all the while, so that a fault of the card aborts the process as soon as it happens.
+static void wait_for(const char *time) {
+  int is_file = time[0] == '@';
+  // A wait for a file is given up after two minutes, so that a failed test leaves nothing behind for long.
+  double end = now() + (is_file ? 120 : atof(time));
+  while (!is_file || access(time + 1, F_OK)) {
+    if (now() >= end && is_file)
+      exit(3);
+    if (now() >= end)
+      return;
+    nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+    hipDeviceSynchronize();
+  }
 }
 
 int main(int argc, char **argv) {
-  if (argc != 3) {
-    fputs("usage: hold SIZE SECONDS|@FILE\n", stderr);
+  if (argc != 3 && argc != 4) {
+    fputs("usage: hold SIZE SECONDS|@FILE [poison|crash]\n", stderr);
     return 2;
   }
   char *unit;
@@ -47,14 +67,11 @@ int main(int argc, char **argv) {
   }
   fflush(stdout);
 
-  if (argv[2][0] != '@')
-    rest(atof(argv[2]));
-  // Gives up after two minutes, so that a failed test leaves nothing behind for long.
-  for (int turn = 0; argv[2][0] == '@' && access(argv[2] + 1, F_OK); turn++) {
-    if (turn == 12000)
-      return 3;
-    rest(0.01);
-  }
+  wait_for(argv[2]);
+  if (argc == 4 && !strcmp(argv[3], "poison"))
+    fakeHipPoisonProcess();
+  if (argc == 4 && !strcmp(argv[3], "crash"))
+    fakeHipCrashCard();
 
   for (int device = 0; device < count; device++) {
     check(hipSetDevice(device));

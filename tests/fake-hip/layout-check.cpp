@@ -31,6 +31,7 @@ EQUAL(FAKE_INVALID_VALUE, hipErrorInvalidValue);
 EQUAL(FAKE_OUT_OF_MEMORY, hipErrorOutOfMemory);
 EQUAL(FAKE_NO_DEVICE, hipErrorNoDevice);
 EQUAL(FAKE_INVALID_DEVICE, hipErrorInvalidDevice);
+EQUAL(FAKE_ILLEGAL_ADDRESS, hipErrorIllegalAddress);
 EQUAL(FAKE_UNKNOWN, hipErrorUnknown);
 EQUAL(FAKE_ATTRIBUTE_INTEGRATED, hipDeviceAttributeIntegrated);
 EQUAL(FAKE_ATTRIBUTE_WARP_SIZE, hipDeviceAttributeWarpSize);

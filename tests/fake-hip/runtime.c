@@ -20,15 +20,23 @@ enum { ON_ROCR = 1 };
 static struct card cards[64];
 static int count = -1, current;
 
+// Once set, as after a kernel's bad access, every call in this process fails with it.
+static int sticky_error;
+
 // The status with which a call about `device` must fail, or 0. As in HIP, start-up happens once in a process.
 static int enter(const char *call, int device) {
   int status = fault(call);
   if (status)
     return status;
+  int was_reset = driver_was_reset(), locked = driver_is_locked();
   if (count < 0)
-    count = visible_cards(cards, 64, ON_ROCR);
+    count = locked ? 0 : visible_cards(cards, 64, ON_ROCR);
   if (count == 0)
     return FAKE_NO_DEVICE;
+  for (int i = 0; i < count; i++)
+    abort_if_hit(&cards[i]);
+  if (was_reset || sticky_error)
+    return was_reset ? FAKE_UNKNOWN : sticky_error;
   if (device < 0 || device >= count)
     return FAKE_INVALID_DEVICE;
   return 0;
@@ -42,18 +50,24 @@ static int enter(const char *call, int device) {
 
 static int warp_size(const struct card *card) { return strncmp(card->arch, "gfx1", 4) ? 64 : 32; }
 
-static int pci_bus(const struct card *card) { return card->anonymous ? 0 : 3 + card->number; }
+static const char *arch_features(const struct card *card) {
+  const char *xnack = getenv("HSA_XNACK");
+  if (warp_size(card) != 64)
+    return "";
+  return xnack && !strcmp(xnack, "1") && !machine_has("no-xnack") ? ":sramecc+:xnack+" : ":sramecc+:xnack-";
+}
 
 // The padding is not zero, so that a read at a wrong offset shows.
 #define FILL(properties, card)                                                                     \
   memset(properties, 0x55, sizeof *properties);                                                    \
   snprintf(properties->name, 256, "Fake %s", card->arch);                                          \
-  snprintf(properties->gcnArchName, 256, "%s%s", card->arch, warp_size(card) == 64 ? ":sramecc+:xnack-" : ""); \
+  snprintf(properties->gcnArchName, 256, "%s%s", card->arch, arch_features(card));                 \
   properties->totalGlobalMem = card->total;                                                        \
   properties->warpSize = warp_size(card);                                                          \
   properties->integrated = card->integrated;                                                       \
-  properties->pciDomainID = properties->pciDeviceID = 0;                                           \
-  properties->pciBusID = pci_bus(card)
+  properties->pciDomainID = card->domain;                                                          \
+  properties->pciDeviceID = 0;                                                                     \
+  properties->pciBusID = card->bus
 
 EXPORT int hipGetDeviceCount(int *out) {
   int status = enter("hipGetDeviceCount", 0);
@@ -76,11 +90,12 @@ EXPORT int hipSetDevice(int device) {
 EXPORT int hipMemGetInfo(size_t *free_bytes, size_t *total) {
   ENTER("hipMemGetInfo", current);
   *total = card->total;
-  *free_bytes = card->total - card_used(card);
+  *free_bytes = card->total - (machine_has("hide-use") ? 0 : card_used(card));
   return 0;
 }
 
 struct block {
+  char contents[64]; // all of an allocation that really exists
   struct card *card;
   size_t bytes;
 };
@@ -92,7 +107,7 @@ EXPORT int hipMalloc(struct block **out, size_t bytes) {
   if (!card_take(card, bytes))
     return FAKE_OUT_OF_MEMORY;
   *out = malloc(sizeof **out);
-  **out = (struct block){card, bytes};
+  **out = (struct block){.card = card, .bytes = bytes};
   return 0;
 }
 
@@ -104,10 +119,19 @@ EXPORT int hipFree(struct block *block) {
   return 0;
 }
 
+EXPORT int hipDeviceSynchronize(void) {
+  ENTER("hipDeviceSynchronize", current);
+  return 0;
+}
+
+EXPORT int hipGetLastError(void) { return sticky_error; }
+
 EXPORT const char *hipGetErrorString(int status) {
   switch (status) {
   case FAKE_OUT_OF_MEMORY:
-    return "out of memory";
+    return machine_has("odd-words") ? "no room at the inn" : "out of memory";
+  case FAKE_ILLEGAL_ADDRESS:
+    return "an illegal memory access was encountered";
   case FAKE_NO_DEVICE:
     return "no ROCm-capable device is detected";
   case FAKE_INVALID_DEVICE:
@@ -120,6 +144,12 @@ EXPORT const char *hipGetErrorString(int status) {
 // The fake's own: which card this is, whatever the variables have renumbered.
 EXPORT int fakeHipCardNumber(int device) { return cards[device].number; }
 
+// The fake's own: as a kernel's bad access, after which every call in this process fails.
+EXPORT void fakeHipPoisonProcess(void) { sticky_error = FAKE_ILLEGAL_ADDRESS; }
+
+// The fake's own: a fault of the current card. Every process with memory on it aborts at its next call, this one too.
+EXPORT void fakeHipCrashCard(void) { card_crash(&cards[current]); }
+
 #ifndef SPARSE
 
 // The real library brings this in with ROCr.
@@ -131,9 +161,16 @@ EXPORT int hipInit(unsigned flags) {
 }
 
 EXPORT const char *hipGetErrorName(int status) {
-  return status == FAKE_OUT_OF_MEMORY ? "hipErrorOutOfMemory"
-         : status == FAKE_NO_DEVICE   ? "hipErrorNoDevice"
-                                      : "hipErrorUnknown";
+  switch (status) {
+  case FAKE_OUT_OF_MEMORY:
+    return machine_has("odd-words") ? "hipErrorUnknown" : "hipErrorOutOfMemory";
+  case FAKE_NO_DEVICE:
+    return "hipErrorNoDevice";
+  case FAKE_ILLEGAL_ADDRESS:
+    return "hipErrorIllegalAddress";
+  default:
+    return "hipErrorUnknown";
+  }
 }
 
 EXPORT int hipDeviceGetName(char *name, int length, int device) {
@@ -150,7 +187,7 @@ EXPORT int hipDeviceTotalMem(size_t *total, int device) {
 
 EXPORT int hipDeviceGetPCIBusId(char *id, int length, int device) {
   ENTER("hipDeviceGetPCIBusId", device);
-  snprintf(id, length, "0000:%02x:00.0", pci_bus(card));
+  snprintf(id, length, "%04x:%02x:00.%x", card->domain, card->bus, card->function);
   return 0;
 }
 
