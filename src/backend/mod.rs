@@ -1,6 +1,7 @@
 //! Backends: a toolchain and a runtime's devices, joined into the targets that tests run on.
 
 mod arch;
+mod check;
 mod command;
 mod init;
 mod launcher;

@@ -119,6 +119,10 @@ impl Target {
         Target { devices, settings, ..target }
     }
 
+    pub(super) fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
     /// The error says why there is no toolchain. The search happens on first use.
     pub fn compilers(&self, file_name: &str) -> Result<Compilers, String> {
         match (self.setup.toolchain(), self.setup.own_build()) {

@@ -6,13 +6,13 @@
 use super::card::{Failure, Report};
 use super::names::Runtime;
 use super::system::variable;
-use crate::os::{self, Captured, Env, Tree};
+use crate::os::{self, Captured, Env};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub const PROBE_FLAG: &str = "--internal-probe";
 pub const MONITOR_FLAG: &str = "--internal-monitor";
@@ -42,16 +42,10 @@ pub fn time_limit() -> Duration {
 
 /// Runs a program that queries devices, under the time limit. `what` names it in the error.
 pub fn query(what: &str, argv: &[OsString], env: &Env) -> Result<Captured, Failure> {
-    let tree = Tree::default();
-    tree.set_deadline(Some(Instant::now() + time_limit()));
-    let captured = tree.capture(argv, env, None, KEPT_OUTPUT);
-    let hung = tree.stopped().is_some();
-    tree.set_deadline(None);
-    tree.end();
-    if hung {
-        return Err(Failure::Broken(hang(what)));
-    }
-    captured.map_err(|error| unstarted(what, error))
+    os::run_with_limit(argv, env, None, time_limit(), KEPT_OUTPUT).map_err(|error| match error.kind() {
+        std::io::ErrorKind::TimedOut => Failure::Broken(hang(what)),
+        _ => unstarted(what, error),
+    })
 }
 
 fn unstarted(what: &str, error: std::io::Error) -> Failure {

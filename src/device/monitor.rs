@@ -58,7 +58,7 @@ impl Helper {
         let ended = || "the memory query crashed".to_owned();
         let request = serde_json::to_string(card).map_err(|error| error.to_string())? + "\n";
         self.input.write_all(request.as_bytes()).map_err(|_| ended())?;
-        self.answers.recv_timeout(child::time_limit()).map_err(|error| match error {
+        crate::os::recv_timeout(&self.answers, child::time_limit()).map_err(|error| match error {
             RecvTimeoutError::Timeout => child::hang("the memory query"),
             RecvTimeoutError::Disconnected => ended(),
         })

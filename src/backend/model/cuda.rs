@@ -46,7 +46,7 @@ impl Model for Cuda {
         &["CUBLAS*", "CUDAHOSTCXX", "CUDA_*", "CUDNN_*", "NCCL_*", "NVCC_*"]
     }
 
-    fn check_program(&self) -> Option<(&'static str, &'static str)> {
-        Some(("check.cu", include_str!("check_program.cpp")))
+    fn check_program_name(&self) -> Option<&'static str> {
+        Some("check.cu")
     }
 }

@@ -92,8 +92,8 @@ impl Model for OnAmd {
         VARIABLES
     }
 
-    fn check_program(&self) -> Option<(&'static str, &'static str)> {
-        Cuda.check_program().map(|(_, source)| ("check.hip", source))
+    fn check_program_name(&self) -> Option<&'static str> {
+        Some("check.hip")
     }
 }
 
@@ -143,7 +143,7 @@ impl Model for OnNvidia {
         VARIABLES
     }
 
-    fn check_program(&self) -> Option<(&'static str, &'static str)> {
-        OnAmd.check_program()
+    fn check_program_name(&self) -> Option<&'static str> {
+        OnAmd.check_program_name()
     }
 }

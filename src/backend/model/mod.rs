@@ -65,8 +65,8 @@ pub trait Model: Sync + std::fmt::Debug {
     /// The variables that the toolchain, runtime and libraries read. A name that ends in `*` is a prefix.
     fn variables(&self) -> &'static [&'static str];
 
-    /// The source of the program that `--check-devices` runs, with its file name.
-    fn check_program(&self) -> Option<(&'static str, &'static str)> {
+    /// The file name under which the model can build the program of `--check-devices`, if it can.
+    fn check_program_name(&self) -> Option<&'static str> {
         None
     }
 }

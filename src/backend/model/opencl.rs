@@ -5,9 +5,9 @@ use crate::backend::arch::Family;
 use crate::backend::command::Flags;
 use crate::backend::toolchain::Toolchain;
 use crate::device::HOST_ARCH;
-use crate::os::Tree;
+use crate::os;
 use std::ffi::OsString;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 #[derive(Debug)]
 pub struct OpenCl;
@@ -53,12 +53,7 @@ fn is_installed(toolchain: &Toolchain, search: &Search) -> bool {
         std::fs::write(folder.path().join("trial.c"), program)?;
         let mut argv = vec![toolchain.cc.clone().into(), "trial.c".into()];
         argv.extend(flags().map(OsString::from).chain(["-lOpenCL".into()]));
-        let tree = Tree::default();
-        tree.set_deadline(Some(Instant::now() + Duration::from_secs(60)));
-        let captured = tree.capture(&argv, env, Some(folder.path()), 1 << 16);
-        tree.set_deadline(None);
-        tree.end();
-        let captured = captured?;
+        let captured = os::run_with_limit(&argv, env, Some(folder.path()), Duration::from_secs(60), 1 << 16)?;
         // Any other failure, such as a bad flag, is for the tests to show.
         let stderr = String::from_utf8_lossy(&captured.stderr);
         Ok(captured.status == 0 || !(stderr.contains("CL/cl.h") || stderr.contains("-lOpenCL")))

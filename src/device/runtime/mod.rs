@@ -21,7 +21,7 @@ use super::view::{Device, Origin};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(super) fn of(runtime: Runtime) -> &'static dyn DeviceRuntime {
     match runtime {
@@ -105,10 +105,10 @@ impl Search<'_> {
     fn cards(&self) -> Result<Vec<Card>, Failure> {
         let Source { runtime, path, settings, .. } = self.source;
         // A run that starts during a GPU reset must not take that for a machine with no device.
-        let deadline = Instant::now() + child::time_limit();
+        let began = crate::os::now();
         let report = loop {
             match child::probe(*runtime, path.as_deref(), settings, &[]) {
-                Err(Failure::Resetting(_)) if Instant::now() < deadline => {
+                Err(Failure::Resetting(_)) if crate::os::since(began) < child::time_limit() => {
                     std::thread::sleep(Duration::from_millis(250))
                 }
                 answer => break answer?,

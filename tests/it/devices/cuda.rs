@@ -1,6 +1,6 @@
 //! The CUDA probe and its pinning, against a small stand-in for the driver.
 
-use super::{each, listed};
+use super::{each, listed, own_bin_first};
 use crate::support::{Answer, Dir, project};
 use serde_json::json;
 use std::process::Command;
@@ -17,6 +17,7 @@ fn suite() -> Dir {
 fn rlit(dir: &Dir, visible: &str, args: &[&str]) -> Command {
     let mut command = dir.command(args);
     command.env("LD_LIBRARY_PATH", dir.root()).env("CUDA_VISIBLE_DEVICES", visible);
+    command.env("CUDA_MPS_PIPE_DIRECTORY", dir.path("mps"));
     command
 }
 
@@ -44,4 +45,73 @@ fn live_memory_comes_from_nvml() {
     dir.write("a.test", "REQUIRES: gpu-mem>=10G\nRUN: %{run} true\n");
     let answer = Answer::of(&mut rlit(&dir, "1", &["--device-wait", "0", "."]));
     answer.gives("a.test [cuda:sm_86]", "SKIPPED").says("8 GiB");
+}
+
+#[test]
+fn a_line_with_no_run_sees_only_the_cards_that_the_filter_keeps() {
+    let dir = suite();
+    dir.write("a.test", "RUN: printenv CUDA_VISIBLE_DEVICES | grep -x 'GPU-a1[-a1]*'\n");
+    Answer::of(&mut rlit(&dir, "0,1", &["-v", "--device=!cuda:0", "."])).gives("a.test", "PASS");
+}
+
+/// The test's process comes second in the list, where entries of the wrong length would garble it.
+#[test]
+fn processes_are_read_through_the_call_whose_entries_never_changed() {
+    let dir = suite();
+    dir.write("a.test", "RUN: %{run} sh -c 'printf \"4999999 1024\\n$$ 3221225472\\n\" > processes; sleep 2'\n");
+    Answer::of(&mut rlit(&dir, "1", &["-v", "-o", "results.json", "."])).exits(0);
+    panic!("{}", dir.read("results.json"));
+}
+
+#[test]
+fn the_mps_server_does_not_hold_a_card_that_admits_one_process() {
+    let dir = suite();
+    dir.write("a.test", "RUN: %{run} true\n").write("processes", "4999999 30000000\n");
+    let run = || Answer::of(rlit(&dir, "1", &["--device-wait=0", "."]).env("FAKE_CUDA", "exclusive"));
+    run().gives("a.test [cuda:sm_86]", "SKIPPED");
+    dir.write("mps/control", "");
+    run().gives("a.test [cuda:sm_86]", "PASS");
+}
+
+#[test]
+fn a_mig_instance_has_its_own_id_and_readings() {
+    let devices = listed(rlit(&suite(), "1", &["--backend=cuda"]).env("FAKE_CUDA", "mig"));
+    assert_eq!(each(&devices, "card"), json!(["MIG-b1b1b1b1-b1b1-b1b1-b1b1-b1b1b1b1b1b1"]));
+    assert_eq!(each(&devices, "free_bytes"), json!([8u64 << 30]));
+}
+
+#[test]
+fn an_old_driver_still_tells_its_free_memory() {
+    let devices = listed(rlit(&suite(), "1", &["--backend=cuda"]).env("FAKE_CUDA", "old"));
+    assert_eq!((&devices[0]["free_bytes"], &devices[0]["reserved_bytes"]), (&json!(8u64 << 30), &json!(null)));
+}
+
+#[test]
+fn a_card_for_which_nvml_has_no_figures_goes_by_the_hosts_memory() {
+    let dir = suite();
+    dir.write("a.test", "REQUIRES: gpu-mem>=1M\nRUN: %{run} true\n");
+    let device = &listed(rlit(&dir, "0", &["--backend=cuda"]).env("FAKE_CUDA", "unified"))[0];
+    assert!(device["shares_host_memory"] == true && device["free_bytes"].as_u64() > Some(0), "{device}");
+    let answer = Answer::of(rlit(&dir, "0", &["."]).env("FAKE_CUDA", "unified"));
+    answer.gives("a.test [cuda:sm_90]", "PASS").never_says("warning");
+}
+
+#[test]
+fn hip_on_nvidias_platform_has_cudas_cards_and_nvccs_flags() {
+    let dir = suite();
+    dir.write("lit.cfg.toml", "name = 's'\nsuffixes = ['.hip']\n[backends.hip]\n[backends.cuda]");
+    dir.script("bin/hipcc", "#!/bin/sh\necho \"$HIP_PLATFORM $*\"\n");
+    let lines = "RUN: %{build} > %t\nRUN: %{run} printenv CUDA_VISIBLE_DEVICES >> %t\nRUN: FileCheck %s < %t";
+    let checks = "CHECK: nvidia -arch=sm_86 -x cu -D__HIP_PLATFORM_NVIDIA__\nCHECK-NEXT: GPU-a1a1";
+    dir.write("a.hip", format!("REQUIRES: hip, vendor-nvidia\n{lines}\n{checks}\n"));
+    let command = |visible, args| {
+        let mut command = rlit(&dir, visible, args);
+        command.env("HIP_PLATFORM", "nvidia").env("PATH", own_bin_first(&dir));
+        command
+    };
+    Answer::of(&mut command("1", &["-v", "."])).gives("a.hip [hip:sm_86]", "PASS");
+    Answer::of(&mut command("1", &["--arch=gfx90a", "."])).exits(2);
+    Answer::of(&mut command("", &["."])).gives("a.hip [hip:none]", "UNSUPPORTED").says("CUDA sees no device");
+    let devices = listed(&mut command("1", &["."]));
+    assert_eq!((each(&devices, "backend"), &devices[0]["card"]), (json!(["hip", "cuda"]), &devices[1]["card"]));
 }

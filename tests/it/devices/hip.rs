@@ -1,6 +1,6 @@
 //! The HIP probe and its pinning, against the fake runtime.
 
-use super::{each, listed, names};
+use super::{cards_used, each, listed, names};
 use crate::support::fake_hip::{Abi, FakeHip};
 use crate::support::{Answer, Dir, missing, project};
 use serde_json::json;
@@ -10,13 +10,6 @@ const ABIS: [Abi; 3] = [Abi::Rocm5, Abi::Rocm6, Abi::Sparse];
 /// A linked rlit cannot start against a library that lacks calls.
 fn abis() -> impl Iterator<Item = Abi> {
     ABIS.into_iter().filter(|abi| *abi != Abi::Sparse || !cfg!(feature = "hip-sys"))
-}
-
-/// The cards that the tests' programs took memory on, in order of number.
-fn cards_used(hip: &FakeHip) -> Vec<usize> {
-    let mut cards: Vec<_> = hip.allocations().iter().map(|allocation| allocation.card).collect();
-    cards.sort();
-    cards
 }
 
 /// The fake fills its structs with a pattern, so the probe reads right only where the fake's layout has the field.

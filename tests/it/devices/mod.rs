@@ -1,13 +1,17 @@
 //! Probes, pinning, targets and toolchains.
 
+mod amd;
+mod check;
 mod cuda;
 mod faults;
 mod hip;
 mod launcher;
+mod machines;
 mod selection;
 mod sycl;
 mod toolchains;
 
+use crate::support::fake_hip::FakeHip;
 use crate::support::{Answer, Dir};
 use serde_json::Value;
 use std::process::Command;
@@ -22,6 +26,13 @@ fn listed(command: &mut Command) -> Vec<Value> {
 /// One field of each device.
 fn each(devices: &[Value], field: &str) -> Value {
     devices.iter().map(|device| device[field].clone()).collect()
+}
+
+/// The cards that the tests' programs took memory on, in order of number.
+fn cards_used(hip: &FakeHip) -> Vec<usize> {
+    let mut cards: Vec<_> = hip.allocations().iter().map(|allocation| allocation.card).collect();
+    cards.sort();
+    cards
 }
 
 /// The names of the instances that a run had, with a space between them.

@@ -1,6 +1,6 @@
 //! `--backend`, `--device`, `--arch` and which files a backend takes.
 
-use super::names;
+use super::{cards_used, names};
 use crate::support::fake_hip::FakeHip;
 use crate::support::{Answer, Dir};
 
@@ -63,6 +63,41 @@ fn device_none_hides_the_cards_from_every_line() {
         let hip = FakeHip::new(&dir, &CARDS);
         hip.rlit(&["."]).gives("a.test", "FAIL");
         Answer::of(hip.command(&["."]).env("RLIT_DEVICE", "none")).gives("a.test", "PASS");
+    }
+}
+
+/// `hold` takes memory on every card that it sees.
+#[test]
+fn a_card_that_the_filter_excludes_is_hidden_from_lines_with_no_run() {
+    for (backends, filter, visible, expected) in [
+        ("[backends.hip]", "hip:1,host", None, &[1][..]),
+        ("[backends.hip]", "!hip:0", None, &[1, 2]),
+        ("[backends.hip]", "hip:gfx1100,host", None, &[2]),
+        ("[backends.hip]", "hip:0,host", Some("2,1"), &[2]),
+        ("[backends.hip]", "hip,host", None, &[0, 1, 2]),
+        ("[backends.hip]", "host", None, &[]),
+        ("[backends.hip]", "!hip", None, &[]),
+        ("[backends.hip]\n[backends.openmp]", "!hip:1", None, &[0, 2]),
+        ("[backends.hip]\n[backends.openmp]", "openmp:1,host", None, &[1]),
+        ("", "!hip:2", None, &[0, 1]),
+    ] {
+        let dir = Dir::suite(backends);
+        dir.write("a.test", "RUN: hold 1M 0 || true\n");
+        let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G", "gfx1100:8G"]);
+        let mut command = hip.command(&["--device", filter, "."]);
+        Answer::of(command.envs(visible.map(|list| ("HIP_VISIBLE_DEVICES", list)))).gives("a.test", "PASS");
+        assert_eq!(cards_used(&hip), expected, "{filter}");
+    }
+}
+
+#[test]
+fn run_still_pins_one_card_among_those_that_the_filter_leaves() {
+    for card in ["gfx90a:8G", "gfx90a:8G:anonymous"] {
+        let dir = Dir::suite("[backends.hip]");
+        dir.write("a.test", "RUN: %{run} hold 1M 0\n");
+        let hip = FakeHip::new(&dir, &[card; 4]);
+        hip.rlit(&["--each-device", "--device=hip:1,hip:3", "."]).exits(0);
+        assert_eq!(cards_used(&hip), [1, 3]);
     }
 }
 

@@ -24,6 +24,15 @@ fn a_new_runtime_is_pinned_inside_the_users_selector() {
 }
 
 #[test]
+fn a_device_that_the_filter_excludes_is_hidden_from_lines_with_no_run() {
+    let line = |index| format!("echo '[level_zero:gpu][level_zero:{index}] Intel(R) Level-Zero, Arc 1.3 [1.3]'\n");
+    let dir = suite(&[0, 1, 2].map(line).concat());
+    dir.write("a.test", "RUN: printenv ONEAPI_DEVICE_SELECTOR > %S/env\n");
+    dir.rlit(&["--device=!sycl:1", "."]).gives("a.test", "PASS");
+    assert_eq!(dir.read("env"), "level_zero:0;level_zero:2\n");
+}
+
+#[test]
 fn an_old_runtime_gets_the_old_variable_and_hips_memory() {
     let dir = suite(
         "echo '[opencl:gpu:0] AMD Accelerated Parallel Processing, gfx1031 2.0 [3452.0]'\n\

@@ -54,6 +54,8 @@ impl Nvml {
     pub fn memory(&self, card: &Card) -> Result<Memory, String> {
         let device = self.device(card)?;
         let error = match device.memory_info() {
+            // Some drivers say so where the memory is the host's.
+            Ok(it) if it.total == 0 => return Err("NVML has no memory figures for the card".into()),
             Ok(it) => {
                 return Ok(Memory { total: Bytes(it.total), free: Bytes(it.free), reserved: Some(Bytes(it.reserved)) });
             }

@@ -32,6 +32,8 @@ pub fn check_node() -> Result<(), Failure> {
             ErrorKind::PermissionDenied => {
                 Failure::Broken(format!("no permission to open {NODE}: join the group that owns it"))
             }
+            // A driver with no card refuses too, and waiting would not change that.
+            _ if gpus().is_empty() => Failure::Broken(format!("cannot open {NODE}: {error}")),
             _ => resetting(error.to_string()),
         }),
         Err(_) => Err(resetting("opening it blocks".into())),
@@ -74,7 +76,7 @@ pub fn gpus() -> Vec<Gpu> {
             lines.find(|(name, _)| *name == key)?.1.trim().parse().ok()
         };
         let (domain, at) = (value("domain").unwrap_or(0), value("location_id")?);
-        let pci = format!("{domain:04x}:{:02x}:{:02x}.{}", at >> 8, at >> 3 & 31, at & 7);
+        let pci = format!("{domain:04x}:{:02x}:{:02x}.{}", at >> 8 & 255, at >> 3 & 31, at & 7);
         Some(Gpu {
             // A CPU has the id 0.
             id: number(folder.join("gpu_id")).filter(|&id| id != 0)?,
