@@ -19,7 +19,7 @@ Exit status: 0 fine, 1 tests failed or a guard tripped, 2 the run could not star
 #[command(name = "rlit", version, after_help = AFTER_HELP, args_override_self = true, max_term_width = 120)]
 pub struct Flags {
     /// Test files, or folders to search for them
-    #[arg(value_name = "PATH", required_unless_present_any = ["merge", "init", "show_devices", "generate", "tool"])]
+    #[arg(value_name = "PATH", required_unless_present_any = ["merge", "init", "show_devices", "check_devices", "generate", "tool"])]
     pub paths: Vec<PathBuf>,
 
     /// How many tests run at once [default: the usable cores]
@@ -248,7 +248,7 @@ pub struct ExecutionFlags {
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Other modes")]
-#[command(group = clap::ArgGroup::new("other_mode").args(["init", "show_devices", "explain", "lint", "watch", "convert", "generate", "tool"]))]
+#[command(group = clap::ArgGroup::new("other_mode").args(["init", "show_devices", "check_devices", "explain", "lint", "watch", "convert", "generate", "tool"]))]
 pub struct ModeFlags {
     /// Write a lit.cfg.toml and a first test in PATH, or here. Overwrites nothing
     #[arg(long)]
@@ -257,6 +257,10 @@ pub struct ModeFlags {
     /// List the devices, and each backend's toolchain or why it has none
     #[arg(long)]
     pub show_devices: bool,
+
+    /// Run a small program on each HIP and CUDA device, and check that pinning and memory readings work there
+    #[arg(long)]
+    pub check_devices: bool,
 
     /// With --show-devices, print JSON
     #[arg(long, requires = "show_devices")]

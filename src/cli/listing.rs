@@ -1,8 +1,10 @@
 //! The modes that list and run nothing.
 
 use super::Invocation;
+use crate::backend::{Machine, Spec};
 use crate::discover;
 use crate::format::{self, Test};
+use crate::os::Env;
 use crate::plan::Mode;
 use crate::script::Expr;
 use crate::{diag, report, text};
@@ -11,8 +13,25 @@ use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-/// `--show-devices`. With no path it uses the suite of the current folder, if that has a TOML config.
+/// `--show-devices`.
 pub fn devices(invocation: &Invocation) -> Result<()> {
+    let (machine, specs, env) = machine_and_backends(invocation)?;
+    let mut text = Vec::new();
+    machine.show(&Vec::from_iter(&specs), &env, invocation.flags.modes.json, &mut text)?;
+    report::print(&String::from_utf8_lossy(&text));
+    Ok(())
+}
+
+/// `--check-devices`. The exit status is 1 if there is a mismatch, or no device to check.
+pub fn check_devices(invocation: &Invocation) -> Result<u8> {
+    let (machine, specs, env) = machine_and_backends(invocation)?;
+    let passed = machine.check_devices(&Vec::from_iter(&specs), &env, &mut |line| report::print(&(line + "\n")));
+    Ok(u8::from(!passed))
+}
+
+/// The backends of the suites on the command line, and their tests' environment. With no path, the suite is that of
+/// the current folder, if it has a TOML config.
+fn machine_and_backends(invocation: &Invocation) -> Result<(Machine, Vec<Spec>, Env)> {
     let flags = &invocation.flags;
     let here = [".".into()];
     let is_toml_suite = std::path::Path::new("lit.cfg.toml").exists();
@@ -21,19 +40,14 @@ pub fn devices(invocation: &Invocation) -> Result<()> {
     let mut specs: Vec<_> = suites.iter().flat_map(|suite| &suite.root.backends).map(|spec| (**spec).clone()).collect();
     // Asked about the machine rather than a suite, it also shows the backends that the suite here lacks.
     let lacking = |runtime: &crate::device::Runtime| {
-        flags.paths.is_empty() && !specs.iter().any(|spec| spec.name == runtime.name())
+        (flags.paths.is_empty() || specs.is_empty()) && !specs.iter().any(|spec| spec.name == runtime.name())
     };
-    let lacking: Vec<_> =
-        crate::device::Runtime::ALL.into_iter().filter(lacking).map(crate::backend::Spec::builtin).collect();
+    let lacking: Vec<_> = crate::device::Runtime::ALL.into_iter().filter(lacking).map(Spec::builtin).collect();
     specs.extend(lacking);
-    let specs: Vec<_> = specs.iter().collect();
     let env = suites.first().map_or_else(|| std::env::vars_os().collect(), |suite| (*suite.root.env).clone());
     let machine = flags.planner(Mode::Full)?.machine;
-    machine.check_selection(&specs)?;
-    let mut text = Vec::new();
-    machine.show(&specs, &env, flags.modes.json, &mut text)?;
-    report::print(&String::from_utf8_lossy(&text));
-    Ok(())
+    machine.check_selection(&Vec::from_iter(&specs))?;
+    Ok((machine, specs, env))
 }
 
 /// `--show-suites`, `--show-tests` and `--show-used-features`. As in lit, filters do not apply.

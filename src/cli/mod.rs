@@ -85,6 +85,8 @@ fn run_mode(invocation: &Invocation) -> Result<u8> {
         report::print(&discover::convert(&flags.paths[0], config)?);
     } else if modes.show_devices {
         listing::devices(invocation)?;
+    } else if modes.check_devices {
+        return listing::check_devices(invocation);
     } else if modes.show_suites || modes.show_tests || modes.show_used_features {
         listing::tests(invocation)?;
     } else if modes.lint {

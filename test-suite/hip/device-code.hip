@@ -1,5 +1,6 @@
 // Checks the assembly for the card, which takes a compiler but no device.
 //
+// REQUIRES: vendor-amd
 // RUN: %{build} --cuda-device-only -S -o %t.s
 // RUN: FileCheck %s --input-file %t.s
 

@@ -5,10 +5,17 @@
 
 #include "Inputs/common.h"
 
+// NVIDIA's cards have only the shuffle that names its lanes, and older releases of HIP only the one that does not.
+#ifdef __HIP_PLATFORM_NVIDIA__
+#define SHUFFLE_DOWN(value, gap) __shfl_down_sync(0xffffffff, value, gap)
+#else
+#define SHUFFLE_DOWN(value, gap) __shfl_down(value, gap)
+#endif
+
 __global__ void sum_lanes(int *sum) {
   int value = threadIdx.x + 1;
   for (int gap = warpSize / 2; gap > 0; gap /= 2)
-    value += __shfl_down(value, gap);
+    value += SHUFFLE_DOWN(value, gap);
   if (threadIdx.x == 0)
     *sum = value;
 }
