@@ -1,6 +1,6 @@
 //! The CUDA probe and its pinning, against a small stand-in for the driver.
 
-use super::{each, listed, own_bin_first};
+use super::{each, listed, own_bin_first, peaks};
 use crate::support::{Answer, Dir, project};
 use serde_json::json;
 use std::process::Command;
@@ -60,7 +60,7 @@ fn processes_are_read_through_the_call_whose_entries_never_changed() {
     let dir = suite();
     dir.write("a.test", "RUN: %{run} sh -c 'printf \"4999999 1024\\n$$ 3221225472\\n\" > processes; sleep 2'\n");
     Answer::of(&mut rlit(&dir, "1", &["-v", "-o", "results.json", "."])).exits(0);
-    panic!("{}", dir.read("results.json"));
+    assert_eq!(peaks(&dir), [Some(3 << 30)]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The basics of scheduling, on each named machine of the fake runtime.
 
-use super::{cards_used, listed};
+use super::{cards_used, listed, peaks};
 use crate::support::fake_hip::{FakeHip, Machine};
 use crate::support::{Answer, Dir};
 use std::process::Stdio;
@@ -162,5 +162,5 @@ fn a_partition_is_charged_with_its_own_processes() {
     let _other = hip.outsider(0, "10G");
     dir.write("a.test", "RUN: %{run} hold 3G 2\n").write("b.test", "RUN: %{run} hold 5G 2\n");
     hip.rlit(&["-j2", "--device=hip:3", "-o", "results.json", "."]).exits(0);
-    panic!("{}", dir.read("results.json"));
+    assert_eq!(peaks(&dir), [Some(3 << 30), Some(5 << 30)]);
 }

@@ -35,6 +35,15 @@ fn cards_used(hip: &FakeHip) -> Vec<usize> {
     cards
 }
 
+/// The peak memory that was measured for each test in the file `results.json`, smallest first.
+fn peaks(dir: &Dir) -> Vec<Option<u64>> {
+    let results = dir.json("results.json");
+    let mut peaks =
+        Vec::from_iter(results["tests"].as_array().unwrap().iter().map(|test| test["lease"]["peak_bytes"].as_u64()));
+    peaks.sort();
+    peaks
+}
+
 /// The names of the instances that a run had, with a space between them.
 fn names(answer: &Answer) -> String {
     Vec::from_iter(answer.verdicts().into_keys()).join(" ")

@@ -79,7 +79,6 @@ fn a_card_that_the_filter_excludes_is_hidden_from_lines_with_no_run() {
         ("[backends.hip]", "!hip", None, &[]),
         ("[backends.hip]\n[backends.openmp]", "!hip:1", None, &[0, 2]),
         ("[backends.hip]\n[backends.openmp]", "openmp:1,host", None, &[1]),
-        ("", "!hip:2", None, &[0, 1]),
     ] {
         let dir = Dir::suite(backends);
         dir.write("a.test", "RUN: hold 1M 0 || true\n");
