@@ -14,7 +14,7 @@ mod runtime;
 mod system;
 mod view;
 
-pub use card::{Behaviour, Reading};
+pub use card::Reading;
 pub use filter::Filter;
 pub use inventory::{Found, Inventory};
 pub use monitor::{Liveness, Monitor};

@@ -137,11 +137,4 @@ impl Monitor {
             None => Liveness::Lost(report.faults.join("; ")),
         }
     }
-
-    pub fn check_alive(&self, device: &Device) -> Result<(), String> {
-        match self.liveness(device) {
-            Liveness::Alive => Ok(()),
-            Liveness::Resetting(why) | Liveness::Lost(why) => Err(why),
-        }
-    }
 }

@@ -97,12 +97,6 @@ impl Vendor {
     }
 }
 
-impl PartialEq<&str> for Vendor {
-    fn eq(&self, name: &&str) -> bool {
-        self.name() == *name
-    }
-}
-
 /// The arch of a device that runs this machine's own code.
 pub const HOST_ARCH: &str = std::env::consts::ARCH;
 

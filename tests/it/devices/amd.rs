@@ -238,6 +238,9 @@ fn a_suite_with_no_backends_uses_the_largest_discrete_card_and_says_so() {
         assert_eq!(cards_used(&hip), [1; 4]);
         hip.rlit(&["--device=hip:0", "a.test"]).exits(0).never_says("left out");
         assert_eq!(cards_used(&hip), [0, 1, 1, 1, 1]);
+        let each_device = hip.rlit(&["--each-device", "a.test"]);
+        assert_eq!(names(each_device.exits(0).never_says("left out")), "a.test [hip:0] a.test [hip:1]");
+        assert_eq!(cards_used(&hip), [0, 0, 1, 1, 1, 1, 1]);
     }
 }
 

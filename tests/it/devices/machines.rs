@@ -29,11 +29,10 @@ impl<'a> Bench<'a> {
     }
 
     /// Writes tests that hold some tenths of the device until the file `go` exists.
-    fn write(&self, folder: &str, count: usize, tenths: u64, declared: bool) {
+    fn write(&self, folder: &str, count: usize, tenths: u64) {
         let (size, go) = (self.tenth * tenths, self.dir.path("go"));
-        let requires = if declared { format!("REQUIRES: gpu-mem>={size}B\n") } else { String::new() };
         for number in 0..count {
-            let text = format!("{requires}RUN: %{{run}} hold {size} @{}\n", go.display());
+            let text = format!("REQUIRES: gpu-mem>={size}B\nRUN: %{{run}} hold {size} @{}\n", go.display());
             self.dir.write(&format!("{folder}/{number}.test"), text);
         }
     }
@@ -77,15 +76,15 @@ impl<'a> Bench<'a> {
 fn packs_and_never_overfills(machine: Machine) {
     let dir = suite();
     let bench = Bench::new(&dir, machine);
-    bench.write("a", 6, 3, true);
+    bench.write("a", 6, 3);
     bench.assert_packed(&bench.run(&["a"], 3), 6, 3);
 }
 
 fn two_runs_share_a_device(machine: Machine) {
     let dir = suite();
     let bench = Bench::new(&dir, machine);
-    bench.write("a", 3, 4, true);
-    bench.write("b", 3, 4, true);
+    bench.write("a", 3, 4);
+    bench.write("b", 3, 4);
     bench.assert_packed(&bench.run(&["a", "b"], 2), 6, 2);
 }
 

@@ -7,6 +7,7 @@ mod faults;
 mod hip;
 mod launcher;
 mod machines;
+mod resets;
 mod selection;
 mod sycl;
 mod toolchains;

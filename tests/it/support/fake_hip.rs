@@ -129,6 +129,13 @@ pub struct Allocation {
 /// Another program's hold on a card, until it is dropped.
 pub struct Outsider(Child);
 
+impl Outsider {
+    /// Waits for the program to end, and says whether the runtime aborted it.
+    pub fn was_aborted(&mut self) -> bool {
+        std::os::unix::process::ExitStatusExt::signal(&self.0.wait().unwrap()) == Some(libc::SIGABRT)
+    }
+}
+
 impl Drop for Outsider {
     fn drop(&mut self) {
         let _ = self.0.kill();
