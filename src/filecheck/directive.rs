@@ -3,7 +3,7 @@
 use super::options::Options;
 use super::pattern::{self, Extent, Pattern};
 use super::regex::Validator;
-use super::source::{Cursor, Fault, Source, consumed, shown};
+use super::source::{Cursor, Fault, Source, consumed, is_word_byte, shown};
 use super::variables::Variables;
 use memchr::memmem::Finder;
 
@@ -230,10 +230,6 @@ pub fn unused_prefixes<'a>(options: &'a Options, directives: &[Directive<'_>]) -
     }
     unused.sort_unstable();
     unused
-}
-
-pub fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_'
 }
 
 fn line_length(text: &[u8]) -> usize {

@@ -39,6 +39,7 @@ pub fn fuzz(data: &[u8]) {
     let polls = Cell::new(0);
     let mut said = Vec::new();
     let status = run(Invocation {
+        version: &|| crate::filecheck::NEWEST,
         args: &args,
         extra_options: Some(&extra_options),
         read_file: &|_| Ok(checks.to_vec()),
@@ -47,7 +48,8 @@ pub fn fuzz(data: &[u8]) {
         stderr: &mut said,
         stderr_is_terminal: false,
         stopped: &|| polls.replace(polls.get() + 1) > 8,
-    });
+    })
+    .status;
     assert!(matches!(status, 0..=2), "exit status {status}");
     assert!(status == 0 || !said.is_empty() || polls.get() > 8, "a silent failure");
 }
@@ -79,6 +81,7 @@ mod tests {
 
     fn stopped_at_once(checks: &str, input: &mut dyn io::Read) -> i32 {
         run(Invocation {
+            version: &|| crate::filecheck::NEWEST,
             args: &["checks".into()],
             extra_options: None,
             read_file: &|_| Ok(checks.into()),
@@ -88,6 +91,7 @@ mod tests {
             stderr_is_terminal: false,
             stopped: &|| true,
         })
+        .status
     }
 
     /// Left alone, the first three would pass in the end, and the last never end.

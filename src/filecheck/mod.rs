@@ -46,12 +46,24 @@ const MAX_NESTING: usize = 256;
 /// The input is held in rlit's own memory, so a test that prints without end must not fill it.
 const MAX_STDIN: u64 = 4 << 30;
 
+/// The newest major version of LLVM whose FileCheck we follow.
+pub const NEWEST: u32 = 23;
+
+/// How a call of the tool ended.
+pub struct Outcome {
+    pub status: i32,
+    /// The check was not made, because it passes a limit that LLVM's FileCheck does not have.
+    pub over_limit: bool,
+}
+
 /// One call of the tool, and its only way to the outside.
 pub struct Invocation<'a> {
     /// Without the program name.
     pub args: &'a [OsString],
     /// The value of `FILECHECK_OPTS`.
     pub extra_options: Option<&'a str>,
+    /// Gives the major version of LLVM to follow. It is called only where versions differ.
+    pub version: &'a dyn Fn() -> u32,
     /// Reads a file named in the arguments.
     pub read_file: &'a dyn Fn(&Path) -> io::Result<Vec<u8>>,
     pub stdin: &'a mut dyn Read,
@@ -62,17 +74,16 @@ pub struct Invocation<'a> {
     pub stopped: &'a dyn Fn() -> bool,
 }
 
-/// Runs FileCheck and returns its exit status.
-pub fn run(invocation: Invocation<'_>) -> i32 {
+pub fn run(invocation: Invocation<'_>) -> Outcome {
     let options = match words::gather(&invocation).and_then(|words| Options::parse(&words)) {
         Ok(options) => options,
         Err(Instead::Explain(text)) => {
             Printer::new(invocation.stdout, false).plain(text);
-            return 0;
+            return Outcome { status: 0, over_limit: false };
         }
         Err(Instead::Refuse(message, status)) => {
             Printer::new(invocation.stderr, false).plain(message);
-            return status;
+            return Outcome { status, over_limit: false };
         }
     };
     let colour = options.colour.unwrap_or(invocation.stderr_is_terminal);
@@ -81,13 +92,20 @@ pub fn run(invocation: Invocation<'_>) -> i32 {
         read_file: invocation.read_file,
         stdin: invocation.stdin,
         stopped: invocation.stopped,
+        over_limit: false,
     };
     let mut printer = Printer::new(invocation.stderr, colour);
-    check(&options, &mut files, &mut printer).err().unwrap_or(0)
+    let status = check(&options, invocation.version, &mut files, &mut printer).err().unwrap_or(0);
+    Outcome { status, over_limit: files.over_limit || printer.over_limit }
 }
 
 /// The error is the exit status; its cause has been printed.
-fn check(options: &Options, files: &mut Files<'_>, printer: &mut Printer<'_>) -> Result<(), i32> {
+fn check(
+    options: &Options,
+    version: &dyn Fn() -> u32,
+    files: &mut Files<'_>,
+    printer: &mut Printer<'_>,
+) -> Result<(), i32> {
     let check_name = options.check_file.as_deref().unwrap_or_default();
     let saved = files.read("check", check_name, printer)?;
     let text = crate::text::without_bom(&saved);
@@ -98,6 +116,7 @@ fn check(options: &Options, files: &mut Files<'_>, printer: &mut Printer<'_>) ->
     let implicit_sources = options.implicit_nots.iter();
     let implicit_sources: Vec<_> = implicit_sources.map(|text| directive::implicit_source(text)).collect();
     let mut reader = Reader::new(options);
+    reader.variables.version = Some(version);
     if !defines.apply(&mut reader.variables, printer) {
         return Err(UNUSABLE);
     }
@@ -136,6 +155,7 @@ fn check(options: &Options, files: &mut Files<'_>, printer: &mut Printer<'_>) ->
     let verdict = checker.run(&directives);
     let (marks, printer) = reporter.into_parts();
     if verdict == Err(Failure::Halted) {
+        printer.over_limit = !(files.stopped)();
         return Err(UNUSABLE);
     }
     if verdict.is_err() && matches!(crate::text::without_bom(&input.text), Cow::Owned(_)) {
@@ -157,6 +177,7 @@ struct Files<'a> {
     read_file: &'a dyn Fn(&Path) -> io::Result<Vec<u8>>,
     stdin: &'a mut dyn Read,
     stopped: &'a dyn Fn() -> bool,
+    over_limit: bool,
 }
 
 impl Files<'_> {
@@ -186,6 +207,7 @@ impl Files<'_> {
             _ => (self.read_file)(&words::path(name, self.args)),
         };
         text.map_err(|error| {
+            self.over_limit = error.kind() == io::ErrorKind::FileTooLarge;
             let (name, why) = (shown(name), words::reason(&error));
             printer.plain(format!("Could not open {role} file '{name}': {why}\n"));
             UNUSABLE
@@ -208,7 +230,10 @@ fn read_stream(stream: &mut dyn Read, limit: u64, stopped: &dyn Fn() -> bool) ->
             true if total <= limit => return Ok(text),
             true => {
                 let limit = crate::units::Bytes(limit);
-                return Err(io::Error::other(format!("it is longer than the limit of {limit}")));
+                return Err(io::Error::new(
+                    io::ErrorKind::FileTooLarge,
+                    format!("it is longer than the limit of {limit}"),
+                ));
             }
             false if stopped() => return Err(io::Error::other("stopped while reading")),
             false => {}

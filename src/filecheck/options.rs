@@ -1,7 +1,6 @@
 //! The command line, in the syntax of LLVM's tools: one dash or two, and a value after `=` or in the next word.
 
-use super::directive::is_word_byte;
-use super::source::shown;
+use super::source::{is_word_byte, shown};
 use super::{FAILED, UNUSABLE, number};
 use std::borrow::Cow;
 

@@ -126,7 +126,7 @@ impl<'a> Parser<'a, '_> {
                 [b'{', b'{', ..] => {
                     let end = pair(text, b"}}")
                         .ok_or_else(|| Fault::new(text, "found start of regex string with no end '}}'"))?;
-                    // FileCheck makes this a group, which counts towards the nine that can be referred
+                    // FileCheck makes this a group, which counts towards those that can be referred
                     // back to, exactly when a bar stands anywhere in the rest of the pattern.
                     let grouped = last_bar.is_some_and(|from_end| from_end <= text.len());
                     self.regex(&text[2..end], grouped)?;
@@ -221,8 +221,12 @@ impl<'a> Parser<'a, '_> {
         match captures.find(|c| c.variable == id && c.format.is_none()).map(|c| c.group) {
             None => self.substitute(name, Value::Text(id)),
             Some(group @ ..=9) => self.push([b'\\', b'0' + group as u8]),
-            Some(_) => {
-                return Err(Fault::new(name, "Can't back-reference more than 9 variables"));
+            Some(group) => {
+                let most = if self.variables.since(23) { regex::MAX_REFERENCED } else { 9 };
+                if group > most {
+                    return Err(Fault::new(name, format!("Can't back-reference more than {most} variables")));
+                }
+                self.push(format!("\\g{{{group}}}"));
             }
         }
         Ok(())

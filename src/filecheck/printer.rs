@@ -28,6 +28,8 @@ impl Style {
 
 /// Collects output and writes it in large pieces. A stream that cannot be written does not change the verdict.
 pub struct Printer<'a> {
+    /// One of the messages was about a limit of rlit's own.
+    pub over_limit: bool,
     stream: &'a mut dyn Write,
     buffer: Vec<u8>,
     pub colour: bool,
@@ -35,7 +37,7 @@ pub struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     pub fn new(stream: &'a mut dyn Write, colour: bool) -> Printer<'a> {
-        Printer { stream, buffer: Vec::new(), colour }
+        Printer { over_limit: false, stream, buffer: Vec::new(), colour }
     }
 
     pub fn plain(&mut self, text: impl AsRef<[u8]>) {
@@ -56,6 +58,7 @@ impl<'a> Printer<'a> {
     }
 
     pub fn fault(&mut self, source: &Source, fault: &Fault<'_>) {
+        self.over_limit |= fault.is_limit();
         let at = source.offset(fault.at);
         self.message(source, at..at, Severity::Error, &fault.message);
     }

@@ -91,6 +91,15 @@ impl<'a> Fault<'a> {
     pub fn new(at: &'a [u8], message: impl Into<String>) -> Fault<'a> {
         Fault { at, message: message.into(), status: super::UNUSABLE }
     }
+
+    /// Whether the check file is valid, but passes one of rlit's limits. Those messages all name "the limit of".
+    pub fn is_limit(&self) -> bool {
+        self.message.contains(" the limit of ")
+    }
+}
+
+pub fn is_word_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_'
 }
 
 /// Bytes of the user's, for a message.

@@ -27,7 +27,11 @@ pub struct Variables<'a> {
     all: Vec<Variable<'a>>,
     /// Local string variables that have a value.
     local_texts: Vec<Id>,
+    /// Local numeric variables that have a value.
+    local_numbers: Vec<Id>,
     scope_has_ended: bool,
+    /// Gives the major version of LLVM to follow. Finding it out may be slow.
+    pub version: Option<&'a dyn Fn() -> u32>,
     /// The value of `@LINE`.
     pub line: Option<usize>,
 }
@@ -130,7 +134,15 @@ impl<'a> Variables<'a> {
     }
 
     pub fn set_number(&mut self, id: Id, value: BigInt) {
-        self.all[id.0].number = Some(value);
+        let variable = &mut self.all[id.0];
+        if variable.number.replace(value).is_none() && !variable.name.starts_with(b"$") {
+            self.local_numbers.push(id);
+        }
+    }
+
+    /// Whether a behaviour that FileCheck gained in LLVM `major` applies.
+    pub fn since(&self, major: u32) -> bool {
+        self.version.is_none_or(|version| version() >= major)
     }
 
     /// Forgets the variables whose names have no `$`.
@@ -138,11 +150,14 @@ impl<'a> Variables<'a> {
         for id in self.local_texts.drain(..) {
             self.all[id.0].text = None;
         }
-        // FileCheck 19 forgets numbers at the first label only, and tests that pass there must pass here.
-        if !std::mem::replace(&mut self.scope_has_ended, true) {
+        // Before version 22, FileCheck forgets numbers at the first label only.
+        let is_first = !std::mem::replace(&mut self.scope_has_ended, true);
+        if is_first {
             self.line = None;
-            for variable in self.all.iter_mut().filter(|v| !v.name.starts_with(b"$")) {
-                variable.number = None;
+        }
+        if is_first || (!self.local_numbers.is_empty() && self.since(22)) {
+            for id in self.local_numbers.drain(..) {
+                self.all[id.0].number = None;
             }
         }
     }

@@ -94,7 +94,7 @@ impl Script {
         let [requires, unsupported, xfail] =
             lists.map(|list| list.into_iter().map(|item| condition(item, gpu_mem_unit)).collect::<Result<_, _>>());
         (script.requires, script.unsupported, script.xfail) = (requires?, unsupported?, xfail?);
-        script.near_misses = near_miss::without_prefixes(std::mem::take(&mut script.near_misses), &script);
+        script.near_misses = near_miss::without_prefixes(std::mem::take(&mut script.near_misses), script.texts());
         Ok(script)
     }
 

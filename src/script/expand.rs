@@ -2,18 +2,15 @@
 
 use super::directives::Step;
 use super::table::{self, Substitutions};
-use super::{Error, Expr, Paths, Script, conditional, quoting};
+use super::{Error, Expr, HIDDEN_PERCENT, MAX_SCRIPT, Paths, Script, conditional, quoting};
 use crate::dialect::Dialect;
 use crate::units::Bytes;
 use std::collections::HashMap;
 
-/// What `%%` is while substitutions apply. Suites can see lit's choice, so it is ours too.
-pub(super) const HIDDEN_PERCENT: &str = "#_MARKER_#";
-
-/// Stands for `%{run}` until a device is leased. Like the next, it is a code point that no text may hold.
+/// Stands for `%{run}` until a device is leased. It is a Unicode noncharacter, so no test's text has it.
 const RUN: &str = "\u{FDD0}";
 
-/// Left beside each use of a compiler.
+/// Marks each use of a compiler. It is a noncharacter too.
 const COMPILE: &str = "\u{FDD1}";
 
 /// The values of the target substitutions, asked for only where a line uses them.
@@ -120,11 +117,19 @@ impl Expander<'_> {
             let line = self.line(None, command, &definitions).map_err(|cause| Error { line: None, cause })?;
             lines.extend(line.in_stages());
         }
+        let mut size = 0;
         for step in &script.steps {
             match step {
                 Step::Run { line, command } => {
                     let expanded = self.line(Some(*line), command, &definitions);
-                    lines.extend(expanded.map_err(|cause| Error::at(*line, cause))?.in_stages());
+                    let expanded = expanded.map_err(|cause| Error::at(*line, cause))?;
+                    size += expanded.text.len();
+                    if size > MAX_SCRIPT {
+                        let cause =
+                            format!("the expanded lines pass the size limit of {} MiB in all", MAX_SCRIPT >> 20);
+                        return Err(Error::at(*line, cause));
+                    }
+                    lines.extend(expanded.in_stages());
                 }
                 Step::Define { line, again, name, value } => {
                     self.define(&mut definitions, *again, name, value).map_err(|cause| Error::at(*line, cause))?;

@@ -4,6 +4,7 @@ mod conditional;
 mod directives;
 mod expand;
 mod expr;
+mod lint;
 pub mod near_miss;
 mod paths;
 #[cfg(test)]
@@ -16,6 +17,7 @@ mod table;
 pub use directives::{Condition, Script};
 pub use expand::{Expander, Line, TargetValues};
 pub use expr::{Atom, Expr, Quantity};
+pub use lint::{programs_without_run, unused_checks};
 pub use paths::Paths;
 pub use pyregex::compile as compile_regex;
 pub use table::{Substitution, Substitutions};
@@ -28,6 +30,12 @@ const MAX_NESTING: usize = 256;
 
 /// How long a line may grow under substitution.
 const MAX_LINE: usize = 16 << 20;
+
+/// How long all the lines of a test may be together, after substitution.
+const MAX_SCRIPT: usize = 32 << 20;
+
+/// What `%%` is while substitutions apply. Suites can see lit's choice, so it is ours too.
+const HIDDEN_PERCENT: &str = "#_MARKER_#";
 
 /// What is wrong with a test.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,5 @@
 //! Lines that look like directives, but that lit passes over without a word.
 
-use super::Script;
 use super::scan::Keyword;
 use std::fmt;
 
@@ -45,9 +44,12 @@ fn is_slip_of(word: &str, keyword: &str) -> bool {
 }
 
 /// A word that the commands mention is a FileCheck prefix, not a slip.
-pub(super) fn without_prefixes(mut misses: Vec<NearMiss>, script: &Script) -> Vec<NearMiss> {
+pub(super) fn without_prefixes<'a>(
+    mut misses: Vec<NearMiss>,
+    commands: impl Iterator<Item = &'a str>,
+) -> Vec<NearMiss> {
     if !misses.is_empty() {
-        let words: std::collections::HashSet<_> = script.texts().flat_map(|text| text.split([' ', '=', ','])).collect();
+        let words: std::collections::HashSet<_> = commands.flat_map(|text| text.split([' ', '=', ','])).collect();
         misses.retain(|miss| {
             let word = miss.written.trim_end_matches(':');
             word.starts_with(char::is_lowercase) || !words.contains(word)
@@ -89,6 +91,7 @@ pub fn thorough(source: &[u8]) -> Vec<NearMiss> {
 mod tests {
     use super::*;
     use crate::dialect::Dialect;
+    use crate::script::Script;
 
     fn meant(source: &str) -> Vec<String> {
         let script = Script::parse(source.as_bytes(), Dialect::Toml, None).unwrap();

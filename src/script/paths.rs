@@ -1,6 +1,6 @@
 //! The substitutions that every suite has: `%s`, `%t` and their relatives.
 
-use super::expand::HIDDEN_PERCENT;
+use super::HIDDEN_PERCENT;
 use super::quoting::Quotes;
 use super::table::check_length;
 use crate::dialect::Dialect;
@@ -21,18 +21,21 @@ impl Paths {
         let mut result = String::with_capacity(text.len() + 128);
         let mut quotes = Quotes::default();
         let mut rest = text;
-        while let Some(c) = rest.chars().next() {
+        let after_last_percent = text.len() - text.rfind('%').map_or(0, |at| at + 1);
+        while let Some(c) = rest.chars().next().filter(|_| rest.len() > after_last_percent) {
             if let Some((length, value)) = (c == '%').then(|| self.look_up(rest, dialect)).flatten() {
                 result.push_str(&value.insert(&quotes));
                 check_length(result.len())?;
                 rest = &rest[length..];
+            } else if dialect == Dialect::Lit(22) && rest.starts_with("%T") {
+                return Err("lit 22 refuses %T; make a folder from %t instead".into());
             } else {
                 quotes.feed(c);
                 result.push(c);
                 rest = &rest[c.len_utf8()..];
             }
         }
-        Ok(result)
+        Ok(result + rest)
     }
 
     pub(super) fn defines(&self, name: &str, dialect: Dialect) -> bool {

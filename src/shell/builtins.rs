@@ -122,7 +122,11 @@ fn pop_folder(shell: &mut Shell, call: &Call<'_>, _: &mut Entry<'_>) -> Result<(
 }
 
 fn export(shell: &mut Shell, call: &Call<'_>, _: &mut Entry<'_>) -> Result<(), Abort> {
-    let setting = only_argument(call, call.words.iter().skip(1))?;
+    let setting = only_argument(call, call.words.iter().skip(1)).map_err(|abort| match shell.options.dialect {
+        // Older versions of lit crash here.
+        dialect if !dialect.since(22) => Abort::Broken(abort.to_string()),
+        _ => abort,
+    })?;
     let env = Arc::make_mut(&mut shell.options.env);
     call::apply_settings(env, [setting.text.as_str()].into_iter(), shell.options.dialect);
     Ok(())
@@ -231,10 +235,22 @@ fn rm(shell: &mut Shell, call: &Call<'_>, entry: &mut Entry<'_>) -> Result<(), A
     for operand in &parsed.operands {
         let path = to_remove(operand, &shell.options.cwd);
         if parsed.has('f') && !path.exists() {
+            if !path.is_symlink() {
+                // This changes nothing, but tells `--cache` that the test starts without the file.
+                let _ = fs::remove_file(&path);
+            }
+            continue;
+        }
+        let is_recursive = parsed.has('r') || parsed.has('R');
+        // Older versions of lit take a link to a folder for a folder, which they then cannot remove.
+        let refuses_link =
+            !shell.options.dialect.since(22) && (!is_recursive || (operand.is_absolute() && !parsed.has('f')));
+        if refuses_link && path.is_symlink() && path.is_dir() {
+            entry.fail(&format!("Error: {} is a link to a directory\n", path.display()));
             continue;
         }
         let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
-        if is_folder && !parsed.has('r') && !parsed.has('R') {
+        if is_folder && !is_recursive {
             // lit fails here and then removes the folder all the same.
             entry.fail(&format!("Error: {} is a directory\n", path.display()));
         }

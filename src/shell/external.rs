@@ -2,7 +2,7 @@
 
 use super::evidence::{self, Observation};
 use super::journal::Journal;
-use super::tools::{self, Tool};
+use super::tools::{Tool, filecheck};
 use super::{Abort, BuiltinTools, Command, Shell, call, paths, quote};
 use crate::os::{self, Env};
 use std::convert::Infallible;
@@ -16,6 +16,8 @@ impl Shell {
         let script = paths::with_ending(&self.options.scratch, ".script");
         let rlit = std::env::current_exe().map_err(|error| Abort::broken("cannot find rlit's own program", &error))?;
         let mut env = Env::clone(&self.options.env);
+        let limit_flag = filecheck::limit_flag(&self.options.scratch);
+        let _ = fs::remove_file(&limit_flag);
         let links = self.link_tools(&rlit, &mut env)?;
         let all_text = commands.iter().map(|it| it.text.as_str()).collect::<Vec<_>>().join("\n");
         let create_journal =
@@ -41,6 +43,9 @@ impl Shell {
         self.ran_a_command |= !all_text.trim().is_empty();
         let status = (self.run_bash(&argv, &env))
             .map_err(|error| Abort::broken(format_args!("cannot start {}", argv[0].display()), &error))?;
+        if fs::remove_file(&limit_flag).is_ok() {
+            return Err(Abort::Broken(filecheck::OVER_LIMIT.into()));
+        }
         if let Some(journal) = journal {
             let script = Observation { status, findings: journal.findings(status)?, ..Observation::default() };
             self.record(evidence::weigh(&[script], status != 0))?;
@@ -53,7 +58,7 @@ impl Shell {
         let (status, blocks) = self.options.tree.run_into(argv, env, Some(&self.options.cwd), blocks)?;
         let mut texts: Vec<_> = blocks.into_iter().map(|block| block.finish()).collect();
         if status != 0 {
-            self.failed_check = tools::blamed_check(&texts[1].text, &self.options.cwd);
+            self.failed_check = filecheck::blamed_check(&texts[1].text, &self.options.cwd);
         }
         // bash reports death by signal N as 128 + N.
         let signal = if status < 0 { status.wrapping_neg() } else { status - 128 };
@@ -75,6 +80,9 @@ impl Shell {
         fs::create_dir_all(&folder)
             .and_then(|()| Tool::OF_LLVM.iter().try_for_each(link))
             .map_err(|error| Abort::broken(format_args!("cannot link the tools into {}", folder.display()), &error))?;
+        let original = filecheck::original(Tool::FileCheck.name(), env, self.options.dialect);
+        env.extend(original.map(|original| (filecheck::VERSION.into(), original)));
+        env.insert(filecheck::LIMIT_FLAG.into(), filecheck::limit_flag(&self.options.scratch).into());
         let path = env.entry("PATH".into()).or_insert_with(|| "/bin:/usr/bin".into());
         // A folder with a colon in its name cannot be on PATH; the real tools may still be.
         if let Ok(joined) = std::env::join_paths([folder.clone()].into_iter().chain(std::env::split_paths(path))) {

@@ -3,7 +3,7 @@
 use super::redirect::Written;
 use super::syntax::Simple;
 use super::{Command, Ending, Options, paths, quote};
-use crate::os::{self, Excerpt, Kept, Stop};
+use crate::os::{self, BoundedOutput, Excerpt, Stop};
 use std::path::PathBuf;
 
 /// How much of a whole log is kept, unless one block may be larger.
@@ -43,7 +43,7 @@ impl Entry<'_> {
 }
 
 pub struct Log {
-    stdout: Kept,
+    stdout: BoundedOutput,
     /// Only the external shell has this.
     stderr: Vec<u8>,
     scratch: PathBuf,
@@ -58,7 +58,7 @@ impl Log {
     pub fn new(options: &Options) -> Log {
         let size = options.output_limit.saturating_mul(16).max(KEPT_IN_ALL);
         Log {
-            stdout: Kept::new(size, Some(paths::with_ending(&options.scratch, ".rlit-log"))),
+            stdout: BoundedOutput::new(size, Some(paths::with_ending(&options.scratch, ".rlit-log"))),
             scratch: options.scratch.clone(),
             block_size: options.output_limit,
             timeout: options.timeout.filter(|seconds| *seconds > 0),
@@ -68,7 +68,7 @@ impl Log {
 
     pub fn unlimited() -> Log {
         Log {
-            stdout: Kept::new(usize::MAX, None),
+            stdout: BoundedOutput::new(usize::MAX, None),
             stderr: Vec::new(),
             scratch: PathBuf::new(),
             block_size: usize::MAX,
@@ -79,24 +79,24 @@ impl Log {
     }
 
     /// A collector for one stream of one command.
-    pub fn block(&mut self, stream: &str) -> Kept {
+    pub fn block(&mut self, stream: &str) -> BoundedOutput {
         self.collector(stream, self.block_size)
     }
 
     /// A collector for a stream whose whole is not worth a file.
-    pub fn leftover_block(&self) -> Kept {
-        Kept::new(self.block_size, None)
+    pub fn leftover_block(&self) -> BoundedOutput {
+        BoundedOutput::new(self.block_size, None)
     }
 
     /// A collector for one stream of a whole script.
-    pub fn script_block(&mut self, stream: &str) -> Kept {
+    pub fn script_block(&mut self, stream: &str) -> BoundedOutput {
         self.collector(stream, self.block_size.max(KEPT_IN_ALL / 4))
     }
 
-    fn collector(&mut self, stream: &str, size: usize) -> Kept {
+    fn collector(&mut self, stream: &str, size: usize) -> BoundedOutput {
         self.blocks += 1;
         let ending = format!(".{}.rlit-{stream}", self.blocks);
-        Kept::new(size, Some(paths::with_ending(&self.scratch, &ending)))
+        BoundedOutput::new(size, Some(paths::with_ending(&self.scratch, &ending)))
     }
 
     fn write(&mut self, parts: &[&str]) {

@@ -33,7 +33,7 @@ mod watch;
 mod wiring;
 
 pub use prefixes::{RUN_MARKER, join_run};
-pub use programs::HostTools;
+pub use programs::{CommandOutline, HostTools, outline};
 
 use crate::diag::Location;
 use crate::dialect::Dialect;

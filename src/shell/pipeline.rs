@@ -4,7 +4,7 @@ use super::evidence::{self, BROKEN_PIPE, Observation, Site};
 use super::log::Entry;
 use super::stage::{Program, Stage};
 use super::syntax::Simple;
-use super::tools::{self, Tool};
+use super::tools::{Tool, filecheck};
 use super::watch::Watch;
 use super::wiring::{self, Report};
 use super::{Abort, Shell};
@@ -57,8 +57,11 @@ impl Shell {
                 written: &stage.streams.written,
             };
             self.log.entry(&entry);
+            if report.status > 1 && stage.limit_flag.as_ref().is_some_and(|flag| std::fs::remove_file(flag).is_ok()) {
+                return Err(Abort::Broken(filecheck::OVER_LIMIT.into()));
+            }
             if entry.status != 0 && stage.is_named(Tool::FileCheck) {
-                self.failed_check = tools::blamed_check(&entry.stderr.text, &self.options.cwd);
+                self.failed_check = filecheck::blamed_check(&entry.stderr.text, &self.options.cwd);
             }
             if let Some(updater) = self.updater.as_mut().filter(|_| stop.is_none() && !is_skipped)
                 && let Some(remark) = updater.observe(stage, entry.status, &self.options.cwd)

@@ -1,5 +1,6 @@
 //! Tells the compilers and text tools that work on the host from the programs that may use a device.
 
+use super::posix;
 use super::prefixes::{Prefixes, base_name};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -87,6 +88,35 @@ impl HostTools {
             _ => Role::Program,
         }
     }
+}
+
+/// One command of a line, for callers that inspect a test without running it.
+pub struct CommandOutline {
+    /// The program and its arguments, without `env`, `not` and quotes.
+    pub words: Vec<String>,
+    pub under_run: bool,
+    pub is_host_tool: bool,
+}
+
+/// The commands of a line for either shell. An `sh -c` gives the commands of its script.
+pub fn outline(line: &str) -> Vec<CommandOutline> {
+    let mut outlines = Vec::new();
+    for command in posix::commands(line, true) {
+        let words = command.texts();
+        let Prefixes { program, under_run, .. } = Prefixes::of(&words);
+        let words = &words[program..];
+        match posix::script_position(words).filter(|at| at + 1 == words.len()) {
+            Some(at) => outlines.extend(
+                outline(words[at]).into_iter().map(|it| CommandOutline { under_run: under_run || it.under_run, ..it }),
+            ),
+            None => outlines.push(CommandOutline {
+                words: words.iter().map(|word| word.to_string()).collect(),
+                under_run,
+                is_host_tool: HostTools::default().role(words) != Role::Program,
+            }),
+        }
+    }
+    outlines
 }
 
 /// A test may well call its own program `sort` or `count`.

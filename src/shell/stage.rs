@@ -6,9 +6,10 @@ use super::journal::Journal;
 use super::prefixes::Prefixes;
 use super::redirect::{Route, Streams};
 use super::syntax::Word;
-use super::tools::{self, Context, Files, Not, Tool};
+use super::tools::{self, Context, Files, Not, Tool, filecheck};
 use super::watch::Search;
 use super::{Abort, Shell, paths};
+use crate::dialect::Dialect;
 use crate::os::{self, Env, Launch, Limits, Outlet, Pump, Resource, Tree};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
@@ -42,6 +43,9 @@ pub struct Stage<'a> {
     env: Arc<Env>,
     cwd: PathBuf,
     limits: Limits,
+    dialect: Dialect,
+    /// The file that the built-in FileCheck creates if it reaches a limit.
+    pub limit_flag: Option<PathBuf>,
     /// It prints until it is broken off, and has no other way to fail.
     pub is_endless: bool,
     /// It is a `cat` of small files.
@@ -111,12 +115,15 @@ impl<'a> Stage<'a> {
             env: call.env.clone().unwrap_or_else(|| options.env.clone()),
             cwd: options.cwd.clone(),
             limits,
+            dialect: options.dialect,
+            limit_flag: None,
             is_endless: Path::new(call.name()).ends_with("yes"),
             is_quick: false,
             search,
             journal,
             call,
         };
+        stage.limit_flag = (stage.tool == Some(Tool::FileCheck)).then(|| filecheck::limit_flag(&options.scratch));
         if stage.tool == Some(Tool::Cat) && !options.dialect.since(22) {
             // Until then, lit's `cat` did not read its standard input.
             let null = File::open(os::NULL_DEVICE);
@@ -188,6 +195,15 @@ impl<'a> Stage<'a> {
         Abort::Error(format!("Could not create process ({}) due to {error}{hint}", program.display()))
     }
 
+    /// An environment variable, as a built-in tool sees it.
+    fn tool_variable(&self, name: &str) -> Option<OsString> {
+        match name {
+            filecheck::VERSION => filecheck::original(self.call.name(), &self.env, self.dialect),
+            filecheck::LIMIT_FLAG => self.limit_flag.clone().map(OsString::from),
+            _ => self.env.get(OsStr::new(name)).cloned(),
+        }
+    }
+
     /// Starts `program` as `member`. For a tool, that is another rlit.
     pub fn spawn<S: Write>(
         &self,
@@ -204,10 +220,14 @@ impl<'a> Stage<'a> {
         if self.call.wrappers.iter().any(|not| not.crash) {
             limits.resources.insert(Resource::CoreSize, Some(0));
         }
+        let mut env = self.env.clone();
+        for name in [filecheck::VERSION, filecheck::LIMIT_FLAG].into_iter().filter(|_| self.limit_flag.is_some()) {
+            Arc::make_mut(&mut env).extend(self.tool_variable(name).map(|value| (name.into(), value)));
+        }
         let launch = Launch {
             program,
             argv: as_tool.as_ref().unwrap_or(&self.argv),
-            env: &self.env,
+            env: &env,
             cwd: Some(&self.cwd),
             streams: streams.map(Some),
             limits: &limits,
@@ -266,7 +286,7 @@ impl<'a> Stage<'a> {
         let files = Files::new(&self.cwd);
         let status = tool.run(&mut Context {
             args: &self.argv[1..],
-            filecheck_options: self.env.get(OsStr::new(tools::FILECHECK_OPTIONS)).map(OsString::as_os_str),
+            variable: &|name| self.tool_variable(name),
             files: &files,
             stdin,
             stdout,

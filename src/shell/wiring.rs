@@ -10,7 +10,7 @@ use super::redirect::Route;
 use super::stage::{Program, Stage};
 use super::tools;
 use super::watch::{Tap, Watch};
-use crate::os::{self, Excerpt, Kept, Member, Outlet, Pump, Tree, Unread};
+use crate::os::{self, BoundedOutput, Excerpt, Member, Outlet, Pump, Tree, Unread};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::sync::Arc;
@@ -51,7 +51,7 @@ struct Wiring<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     tree: &'env Tree,
     log: &'env mut Log,
-    pump: Pump<'env, Tap<Kept>>,
+    pump: Pump<'env, Tap<BoundedOutput>>,
     /// Whose each of the pump's outlets is.
     outlets: Vec<(usize, Stream)>,
     programs: Vec<(usize, Member)>,

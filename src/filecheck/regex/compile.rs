@@ -1,8 +1,8 @@
 //! Turns a POSIX extended regular expression into instructions, in one pass and with no syntax tree.
 
-use super::Invalid;
 use super::program::{Anchor, Op, Program};
 use super::set::{self, ByteSet};
+use super::{Invalid, MAX_REFERENCED};
 use crate::filecheck::MAX_NESTING;
 
 /// Nested counts multiply: `((a|b){255}){255}` is within this, and one more level is not.
@@ -58,7 +58,7 @@ struct Compiler<'a> {
     program: &'a mut Program,
     ignore_case: bool,
     /// Bit `n` is set once group `n` has ended, and so can be referred to.
-    closed: u16,
+    closed: u32,
 }
 
 impl Compiler<'_> {
@@ -189,6 +189,16 @@ impl Compiler<'_> {
                     self.program.referenced |= 1 << group;
                     Op::BackReference(group)
                 }
+                // `\g{N}` refers to a group above 9.
+                Some(b'g') => {
+                    let closed = self.closed;
+                    let mut groups = (10..=MAX_REFERENCED).filter(|group| closed >> group & 1 == 1);
+                    let Some(group) = groups.find(|group| self.eat(format!("{{{group}}}").as_bytes())) else {
+                        return Ok(Atom::Byte(b'g'));
+                    };
+                    self.program.referenced |= 1 << group;
+                    Op::BackReference(group)
+                }
                 Some(&byte) => return Ok(Atom::Byte(byte)),
             },
             byte => return Ok(Atom::Byte(byte)),
@@ -211,7 +221,7 @@ impl Compiler<'_> {
         if !self.eat(b")") {
             return Err(UNBALANCED);
         }
-        if group < 10 {
+        if group <= MAX_REFERENCED {
             self.closed |= 1 << group;
         }
         Ok(Op::Save(2 * group + 1))

@@ -203,7 +203,7 @@ impl Matcher {
         if self.choices <= FORGETFUL_CHOICES {
             return Ok(true);
         }
-        let captures = (2..20).filter(|slot| program.is_referenced(slot / 2));
+        let captures = (2..2 * (super::MAX_REFERENCED + 1)).filter(|slot| program.is_referenced(slot / 2));
         let state = captures.map(|slot| self.slots[slot]).chain([pc, at]);
         self.visited.insert_state(state.collect())
     }

@@ -18,6 +18,9 @@ use memchr::memmem::Finder;
 use program::Program;
 use std::ops::Range;
 
+/// The highest group that a back reference can name.
+pub const MAX_REFERENCED: usize = 20;
+
 /// Why a regular expression was refused.
 pub type Invalid = &'static str;
 

@@ -86,7 +86,7 @@ pub struct Program {
     pub sets: Vec<ByteSet>,
     pub groups: usize,
     /// Bit `n` is set if there is a back reference to group `n`.
-    pub referenced: u16,
+    pub referenced: u32,
     /// The number of choice points.
     pub points: usize,
     /// The instructions from which success depends on what was captured.
@@ -109,7 +109,7 @@ impl Program {
     }
 
     pub fn is_referenced(&self, group: usize) -> bool {
-        group < 10 && self.referenced >> group & 1 != 0
+        group <= super::MAX_REFERENCED && self.referenced >> group & 1 != 0
     }
 
     /// Ends the program, and derives the facts above from its instructions.

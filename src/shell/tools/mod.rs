@@ -2,23 +2,20 @@
 
 mod cat;
 mod diff;
+pub mod filecheck;
 mod not;
 pub mod split_file;
 
 pub use not::Not;
 
 use super::BuiltinTools;
-use crate::diag::Location;
-use crate::{filecheck, os};
+use crate::os;
 use std::borrow::Borrow;
 use std::cell::Cell;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-
-pub const FILECHECK_OPTIONS: &str = "FILECHECK_OPTS";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
@@ -63,7 +60,7 @@ impl Tool {
 
     pub fn run(self, context: &mut Context<'_>) -> i32 {
         let result = match self {
-            Tool::FileCheck => Ok(check(context)),
+            Tool::FileCheck => Ok(filecheck::run(context)),
             Tool::Not => not::run(context.args),
             Tool::Count => count(context),
             Tool::SplitFile => split_file::run(context),
@@ -85,7 +82,8 @@ pub struct Complaint(i32, String);
 pub struct Context<'a> {
     /// Without the program name.
     pub args: &'a [OsString],
-    pub filecheck_options: Option<&'a OsStr>,
+    /// Looks up an environment variable.
+    pub variable: &'a dyn Fn(&str) -> Option<OsString>,
     pub files: &'a Files<'a>,
     pub stdin: &'a mut dyn Read,
     pub stdout: &'a mut dyn Write,
@@ -137,7 +135,7 @@ pub fn run_as_program(name: &str, args: &[OsString]) -> Option<i32> {
     let tool = tools.find(|tool| tool.name() == name)?;
     let status = tool.run(&mut Context {
         args,
-        filecheck_options: std::env::var_os(FILECHECK_OPTIONS).as_deref(),
+        variable: &|name| std::env::var_os(name),
         files: &Files::new(Path::new("")),
         stdin: &mut io::stdin().lock(),
         stdout: &mut io::stdout().lock(),
@@ -167,31 +165,6 @@ pub fn copy(from: &mut dyn Read, to: &mut dyn Write, stopped: &dyn Fn() -> bool)
         }
     }
     Err(io::ErrorKind::TimedOut.into())
-}
-
-fn check(context: &mut Context<'_>) -> i32 {
-    let options = context.filecheck_options.map(OsStr::to_string_lossy);
-    filecheck::run(filecheck::Invocation {
-        args: context.args,
-        extra_options: options.as_deref(),
-        read_file: &|name| context.files.with(name, std::fs::read),
-        stdin: context.stdin,
-        stdout: context.stdout,
-        stderr: context.stderr,
-        stderr_is_terminal: context.stderr_is_terminal,
-        stopped: context.stopped,
-    })
-}
-
-/// The check line that FileCheck's first error in `stderr` is about.
-pub fn blamed_check(stderr: &[u8], cwd: &Path) -> Option<Location> {
-    static ERROR: LazyLock<regex::Regex> = LazyLock::new(|| {
-        regex::Regex::new(r"(?m)^(.+):([0-9]+):[0-9]+: error: [A-Za-z0-9_{}-]+: ").expect("the pattern is valid")
-    });
-    let text = String::from_utf8_lossy(stderr);
-    let found = ERROR.captures(&text)?;
-    let (file, line) = (cwd.join(&found[1]), found[2].parse().ok()?);
-    file.is_file().then_some(Location { file, line })
 }
 
 /// Succeeds if standard input has the given number of newlines.

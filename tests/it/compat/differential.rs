@@ -57,7 +57,7 @@ config.substitutions += [('%outer', '%inner-%inner'), ('%inner', 'in'), (r'(?<=-
 
 #[test]
 fn our_cases_have_the_same_verdicts_under_each_lit() {
-    for major in [15, 18, 23] {
+    for major in [15, 18, 22, 23] {
         let Some(python) = need_lit(major) else {
             return;
         };
@@ -66,7 +66,7 @@ fn our_cases_have_the_same_verdicts_under_each_lit() {
             .exits(0)
             .says(&format!("0 of {} verdicts differ", CASES.len()));
         let codes = column(&dir, "kept/rlit.json", "code");
-        assert_eq!(codes["temp-dir.test"] == "PASS", major < 23);
+        assert_eq!(codes["temp-dir.test"] == "PASS", major < 22);
         for (name, _, code) in CASES.iter().filter(|_| major == 23) {
             assert_eq!(codes[&format!("{name}.test")], *code, "{name}");
         }

@@ -345,6 +345,11 @@ fn agree_with(major: u32, default_cases: u64, logs: bool) {
 }
 
 #[test]
+fn directives_and_substitutions_agree_with_lit_22() {
+    agree_with(22, 300, true);
+}
+
+#[test]
 fn directives_and_substitutions_agree_with_lit_23() {
     agree_with(23, 600, true);
 }

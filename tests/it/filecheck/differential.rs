@@ -1,7 +1,7 @@
-//! Generated cases, compared with LLVM's FileCheck 19. `RLIT_CASES` and `RLIT_SEED` set a longer run.
+//! Generated cases, compared with LLVM's FileCheck 19 and 22. `RLIT_CASES` and `RLIT_SEED` set a longer run.
 
 use super::generator::{self, Case};
-use super::{command, reference};
+use super::{built_in, reference};
 use crate::support::{Answer, Dir};
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -22,7 +22,16 @@ fn lines(answer: &Answer) -> Vec<&str> {
 }
 
 #[test]
-fn generated_cases_agree_with_llvm() {
+fn generated_cases_agree_with_llvm_19() {
+    agree_with(19);
+}
+
+#[test]
+fn generated_cases_agree_with_llvm_22() {
+    agree_with(22);
+}
+
+fn agree_with(version: u32) {
     let (first, cases) = (setting("RLIT_SEED", 0), setting("RLIT_CASES", 400));
     let dir = Dir::new();
     let (mut by_status, mut crashes, mut disagreements) = ([0; 3], 0, Vec::new());
@@ -30,10 +39,10 @@ fn generated_cases_agree_with_llvm() {
         let case = generator::case(seed);
         let args: Vec<&str> = case.args.iter().map(String::as_str).collect();
         dir.write("checks", &case.checks).write("in", &case.input);
-        let Some(theirs) = reference(&dir, &args) else {
+        let Some(theirs) = reference(version, &dir, &args) else {
             return;
         };
-        let ours = Answer::of(&mut command(&dir, &args));
+        let ours = built_in(version, &dir, &args);
         let agrees = match theirs.status {
             Some(status) => {
                 by_status[status as usize] += 1;

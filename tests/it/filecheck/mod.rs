@@ -27,10 +27,17 @@ fn filecheck(args: &[&str], checks: impl AsRef<[u8]>, input: impl AsRef<[u8]>) -
     Answer::of(&mut command(&files(checks, input), args))
 }
 
+/// The versions of LLVM whose FileCheck the built-in one is compared with.
+const VERSIONS: [u32; 2] = [19, 22];
+
+/// The built-in FileCheck, standing in for that of this LLVM `version`.
+fn built_in(version: u32, dir: &Dir, args: &[&str]) -> Answer {
+    Answer::of(command(dir, args).env("RLIT_FILECHECK_VERSION", version.to_string()))
+}
+
 /// LLVM's FileCheck on the same two files. `None` if it is not installed.
-fn reference(dir: &Dir, args: &[&str]) -> Option<Answer> {
-    static PROGRAM: std::sync::OnceLock<Option<std::path::PathBuf>> = std::sync::OnceLock::new();
-    let mut command = dir.program(PROGRAM.get_or_init(|| crate::support::need(&["FileCheck-19"])).as_ref()?);
+fn reference(version: u32, dir: &Dir, args: &[&str]) -> Option<Answer> {
+    let mut command = dir.program(crate::support::need(&[&format!("FileCheck-{version}")])?);
     command.args(["checks", "--input-file=in"]).args(args);
     // It crashes on some back references, and would take seconds over the backtrace.
     Some(Answer::of(command.env("LLVM_DISABLE_SYMBOLIZATION", "1")))

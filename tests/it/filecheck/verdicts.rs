@@ -1,19 +1,23 @@
 //! Exit statuses, rule by rule. Each case also runs through LLVM's FileCheck, so a wrong expectation shows.
 
-use super::{command, filecheck, files, reference};
-use crate::support::Answer;
+use super::{VERSIONS, built_in, filecheck, files, reference};
 
 /// Options, check file, input and exit status.
 type Case<'a> = (&'a str, &'a str, &'a str, i32);
 
 #[track_caller]
 fn hold(cases: &[Case<'_>]) {
+    VERSIONS.into_iter().for_each(|version| hold_in(version, cases));
+}
+
+#[track_caller]
+fn hold_in(version: u32, cases: &[Case<'_>]) {
     for case @ &(options, checks, input, status) in cases {
         let (dir, args) = (files(checks, input), Vec::from_iter(options.split_whitespace()));
-        let ours = Answer::of(&mut command(&dir, &args));
+        let ours = built_in(version, &dir, &args);
         assert_eq!(ours.status, Some(status), "{case:?}\n{}", ours.stderr);
-        if let Some(theirs) = reference(&dir, &args) {
-            assert_eq!(theirs.status, Some(status), "LLVM's: {case:?}\n{}", theirs.stderr);
+        if let Some(theirs) = reference(version, &dir, &args) {
+            assert_eq!(theirs.status, Some(status), "LLVM {version}: {case:?}\n{}", theirs.stderr);
         }
     }
 }
@@ -170,7 +174,6 @@ fn numeric_variables() {
         ("", "\nCHECK: [[@LINE+1]] [[# @LINE - 1]]", "3 1", 0),
         ("", "CHECK: [[@LINE + 1]]", "2", 2),
         ("--enable-var-scope -D#N=1", "CHECK-LABEL: f\nCHECK: [[#N]]", "f 1", 1),
-        ("--enable-var-scope", "CHECK-LABEL: f\nCHECK: [[#N:]]\nCHECK-LABEL: g\nCHECK: [[#N]]", "f 1 g 1", 0),
     ]);
 }
 
@@ -184,4 +187,22 @@ fn where_llvm_is_at_fault_the_pattern_means_what_it_says() {
     filecheck(&[], "CHECK: a\nCHECK-EMPTY:", "a\n\n").exits(0);
     filecheck(&[], "CHECK-NOT:", "a").exits(2);
     filecheck(&["--ignore-case"], "CHECK: [[#%#x,N:]]\nCHECK: <[[#%u,N]]>", "0X3 <3>").exits(0);
+}
+
+#[test]
+fn every_label_forgets_numbers_from_version_22_on() {
+    let checks = "CHECK-LABEL: f\nCHECK: [[#N:]]\nCHECK-LABEL: g\nCHECK: [[#N]]";
+    hold_in(19, &[("--enable-var-scope", checks, "f 1 g 1", 0)]);
+    hold_in(22, &[("--enable-var-scope", checks, "f 1 g 1", 1)]);
+    filecheck(&["--enable-var-scope"], checks, "f 1 g 1").exits(1);
+}
+
+#[test]
+fn the_newest_version_refers_back_to_twenty_groups() {
+    let checks = |count: u32| (1..=count).fold("CHECK:".to_owned(), |line, n| format!("{line} [[V{n}:.]]"));
+    let (twenty, input) = (checks(20) + " = [[V20]][[V10]]0", "a b c d e f g h i j k l m n o p q r s t = tj0");
+    filecheck(&[], &twenty, input).exits(0);
+    filecheck(&[], &twenty, input.replace("tj", "ta")).exits(1);
+    filecheck(&[], checks(21) + " [[V21]]", input).exits(2).says("more than 20 variables");
+    hold(&[("", &twenty, input, 2)]);
 }

@@ -105,6 +105,10 @@ const NEWEST: &str = r#"
 
 const LIT_18: &str = r#"
     UNRESOLVED  true ;
+    UNRESOLVED  export A=1 B=2
+    FAIL        ln -s %S %t ;; rm %t
+    FAIL        mkdir d ;; ln -s %S/d %t ;; rm -r %t
+    PASS        mkdir d ;; ln -s %S/d %t ;; rm -rf %t
     PASS        not sh -c 'kill -SEGV $$'
     FAIL        env A=1
     FAIL        env -i true
@@ -112,6 +116,13 @@ const LIT_18: &str = r#"
     PASS        seq 3 | cat | not grep .
     FAIL        umask 077
     PASS        test %{readfile:f} != x
+"#;
+
+const LIT_22: &str = r#"
+    UNRESOLVED  mkdir -p %T
+    PASS        true %%T
+    FAIL        export A=1 B=2
+    PASS        mkdir d ;; ln -s %S/d %t ;; rm %t
 "#;
 
 const LIT_15: &str = r#"
@@ -181,7 +192,7 @@ fn lit_23_agrees() {
 
 #[test]
 fn a_suite_that_loads_an_older_lit_gets_its_rules() {
-    for (version, table) in [(18, LIT_18), (15, LIT_15)] {
+    for (version, table) in [(22, LIT_22), (18, LIT_18), (15, LIT_15)] {
         let Some(python) = need_lit(version) else {
             continue;
         };
@@ -199,4 +210,14 @@ fn tests_that_run_together_share_no_state() {
         )
     };
     Table::new(&(0..40).map(row).collect::<String>()).run("", &["-j16"]);
+}
+
+#[test]
+fn the_expanded_lines_of_a_test_stop_at_32_mib_in_all() {
+    let defines = format!("DEFINE: %{{a}} = {}\nDEFINE: %{{b}} = {}\n", "x".repeat(8192), "%{a}".repeat(1024));
+    let dir = Dir::suite("");
+    dir.write("a.test", defines + &"RUN: : %{b}\n".repeat(10));
+    dir.rlit(&["-v", "."])
+        .gives("a.test", "UNRESOLVED")
+        .says("a.test:6: the expanded lines pass the size limit of 32 MiB");
 }

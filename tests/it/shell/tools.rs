@@ -101,3 +101,25 @@ fn update_tests_rewrites_what_was_expected() {
     assert_eq!(dir.read("d1") + &dir.read("d2"), "1\n2\n");
     dir.rlit(&["a.test", "b.test", "c.test"]).exits(0);
 }
+
+#[test]
+fn a_limit_of_the_built_in_filecheck_is_no_failure_that_not_accepts() {
+    let deep = format!("@CHECK: {{{{{}a{}}}}}", "(".repeat(300), ")".repeat(300));
+    let table = Table::new(&format!(
+        "UNRESOLVED echo a | not FileCheck %s ;; {deep}
+         UNRESOLVED echo a | FileCheck %s --input-file=/dev/stdin || true ;; {deep}
+         PASS       echo a | not FileCheck %s ;; @CHECK: {{{{(}}}}"
+    ));
+    for config in ["", "shell = 'external'"] {
+        table.run(config, &[]).says("FileCheck reached a limit of its own");
+    }
+}
+
+#[test]
+fn filecheck_follows_the_program_that_it_stands_in_for() {
+    let Some(real) = crate::support::need(&["FileCheck-19"]) else { return };
+    let real = real.canonicalize().unwrap();
+    let rest = "%s --enable-var-scope ;; @CHECK-LABEL: f ;; @CHECK: [[#N:]] ;; @CHECK-LABEL: g ;; @CHECK: [[#N]]";
+    let table = format!("PASS echo f 1 g 1 | {} {rest}\nFAIL echo f 1 g 1 | FileCheck {rest}", real.display());
+    Table::new(&table).run("", &["--builtin-tools=always"]);
+}
