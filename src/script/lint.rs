@@ -91,8 +91,7 @@ pub fn programs_without_run(path: &Path, lines: &[Line]) -> Vec<(u32, String)> {
                 let message = "the test's program runs without %{run}, so it gets no device of its own";
                 findings.push((line.number.unwrap_or(1), message.to_owned()));
             }
-            // With no toolchain here, `%{build}` is a placeholder that stands for the compiler and the file.
-            let compiles_test = command.words.iter().any(|word| *word == path || word.ends_with("-toolchain"));
+            let compiles_test = command.words.iter().any(|word| *word == path);
             let output = command.words.iter().skip_while(|word| *word != "-o").nth(1);
             built.extend(output.filter(|_| line.compiles() && compiles_test).cloned());
         }

@@ -1,20 +1,56 @@
-//! `--lint`: finds the tests that no machine could run.
+//! `--lint`: finds tests that no machine could run, checks that no command reads, and programs that miss `%{run}`.
 
-use super::preamble;
 use super::survey::survey;
+use super::{paths, preamble};
 use crate::backend::Spec;
 use crate::config::Config;
 use crate::device::Runtime;
 use crate::dialect::Dialect;
 use crate::format::{Instance, Test};
+use crate::plan::expand::expander;
 use crate::plan::features::asks_hardware;
 use crate::plan::{Conditions, Gate, Hardware, Planner, need};
-use crate::script::{Atom, Quantity, Script};
+use crate::script::{self, Atom, Quantity, Script, TargetValues};
 
 /// With more cases than this to try, a test gets the benefit of the doubt.
 const MOST_CASES: usize = 1 << 16;
 
-pub fn never_runs(instance: &Instance, script: &Script, planner: &Planner) -> Option<(u32, String)> {
+/// Each finding, with its line.
+pub fn findings(instance: &Instance, script: &Script, planner: &Planner) -> Vec<(u32, String)> {
+    match never_runs(instance, script, planner) {
+        Some(finding) => vec![finding],
+        None => idle_checks_and_programs(instance, script, planner),
+    }
+}
+
+/// Stands in for any target.
+struct AnyTarget;
+
+impl TargetValues for AnyTarget {
+    fn value(&self, name: &str) -> String {
+        if name == "build" { "cc %s".into() } else { name.into() }
+    }
+}
+
+fn idle_checks_and_programs(instance: &Instance, script: &Script, planner: &Planner) -> Vec<(u32, String)> {
+    let (test, config, paths) = (&instance.test, instance.test.config(), paths(instance, planner));
+    let target = (!config.backends.is_empty()).then_some(&AnyTarget as &dyn TargetValues);
+    let lines = expander(&test.folder, &paths, target, &|_| None).expand(preamble(test), script);
+    let (Ok(lines), Ok(source)) = (lines, std::fs::read(&paths.source)) else { return Vec::new() };
+    let mut findings = script::unused_checks(&source, &paths.source, &lines);
+    let conditions = Conditions::of(script, &instance.rules);
+    let gives_device = |spec: &Spec| {
+        spec.runtime != Runtime::Host
+            && spec.takes(instance.file_name())
+            && could_run(conditions.gate(), test, Some(spec))
+    };
+    if config.backends.iter().any(|spec| gives_device(spec)) {
+        findings.extend(script::programs_without_run(&paths.source, &lines));
+    }
+    findings
+}
+
+fn never_runs(instance: &Instance, script: &Script, planner: &Planner) -> Option<(u32, String)> {
     let (test, config, conditions) = (&instance.test, instance.test.config(), Conditions::of(script, &instance.rules));
     let gate = conditions.gate();
     if !script.has_command() && preamble(test).is_empty() {

@@ -39,7 +39,7 @@ impl Format for RunLines {
     }
 
     fn lint(&self, instance: &Instance, script: &Script, planner: &Planner) -> Vec<(u32, String)> {
-        Vec::from_iter(lint::never_runs(instance, script, planner))
+        lint::findings(instance, script, planner)
     }
 }
 

@@ -123,3 +123,17 @@ fn filecheck_follows_the_program_that_it_stands_in_for() {
     let table = format!("PASS echo f 1 g 1 | {} {rest}\nFAIL echo f 1 g 1 | FileCheck {rest}", real.display());
     Table::new(&table).run("", &["--builtin-tools=always"]);
 }
+
+#[test]
+fn lint_finds_unused_checks_and_a_program_without_run() {
+    let dir = Dir::suite("[backends.hip]\nsuffixes = ['.test']");
+    dir.write("a.test", "RUN: echo a\nCHECK: b\n").write("b.test", "RUN: %{build} -o %t\nRUN: %t\n");
+    dir.write("c.test", "RUN: %{build} -o %t\nRUN: %{run} %t | FileCheck %s\nCHECK: b\n");
+    let answer = dir.rlit(&["--lint", "."]);
+    answer.exits(1).says("a.test:2").says("check nothing").says("b.test:2").says("without %{run}").never_says("c.test");
+}
+
+#[test]
+fn lint_finds_nothing_in_the_projects_own_suite() {
+    Dir::new().rlit(&["--lint", crate::support::project("test-suite").to_str().unwrap()]).exits(0);
+}
