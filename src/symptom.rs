@@ -3,7 +3,6 @@
 //! Status names are matched as whole words in their own case, so that a test called `test_out_of_memory` or
 //! `Alloc.OutOfMemory` shows no symptom. Sentences are matched in any case.
 
-use aho_corasick::AhoCorasick;
 use regex::bytes::{Regex, RegexSet};
 use serde::{Deserialize, Serialize};
 use std::ops::{BitOr, BitOrAssign};

@@ -202,7 +202,7 @@ pub struct ExecutionFlags {
     pub no_execute: bool,
 
     /// When FileCheck, not, count and split-file run inside rlit
-    #[arg(long, value_name = "WHEN", value_enum, default_value_t)]
+    #[arg(long, value_name = "WHEN", value_parser = builtin_tools(), default_value = "auto")]
     pub builtin_tools: BuiltinTools,
 
     /// Put this folder at the front of the tests' PATH
@@ -329,4 +329,18 @@ impl clap::ValueEnum for Mode {
             Mode::RunOnly => PossibleValue::new("run-only").help("Run what a build-only run compiled"),
         })
     }
+}
+
+fn builtin_tools() -> impl clap::builder::TypedValueParser<Value = BuiltinTools> {
+    use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+    let values = [
+        PossibleValue::new("auto").help("A bare name uses the built-in; a path runs that program"),
+        PossibleValue::new("always").help("Go by the base name, even of a path"),
+        PossibleValue::new("never").help("Always start a program"),
+    ];
+    PossibleValuesParser::new(values).map(|name| match name.as_str() {
+        "always" => BuiltinTools::Always,
+        "never" => BuiltinTools::Never,
+        _ => BuiltinTools::Auto,
+    })
 }

@@ -51,7 +51,7 @@ use std::sync::Arc;
 use watch::Patterns;
 
 /// When `FileCheck`, `not`, `count` and `split-file` run inside rlit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum BuiltinTools {
     /// A bare name uses the built-in; a path runs that program
     #[default]
