@@ -25,6 +25,8 @@ const MOST_ERRORS: u32 = 2;
 /// How long the cards are watched for the memory that a test says it lacked, and the pause between those readings.
 const SHORTAGE_WATCH: Duration = Duration::from_millis(300);
 const REREAD: Duration = Duration::from_millis(10);
+/// How long before the end of a test its failed allocation may have been, with no reading in between.
+const BLIND_SPOT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Default)]
 struct LastReading {
@@ -211,16 +213,18 @@ impl Cards {
 
     /// For a test that says it ran out of memory beside others: watches for a moment, until those are seen to hold
     /// a `convincing` amount. Sampling can miss an allocation that came just before the failure.
-    pub fn look_for_shortage(&self, observed: &mut Observed, convincing: Bytes) {
+    pub fn look_for_shortage(&self, task: TaskId, observed: &mut Observed, convincing: Bytes) {
         let deadline = self.clock.now() + SHORTAGE_WATCH;
         loop {
             self.read_now(&observed.cards);
-            let in_use =
-                |table: &Table, card: CardId| Some(capacity(&self.devices[card]).saturating_sub(table.free(card)?));
-            let most = self.with_table(|table| observed.cards.iter().filter_map(|&card| in_use(table, card)).max());
-            // A card whose memory cannot be read cannot contradict the test.
-            let most = most.unwrap_or_else(|| capacity(&self.devices[observed.cards[0]]));
-            observed.taken_by_others = observed.taken_by_others.max(most);
+            // Readings cannot contradict the test if there are none, or if a neighbour came and went between two.
+            let in_use = |table: &Table, card: CardId| {
+                let is_seen =
+                    !table.left_unmeasured(card, task, observed.until.saturating_sub(BLIND_SPOT).max(observed.from));
+                capacity(&self.devices[card]).saturating_sub(table.free(card).filter(|_| is_seen).unwrap_or_default())
+            };
+            let most = self.with_table(|table| observed.cards.iter().map(|&card| in_use(table, card)).max());
+            observed.taken_by_others = observed.taken_by_others.max(most.unwrap_or_default());
             if observed.taken_by_others >= convincing || self.clock.now() >= deadline {
                 return;
             }

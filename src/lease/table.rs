@@ -49,6 +49,8 @@ struct Account {
     start_cost: Option<Duration>,
     starts: u32,
     recent: VecDeque<Arc<str>>,
+    /// The last few leases that ended without their memory ever showing in a reading, and when.
+    unmeasured_exits: VecDeque<(TaskId, Duration)>,
 }
 
 pub struct Table {
@@ -79,6 +81,7 @@ impl Table {
             start_cost: None,
             starts: 0,
             recent: VecDeque::new(),
+            unmeasured_exits: VecDeque::new(),
         };
         Table {
             clock,
@@ -340,11 +343,20 @@ impl Table {
             let account = &mut self.accounts[card];
             account.recent.push_front(name.clone());
             account.recent.truncate(RECENT);
+            if observed.peak.or(observed.at_most).is_none() {
+                account.unmeasured_exits.push_front((task, self.clock.now()));
+                account.unmeasured_exits.truncate(RECENT);
+            }
             if stuck {
                 account.stuck = account.stuck + observed.load.memory.max(observed.peak.unwrap_or_default());
             }
         }
         Observed { until: self.clock.now(), ..observed }
+    }
+
+    /// Whether a test other than `task` has left the card since then, too soon for any reading to show its memory.
+    pub fn left_unmeasured(&self, card: CardId, task: TaskId, since: Duration) -> bool {
+        self.accounts[card].unmeasured_exits.iter().any(|&(other, at)| other != task && at >= since)
     }
 
     /// Whether a card of this ended lease holds more of no known owner than when the lease began.

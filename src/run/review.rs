@@ -89,7 +89,7 @@ impl<'a> Reviewer<'a> {
         if let Some((reservation, mut observed)) = test.entry.reservation.as_deref().zip(observed) {
             let Member { instance, job } = test.entry.member();
             let condition = self.examine_cards(&mut test, &attempt, &observed);
-            let shortage = self.weigh_memory(&mut test, reservation, &mut attempt, &mut observed);
+            let shortage = self.weigh_memory(task, &mut test, reservation, &mut attempt, &mut observed);
             advice::record_lease(
                 &mut attempt,
                 &observed,
@@ -179,6 +179,7 @@ impl<'a> Reviewer<'a> {
     /// Notes what the lease showed, and finds whether others had the memory that the attempt lacked.
     fn weigh_memory(
         &self,
+        task: TaskId,
         test: &mut Pending<'a>,
         reservation: &Reservation<'_>,
         attempt: &mut Attempt,
@@ -191,7 +192,7 @@ impl<'a> Reviewer<'a> {
         let had_company = observed.had_company();
         let convincing = if test.is_case() { NOISE + NOISE } else { Bytes(reservation.card_size.0 / CROWD) };
         if is_short && had_company && observed.taken_by_others < convincing {
-            self.cards.look_for_shortage(observed, convincing);
+            self.cards.look_for_shortage(task, observed, convincing);
         }
         // With no declaration, failing is how a test shows that it needs more than other programs leave.
         let left = reservation.card_size.saturating_sub(observed.outside);

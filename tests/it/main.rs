@@ -1,6 +1,7 @@
 //! Tests that drive the real binary. They are one program, so that they link once.
 #![cfg(unix)]
 
+mod architecture;
 mod ci;
 mod compat;
 mod config;
@@ -8,6 +9,8 @@ mod devices;
 mod filecheck;
 mod language;
 mod reports;
+mod rules;
 mod scheduling;
 mod shell;
 mod support;
+mod verdicts;

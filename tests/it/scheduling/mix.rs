@@ -48,15 +48,7 @@ fn prebuilt_or_compiled_nothing_fails_and_the_oversize_test_is_unsupported() {
 #[test]
 fn undeclared_nothing_fails_at_first_and_nothing_is_rerun_after() {
     on_each_machine(|dir, hip, _| {
-        // A test ends only once rlit has listed its process among the leases, and so has measured it.
-        let leases = dir.root().with_file_name("leases");
-        let script = format!(
-            "hold $1 @$2.$$ & pid=$!\n\
-             until grep -qs \"[[,]$pid[],]\" {}/*.json || ! kill -0 $pid 2>/dev/null; do sleep 0.1; done\n\
-             sleep 0.3; touch $2.$$; wait $pid\n",
-            leases.display()
-        );
-        dir.write("measured.sh", script);
+        write_measured_hold(dir);
         write_mix(dir, |mib| format!("RUN: %{{run}} sh %S/measured.sh {mib}M %t\n"));
         let first = hip.rlit(&["-j16", "."]);
         assert!(first.exits(0).verdicts().values().all(|code| code.ends_with("PASS")));

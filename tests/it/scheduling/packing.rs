@@ -9,10 +9,13 @@ fn crowd(config: &str, cards: &[&str], (count, requires, size): (usize, &str, &s
     let dir = hip_suite(config);
     let hip = FakeHip::new(&dir, cards);
     write_many(&dir, count, &format!("{requires}\nRUN: {}\n", hold_until(&dir, size, "go")));
+    // Every lease that can be granted is granted before a later test starts, so this one's result marks that point.
+    dir.write("z/last.test", "RUN: true\n").write("z/lit.local.cfg.toml", "parallelism-group = ''");
     let run = Running::start(hip.command(&["-j64", "-o", "out.json", "."]));
+    run.wait_for("PASS: s :: z/last.test");
     wait_until("the cards are full", || hip.allocations().len() >= at_once);
-    // Time for one too many to show.
-    std::thread::sleep(Duration::from_millis(200));
+    let granted = || lease_pages(&dir).first().and_then(|page| page["leases"].as_array().map(Vec::len));
+    wait_until("the page can be read", || granted().inspect(|granted| assert_eq!(*granted, at_once)).is_some());
     release(&dir, "go");
     let answer = run.finish();
     assert!(answer.exits(0).verdicts().values().any(|code| code == "PASS"));
@@ -54,7 +57,7 @@ fn every_card_is_used() {
 fn processes_on_a_card_are_capped() {
     let tests = (64, "REQUIRES: gpu-mem>=1M", "1M");
     assert_eq!(crowd("max-processes-per-device = 4", &["gfx90a:8G"], tests, 4), [4]);
-    assert_eq!(crowd("", &["gfx90a:8G"], (24, tests.1, tests.2), 16), [16]);
+    assert_eq!(crowd("", &["gfx90a:8G"], (24, tests.1, tests.2), 13), [13]);
 }
 
 #[test]
@@ -88,11 +91,6 @@ fn the_cost_of_a_process_counts_and_a_test_that_fits_only_without_it_runs_alone(
     let hip = FakeHip::new(&dir, &["gfx90a:8G:cost=1G"]);
     assert_counts(&hip.rlit(&["-j8", "."]), &[("PASS", 4)]);
     assert!(hip.allocations().iter().all(|allocation| allocation.holders == 1));
-}
-
-/// A shell command that ends when the file exists.
-fn await_file(dir: &Dir, name: &str) -> String {
-    format!("sh -c 'until test -e {}; do sleep 0.02; done'", dir.path(name).display())
 }
 
 #[test]

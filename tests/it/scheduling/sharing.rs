@@ -62,9 +62,9 @@ fn our_own_tests_are_waited_for_and_not_counted_twice() {
         let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
         let held = hold_until(&dir, "3G", "go");
         dir.write("a.test", format!("REQUIRES: gpu-mem>=3G\nRUN: {held}\n"));
-        let once = "RUN: sh -c 'until test -e %S/a-holds; do sleep 0.02; done; sleep 0.2'";
-        dir.write("b.test", format!("REQUIRES: gpu-mem>=4G\n{once}\nRUN: %{{run}} hold 4G 0\n"));
-        dir.write("c.test", format!("REQUIRES: gpu-mem>=6G\n{once}\nRUN: sleep 0.2\nRUN: %{{run}} hold 6G 0\n"));
+        let (a_holds, b_passed) = (await_file(&dir, "a-holds"), await_file(&dir, "b-passed"));
+        dir.write("b.test", format!("REQUIRES: gpu-mem>=4G\nRUN: {a_holds}\nRUN: %{{run}} hold 4G 0\n"));
+        dir.write("c.test", format!("REQUIRES: gpu-mem>=6G\nRUN: {b_passed}\nRUN: %{{run}} hold 6G 0\n"));
         let _outsider = hip.outsider(0, "1G");
         let mut command = hip.command(&["-j3", "--order=lexical", "--device-wait=0", "."]);
         if !traced {
@@ -72,9 +72,11 @@ fn our_own_tests_are_waited_for_and_not_counted_twice() {
         }
         let run = Running::start(command);
         wait_until("a holds its memory", || hip.allocations().len() == 2);
+        wait_for_a_reading(&dir);
         release(&dir, "a-holds");
         run.wait_for("PASS: s :: b.test");
-        std::thread::sleep(Duration::from_millis(400));
+        release(&dir, "b-passed");
+        wait_until("c waits for room", || lease_pages(&dir).iter().any(|page| page["wish"].is_object()));
         release(&dir, "go");
         assert_counts(&run.finish(), &[("PASS", 3)]);
     }

@@ -1,6 +1,9 @@
 //! What the tests share: a scratch folder, the real binary, and what it answered.
 
 pub mod fake_hip;
+mod running;
+
+pub use running::{Running, wait_until};
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -24,6 +27,11 @@ pub fn missing(what: &str) {
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
     let line = format!("note: {test} did not run: it needs {what}\n");
     std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+}
+
+/// A number from the environment, by which a generated test is made longer or given another seed.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
 /// The first of these programs on `PATH`: `let Some(cmake) = need(&["cmake"]) else { return };`

@@ -1,0 +1,5 @@
+//! A run is never green by mistake.
+
+mod evidence;
+mod planted;
+mod readings;

@@ -1,0 +1,35 @@
+//! What was planned is what runs, and what did not run changes no record.
+
+use crate::support::Dir;
+
+#[test]
+fn a_test_that_is_emptied_during_the_run_still_runs_what_was_planned() {
+    let dir = Dir::suite("");
+    dir.write("a.test", "RUN: cp /dev/null %S/b.test\n").write("b.test", "RUN: false\n");
+    dir.rlit(&["-j1", "--order=lexical", "."]).exits(1).gives("b.test", "FAIL");
+}
+
+#[test]
+fn a_run_that_does_not_execute_a_test_keeps_its_failure_on_record() {
+    let dir = Dir::suite("[backends.host]");
+    dir.write("a.test", "RUN: %{run} false\n");
+    dir.rlit(&["."]).exits(1);
+    for between in ["--mode=build-only", "--no-execute", "--unsupported=a.test"] {
+        dir.rlit(&[between, "."]).exits(0);
+        dir.rlit(&["--rerun-failed", "."]).exits(1).gives("a.test [host]", "FAIL");
+    }
+}
+
+#[test]
+fn no_two_backends_or_suites_share_a_temporary_file() {
+    let dir = Dir::new();
+    let backends = "[backends.\"x+\"]\nruntime = \"host\"\n[backends.\"x-\"]\nruntime = \"host\"";
+    for suite in ["one", "two"] {
+        dir.write(
+            &format!("{suite}/lit.cfg.toml"),
+            format!("suffixes = [\".test\"]\nexec-root = \"../out\"\n{backends}"),
+        );
+        dir.write(&format!("{suite}/a.test"), "RUN: %{run} mkdir %t\n");
+    }
+    dir.rlit(&["one", "two"]).exits(0).says("Passed: 4");
+}
