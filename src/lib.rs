@@ -17,6 +17,7 @@ mod format;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod inputs;
+mod invocation;
 mod lease;
 mod os;
 mod outcome;

@@ -6,9 +6,11 @@ env:
 
 jobs:
   build:
-    runs-on: [self-hosted, linux]
+    # Building needs a compiler, and no GPU.
+    runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5
+      - run: sudo apt-get update && sudo apt-get install -y hipcc
       - run: pipx install --force "$RLIT_WHEEL"
       - run: rlit -v --backend hip --mode build-only --arch gfx90a,gfx1100 --archive builds.tar.gz .
       - uses: actions/upload-artifact@v4
@@ -29,4 +31,12 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           name: builds
-      - run: rlit -v --backend hip --mode run-only --archive builds.tar.gz --require-device .
+      # This job's last results. The cache saves the new ones when the job succeeds.
+      - uses: actions/cache@v4
+        with:
+          path: rlit.json
+          key: rlit-${{ matrix.arch }}-${{ github.run_id }}
+          restore-keys: rlit-${{ matrix.arch }}-
+      - run: |
+          test -s rlit.json || echo '{"tests": []}' > rlit.json
+          rlit -v --backend hip --mode run-only --archive builds.tar.gz --require-device --timings rlit.json -o rlit.json .

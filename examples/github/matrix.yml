@@ -12,9 +12,22 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: pipx install --force "$RLIT_WHEEL"
+      # The last run's results. Every job must read the same file, so it is passed on as an artifact.
+      - uses: actions/cache/restore@v4
+        with:
+          path: rlit.json
+          key: rlit-results-${{ github.run_id }}
+          restore-keys: rlit-results-
+      - run: |
+          test -s rlit.json || echo '{"tests": []}' > rlit.json
+      - uses: actions/upload-artifact@v4
+        with:
+          name: timings
+          path: rlit.json
+          overwrite: true
       - id: plan
         run: |
-          matrix=$(rlit --emit-matrix github --shards 2 --require-device -v .)
+          matrix=$(rlit --emit-matrix github --shards 2 --timings rlit.json --require-device -v .)
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
 
   test:
@@ -27,6 +40,9 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: pipx install --force "$RLIT_WHEEL"
+      - uses: actions/download-artifact@v5
+        with:
+          name: timings
       - run: rlit -o ${{ matrix.name }}.json ${{ matrix.args }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
@@ -47,6 +63,11 @@ jobs:
           path: results
           merge-multiple: true
       - run: rlit --merge results/*.json -v -o rlit.json --html rlit.html
+      - uses: actions/cache/save@v4
+        if: ${{ !cancelled() }}
+        with:
+          path: rlit.json
+          key: rlit-results-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -4,6 +4,7 @@ use super::{ran, section};
 use crate::outcome::{TestName, TestResult, Verdict};
 use crate::report::Run;
 use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +12,29 @@ use std::time::Duration;
 const SLOWER_BY_FACTOR: f64 = 1.5;
 const SLOWER_BY_TIME: Duration = Duration::from_millis(250);
 
-/// Lists new failures, fixes, new skips, slowdowns and results that are gone. `origin` names the earlier run.
-pub fn compare(earlier: &Run, origin: &str, now: &Run) -> String {
+/// The earlier run.
+pub struct Baseline {
+    origin: String,
+    run: Run,
+}
+
+impl Baseline {
+    pub fn read(path: Option<&Path>) -> anyhow::Result<Option<Baseline>> {
+        path.map(|path| Ok(Baseline { origin: path.display().to_string(), run: Run::read(path)? })).transpose()
+    }
+
+    /// Lists new failures, fixes, new skips, slowdowns and results that are gone.
+    pub fn compare(&self, now: &Run) -> String {
+        compare(&self.run, &self.origin, now)
+    }
+}
+
+/// In `rlit --compare old.json new.json`, the path is plainly not a test.
+pub fn is_results_file(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "json") && Run::read(path).is_ok()
+}
+
+fn compare(earlier: &Run, origin: &str, now: &Run) -> String {
     let (mut failures, mut fixes, mut skips, mut slowdowns) = (vec![], vec![], vec![], vec![]);
     let mut unmatched: BTreeMap<&TestName, &TestResult> = earlier
         .results
@@ -52,7 +74,7 @@ pub fn compare(earlier: &Run, origin: &str, now: &Run) -> String {
             }
         } else if ran(verdict) && failed_before {
             fixes.push(change());
-        } else if let Some(before) = ran_before {
+        } else if let Some(before) = ran_before.filter(|before| super::is_timed(before)) {
             slowdowns.extend(slowdown(before, result));
         }
     }

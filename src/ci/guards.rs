@@ -1,31 +1,57 @@
-//! Guards against a green run in which nothing ran. Each returns why it tripped.
+//! Guards against a green run in which nothing ran.
 
 use crate::backend::{Machine, Spec, Target};
 use crate::device::{Kind, Runtime};
 use crate::format::Instance;
 use crate::outcome::Verdict;
-use crate::report::Run;
+use crate::report::{Guard, Run};
 use crate::text::count;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+/// The guards that the command line sets.
+#[derive(Clone, Copy)]
+pub struct Guards {
+    pub require_device: bool,
+    pub max_skipped: Option<usize>,
+    pub min_run: Option<usize>,
+}
+
+impl Guards {
+    /// Records in the run which of the guards that count tests have tripped.
+    /// In a merged run, each replaces what the same guard said in any one job.
+    pub fn judge(&self, run: &mut Run) {
+        let verdicts = [
+            (Guard::MaxSkipped, self.max_skipped.map(|most| max_skipped(run, most))),
+            (Guard::MinRun, self.min_run.map(|least| min_run(run, least))),
+        ];
+        for (guard, verdict) in verdicts {
+            match verdict {
+                Some(Some(why)) => _ = run.info.tripped.insert(guard, why),
+                Some(None) => _ = run.info.tripped.remove(&guard),
+                None => {}
+            }
+        }
+    }
+}
+
 /// `--max-skipped`. UNSUPPORTED does not count: it is the same in every run on this target.
-pub fn max_skipped(run: &Run, most: usize) -> Option<String> {
+fn max_skipped(run: &Run, most: usize) -> Option<String> {
     let verdicts = run.results.iter().map(|result| result.verdict());
     let skipped = verdicts.filter(|v| matches!(v, Verdict::Skipped(_))).count();
     let tests = count(skipped, "test");
     (skipped > most).then(|| format!("{tests} skipped, and --max-skipped allows {most}"))
 }
 
-/// `--min-run`. `built` tests count too: building is all that a build-only run is for.
-pub fn min_run(run: &Run, built: usize, least: usize) -> Option<String> {
-    let ran = run.results.iter().filter(|result| super::ran(result.verdict()));
-    let ran = ran.count() + built;
+/// `--min-run`. Builds count in a build-only run, since building is all that it is for.
+fn min_run(run: &Run, least: usize) -> Option<String> {
+    let was_built = |result| run.info.build_only && super::was_only_built(result);
+    let ran = run.results.iter().filter(|result| super::ran(result.verdict()) || was_built(result)).count();
     let tests = count(ran, "test");
     (ran < least).then(|| format!("{tests} ran, and --min-run asks for {least}"))
 }
 
-/// `--require-device`. With `--backend`, each backend needs a device. Without it any will do, but
+/// `--require-device`: says why it trips, if it does. With `--backend`, each backend needs a device. Without it any will do, but
 /// in a suite for HIP or CUDA it must be a GPU, so that a CPU device cannot hide a lost card.
 pub fn require_device(selected: &[Instance], machine: &Machine, each: bool) -> Option<String> {
     let mut backends: BTreeMap<Arc<str>, Vec<Arc<Target>>> = BTreeMap::new();

@@ -8,14 +8,26 @@ pub mod matrix;
 pub mod merge;
 pub mod shard;
 pub mod slurm;
+pub mod timings;
 
 use crate::backend::Spec;
 use crate::format::Instance;
-use crate::outcome::Verdict;
+use crate::outcome::{TestResult, Verdict};
 
 /// Whether a test with this verdict was really tried.
 fn ran(verdict: &Verdict) -> bool {
     !matches!(verdict, Verdict::Excluded | Verdict::Skipped(_) | Verdict::Unsupported(_) | Verdict::Unresolved)
+}
+
+/// Whether a result's time says how long the test takes.
+fn is_timed(result: &TestResult) -> bool {
+    let is_cached = result.notes.as_ref().is_some_and(|notes| notes.cached);
+    !is_cached && !matches!(result.verdict(), Verdict::Excluded | Verdict::Skipped(_))
+}
+
+/// Whether a test was compiled, and for want of a device or under `--mode build-only` not run.
+fn was_only_built(result: &TestResult) -> bool {
+    !result.verdict().is_failure() && result.last.extra.as_ref().is_some_and(|extra| extra.built)
 }
 
 /// The settings of the backend that a named instance runs on.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
+use std::io::Read;
 
 /// Only lit's own flags can be shortened, and only they compete for an abbreviation.
 /// So no flag that rlit has, or gains, breaks a command line that works with lit.
@@ -16,16 +17,28 @@ const LIT_FLAGS: &str = "help version threads workers config-prefix param test-o
 
 /// Deeper than this, a response file includes itself.
 const MAX_NESTING: usize = 32;
+/// Files that each include the next twice would otherwise be read billions of times.
+const MOST_FILES: usize = 10_000;
+const MOST_BYTES: u64 = 64 << 20;
+
+/// The arguments so far, and how much of response files was read for them.
+#[derive(Default)]
+struct Expansion {
+    args: Vec<OsString>,
+    files: usize,
+    bytes: u64,
+}
 
 /// The arguments after the program name, as clap should see them.
 pub fn expand(typed: Vec<OsString>, command: &clap::Command) -> Result<Vec<OsString>> {
     let from_environment = std::env::var_os("LIT_OPTS").unwrap_or_default();
     let from_environment =
         shlex::split(&from_environment.to_string_lossy()).context("LIT_OPTS has a quote that is not closed")?;
-    let mut args = Vec::new();
+    let mut expansion = Expansion::default();
     for arg in typed.into_iter().chain(from_environment.into_iter().map(OsString::from)) {
-        add(arg, &mut args, 0)?;
+        add(arg, &mut expansion, 0)?;
     }
+    let mut args = expansion.args;
     for arg in args.iter_mut().take_while(|arg| *arg != "--") {
         if let Some(spelt_out) = arg.to_str().and_then(|arg| spell_out(arg, command)) {
             *arg = spelt_out.into();
@@ -34,17 +47,22 @@ pub fn expand(typed: Vec<OsString>, command: &clap::Command) -> Result<Vec<OsStr
     Ok(args)
 }
 
-fn add(arg: OsString, args: &mut Vec<OsString>, depth: usize) -> Result<()> {
+fn add(arg: OsString, expansion: &mut Expansion, depth: usize) -> Result<()> {
     let Some(file) = arg.to_str().and_then(|arg| arg.strip_prefix('@')) else {
-        args.push(arg);
+        expansion.args.push(arg);
         return Ok(());
     };
     ensure!(depth < MAX_NESTING, "{file}: response files pass the nesting limit of {MAX_NESTING}");
-    let bytes = std::fs::read(file).with_context(|| format!("cannot read the response file {file}"))?;
+    expansion.files += 1;
+    ensure!(expansion.files <= MOST_FILES, "{file}: response files are included more than {MOST_FILES} times");
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(file).and_then(|it| it.take(MOST_BYTES + 1).read_to_end(&mut bytes));
+    expansion.bytes += read.with_context(|| format!("cannot read the response file {file}"))? as u64;
+    ensure!(expansion.bytes <= MOST_BYTES, "{file}: response files pass the limit of {} MiB", MOST_BYTES >> 20);
     let text = crate::text::decode(&bytes);
     text.split(['\n', '\r'])
         .filter(|line| !line.trim().is_empty())
-        .try_for_each(|line| add(line.into(), args, depth + 1))
+        .try_for_each(|line| add(line.into(), expansion, depth + 1))
 }
 
 fn spell_out(arg: &str, command: &clap::Command) -> Option<String> {

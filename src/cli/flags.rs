@@ -2,10 +2,8 @@
 
 use super::ci::CiFlags;
 use super::output::OutputFlags;
+use super::values::{Document, ToolChoice};
 use crate::config::Order;
-use crate::plan::Mode;
-use crate::shell::BuiltinTools;
-use clap::builder::PossibleValue;
 use clap::{Args, Parser};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -137,7 +135,7 @@ pub struct SelectionFlags {
     #[arg(long, value_name = "N")]
     pub max_tests: Option<NonZeroUsize>,
 
-    /// Deal the sorted tests into M shards; see also --shard
+    /// Deal the tests into M shards in the order of their names; see also --shard
     #[arg(long, value_name = "M", env = "LIT_NUM_SHARDS")]
     pub num_shards: Option<NonZeroU32>,
 
@@ -202,8 +200,8 @@ pub struct ExecutionFlags {
     pub no_execute: bool,
 
     /// When FileCheck, not, count and split-file run inside rlit
-    #[arg(long, value_name = "WHEN", value_parser = builtin_tools(), default_value = "auto")]
-    pub builtin_tools: BuiltinTools,
+    #[arg(long, value_name = "WHEN", value_enum, default_value_t)]
+    pub builtin_tools: ToolChoice,
 
     /// Put this folder at the front of the tests' PATH
     #[arg(long, value_name = "FOLDER")]
@@ -296,51 +294,9 @@ pub struct ModeFlags {
 
     /// Print the man page, a shell's completions, the JSON schema of lit.cfg.toml, or the CMake module
     #[arg(long, value_name = "WHAT")]
-    pub generate: Option<super::generate::Document>,
+    pub generate: Option<Document>,
 
     /// Run FileCheck, not, count or split-file with the arguments that follow. It must come first
     #[arg(long, value_name = "NAME")]
     pub tool: Option<String>,
-}
-
-impl clap::ValueEnum for Order {
-    fn value_variants<'a>() -> &'a [Order] {
-        &[Order::Lexical, Order::Random, Order::Smart]
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(match self {
-            Order::Lexical => PossibleValue::new("lexical").help("By full name"),
-            Order::Random => PossibleValue::new("random"),
-            Order::Smart => PossibleValue::new("smart").help("Earlier failures first, then the longest first"),
-        })
-    }
-}
-
-impl clap::ValueEnum for Mode {
-    fn value_variants<'a>() -> &'a [Mode] {
-        &[Mode::Full, Mode::BuildOnly, Mode::RunOnly]
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(match self {
-            Mode::Full => PossibleValue::new("full").help("Build and run"),
-            Mode::BuildOnly => PossibleValue::new("build-only").help("Compile, with no device"),
-            Mode::RunOnly => PossibleValue::new("run-only").help("Run what a build-only run compiled"),
-        })
-    }
-}
-
-fn builtin_tools() -> impl clap::builder::TypedValueParser<Value = BuiltinTools> {
-    use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-    let values = [
-        PossibleValue::new("auto").help("A bare name uses the built-in; a path runs that program"),
-        PossibleValue::new("always").help("Go by the base name, even of a path"),
-        PossibleValue::new("never").help("Always start a program"),
-    ];
-    PossibleValuesParser::new(values).map(|name| match name.as_str() {
-        "always" => BuiltinTools::Always,
-        "never" => BuiltinTools::Never,
-        _ => BuiltinTools::Auto,
-    })
 }

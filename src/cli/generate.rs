@@ -1,19 +1,9 @@
 //! `--generate`: documents made from the flag table and the config's types.
 
 use super::flags::Flags;
+use super::values::Document;
 use clap::CommandFactory;
 use clap_complete::Shell;
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Document {
-    Man,
-    Bash,
-    Zsh,
-    Fish,
-    Powershell,
-    Schema,
-    Cmake,
-}
 
 pub fn text(document: Document) -> anyhow::Result<String> {
     let mut bytes = Vec::new();

@@ -2,7 +2,6 @@
 
 use crate::diag;
 use crate::report::{self, Format, Show};
-use clap::builder::PossibleValue;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -125,31 +124,6 @@ pub struct OutputFlags {
     /// Add a random part to the name of each report file, so that none is overwritten
     #[arg(long)]
     use_unique_output_file_name: bool,
-}
-
-impl clap::ValueEnum for Show {
-    fn value_variants<'a>() -> &'a [Show] {
-        &[Show::Off, Show::Failed, Show::FailedOrFlaky, Show::All]
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(PossibleValue::new(match self {
-            Show::Off => "off",
-            Show::Failed => "failed",
-            Show::FailedOrFlaky => "failed-or-flaky",
-            Show::All => "all",
-        }))
-    }
-}
-
-impl clap::ValueEnum for diag::Level {
-    fn value_variants<'a>() -> &'a [diag::Level] {
-        &diag::Level::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(PossibleValue::new(self.name()))
-    }
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {

@@ -1,9 +1,11 @@
 //! From the flags as typed to each module's options. Nothing outside `cli` sees a flag.
 
 use super::flags::Flags;
+use super::forward::Typed;
 use crate::config::Order;
-use crate::plan::{self, Mode, Planner};
-use crate::{backend, config, format, report, run};
+use crate::invocation::{Filters, Invocation, Listing, Planning, Task};
+use crate::script::compile_regex;
+use crate::{backend, config, diag, format, report, run};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::BTreeMap;
 
@@ -15,7 +17,66 @@ fn list(text: &Option<String>, separator: char) -> impl Iterator<Item = String> 
 }
 
 impl Flags {
-    pub fn order(&self) -> Order {
+    pub fn invocation(&self, report: report::Options, quiet: bool) -> Result<Invocation> {
+        Ok(Invocation {
+            paths: self.paths.clone(),
+            config: self.config_options(quiet),
+            filters: self.filters()?,
+            planning: self.planning()?,
+            workers: self.workers,
+            report,
+            ci: self.ci.options(self.lit_shard()?)?,
+        })
+    }
+
+    pub fn task(&self, invocation: &Invocation, typed: &Typed) -> Result<Task> {
+        let (modes, paths) = (&self.modes, &self.paths);
+        Ok(if modes.init {
+            ensure!(paths.len() <= 1, "--init takes one folder");
+            Task::Init(paths.first().cloned().unwrap_or_else(|| ".".into()))
+        } else if modes.convert {
+            ensure!(paths.len() == 1, "--convert takes one path");
+            Task::Convert(paths[0].clone())
+        } else if modes.show_devices {
+            Task::ShowDevices { json: modes.json }
+        } else if modes.check_devices {
+            Task::CheckDevices
+        } else if modes.show_suites || modes.show_tests {
+            Task::List(Listing::Tree { suites: modes.show_suites, tests: modes.show_tests })
+        } else if modes.show_used_features {
+            Task::List(Listing::UsedFeatures)
+        } else if modes.lint {
+            Task::Lint
+        } else if modes.explain {
+            Task::Explain
+        } else {
+            self.task_that_runs_tests(invocation, typed)?
+        })
+    }
+
+    fn task_that_runs_tests(&self, invocation: &Invocation, typed: &Typed) -> Result<Task> {
+        let selection = &self.selection;
+        if selection.incremental {
+            report::print("WARNING: --incremental is deprecated. Failing tests now always run first.\n");
+        }
+        let local = [
+            ("watch", self.modes.watch),
+            ("rerun-failed", selection.rerun_failed),
+            ("filter-failed", selection.filter_failed),
+        ];
+        if let Some((flag, _)) = local.iter().find(|(_, is_given)| *is_given && self.ci.makes_jobs()) {
+            bail!("--{flag} depends on this machine, so it cannot be passed on to jobs");
+        }
+        Ok(match self.ci.task(invocation, typed)? {
+            Some(task) => task,
+            None if self.modes.watch => {
+                Task::Watch(typed.args.iter().filter(|arg| *arg != "--watch").cloned().collect())
+            }
+            None => Task::Test(Box::new(self.run_options()?)),
+        })
+    }
+
+    fn order(&self) -> Order {
         let is_seeded = self.selection.seed.is_some() && self.selection.order == Order::Smart;
         if self.selection.shuffle || is_seeded { Order::Random } else { self.selection.order }
     }
@@ -26,13 +87,13 @@ impl Flags {
     }
 
     /// An empty variable counts as unset.
-    pub fn backends(&self) -> Option<Vec<String>> {
+    fn backends(&self) -> Option<Vec<String>> {
         let names: Vec<_> = list(&self.devices.backend, ',').map(|name| name.trim().to_owned()).collect();
         (!names.is_empty()).then_some(names)
     }
 
     /// `--run-shard` and `--num-shards`.
-    pub fn lit_shard(&self) -> Result<Option<report::Shard>> {
+    fn lit_shard(&self) -> Result<Option<report::Shard>> {
         match (self.selection.run_shard, self.selection.num_shards) {
             (None, None) => Ok(None),
             (Some(index), Some(count)) => {
@@ -43,7 +104,7 @@ impl Flags {
         }
     }
 
-    pub fn config_options(&self, quiet: bool) -> config::Options {
+    fn config_options(&self, quiet: bool) -> config::Options {
         let (execution, selection) = (&self.execution, &self.selection);
         config::Options {
             params: self.parameters(),
@@ -69,45 +130,53 @@ impl Flags {
         }
     }
 
-    pub fn planner(&self, mode: Mode) -> Result<Planner> {
-        self.planner_on(self.devices.device.as_deref(), mode)
+    fn filters(&self) -> Result<Filters> {
+        let flags = &self.selection;
+        let regex = |flag: &str, pattern: &str| compile_regex(pattern).map_err(|cause| anyhow!("{flag}: {cause}"));
+        let in_any_case =
+            |flag, pattern: &Option<String>| pattern.as_ref().map(|it| regex(flag, &format!("(?i){it}"))).transpose();
+        let each = |flag, patterns: &[String]| patterns.iter().map(|it| regex(flag, it)).collect::<Result<Vec<_>>>();
+        if flags.seed.is_some() && self.order() != Order::Random {
+            diag::warn("--seed has no effect on this --order");
+        }
+        Ok(Filters {
+            name: in_any_case("--filter", &flags.filter)?,
+            name_out: in_any_case("--filter-out", &flags.filter_out)?,
+            labels: each("--label", &flags.label)?,
+            labels_out: each("--label-out", &flags.label_out)?,
+            only_failed: flags.filter_failed,
+            rerun_failed: flags.rerun_failed,
+            changed_tests: flags.changed_tests.clone(),
+            allow_empty: flags.allow_empty_runs,
+            seed: flags.seed,
+            max_tests: flags.max_tests,
+        })
     }
 
-    /// With `filter` in place of `--device`.
-    pub fn planner_on(&self, filter: Option<&str>, mode: Mode) -> Result<Planner> {
-        let filter = filter.filter(|filter| !filter.is_empty());
-        let devices =
-            filter.map(|filter| filter.parse().map_err(|cause| anyhow!("--device {filter}: {cause}"))).transpose()?;
-        let backends = self.backends();
-        let names = |text| list(text, ';').collect();
-        let rules = self.selection.rules.iter().map(|file| config::read_rules(file, &self.config_options(false)));
-        let rules = rules.collect::<Result<Vec<_>>>()?;
-        let options = plan::Options {
-            mode,
-            backends_chosen: backends.is_some(),
-            pin_all: backends.is_some() || devices.is_some() || self.devices.each_device,
-            each_device: self.devices.each_device,
-            xfail: names(&self.selection.xfail),
-            xfail_not: names(&self.selection.xfail_not),
-            unsupported: names(&self.selection.unsupported),
-            unsupported_not: names(&self.selection.unsupported_not),
-            exclude_xfail: self.selection.exclude_xfail,
-            no_execute: self.execution.no_execute,
-            forward_slashes: self.parameters().get("use_normalized_slashes").is_some_and(|value| !value.is_empty()),
-            builtin_tools: self.execution.builtin_tools,
-            rules: config::Rules::default().with(rules.into_iter().flatten()),
-        };
-        let (each_device, archs, build_only) = (self.devices.each_device, self.ci.archs(), mode == Mode::BuildOnly);
-        let machine = backend::Machine::new(backend::Selection { backends, devices, each_device, archs, build_only });
-        Ok(Planner::new(machine, options))
+    fn planning(&self) -> Result<Planning> {
+        let filter = self.devices.device.as_deref().filter(|filter| !filter.is_empty());
+        let devices = filter.map(|filter| filter.parse().map_err(|cause| anyhow!("--device {filter}: {cause}")));
+        Ok(Planning {
+            mode: self.ci.mode,
+            targets: backend::Selection {
+                backends: self.backends(),
+                devices: devices.transpose()?,
+                each_device: self.devices.each_device,
+                archs: self.ci.arch.clone(),
+                ..backend::Selection::default()
+            },
+            unsupported: list(&self.selection.unsupported, ';').collect(),
+            rules: self.selection.rules.clone(),
+            builtin_tools: self.execution.builtin_tools.into(),
+        })
     }
 
-    pub fn run_options(&self, planner: &Planner, tests: usize) -> Result<run::Options> {
+    /// `invocation` fills in the number of workers, the hidden cards and what `--timings` knows.
+    fn run_options(&self) -> Result<run::Options> {
         let execution = &self.execution;
-        let workers = self.workers.or_else(|| (tests > 1).then(std::thread::available_parallelism)?.ok());
         let output_limit = self.parameters().get("output_limit").map(|limit| limit.parse()).transpose();
         Ok(run::Options {
-            workers: workers.map_or(1, usize::from),
+            workers: 1,
             max_failures: execution.max_failures.map(usize::from),
             max_time: execution.max_time.map(|seconds| std::time::Duration::from_secs(seconds.get().into())),
             device_wait: self.devices.device_wait,
@@ -117,8 +186,8 @@ impl Flags {
             record_history: !execution.skip_test_time_recording,
             learned: Default::default(),
             execute: format::Options {
-                builtin_tools: execution.builtin_tools,
-                hiding: planner.machine.hiding(),
+                builtin_tools: execution.builtin_tools.into(),
+                hiding: Vec::new(),
                 valgrind: self.valgrind(),
                 no_execute: execution.no_execute,
                 output_limit: output_limit.context("-D output_limit needs a number of bytes")?.unwrap_or(OUTPUT_LIMIT),

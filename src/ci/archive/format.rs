@@ -7,12 +7,13 @@ use super::sources::sha256;
 use anyhow::{Context, bail, ensure};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
-const VERSION: u32 = 1;
+/// Version 2 added `variant`, `roots`, `commands`, `variables` and `missed` to each build, and dropped `flags`.
+const VERSION: u32 = 2;
 const MANIFEST: &str = "manifest.json";
 /// A build takes about 1 KiB of it.
 const LARGEST_MANIFEST: u64 = 1 << 30;
@@ -24,20 +25,42 @@ struct Manifest<Builds> {
 }
 
 /// One test, compiled for one backend and arch.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Build {
     pub suite: String,
     pub path: String,
     pub backend: String,
     pub arch: String,
-    /// The backend's flags, but for those that hold a path.
+    /// The arch as the compiler was told it, if that says more than `arch`: `gfx90a:xnack+`.
+    pub variant: Option<String>,
+    /// `None` in version 1.
+    pub roots: Option<Roots>,
+    /// The lines that built it, with names in place of its roots. `None` if it had its verdict before it had lines.
+    pub commands: Option<Vec<String>>,
+    /// The SHA-256 of each variable that its config or a rule set.
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
+    /// In version 1: the backend's flags, but for those that hold a path.
+    #[serde(default, skip_serializing)]
     pub flags: Vec<String>,
     /// The SHA-256 of each source, by its path from the suite's source root.
     pub sources: BTreeMap<String, String>,
+    /// The files that the build looked for and did not find, named as the sources are. It is stale if one exists.
+    #[serde(default)]
+    pub missed: BTreeSet<String>,
     /// Why there are no files.
     pub unbuilt: Option<Unbuilt>,
     /// By their paths from `%T`: each file's SHA-256, or nothing for a folder.
     pub files: BTreeMap<String, Option<String>>,
+}
+
+/// Where the suite was on the machine that built it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Roots {
+    /// The config file.
+    pub config: String,
+    pub source: String,
+    pub exec: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,6 +104,7 @@ pub fn write(path: &Path, builds: &[(Build, PathBuf)], level: Compression) -> an
 /// An archive whose whole content matches its manifest.
 pub struct Archive {
     pub path: PathBuf,
+    pub version: u32,
     pub builds: Vec<Build>,
 }
 
@@ -92,9 +116,9 @@ impl Archive {
         let shown = path.display();
         let file = File::open(path).with_context(|| format!("cannot read the archive {shown}"))?;
         match verify(file) {
-            Ok(Ok(builds)) => Ok(Archive { path: path.to_owned(), builds }),
+            Ok(Ok(Manifest { version, builds })) => Ok(Archive { path: path.to_owned(), version, builds }),
             Ok(Err(version)) => bail!(
-                "the archive {shown} has format version {version}, and this rlit reads version {VERSION}: \
+                "the archive {shown} has format version {version}, and this rlit reads up to {VERSION}: \
                  build and run with the same rlit"
             ),
             Err(error) => {
@@ -135,8 +159,8 @@ impl Archive {
     }
 }
 
-/// The builds, or the version of an archive in another format.
-fn verify(file: File) -> anyhow::Result<Result<Vec<Build>, u32>> {
+/// The manifest, or the version of an archive in a format that this rlit does not know.
+fn verify(file: File) -> anyhow::Result<Result<Manifest<Vec<Build>>, u32>> {
     let mut tar = tar::Archive::new(GzDecoder::new(file));
     let mut entries = tar.entries()?;
     let first = entries.next().context("it is empty")??;
@@ -144,13 +168,14 @@ fn verify(file: File) -> anyhow::Result<Result<Vec<Build>, u32>> {
     let mut text = Vec::new();
     first.take(LARGEST_MANIFEST).read_to_end(&mut text)?;
     let Manifest::<serde::de::IgnoredAny> { version, .. } = serde_json::from_slice(&text)?;
-    if version != VERSION {
+    if !(1..=VERSION).contains(&version) {
         return Ok(Err(version));
     }
     let Manifest::<Vec<Build>> { builds, .. } = serde_json::from_slice(&text)?;
 
     let mut expected = BTreeMap::new();
     for (index, build) in builds.iter().enumerate() {
+        ensure!(version == 1 || build.roots.is_some(), "{:?} has no roots", build.path);
         for (name, hash) in &build.files {
             ensure!(stays_inside(name), "the name {name:?} leads outside its folder");
             if let Some(hash) = hash {
@@ -171,7 +196,7 @@ fn verify(file: File) -> anyhow::Result<Result<Vec<Build>, u32>> {
     }
     // gzip's own checksum, which covers the manifest, comes last.
     io::copy(&mut tar.into_inner(), &mut io::sink())?;
-    Ok(Ok(builds))
+    Ok(Ok(Manifest { version, builds }))
 }
 
 fn name_of(entry: &Member<'_>) -> anyhow::Result<String> {

@@ -1,20 +1,25 @@
-//! The files that an instance writes: those that start with its `%t`, and those that it names in `%T`.
+//! The files that an instance writes: those that start with its `%t`, and those that its lines name in `%T`.
 
-use super::sources::{sha256, text_of};
+use super::sources::sha256;
 use crate::format::Instance;
-use anyhow::Context;
-use regex::Regex;
-use std::collections::{BTreeMap, HashMap};
+use crate::format::lines::{Commands, Split};
+use anyhow::{Context, ensure};
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-
-static IN_SHARED_FOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"%/?T/([\w+-][\w.+-]*)").unwrap());
 
 /// `%T`.
 pub fn folder(instance: &Instance) -> PathBuf {
-    instance.scratch().with_file_name("")
+    let mut folder = instance.scratch();
+    folder.pop();
+    folder
+}
+
+/// Set for a test with RUN lines that `--mode` has cut in two.
+pub fn split_of(instance: &Instance) -> Option<&Split> {
+    (&*instance.job()?.work as &dyn Any).downcast_ref::<Commands>()?.split.as_deref()
 }
 
 /// Removes a file, folder or link if it is there, following no link.
@@ -33,25 +38,35 @@ pub struct Outputs(HashMap<PathBuf, Vec<String>>);
 
 impl Outputs {
     /// The instance's entries of its folder.
-    pub fn of(&mut self, instance: &Instance) -> Vec<PathBuf> {
-        let (scratch, folder) = (instance.scratch(), folder(instance));
+    pub fn of(&mut self, instance: &Instance) -> BTreeSet<PathBuf> {
+        let folder = folder(instance);
         let names = self.0.entry(folder.clone()).or_insert_with(|| {
             let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
             let mut names = Vec::from_iter(entries.filter_map(|e| e.file_name().into_string().ok()));
             names.sort_unstable();
             names
         });
-        let temp = format!("{}.tmp", scratch.file_name().unwrap_or_default().display());
-        let own = names[names.partition_point(|name| *name < temp)..].iter();
-        let own = own.take_while(|name| name.starts_with(&temp));
-
-        let text = text_of(&instance.test.source_path()).unwrap_or_default();
-        let named = IN_SHARED_FOLDER.captures_iter(&text);
-        let named = named.filter_map(|found| names.binary_search(&found[1].to_owned()).ok());
-        own.chain(named.map(|position| &names[position])).map(|name| folder.join(name)).collect()
+        let starting_with = |start: &str| {
+            let first = names.partition_point(|name| name.as_str() < start);
+            &names[first..first + names[first..].partition_point(|name| name.starts_with(start))]
+        };
+        let mut own = Vec::from_iter(starting_with(&format!("{}.tmp", instance.file_name())));
+        for path in split_of(instance).iter().flat_map(|split| &split.halves.named) {
+            let Some(top) = path.strip_prefix(&folder).ok().and_then(|inside| inside.iter().next()?.to_str()) else {
+                continue;
+            };
+            // A name that the shell completes, such as `%T/part-$n`, stands for all that start like it.
+            match top.find(['*', '?', '[', '{', '$']) {
+                Some(0) => {}
+                Some(end) => own.extend(starting_with(&top[..end])),
+                None => own.extend(starting_with(top).first().filter(|name| *name == top)),
+            }
+        }
+        own.into_iter().map(|name| folder.join(name)).collect()
     }
 
     /// The instance's files and folders as a manifest lists them. A link to a file counts as that file.
+    /// The error says what cannot be packed.
     pub fn describe(&mut self, instance: &Instance) -> anyhow::Result<BTreeMap<String, Option<String>>> {
         let folder = folder(instance);
         let walk = |top| walkdir::WalkDir::new(top).follow_root_links(false);
@@ -61,13 +76,9 @@ impl Outputs {
             let (path, shown) = (entry.path(), entry.path().display());
             let hash = if entry.file_type().is_dir() {
                 None
-            } else if path.is_file() {
-                Some(File::open(path).and_then(sha256).with_context(|| format!("cannot read {shown}"))?)
             } else {
-                crate::diag::warn(format!(
-                    "{shown} is not packed: it is neither a folder, a file nor a link to a file"
-                ));
-                continue;
+                ensure!(path.is_file(), "cannot pack {shown}: it is neither a folder, a file nor a link to a file");
+                Some(File::open(path).and_then(sha256).with_context(|| format!("cannot read {shown}"))?)
             };
             let name = path.strip_prefix(&folder)?.to_str();
             let name = name.with_context(|| format!("cannot pack {shown}: its name is not UTF-8"))?;

@@ -1,9 +1,9 @@
 //! What is submitted: the batch script, and the options that ask for its GPUs.
 
-use super::Request;
 use super::client::{self, Array};
 use crate::ci::arguments;
 use anyhow::{Context, ensure};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 const SCRIPT: &str = "shard.sh";
@@ -22,6 +22,16 @@ const HIDE_CARDS: &str = r#"if [ -z "${SLURM_JOB_GPUS-}${CUDA_VISIBLE_DEVICES-}$
 fi
 "#;
 
+/// What `--slurm` is to run.
+pub struct Request {
+    pub shards: u32,
+    /// For rlit in each task.
+    pub arguments: Vec<String>,
+    /// The user's options for `sbatch`.
+    pub sbatch: Vec<String>,
+    pub quiet: bool,
+}
+
 /// Submits shards, always in the same way.
 pub struct Batch {
     /// The user's options follow ours, and so override them.
@@ -33,24 +43,18 @@ pub struct Batch {
 
 impl Batch {
     /// Writes the script into `folder`, where each task leaves `ARRAY-SHARD.{log,json,status}`.
-    pub fn new(request: &Request, folder: &Path) -> anyhow::Result<Batch> {
+    pub fn new(request: &Request, gpus: &BTreeSet<u32>, folder: &Path) -> anyhow::Result<Batch> {
         let given = |starts: &[&str]| {
             let mut options = request.sbatch.iter();
             options.find(|option| starts.iter().any(|start| option.starts_with(start)))
         };
-        let ours = given(&["--array", "-a", "--wrap", "--wait=", "-W"])
-            .or(request.sbatch.iter().find(|option| *option == "--wait"));
-        ensure!(
-            ours.is_none(),
-            "--sbatch cannot take {}: rlit makes the array and waits for it. Use --shards N",
-            ours.map_or("", |option| option)
-        );
+        request.sbatch.iter().try_for_each(|option| check_option(option))?;
         let gpu_variables = ["GRES", "GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK"];
         let user_chose_gpus = given(&["--gres=", "--gpus", "-G", "--tres-per-task"]).is_some()
             || request.sbatch.iter().any(|option| option == "--gres")
             || gpu_variables.iter().any(|name| std::env::var_os(format!("SBATCH_{name}")).is_some());
         let managed = !user_chose_gpus && client::manages_gpus();
-        if !managed && !user_chose_gpus && !request.gpus.is_empty() {
+        if !managed && !user_chose_gpus && !gpus.is_empty() {
             crate::diag::note("this cluster has no GPU resource, so the jobs ask for none");
         }
 
@@ -69,7 +73,7 @@ impl Batch {
         options.extend(request.sbatch.iter().cloned());
         Ok(Batch {
             options,
-            gpus: request.gpus.iter().copied().filter(|_| managed).collect(),
+            gpus: gpus.iter().copied().filter(|_| managed).collect(),
             script: arguments::path(&script)?,
         })
     }
@@ -98,6 +102,23 @@ impl Batch {
     }
 }
 
+/// Refuses the options of `sbatch` with which rlit could not follow its array.
+fn check_option(option: &str) -> anyhow::Result<()> {
+    // A long option may be cut to a prefix that no other has, and a short one may follow others that take no value.
+    let long = option.strip_prefix("--").and_then(|rest| rest.split('=').next()).unwrap_or_default();
+    let is_long = |name: &str, least: usize| long.len() >= least && name.starts_with(long);
+    let short = option.strip_prefix('-').and_then(|rest| rest.trim_start_matches(['H', 'O', 's', 'v']).chars().next());
+    ensure!(
+        !(is_long("array", 2) || is_long("wrap", 2) || long == "wait" || matches!(short, Some('a' | 'W'))),
+        "--sbatch cannot take {option}: rlit makes the array and waits for it. Use --shards N"
+    );
+    ensure!(
+        !(is_long("quiet", 2) || short == Some('Q')),
+        "--sbatch cannot take {option}: sbatch would not print the job's id, which rlit needs. Use rlit's own -q"
+    );
+    Ok(())
+}
+
 fn refuses_resources(error: &anyhow::Error) -> bool {
     let said = error.to_string().to_lowercase();
     said.contains("node configuration") || said.contains("gres")
@@ -123,4 +144,21 @@ echo $status >"$task.status"
 exit $status
 "#
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_that_hide_or_block_the_array_are_refused_however_they_are_spelt() {
+        for option in
+            ["--quiet", "--qui", "-Q", "-vQ", "--wait", "-W", "-HW", "--array=1-2", "--arr", "-a1", "--wrap=x"]
+        {
+            assert!(check_option(option).is_err(), "{option}");
+        }
+        for option in ["--qos=a", "-q", "--wait-all-nodes=1", "-JQuiet", "-A", "--account=a", "-w", "a", "-v"] {
+            assert!(check_option(option).is_ok(), "{option}");
+        }
+    }
 }

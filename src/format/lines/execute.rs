@@ -1,18 +1,17 @@
 //! Runs a test's RUN lines, pausing where its lease begins and ends.
 
-use super::folders::{self, Folders};
+use super::folders::Folders;
+use super::products::{Inside, Outside};
 use super::uses_external_shell;
-use super::work::{Commands, PlannedLine};
+use super::work::{Commands, Split};
 use crate::device::Device;
 use crate::diag::Location;
-use crate::format::{Context, Execution, LEASE_VARIABLE, Member, Observer, Progress, Work};
+use crate::format::{Context, Execution, LEASE_VARIABLE, Member, Observer, Part, Progress, Work};
 use crate::os::Stop;
 use crate::outcome::{Attempt, Reason, Verdict};
 use crate::shell::{self, Command, Ending, Shell};
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 impl Work for Commands {
     fn start<'a>(&'a self, context: Context<'a>) -> Box<dyn Execution + 'a> {
@@ -28,10 +27,12 @@ impl Work for Commands {
             self.built_reason.as_ref().map(|it| format!("# verdict: UNSUPPORTED if it builds: {}\n", it.text));
         let mut text =
             verdict.unwrap_or_default() + &format!("mkdir -p {} && cd {}\n", word(&scratch_folder), word(&folder));
-        for line in &self.lines {
-            let command = line.command(&run);
-            text +=
-                &format!("# {}{}\n{}\n", command.origin, if line.is_run { "" } else { " (left out)" }, command.text);
+        for (position, line) in self.lines.iter().enumerate() {
+            let (command, remark) = match self.command(position, &run) {
+                Some(command) => (command, if line.is_run { "" } else { " (only what changes the shell)" }),
+                None => (line.command(&run), " (left out)"),
+            };
+            text += &format!("# {}{remark}\n{}\n", command.origin, command.text);
         }
         text
     }
@@ -99,10 +100,6 @@ impl Lines<'_> {
         let (Member { instance, job }, options) = (self.context.first(), self.context.options);
         let config = instance.test.config();
         let folders = Folders::create(instance, &options.temporary)?;
-        if self.commands.is_packed {
-            folders::clear_products(&folders.scratch)
-                .map_err(|error| format!("cannot clear {}.tmp: {error}", folders.scratch.display()))?;
-        }
         let mut shell = Shell::new(shell::Options {
             cwd: folders.cwd.clone(),
             env: config.env.clone(),
@@ -143,15 +140,18 @@ impl Lines<'_> {
         }
         let awaits_lease = job.devices().is_some() && devices.is_empty();
         let lines = &self.commands.lines;
+        if let Some(split) = self.commands.split.as_deref().filter(|_| job.part == Part::Build) {
+            return self.build_for_packing(running, split);
+        }
         if uses_external_shell(&instance.test) {
-            let positions = (0..lines.len()).filter(|&position| lines[position].is_run);
-            let commands: Vec<_> = positions.map(|position| self.command(position, &run, &running.folders)).collect();
+            let commands = (0..lines.len()).filter_map(|position| self.command(position, &run, &running.folders));
+            let commands: Vec<_> = commands.collect();
             return Stage::Ended(running.shell.run_external(&commands, &self.context.options.valgrind), None);
         }
         let last_leased =
             lines.iter().rposition(|line| line.is_run && line.uses_device()).filter(|_| !devices.is_empty());
-        let first_run = lines.iter().position(|line| line.uses_device()).unwrap_or(lines.len());
-        for (position, line) in lines.iter().enumerate().skip(self.next).filter(|(_, line)| line.is_run) {
+        for (position, line) in lines.iter().enumerate().skip(self.next) {
+            let Some(command) = self.command(position, &run, &running.folders) else { continue };
             self.next = position;
             if line.uses_device() && awaits_lease {
                 return Stage::Paused(Progress::WantsDevice);
@@ -160,9 +160,6 @@ impl Lines<'_> {
                 return Stage::Paused(Progress::DoneWithDevice);
             }
             let number = line.line.number;
-            let builds_late = self.commands.is_packed && position > first_run;
-            let before = builds_late.then(|| folders::stamps(&running.folders.scratch));
-            let command = self.command(position, &run, &running.folders);
             let ending = if std::mem::take(&mut self.is_mid_line) {
                 running.shell.resume()
             } else if awaits_lease && !is_marked {
@@ -177,16 +174,14 @@ impl Lines<'_> {
             if ending != Ending::Success {
                 return Stage::Ended(ending, number);
             }
-            if let Some(log) = before.and_then(|before| self.overwritten(&before, &running.folders.scratch, number)) {
-                return Stage::Refused(log);
-            }
         }
         Stage::Ended(Ending::Success, None)
     }
 
-    fn command(&self, position: usize, run: &str, folders: &Folders) -> Command {
+    /// `None` if this job runs nothing of the line.
+    fn command(&self, position: usize, run: &str, folders: &Folders) -> Option<Command> {
         let test = &self.context.first().instance.test;
-        let Command { origin, text } = self.commands.lines[position].command(run);
+        let Command { origin, text } = self.commands.command(position, run)?;
         let mut text = folders.relocate(text);
         if test.config().per_test_coverage {
             let stem = Path::new(&*test.path).file_stem().unwrap_or_default().to_string_lossy();
@@ -198,18 +193,46 @@ impl Lines<'_> {
             let word = if needs_quotes { shell::quote(&profile) } else { (&profile).into() };
             text = format!("export {word}{}{text}", if text.is_empty() { "" } else { "; " });
         }
-        Command { origin, text }
+        Some(Command { origin, text })
     }
 
-    /// A run-only run would give the first `%{run}` line the second build's file, and could pass wrongly.
-    fn overwritten(&self, before: &BTreeMap<PathBuf, SystemTime>, scratch: &Path, line: Option<u32>) -> Option<String> {
-        let after = folders::stamps(scratch);
-        let (file, _) = before.iter().find(|(file, stamp)| after.get(*file) != Some(stamp))?;
-        let cause = format!(
-            "this line builds over {}, which an earlier %{{run}} line may need; give each build its own output to use --mode",
-            file.display()
-        );
-        Some(crate::script::Error { line, cause }.describe(&self.context.first().instance.test.source_path()))
+    /// Runs the lines that build under `--mode build-only`, and refuses the test if its files would mislead a later run.
+    fn build_for_packing(&self, Running { shell, folders }: &mut Running, split: &Split) -> Stage {
+        let (test, lines) = (&self.context.first().instance.test, &self.commands.lines);
+        let refuse = |line, cause| Stage::Refused(crate::script::Error { line, cause }.describe(&test.source_path()));
+        if let Some(folder) = &folders.unwritable {
+            return refuse(None, format!("{} cannot be written, so nothing could be packed", folder.display()));
+        }
+        let (named, output) = (&split.halves.named, folders.scratch.parent().unwrap_or(&folders.scratch));
+        let outside = Outside::record(named, output);
+        let first_run = lines.iter().position(|line| line.uses_device()).unwrap_or(lines.len());
+        let command = |position| self.command(position, "", folders);
+        for (position, line) in lines.iter().enumerate() {
+            let Some(own) = command(position) else { continue };
+            let builds_late = line.is_run && position > first_run;
+            let before = builds_late.then(|| Inside::record(named, output));
+            let (ending, number) = if uses_external_shell(test) {
+                // The first lines are one script. Each later build is a script of its own, so that it can be watched.
+                let earlier: Vec<_> = if builds_late {
+                    (0..position).filter_map(|earlier| self.commands.state(earlier)).collect()
+                } else if position + 1 == first_run {
+                    (0..position).filter_map(command).collect()
+                } else {
+                    continue;
+                };
+                let script = Vec::from_iter(earlier.into_iter().chain([own]));
+                (shell.run_external(&script, &self.context.options.valgrind), None)
+            } else {
+                (shell.run(&own), line.line.number)
+            };
+            if ending != Ending::Success {
+                return Stage::Ended(ending, number);
+            }
+            if let Some(cause) = before.and_then(|before| before.objection()) {
+                return refuse(line.line.number, cause);
+            }
+        }
+        outside.objection().map_or(Stage::Ended(Ending::Success, None), |cause| refuse(None, cause))
     }
 
     fn conclude(&self, shell: Shell, ending: &Ending, line: Option<u32>) -> Attempt {

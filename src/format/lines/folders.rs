@@ -3,18 +3,16 @@
 use crate::diag;
 use crate::format::Instance;
 use crate::format::context::Temporary;
-use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
-use std::time::SystemTime;
 
 /// Where a test starts, and its `%t` without `.tmp`.
 pub(super) struct Folders {
     pub cwd: PathBuf,
     pub scratch: PathBuf,
     /// The `%T` that the commands were planned with, if that could not be written.
-    unwritable: Option<PathBuf>,
+    pub unwritable: Option<PathBuf>,
 }
 
 impl Folders {
@@ -57,26 +55,4 @@ impl Folders {
             None => command,
         }
     }
-}
-
-/// The files and folders whose names start with `%t`.
-fn products(scratch: &Path) -> Vec<PathBuf> {
-    let start = format!("{}.tmp", scratch.file_name().unwrap_or_default().to_string_lossy());
-    let entries = std::fs::read_dir(scratch.with_file_name("")).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&start)).map(|entry| entry.path()).collect()
-}
-
-/// Removes what earlier runs left at `%t`, so that only this build is passed on.
-pub(super) fn clear_products(scratch: &Path) -> io::Result<()> {
-    products(scratch).iter().try_for_each(|path| match path.symlink_metadata()?.is_dir() {
-        true => std::fs::remove_dir_all(path),
-        false => std::fs::remove_file(path),
-    })
-}
-
-/// When each file at `%t` was last written.
-pub(super) fn stamps(scratch: &Path) -> BTreeMap<PathBuf, SystemTime> {
-    let files = products(scratch).into_iter().flat_map(walkdir::WalkDir::new).flatten();
-    let stamp = |file: walkdir::DirEntry| Some((file.path().to_owned(), file.metadata().ok()?.modified().ok()?));
-    files.filter(|file| file.file_type().is_file()).filter_map(stamp).collect()
 }

@@ -5,12 +5,15 @@ mod folders;
 mod inputs;
 mod lint;
 mod plan;
+mod products;
+mod recipe;
 mod split;
 mod survey;
+mod words;
 mod work;
 
 pub use inputs::{files_under, inputs};
-pub use work::Commands;
+pub use work::{Commands, Split};
 
 use super::{Format, Instance, Test, planning};
 use crate::config;

@@ -1,8 +1,8 @@
 //! Gives an instance its verdict, or its commands, in the order in which lit decides.
 
 use super::survey::survey;
-use super::work::{Commands, PlannedLine};
-use super::{paths, preamble, split, uses_external_shell};
+use super::work::{Commands, PlannedLine, Split};
+use super::{paths, preamble, recipe, split, uses_external_shell};
 use crate::device::Runtime;
 use crate::format::planning::{self, Candidate, Decision};
 use crate::format::{Action, Instance, Job, Part};
@@ -195,7 +195,18 @@ fn job(candidate: &Candidate<'_>, expansion: &Expansion, part: Part, built: Opti
         }
         None => None,
     };
-    let is_packed = part == Part::Build && options.mode == Mode::BuildOnly;
-    let commands = Commands { lines: planned, built_reason: built.map(Box::new), is_packed };
+    let is_split = part != Part::Whole && options.mode != Mode::Full;
+    let split = is_split.then(|| cut(candidate, lines)).transpose()?;
+    let commands = Commands { lines: planned, built_reason: built.map(Box::new), split };
     Ok(Job { need: minimum.need(devices), part, ..candidate.job(Arc::new(commands)) })
+}
+
+/// The error is the log of a test that `--mode` cannot split.
+fn cut(candidate: &Candidate<'_>, lines: &[Line]) -> Result<Box<Split>, String> {
+    let instance = candidate.instance;
+    let (mut cwd, mut output) = (instance.test.exec_path(), instance.scratch());
+    cwd.pop();
+    output.pop();
+    let halves = split::halves(lines, &cwd, &output).map_err(|error| error.describe(&instance.test.source_path()))?;
+    Ok(Box::new(Split { halves, recipe: recipe::recipe(candidate) }))
 }

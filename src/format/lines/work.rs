@@ -1,5 +1,6 @@
 //! A test's commands as planning leaves them: expanded, checked, and complete but for the devices of `%{run}`.
 
+use super::split::Halves;
 use crate::outcome::Reason;
 use crate::script::Line;
 use crate::shell;
@@ -9,8 +10,29 @@ pub struct Commands {
     pub lines: Box<[PlannedLine]>,
     /// For a job that only builds: the reason in its verdict if the build passes.
     pub built_reason: Option<Box<Reason>>,
-    /// The build is for `--mode run-only` to use, so it must hold nothing stale and must not build over itself.
-    pub is_packed: bool,
+    /// Set for either half of a test under `--mode`.
+    pub split: Option<Box<Split>>,
+}
+
+/// How `--mode` cuts a test in two.
+pub struct Split {
+    pub halves: Halves,
+    /// The words of each command that builds, the same on a machine with no compiler.
+    pub recipe: Vec<Vec<String>>,
+}
+
+impl Commands {
+    /// The commands of this line that change the shell, if the test is split and the line has any.
+    pub fn state(&self, position: usize) -> Option<shell::Command> {
+        let text = Some(&self.split.as_ref()?.halves.state[position]).filter(|text| !text.is_empty())?;
+        Some(shell::Command { text: text.clone(), ..self.lines[position].command("") })
+    }
+
+    /// What this job runs of the line, with `run` for `%{run}`.
+    pub fn command(&self, position: usize, run: &str) -> Option<shell::Command> {
+        let line = &self.lines[position];
+        if line.is_run { Some(line.command(run)) } else { self.state(position) }
+    }
 }
 
 pub struct PlannedLine {

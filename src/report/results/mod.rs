@@ -8,7 +8,7 @@ pub mod run;
 use super::RunInfo;
 use super::json::{self, LIT_VERSION, Streamed};
 use super::view::{self, Entry, View};
-use crate::outcome::{Attempt, TestResult, Verdict};
+use crate::outcome::{Attempt, Learned, Notes, TestResult, Verdict};
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -17,7 +17,10 @@ use std::io;
 use std::sync::Arc;
 
 /// Raised when an older rlit would misread a file. Adding a key does not raise it.
-const VERSION: u32 = 1;
+///
+/// Version 2 says which tests were expected and which guards tripped. A reader of version 1 would merge a file that
+/// lacks a test to a green run.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct File<Tests, Excluded> {
@@ -39,6 +42,9 @@ struct Additions<Excluded> {
     codes: BTreeMap<String, Code>,
     /// Kept out of `tests`, as under lit.
     excluded: Excluded,
+    /// See [`RunInfo::expected`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    expected: Option<Arc<[String]>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +62,7 @@ struct ExcludedTest {
 }
 
 /// A test, described by the attempt that decided; or one attempt, under `attempts`.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Test<'a> {
     code: Cow<'a, str>,
     elapsed: Option<f64>,
@@ -84,6 +90,24 @@ struct Test<'a> {
     micro: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     allowed_attempts: Option<u32>,
+    /// It was compiled and not run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    built: bool,
+    // The next seven keys are the fields of `outcome::Notes`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    labels: Vec<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rule_reason: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    culprits: Vec<Arc<str>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    cached: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    learned: Option<Box<Learned>>,
     /// All of them, oldest first, if there was more than one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attempts: Vec<Test<'a>>,
@@ -121,6 +145,7 @@ pub fn write(view: &View<'_>, out: &mut dyn io::Write) -> io::Result<()> {
         suites: BTreeMap::new(),
         codes: BTreeMap::new(),
         excluded: Streamed(excluded),
+        expected: view.info.expected.clone().filter(|_| !view.failures_only),
     };
     additions.run.failures_only = view.failures_only;
     for result in results() {
@@ -149,6 +174,10 @@ fn tests_of(entry: Entry<'_>) -> impl Iterator<Item = Test<'_>> {
     let result = entry.result;
     let mut test = describe(result, &result.last, entry.last_log());
     test.allowed_attempts = Some(result.allowed_attempts).filter(|&allowed| allowed != 1);
+    if let Some(notes) = result.notes.as_deref().cloned() {
+        let Notes { labels, rule_reason, job, host, culprits, cached, learned } = notes;
+        test = Test { labels, rule_reason, job, host, culprits, cached, learned: learned.map(Box::new), ..test };
+    }
     if !result.earlier.is_empty() {
         test.attempts = (view::attempts(result).enumerate())
             .map(|(place, attempt)| describe(result, attempt, entry.log(place)))
@@ -192,8 +221,7 @@ fn describe<'a>(result: &TestResult, attempt: &'a Attempt, log: Cow<'a, str>) ->
                 peak_bytes: lease.peak,
             })
         }),
-        micro: None,
-        allowed_attempts: None,
-        attempts: Vec::new(),
+        built: attempt.extra.as_ref().is_some_and(|extra| extra.built),
+        ..Test::default()
     }
 }

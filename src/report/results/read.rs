@@ -1,9 +1,9 @@
 //! From a results file, ours or lit's, back to a run.
 
+use super::run::Run;
 use super::{Additions, Code, ExcludedTest, File, Test, VERSION};
 use crate::diag::Location;
-use crate::outcome::{Attempt, CustomCode, Extra, LeaseRecord, Reason, TestName, TestResult, Verdict};
-use crate::report::Run;
+use crate::outcome::{Attempt, CustomCode, Extra, LeaseRecord, Notes, Reason, TestName, TestResult, Verdict};
 use anyhow::{Context, bail};
 use serde::Deserialize;
 use std::collections::{BTreeMap, HashSet};
@@ -47,7 +47,8 @@ fn parse(bytes: &[u8]) -> anyhow::Result<Stored> {
 
 fn rebuild(stored: Stored) -> Run {
     let from_lit = stored.rlit.is_none();
-    let Additions { run: mut info, suites, codes, excluded, .. } = stored.rlit.unwrap_or_default();
+    let Additions { version, run: mut info, suites, codes, excluded, expected } = stored.rlit.unwrap_or_default();
+    info.expected = expected;
     if from_lit {
         info.from_lit = true;
         info.selected = stored.tests.len();
@@ -61,7 +62,9 @@ fn rebuild(stored: Stored) -> Run {
 
     let mut results = Vec::with_capacity(stored.tests.len() + excluded.len());
     let mut micro = Vec::new();
-    for test in stored.tests {
+    for mut test in stored.tests {
+        // Version 1 said this only in words.
+        test.built |= version == 1 && test.reason.as_ref().is_some_and(|text| text.starts_with("built, not run"));
         let is_micro = test.micro.is_some();
         let mut result = reader.test(test);
         if is_micro {
@@ -108,6 +111,15 @@ impl Reader {
         let (name, target) = (std::mem::take(&mut test.name), test.target.take());
         let (backend, key) = (test.backend.take(), test.micro.take());
         let allowed_attempts = test.allowed_attempts.unwrap_or(1);
+        let notes = Notes {
+            labels: test.labels.iter().map(|label| self.shared(label)).collect(),
+            rule_reason: test.rule_reason.as_deref().map(|reason| self.shared(reason)),
+            job: test.job.as_deref().map(|job| self.shared(job)),
+            host: test.host.as_deref().map(|host| self.shared(host)),
+            culprits: std::mem::take(&mut test.culprits),
+            cached: test.cached,
+            learned: test.learned.take().map(|learned| *learned),
+        };
         let last = self.attempt(test);
 
         let suffix = key.map(|key| format!(":{key}")).unwrap_or_default();
@@ -118,6 +130,7 @@ impl Reader {
         }
         result.earlier = earlier.into_iter().map(|test| self.attempt(test)).collect();
         result.allowed_attempts = allowed_attempts;
+        result.notes = (notes != Notes::default()).then(|| Box::new(notes));
         result
     }
 
@@ -151,6 +164,7 @@ impl Reader {
         let reason = Reason { text: self.shared(text.unwrap_or("no reason was recorded")), line: test.reason_line };
         let extra = Extra {
             metrics: test.metrics,
+            built: test.built,
             failed_at: test.failed_at.map(|at| Location { file: at.file.into(), line: at.line }),
             lease: test.lease.map(|lease| LeaseRecord {
                 devices: lease.devices,
@@ -188,8 +202,8 @@ mod tests {
     use super::*;
     use crate::report::{logs::Logs, view::View};
 
-    fn sample() -> String {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/results/v1.json");
+    fn sample(version: u32) -> String {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/results/v{version}.json"));
         std::fs::read_to_string(path).unwrap()
     }
 
@@ -197,22 +211,34 @@ mod tests {
         rebuild(parse(text.as_bytes()).unwrap())
     }
 
+    fn written(run: &Run) -> String {
+        let mut bytes = Vec::new();
+        super::super::write(&View::new(run, &Logs::default(), false), &mut bytes).unwrap();
+        String::from_utf8(bytes).unwrap()
+    }
+
     #[test]
     fn version_1_is_read_whole() {
-        let run = read(&sample());
+        let run = read(&sample(1));
         let name = &run.results[0].name;
         let parts = (&*name.suite, &*name.path, name.target.as_deref());
         assert_eq!(parts, ("demo :: gpu", "add.hip", Some("hip:gfx90a")));
+        assert_eq!(written(&run), sample(1).replace("\"version\": 1", "\"version\": 2"));
+    }
 
-        let mut written = Vec::new();
-        super::super::write(&View::new(&run, &Logs::default(), false), &mut written).unwrap();
-        assert_eq!(String::from_utf8(written).unwrap(), sample());
+    #[test]
+    fn version_2_is_read_whole() {
+        let run = read(&sample(2));
+        let notes = run.results[0].notes.as_deref().unwrap();
+        assert!(notes.cached && notes.learned.as_ref().is_some_and(|learned| learned.peaks.len() == 2));
+        assert_eq!((run.info.seed, run.info.expected.as_ref().map(|names| names.len())), (Some(7), Some(3)));
+        assert_eq!(written(&run), sample(2));
     }
 
     #[test]
     fn an_editors_encoding_changes_nothing() {
-        let saved = format!("\u{feff}{}", sample().replace('\n', "\r\n"));
-        assert_eq!(read(&saved), read(&sample()));
+        let saved = format!("\u{feff}{}", sample(1).replace('\n', "\r\n"));
+        assert_eq!(read(&saved), read(&sample(1)));
     }
 
     #[test]

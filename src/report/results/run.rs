@@ -3,10 +3,11 @@
 use crate::outcome::TestResult;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// What is known of a run before it starts. A results file holds all of it.
+/// What is known of a run apart from its results. A results file holds all of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunInfo {
@@ -23,8 +24,26 @@ pub struct RunInfo {
     pub sharded: bool,
     /// A digest of how the tests were dealt to the shards.
     pub split: Option<String>,
-    /// Why the run fails whatever its verdicts are: it was interrupted, lost its cards or lacks a shard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub out_of_reach: Option<OutOfReach>,
+    /// Why the run fails whatever its verdicts are: it was interrupted, had errors, lost its cards or lacks a shard.
     pub fault: Option<String>,
+    /// The errors that made the run exit with 2.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
+    /// The guards that tripped, and why.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tripped: BTreeMap<Guard, String>,
+    /// The machine that ran the tests. A merged run has one for each result instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// The run was under `--mode build-only`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub build_only: bool,
+    /// The full name of each instance that the run was to give a result. `None` if that was not recorded.
+    /// The results file has it beside the rest, since the other reports have no use for so long a list.
+    #[serde(skip)]
+    pub expected: Option<Arc<[String]>>,
     /// The name of the CI job that this run is, and of all the jobs that a merge must find.
     pub job: Option<(String, Vec<String>)>,
     /// `--stress`.
@@ -42,6 +61,44 @@ pub struct RunInfo {
     pub from_lit: bool,
 }
 
+impl RunInfo {
+    /// Adds one more reason why the run fails.
+    pub fn add_fault(&mut self, fault: &str) {
+        self.fault = Some(match self.fault.take() {
+            Some(earlier) => format!("{earlier}; {fault}"),
+            None => fault.to_owned(),
+        });
+    }
+
+    /// Records errors, and sums them up in the fault.
+    pub fn add_errors(&mut self, errors: Vec<String>) {
+        match &errors[..] {
+            [] => {}
+            [only] => self.add_fault(&format!("it ended in error: {only}")),
+            [first, ..] => self.add_fault(&format!("it ended with {} errors, the first: {first}", errors.len())),
+        }
+        self.errors.extend(errors);
+    }
+}
+
+/// The tests that were dealt to the shards and that this job's `--device` leaves out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutOfReach {
+    /// Of them all, whichever shard they fell to.
+    pub digest: String,
+    /// How many fell to this shard, and so did not run.
+    pub own: usize,
+}
+
+/// A check that fails a run in which too little ran. Each is named as its flag is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Guard {
+    RequireDevice,
+    MaxSkipped,
+    MinRun,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
     pub label: Arc<str>,
@@ -52,7 +109,7 @@ pub struct DeviceInfo {
 }
 
 /// Shard `index` of `count`, from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Shard {
     pub index: u32,
     pub count: u32,

@@ -9,7 +9,7 @@ const BUILD: &str = "suite --mode build-only --arch gfx90a,gfx1100 --archive a.t
 const RUN: &str = "suite --mode run-only --archive a.tar.gz -v";
 
 /// Another checkout of the sources, with the archive.
-fn elsewhere(builder: &Dir) -> Dir {
+pub fn elsewhere(builder: &Dir) -> Dir {
     let runner = Dir::new();
     let entries = walkdir::WalkDir::new(builder.root()).into_iter();
     for entry in entries.filter_entry(|entry| entry.file_name() != "Output").flatten() {
@@ -189,7 +189,7 @@ fn a_damaged_or_hostile_archive_is_refused_and_writes_nothing() {
         (edited(&|members| members[1].0.as_old_mut().name[..6].copy_from_slice(b"../../")), "does not list"),
         (in_manifest("a.hip.tmp.out\"", "../../../escaped\""), "leads outside"),
         (in_manifest("a.hip.tmp.out\"", &format!("{outside}\"")), "leads outside"),
-        (in_manifest("\"version\": 1", "\"version\": 2"), "format version 2"),
+        (in_manifest("\"version\": 2", "\"version\": 3"), "format version 3"),
     ];
     for (bytes, message) in cases {
         runner.write("a.tar.gz", bytes);
@@ -207,10 +207,16 @@ fn a_damaged_or_hostile_archive_is_refused_and_writes_nothing() {
 }
 
 #[test]
-fn an_archive_of_version_1_still_runs() {
-    let dir = Dir::new();
-    for name in ["suite/lit.cfg.toml", "suite/a.hip", "a.tar.gz"] {
-        dir.write(name, fs::read(project("tests/fixtures/archive/v1").join(name)).unwrap());
+fn an_archive_of_each_version_still_runs() {
+    for version in ["v1", "v2"] {
+        let dir = Dir::new();
+        for name in ["suite/lit.cfg.toml", "suite/a.hip", "a.tar.gz"] {
+            dir.write(name, fs::read(project("tests/fixtures/archive").join(version).join(name)).unwrap());
+        }
+        let answer = run_only(&dir, RUN);
+        answer.exits(0).gives("a.hip [hip:gfx90a]", "PASS");
+        assert_eq!(answer.text().contains("It cannot prove"), version == "v1");
+        dir.write("suite/lit.cfg.toml", dir.read("suite/lit.cfg.toml").replace("install", "install -p"));
+        run_only(&dir, RUN).exits(2).says("flags have changed");
     }
-    run_only(&dir, RUN).exits(0).gives("a.hip [hip:gfx90a]", "PASS");
 }

@@ -88,12 +88,15 @@ fn gitlabs_pipeline_fits_its_schema_and_merges_to_the_verdicts_of_one_run() {
     let python = checker.canonicalize().unwrap().with_file_name("python");
     let script = "import json, ruamel.yaml\n\
         jobs = ruamel.yaml.YAML(typ='safe').load(open('jobs.yml')).values()\n\
-        print(json.dumps(['\\n'.join(job['script']) for job in jobs if 'script' in job]))";
+        parts = [job[key] for job in jobs for key in ['script', 'after_script'] if key in job]\n\
+        print(json.dumps(['\\n'.join(part) for part in parts]))";
     let scripts = Answer::of(dir.program(python).args(["-c", script]));
     for script in serde_json::from_str::<Vec<String>>(&scripts.exits(0).stdout).unwrap() {
         run_job(&dir, &script).never_says("rlit: error");
     }
     assert_eq!(codes(&dir, "rlit.json"), codes(&dir, "whole.json"));
+    assert!(dir.read("jobs.yml").starts_with("workflow:\n  rules:") && dir.read("jobs.yml").contains("--timings="));
+    assert_eq!(dir.read("rlit-timings.json"), dir.read("rlit.json"));
     assert!(dir.path("rlit.xml").exists() && !dir.path("hit").exists());
 }
 
@@ -114,6 +117,74 @@ fn a_suite_with_no_backends_or_archs_is_not_split_by_them() {
     assert_eq!(
         jobs(&hip, "suite --emit-matrix github --filter a.hip"),
         ["--filter=a.hip --backend=hip --matrix-job=hip --matrix-jobs=hip suite"]
+    );
+}
+
+/// The name and the runner of each job.
+fn runners(dir: &Dir, line: &str) -> Value {
+    let jobs = github_jobs(&dir.rlit(&words(line)).exits(0).stdout);
+    jobs.iter().map(|job| json!([job["name"], job["runner"]])).collect()
+}
+
+#[test]
+fn tests_that_ask_for_much_go_to_their_own_runners_and_none_is_lost() {
+    let dir = hip_suite(
+        "archs = [\"gfx90a\"]\n[backends.hip.runners]\n\"*\" = [\"small\"]\n\"gpu-mem>=12G\" = [\"large\"]\n\
+         \"gfx90a && gpu-mem>=40G\" = [\"huge\"]\n\"gpu-count>=2\" = [\"two\"]\n\
+         [[rule]]\ntests = [\"ruled.hip\"]\nrequires = \"gpu-mem>=20G\"",
+    );
+    let tests = [
+        ("plain", ""),
+        ("tiny", "UNSUPPORTED: gpu-mem>=40G"),
+        ("ruled", ""),
+        ("large", "UNSUPPORTED: gpu-mem<12G"),
+        ("huge", "REQUIRES: gpu-mem>=64G"),
+        ("pair", "REQUIRES: gpu-count>=2"),
+    ];
+    for (name, condition) in tests {
+        dir.write(&format!("suite/{name}.hip"), format!("{condition}\n{KERNEL}"));
+    }
+    let mut ran = Vec::new();
+    for job in github_jobs(&dir.rlit(&words("suite --emit-matrix github")).exits(0).stdout) {
+        let runner = job["runner"][0].as_str().unwrap();
+        let cards: &[&str] = match runner {
+            "small" => &["gfx90a:8G"],
+            "large" => &["gfx90a:24G"],
+            "huge" => &["gfx90a:80G"],
+            _ => &["gfx90a:8G", "gfx90a:8G"],
+        };
+        let line = format!("rlit -o {runner}.json {}", job["args"].as_str().unwrap());
+        let answer = Answer::of(&mut shell_line(FakeHip::new(&dir, cards).program("sh"), &line));
+        ran.push(format!("{runner} {}", answer.exits(0).verdicts().len()));
+    }
+    assert_eq!(ran, ["small 2", "huge 1", "two 1", "large 2"]);
+    dir.rlit(&words("--merge small.json large.json huge.json two.json --min-run 6")).exits(0);
+    dir.rlit(&words("--merge small.json large.json two.json")).exits(1).says("job hip-gfx90a-gpu-mem-40G is missing");
+
+    dir.write("suite/lit.cfg.toml", dir.read("suite/lit.cfg.toml").replace("gpu-count", "gpu-cuont"));
+    dir.rlit(&words("suite --emit-matrix github")).exits(2).says("gpu-cuont>=2");
+}
+
+#[test]
+fn jobs_that_only_build_ask_for_no_gpu() {
+    for (build, runner) in [("", "ubuntu-latest"), (", build = [\"rocm-image\"]", "rocm-image")] {
+        let dir = hip_suite(&format!("archs = [\"gfx90a\"]\nrunners = {{ \"*\" = [\"gpu\"]{build} }}"));
+        dir.write("suite/a.hip", KERNEL);
+        assert_eq!(
+            runners(&dir, "suite --emit-matrix github --mode build-only"),
+            json!([["build-hip-gfx90a", [runner]]])
+        );
+        assert_eq!(runners(&dir, "suite --emit-matrix github --mode run-only"), json!([["hip-gfx90a", ["gpu"]]]));
+    }
+}
+
+#[test]
+fn backend_and_arch_label_the_runners_of_a_suite_with_no_backends() {
+    let dir = Dir::suite("");
+    dir.write("a.test", "RUN: true\n");
+    assert_eq!(
+        runners(&dir, ". --emit-matrix github --backend cuda --arch sm_90"),
+        json!([["all", ["cuda", "sm_90"]]])
     );
 }
 

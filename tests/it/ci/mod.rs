@@ -4,6 +4,7 @@ mod archives;
 mod cmake;
 mod compare;
 mod guards;
+mod halves;
 mod matrix;
 mod merge;
 mod shards;

@@ -50,6 +50,12 @@ fn a_device_filter_does_not_change_the_deal() {
     hip.rlit(&words("suite --shard 2/2 -o 2.json")).exits(0);
     dir.rlit(&words("--merge 1.json 2.json -o all.json")).exits(0);
     assert_eq!(codes(&dir, "all.json").len(), 8);
+
+    // The second shard has the host's tests, which this filter leaves out.
+    hip.rlit(&words("suite --shard 2/2 --device hip:gpu -o 2.json")).exits(0);
+    dir.rlit(&words("--merge 1.json 2.json")).exits(0);
+    hip.rlit(&words("suite --shard 1/2 -o 1.json")).exits(0);
+    dir.rlit(&words("--merge 1.json 2.json")).exits(1).says("the --device of 2.json left out 4 tests");
 }
 
 #[test]
@@ -111,11 +117,48 @@ fn flags_that_cannot_work_are_refused() {
         (". --shard 1/2 --timings none.json", "none.json"),
         (". --shard 1/2 --timings bad.json", "damaged"),
         (". --shard 1/2 --num-shards 2 --run-shard 1", "cannot be combined"),
-        (". --timings bad.json", "add one"),
+        (". --timings bad.json", "damaged"),
+        (". --slurm --sbatch=--quiet", "job's id"),
         (". --archive a.tar.gz", "needs --mode"),
         (". --shards 2", "--slurm"),
         (". --slurm --sbatch=--array=1-2", "--shards"),
     ] {
         dir.rlit(&words(line)).exits(2).says(message).never_says("PASS");
     }
+}
+
+#[test]
+fn timings_restore_the_order_and_the_learned_memory_on_an_empty_machine() {
+    let machine = || {
+        let dir = hip_suite("");
+        dir.write("suite/a.test", "RUN: true\n").write("suite/b.test", "RUN: false\n");
+        dir.write("suite/large.hip", "RUN: %{run} hold 5G 0.6\n");
+        dir
+    };
+    let reserved = |dir: &Dir| {
+        let tests = dir.json("out.json")["tests"].as_array().unwrap().clone();
+        tests.iter().find_map(|test| test["lease"]["reserved_bytes"].as_u64()).unwrap()
+    };
+    let first = machine();
+    FakeHip::new(&first, &["gfx90a:8G"]).rlit(&words("suite -o out.json")).exits(1);
+    assert!(reserved(&first) < 5 << 30);
+    first.rlit(&words("--merge out.json -o all.json")).exits(1);
+
+    let second = machine();
+    second.write("all.json", first.read("all.json"));
+    let hip = FakeHip::new(&second, &["gfx90a:8G"]);
+    hip.rlit(&words("suite -j1 --filter \\.test --max-tests 1 --timings all.json")).gives("b.test", "FAIL");
+    hip.rlit(&words("suite --timings all.json -o out.json")).exits(1);
+    assert!(reserved(&second) >= 5 << 30);
+}
+
+#[test]
+fn response_files_that_double_at_each_level_are_refused() {
+    let dir = Dir::suite("");
+    for level in 0..31 {
+        dir.write(&level.to_string(), format!("@{0}\n@{0}\n", level + 1));
+    }
+    dir.write("31", "-v\n").write("a.test", "RUN: true\n");
+    dir.rlit(&["@0", "."]).exits(2).says("included more than 10000 times");
+    dir.rlit(&["@25", "."]).exits(0);
 }

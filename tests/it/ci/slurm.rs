@@ -145,7 +145,10 @@ fn an_interrupt_cancels_the_jobs() {
     };
     let dir = Dir::suite("");
     hanging_once(&dir, "a.test");
-    let rlit = slurm.spawn(dir.command(&words(". --slurm")));
+    // With this variable, sbatch would not return until the job had ended.
+    let mut command = dir.program("env");
+    command.args(["SBATCH_WAIT=1", crate::support::RLIT, ".", "--slurm"]);
+    let rlit = slurm.spawn(command);
     wait_for(|| dir.path("job").exists());
     slurm.ask(&format!("kill -INT {}", rlit.id()));
     finish(rlit).exits(1).says("interrupted");

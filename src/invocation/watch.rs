@@ -3,12 +3,15 @@
 //! Each run is a child rlit, so that it loads the configs afresh and a broken one does not end the watch.
 //! Changes are found by polling, which also works on the network file systems of clusters.
 
-use super::Invocation;
+use super::ending::Ending;
+use super::options::Invocation;
+use super::selection::Timings;
 use crate::format::{self, lines};
 use crate::plan::Mode;
 use crate::{diag, report, text};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -31,8 +34,8 @@ struct Snapshot {
 
 impl Snapshot {
     fn take(invocation: &Invocation) -> Result<Snapshot> {
-        let planner = invocation.flags.planner(Mode::Full)?;
-        let mut selection = invocation.filter(&planner)?;
+        let planner = invocation.planner(Mode::Full)?;
+        let mut selection = invocation.filter(&planner, Timings::default())?;
         format::plan_all(&mut selection.selected, &planner)?;
         let mut snapshot = Snapshot::default();
         for instance in &selection.selected {
@@ -69,10 +72,10 @@ impl Snapshot {
     }
 }
 
-pub fn watch(invocation: &Invocation) -> Result<u8> {
+pub fn watch(invocation: &Invocation, arguments: &[OsString]) -> Result<Ending> {
     let mut snapshot = Snapshot::take(invocation)?;
     let mut seen = snapshot.look();
-    run(invocation, None)?;
+    run(arguments, None)?;
     loop {
         snapshot.wait_for_change(&mut seen);
         let next = match Snapshot::take(invocation) {
@@ -86,13 +89,13 @@ pub fn watch(invocation: &Invocation) -> Result<u8> {
         let changed: Vec<_> = next.inputs.iter().filter(differs).map(|(test, _)| test).collect();
         if !changed.is_empty() {
             report::print(&format!("\n-- {} changed --\n", text::count(changed.len(), "test")));
-            run(invocation, Some(&changed))?;
+            run(arguments, Some(&changed))?;
         }
         snapshot = next;
     }
 }
 
-fn run(invocation: &Invocation, changed: Option<&[&PathBuf]>) -> Result<()> {
+fn run(arguments: &[OsString], changed: Option<&[&PathBuf]>) -> Result<()> {
     let mut command = std::process::Command::new(std::env::current_exe()?);
     let list = changed.map(|changed| -> Result<_> {
         let list = tempfile::NamedTempFile::new()?;
@@ -102,7 +105,7 @@ fn run(invocation: &Invocation, changed: Option<&[&PathBuf]>) -> Result<()> {
     });
     let _list = list.transpose()?;
     // These arguments already hold those of LIT_OPTS.
-    command.args(invocation.args.iter().filter(|arg| *arg != "--watch")).env_remove("LIT_OPTS");
+    command.args(arguments).env_remove("LIT_OPTS");
     command.status().context("cannot start rlit again")?;
     report::print("-- Watching for changes; Ctrl-C ends it --\n");
     Ok(())

@@ -1,6 +1,7 @@
-//! The modes that list and run nothing.
+//! The tasks that list and run nothing.
 
-use super::Invocation;
+use super::ending::Ending;
+use super::options::Invocation;
 use crate::backend::{Machine, Spec};
 use crate::discover;
 use crate::format::{self, Test};
@@ -13,70 +14,75 @@ use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-/// `--show-devices`.
-pub fn devices(invocation: &Invocation) -> Result<()> {
-    let (machine, specs, env) = machine_and_backends(invocation)?;
-    let mut text = Vec::new();
-    machine.show(&Vec::from_iter(&specs), &env, invocation.flags.modes.json, &mut text)?;
-    report::print(&String::from_utf8_lossy(&text));
-    Ok(())
+/// What to list of the discovered tests.
+#[derive(Clone, Copy)]
+pub enum Listing {
+    Tree { suites: bool, tests: bool },
+    UsedFeatures,
 }
 
-/// `--check-devices`. The exit status is 1 if there is a mismatch, or no device to check.
-pub fn check_devices(invocation: &Invocation) -> Result<u8> {
+/// `--show-devices`.
+pub fn devices(invocation: &Invocation, json: bool) -> Result<Ending> {
+    let (machine, specs, env) = machine_and_backends(invocation)?;
+    let mut text = Vec::new();
+    machine.show(&Vec::from_iter(&specs), &env, json, &mut text)?;
+    report::print(&String::from_utf8_lossy(&text));
+    Ok(Ending::Done)
+}
+
+/// `--check-devices`. A mismatch is a finding, and so is having no device to check.
+pub fn check_devices(invocation: &Invocation) -> Result<Ending> {
     let (machine, specs, env) = machine_and_backends(invocation)?;
     let passed = machine.check_devices(&Vec::from_iter(&specs), &env, &mut |line| report::print(&(line + "\n")));
-    Ok(u8::from(!passed))
+    Ok(if passed { Ending::Done } else { Ending::Findings })
 }
 
 /// The backends of the suites on the command line, and their tests' environment. With no path, the suite is that of
 /// the current folder, if it has a TOML config.
 fn machine_and_backends(invocation: &Invocation) -> Result<(Machine, Vec<Spec>, Env)> {
-    let flags = &invocation.flags;
     let here = [".".into()];
     let is_toml_suite = std::path::Path::new("lit.cfg.toml").exists();
-    let paths = if flags.paths.is_empty() && is_toml_suite { &here } else { &flags.paths[..] };
+    let paths = if invocation.paths.is_empty() && is_toml_suite { &here } else { &invocation.paths[..] };
     let suites = discover::suites(paths, &invocation.config)?;
     let mut specs: Vec<_> = suites.iter().flat_map(|suite| &suite.root.backends).map(|spec| (**spec).clone()).collect();
     // Asked about the machine rather than a suite, it also shows the backends that the suite here lacks.
     let lacking = |runtime: &crate::device::Runtime| {
-        (flags.paths.is_empty() || specs.is_empty()) && !specs.iter().any(|spec| spec.name == runtime.name())
+        (invocation.paths.is_empty() || specs.is_empty()) && !specs.iter().any(|spec| spec.name == runtime.name())
     };
     let lacking: Vec<_> = crate::device::Runtime::ALL.into_iter().filter(lacking).map(Spec::builtin).collect();
     specs.extend(lacking);
     let env = suites.first().map_or_else(|| std::env::vars_os().collect(), |suite| (*suite.root.env).clone());
-    let machine = flags.planner(Mode::Full)?.machine;
+    let machine = invocation.planner(Mode::Full)?.machine;
     machine.check_selection(&Vec::from_iter(&specs))?;
     Ok((machine, specs, env))
 }
 
 /// `--show-suites`, `--show-tests` and `--show-used-features`. As in lit, filters do not apply.
-pub fn tests(invocation: &Invocation) -> Result<()> {
-    let modes = &invocation.flags.modes;
+pub fn tests(invocation: &Invocation, listing: Listing) -> Result<Ending> {
     let mut discovery = invocation.discover()?;
     let tests = &mut discovery.tests;
     let mut text = String::new();
-    if !modes.show_suites && !modes.show_tests {
+    let Listing::Tree { suites: show_suites, tests: show_tests } = listing else {
         report::print(&format!("{}\n", used_features(tests)));
-        return Ok(());
-    }
+        return Ok(Ending::Done);
+    };
     tests.par_sort_unstable_by(|a, b| {
         let suite = |test: &Test| std::ptr::from_ref(test.suite());
         let by_suite = || (&a.suite().name, suite(a)).cmp(&(&b.suite().name, suite(b)));
         if suite(a) == suite(b) { by_components(&a.path, &b.path) } else { by_suite() }
     });
-    if modes.show_suites {
+    if show_suites {
         text.push_str("-- Test Suites --\n");
         for tests in tests.chunk_by(|a, b| std::ptr::eq(a.suite(), b.suite())) {
             describe_suite(tests, &mut text)?;
         }
     }
-    if modes.show_tests {
+    if show_tests {
         text.push_str("-- Available Tests --\n");
         tests.iter().for_each(|test| text.extend(["  ", &test.suite().name, " :: ", &test.path, "\n"]));
     }
     report::print(&text);
-    Ok(())
+    Ok(Ending::Done)
 }
 
 /// The order of two paths part by part, which is their order as text if `/` comes before every other byte.
@@ -116,13 +122,13 @@ fn used_features(tests: &[Test]) -> String {
     Vec::from_iter(features).join(" ")
 }
 
-/// `--lint`. The exit status is 1 if it finds anything.
-pub fn lint(invocation: &Invocation) -> Result<u8> {
+/// `--lint`.
+pub fn lint(invocation: &Invocation) -> Result<Ending> {
     let mut discovery = invocation.discover()?;
     discovery.tests.retain(|test| test.format.has_directives());
     discovery.tests.sort_by_cached_key(Test::source_path);
     discovery.tests.dedup_by_key(|test| test.source_path());
-    let planner = invocation.flags.planner(Mode::BuildOnly)?;
+    let planner = invocation.planner(Mode::BuildOnly)?;
     let of_test = |test: &Test| {
         let file = test.source_path();
         format::lint(test, &planner)
@@ -132,5 +138,5 @@ pub fn lint(invocation: &Invocation) -> Result<u8> {
     let findings: Vec<_> = discovery.tests.par_iter().flat_map_iter(of_test).collect();
     let (found, tests) = (text::count(findings.len(), "problem"), text::count(discovery.tests.len(), "test"));
     report::print(&format!("{}{found} in {tests}\n", findings.concat()));
-    Ok(u8::from(!findings.is_empty()))
+    Ok(if findings.is_empty() { Ending::Done } else { Ending::Findings })
 }

@@ -1,24 +1,27 @@
 //! `--explain`: what would be done with each selected test, and why.
 
-use super::Invocation;
+use super::ending::Ending;
+use super::options::Invocation;
+use super::selection::Timings;
 use crate::format::{Action, Instance, Member};
 use crate::plan::{Conditions, Cores, DeviceNeed, Features, Need, Planner};
 use crate::{report, shell, text};
 use anyhow::Result;
 use std::fmt::Write;
-use std::ops::ControlFlow;
 
-pub fn explain(invocation: &Invocation) -> Result<u8> {
-    let planner = invocation.flags.planner(invocation.flags.ci.mode())?;
-    let mut selection = match invocation.select(&planner)? {
-        ControlFlow::Continue(selection) => selection,
-        ControlFlow::Break(status) => return Ok(status),
-    };
+pub fn explain(invocation: &Invocation) -> Result<Ending> {
+    let (planner, earlier) = (invocation.planner(invocation.planning.mode)?, invocation.read_timings()?);
+    let timings = Timings { run: earlier.as_ref(), restore: false };
+    let mut selection = invocation.filter(&planner, timings)?;
+    if selection.selected.is_empty() && invocation.explain_empty(&selection) {
+        return Ok(Ending::NothingSelected);
+    }
+    invocation.select(&mut selection, &planner, timings)?;
     selection.selected.sort_by_cached_key(Instance::name);
     for instance in &selection.selected {
         report::print(&describe(instance, &planner)?);
     }
-    Ok(0)
+    Ok(Ending::Done)
 }
 
 fn describe(instance: &Instance, planner: &Planner) -> Result<String, std::fmt::Error> {

@@ -1,0 +1,70 @@
+//! Watches what a build writes under `--mode build-only`, for what would make its archive mislead a later run.
+//!
+//! It looks only at the paths that the test's lines name, so its cost does not grow with the number of tests.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// What is at a path.
+#[derive(PartialEq, Eq)]
+enum Stamp {
+    Absent,
+    Folder,
+    File { written: Option<SystemTime>, size: u64 },
+}
+
+fn stamp(path: &Path) -> Stamp {
+    match path.metadata() {
+        Ok(found) if found.is_dir() => Stamp::Folder,
+        Ok(found) if found.is_file() => Stamp::File { written: found.modified().ok(), size: found.len() },
+        _ => Stamp::Absent,
+    }
+}
+
+/// The named paths outside `%T`, as they were before the build.
+pub struct Outside(Vec<(PathBuf, Stamp)>);
+
+impl Outside {
+    pub fn record(named: &BTreeSet<PathBuf>, output: &Path) -> Outside {
+        let is_kernels = |path: &Path| ["/dev", "/proc", "/sys"].iter().any(|folder| path.starts_with(folder));
+        let outside = named.iter().filter(|path| !path.starts_with(output) && !is_kernels(path));
+        Outside(outside.map(|path| (path.clone(), stamp(path))).collect())
+    }
+
+    /// Why the test is refused, if the build has changed one of them.
+    pub fn objection(&self) -> Option<String> {
+        let (path, _) = self.0.iter().find(|(path, before)| stamp(path) != *before)?;
+        Some(format!(
+            "the build writes {}, and only %t and %T are packed; write it there to use --mode",
+            path.display()
+        ))
+    }
+}
+
+/// The content of the named files in `%T`, as it was before a build that follows a `%{run}` line.
+pub struct Inside(BTreeMap<PathBuf, (Stamp, blake3::Hash)>);
+
+/// The hash tells apart two writes that fall within one tick of the file system's clock.
+fn content(path: &Path) -> Option<(Stamp, blake3::Hash)> {
+    let file = crate::os::open_regular_file(path).ok()?;
+    Some((stamp(path), blake3::Hasher::new().update_reader(file).ok()?.finalize()))
+}
+
+impl Inside {
+    pub fn record(named: &BTreeSet<PathBuf>, output: &Path) -> Inside {
+        // `%T` itself holds the files of other tests too.
+        let inside = named.iter().filter(|path| path.starts_with(output) && *path != output);
+        let files: BTreeSet<_> =
+            inside.flat_map(walkdir::WalkDir::new).flatten().map(|file| file.into_path()).collect();
+        Inside(files.into_iter().filter_map(|path| content(&path).map(|hash| (path, hash))).collect())
+    }
+
+    /// Why the test is refused, if the build has changed one of them: a run-only run would give the earlier `%{run}`
+    /// line the later file, and could pass wrongly.
+    pub fn objection(&self) -> Option<String> {
+        let (path, _) = self.0.iter().find(|(path, before)| content(path).as_ref() != Some(before))?;
+        let advice = "give each build its own output to use --mode";
+        Some(format!("this line builds over {}, which an earlier %{{run}} line may need; {advice}", path.display()))
+    }
+}

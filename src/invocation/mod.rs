@@ -1,0 +1,74 @@
+//! What one call of rlit does, once `cli` has turned its flags into an [`Invocation`] and a [`Task`].
+//!
+//! A test run has three steps, which other tasks can use too: [`Invocation::filter`] finds and selects instances,
+//! [`Invocation::select`] also shards and plans them, and [`testing::run`] runs and reports a selection.
+//! Every task gives an [`Ending`], from which [`exit_status`] alone computes the exit status.
+
+mod ending;
+mod explain;
+mod jobs;
+mod listing;
+mod options;
+mod selection;
+mod testing;
+mod watch;
+
+pub use ending::{Ending, exit_status};
+pub use listing::Listing;
+pub use options::{Ci, Filters, Invocation, Planning, Sharding};
+
+use crate::ci::{matrix, slurm};
+use crate::{backend, discover, report, run, shell};
+use anyhow::Result;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// What the user asked for.
+pub enum Task {
+    Test(Box<run::Options>),
+    /// With the arguments for each run that it starts.
+    Watch(Vec<OsString>),
+    Explain,
+    Lint,
+    List(Listing),
+    ShowDevices {
+        json: bool,
+    },
+    CheckDevices,
+    /// Write a first config and test in this folder.
+    Init(PathBuf),
+    /// Print the TOML form of this suite's Python config.
+    Convert(PathBuf),
+    EmitMatrix(matrix::Service, matrix::Request),
+    Slurm(slurm::Request),
+    /// Report these results files as one run.
+    Merge(Vec<PathBuf>),
+}
+
+pub fn perform(task: Task, invocation: &Invocation) -> Result<Ending> {
+    match task {
+        Task::Test(options) => testing::test(invocation, *options),
+        Task::Watch(arguments) => watch::watch(invocation, &arguments),
+        Task::Explain => explain::explain(invocation),
+        Task::Lint => listing::lint(invocation),
+        Task::List(listing) => listing::tests(invocation, listing),
+        Task::ShowDevices { json } => listing::devices(invocation, json),
+        Task::CheckDevices => listing::check_devices(invocation),
+        Task::Init(folder) => init(&folder),
+        Task::Convert(path) => {
+            report::print(&discover::convert(&path, &invocation.config)?);
+            Ok(Ending::Done)
+        }
+        Task::EmitMatrix(service, request) => jobs::emit_matrix(invocation, service, &request),
+        Task::Slurm(request) => jobs::run_on_slurm(invocation, request),
+        Task::Merge(files) => jobs::merge(invocation, &files),
+    }
+}
+
+fn init(folder: &Path) -> Result<Ending> {
+    for file in backend::init(folder)? {
+        report::print(&format!("wrote {}\n", file.display()));
+    }
+    report::print(&format!("run the suite with: rlit {}\n", shell::quote(&folder.to_string_lossy())));
+    Ok(Ending::Done)
+}

@@ -1,0 +1,117 @@
+//! The command line as plain options, for whichever task it asks for.
+
+use crate::ci::guards::Guards;
+use crate::ci::shard::Method;
+use crate::plan::{self, Mode, Planner};
+use crate::report::{self, Shard};
+use crate::shell::BuiltinTools;
+use crate::{backend, config};
+use anyhow::Result;
+use fancy_regex::Regex;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+pub struct Invocation {
+    pub paths: Vec<PathBuf>,
+    pub config: config::Options,
+    pub filters: Filters,
+    pub planning: Planning,
+    /// `-j`, if it was given.
+    pub workers: Option<NonZeroUsize>,
+    pub report: report::Options,
+    pub ci: Ci,
+}
+
+/// Which of the discovered tests are wanted.
+pub struct Filters {
+    pub name: Option<Regex>,
+    pub name_out: Option<Regex>,
+    /// A test needs a label for each.
+    pub labels: Vec<Regex>,
+    pub labels_out: Vec<Regex>,
+    /// `--filter-failed`.
+    pub only_failed: bool,
+    /// As `only_failed`, but it is no error if that leaves no test.
+    pub rerun_failed: bool,
+    /// A JSON list of test files, from `--watch`.
+    pub changed_tests: Option<PathBuf>,
+    pub allow_empty: bool,
+    pub seed: Option<u64>,
+    pub max_tests: Option<NonZeroUsize>,
+}
+
+/// What planning needs beyond what configs are told.
+pub struct Planning {
+    pub mode: Mode,
+    pub targets: backend::Selection,
+    /// The names of `--unsupported`.
+    pub unsupported: Vec<String>,
+    pub rules: Vec<PathBuf>,
+    pub builtin_tools: BuiltinTools,
+}
+
+/// This run as one job among many.
+pub struct Ci {
+    pub sharding: Option<Sharding>,
+    /// The job's name in a matrix, and the names of all the jobs.
+    pub job: Option<(String, Vec<String>)>,
+    /// The key of `runners` whose tests are this job's.
+    pub route: Option<String>,
+    pub timings: Option<PathBuf>,
+    pub archives: Vec<PathBuf>,
+    pub guards: Guards,
+    pub compare: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Sharding {
+    pub shard: Shard,
+    pub method: Method,
+}
+
+impl Invocation {
+    /// A planner for this machine's devices, or under [`Mode::BuildOnly`] for the declared archs.
+    pub(super) fn planner(&self, mode: Mode) -> Result<Planner> {
+        self.planner_for(self.planning.targets.clone(), mode)
+    }
+
+    pub(super) fn planner_for(&self, targets: backend::Selection, mode: Mode) -> Result<Planner> {
+        let (planning, config) = (&self.planning, &self.config);
+        let names = |list: &[String]| list.iter().cloned().collect();
+        let rules = planning.rules.iter().map(|file| config::read_rules(file, config)).collect::<Result<Vec<_>>>()?;
+        let options = plan::Options {
+            mode,
+            backends_chosen: targets.backends.is_some(),
+            pin_all: targets.backends.is_some() || targets.devices.is_some() || targets.each_device,
+            each_device: targets.each_device,
+            xfail: names(&config.xfail),
+            xfail_not: names(&config.xfail_not),
+            unsupported: names(&planning.unsupported),
+            unsupported_not: names(&config.unsupported_not),
+            exclude_xfail: config.exclude_xfail,
+            no_execute: config.no_execute,
+            forward_slashes: config.params.get("use_normalized_slashes").is_some_and(|value| !value.is_empty()),
+            builtin_tools: planning.builtin_tools,
+            rules: config::Rules::default().with(rules.into_iter().flatten()),
+        };
+        let machine = backend::Machine::new(backend::Selection { build_only: mode == Mode::BuildOnly, ..targets });
+        Ok(Planner::new(machine, options))
+    }
+
+    /// What a results file says of this job even if it runs nothing.
+    pub(super) fn identity(&self) -> report::RunInfo {
+        report::RunInfo {
+            shard: self.ci.sharding.map(|sharding| sharding.shard),
+            sharded: self.ci.sharding.is_some(),
+            job: self.ci.job.clone(),
+            host: Some(gethostname::gethostname().to_string_lossy().into_owned()),
+            build_only: self.planning.mode == Mode::BuildOnly,
+            ..report::RunInfo::default()
+        }
+    }
+
+    /// The file of `-o`.
+    pub(super) fn results_file(&self) -> Option<&PathBuf> {
+        self.report.files.iter().find(|(format, _)| *format == report::Format::Json).map(|(_, path)| path)
+    }
+}

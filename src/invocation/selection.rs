@@ -1,0 +1,184 @@
+//! From paths to the instances that the command line selects, in order.
+
+use super::options::{Filters, Invocation, Sharding};
+use crate::ci::matrix::Router;
+use crate::ci::shard::Deal;
+use crate::ci::timings;
+use crate::config::Order;
+use crate::discover::{self, Discovery};
+use crate::format::{self, Action, Instance, Test};
+use crate::plan::{Mode, Planner, Refusal};
+use crate::report::{Run, RunInfo};
+use crate::select::times::Times;
+use crate::select::{order, unused};
+use crate::{backend, diag};
+use anyhow::{Context, Result, ensure};
+use fancy_regex::Regex;
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+pub struct Selection {
+    pub selected: Vec<Instance>,
+    pub excluded: Vec<Instance>,
+    pub info: RunInfo,
+    /// A Python config's exit hooks run when this is dropped.
+    _discovery: Discovery,
+}
+
+impl Selection {
+    /// Moves the instances that `keep` refuses to `excluded`.
+    pub fn retain(&mut self, mut keep: impl FnMut(&Instance) -> bool) {
+        order::retain(&mut self.selected, &mut self.excluded, |_, instance| keep(instance));
+    }
+}
+
+/// A `--timings` file that has been read.
+#[derive(Clone, Copy, Default)]
+pub struct Timings<'a> {
+    pub run: Option<&'a Run>,
+    /// Whether to copy its times into this machine's history, for the tests that the history lacks.
+    pub restore: bool,
+}
+
+impl Invocation {
+    /// Finding no test is an error.
+    pub(super) fn discover(&self) -> Result<Discovery> {
+        let discovery = discover::discover(&self.paths, &self.config)?;
+        ensure!(!discovery.tests.is_empty(), "did not discover any tests for provided path(s)");
+        Ok(discovery)
+    }
+
+    pub(super) fn read_timings(&self) -> Result<Option<Run>> {
+        self.ci.timings.as_deref().map(Run::read).transpose()
+    }
+
+    /// Sorts and filters, but neither shards nor plans.
+    pub(super) fn filter(&self, planner: &Planner, timings: Timings<'_>) -> Result<Selection> {
+        let (filters, order) = (&self.filters, self.config.order);
+        let mut discovery = self.discover()?;
+        planner.machine.check_selection(&specs(&discovery.tests))?;
+        let format::Spread { instances: mut selected, excluded } =
+            format::spread(std::mem::take(&mut discovery.tests), planner);
+        let seed = (order == Order::Random).then(|| filters.seed.unwrap_or_else(|| fastrand::u32(..).into()));
+        let mut info = RunInfo { seed, ..self.identity() };
+        if discovery.is_whole {
+            let all = || selected.iter().chain(&excluded);
+            info.unmatched_rules = unused::rules(all(), &planner.options.rules);
+            unused::warn_of_names(all, &planner.options);
+        }
+
+        if let Some(run) = timings.run.filter(|_| timings.restore) {
+            timings::restore_times(run, &selected);
+        }
+        let only_failed = filters.only_failed || filters.rerun_failed;
+        let uses_times = only_failed || (order == Order::Smart && selected.len() > 1);
+        let suites = discovery.suites.clone();
+        let times = Times::read(suites.iter().filter(|_| uses_times).map(|suite| &**suite));
+        order::sort(&mut selected, order, seed.unwrap_or_default(), &times);
+
+        let mut selection = Selection { selected, excluded, info, _discovery: discovery };
+        selection.retain(|instance| {
+            name_fits(filters, instance) && labels_fit(filters, instance) && (!only_failed || times.of(instance) < 0.0)
+        });
+        if let Some(file) = &filters.changed_tests {
+            let changed: HashSet<PathBuf> = serde_json::from_slice(&std::fs::read(file)?).context("--changed-tests")?;
+            selection.retain(|instance| changed.contains(&instance.test.source_path()));
+        }
+        if let Some(route) = &self.ci.route {
+            let arch = self.planning.targets.archs.first().map_or("", |arch| arch);
+            let mut router = Router::default();
+            let is_ours = selection.selected.iter().map(|instance| Ok(router.route(instance, arch)? == route));
+            let mut is_ours = is_ours.collect::<Result<Vec<_>>>()?.into_iter();
+            selection.retain(|_| is_ours.next() == Some(true));
+        }
+        Ok(selection)
+    }
+
+    /// The instances that the filters select on any machine: one for each declared arch. It looks at no device.
+    pub(super) fn survey(&self, targets: backend::Selection) -> Result<(Selection, Planner)> {
+        let planner = self.planner_for(targets, Mode::BuildOnly)?;
+        Ok((self.filter(&planner, Timings::default())?, planner))
+    }
+
+    /// Cuts what [`Invocation::filter`] gave down to this job's share, and gives each instance its action.
+    pub(super) fn select(&self, selection: &mut Selection, planner: &Planner, timings: Timings<'_>) -> Result<()> {
+        if let Some(sharding) = self.ci.sharding {
+            self.keep_shard(selection, sharding, timings.run)?;
+        }
+        let Selection { selected, excluded, .. } = selection;
+        if let Some(most) = self.filters.max_tests {
+            order::retain(selected, excluded, |position, _| position < most.get());
+        }
+        order::add_companions(selected, excluded);
+        format::plan_all(selected, planner)?;
+        if planner.options.mode == Mode::BuildOnly {
+            let has_nothing_to_build = |it: &&mut Instance| it.job().is_some() && !it.test.format.has_directives();
+            for instance in selected.iter_mut().filter(has_nothing_to_build) {
+                instance.action = Action::from(Refusal::because("has nothing to build: left to --mode run-only"));
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_shard(
+        &self,
+        selection: &mut Selection,
+        Sharding { shard, method }: Sharding,
+        timings: Option<&Run>,
+    ) -> Result<()> {
+        // `--device` keeps other tests on other machines, and all must deal the same ones.
+        let on_any_device = || self.survey(backend::Selection { devices: None, ..self.planning.targets.clone() });
+        let elsewhere = self.planning.targets.devices.is_some().then(on_any_device).transpose()?;
+        let elsewhere = elsewhere.iter().flat_map(|(survey, _)| &survey.selected);
+        let deal = Deal::new(&Vec::from_iter(selection.selected.iter().chain(elsewhere)), shard.count, method, timings);
+        if self.planning.targets.devices.is_some() {
+            selection.info.out_of_reach = deal.out_of_reach(shard, &selection.selected);
+        }
+        let all = selection.selected.len();
+        selection.retain(|instance| deal.has(shard, instance));
+        selection.info.split = Some(deal.digest());
+        diag::note(deal.note(shard, selection.selected.len(), all));
+        Ok(())
+    }
+
+    /// Says that the filters left no test, and returns whether that is an error.
+    pub(super) fn explain_empty(&self, selection: &Selection) -> bool {
+        let filters = &self.filters;
+        if filters.rerun_failed || filters.changed_tests.is_some() {
+            let what = if filters.rerun_failed { "failed when it last ran" } else { "changed" };
+            diag::note(format!("none of the selected tests {what}"));
+            return false;
+        }
+        let advice = match filters.allow_empty {
+            true => "Suppressing error because '--allow-empty-runs' was specified.",
+            false => "Use '--allow-empty-runs' to suppress this error.",
+        };
+        let discovered = selection.excluded.len();
+        diag::print(&format!("error: filter did not match any tests (of {discovered} discovered).  {advice}\n"));
+        !filters.allow_empty
+    }
+}
+
+fn name_fits(filters: &Filters, instance: &Instance) -> bool {
+    if filters.name.is_none() && filters.name_out.is_none() {
+        return true;
+    }
+    let name = instance.name();
+    // A pattern written for lit may end in `$`, just after the file's name.
+    let names = [name.to_string(), format!("{} :: {}", name.suite, name.path)];
+    let names = || names.iter().map(String::as_str).chain(instance.test.format.case_name());
+    let matches = |regex: &Regex| names().any(|name| regex.is_match(name).unwrap_or(false));
+    filters.name.as_ref().is_none_or(matches) && !filters.name_out.as_ref().is_some_and(matches)
+}
+
+fn labels_fit(filters: &Filters, instance: &Instance) -> bool {
+    let has = |regex: &Regex| instance.labels().any(|label| regex.is_match(&**label).unwrap_or(false));
+    filters.labels.iter().all(has) && !filters.labels_out.iter().any(has)
+}
+
+/// Each distinct backend that these tests have.
+fn specs(tests: &[Test]) -> Vec<&backend::Spec> {
+    let folders = tests.chunk_by(|a, b| std::ptr::eq(a.config(), b.config())).map(|tests| &tests[0]);
+    let declared = folders.flat_map(|test| test.config().backends.iter().chain(&test.suite().root.backends));
+    declared.map(|spec| &**spec).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}
