@@ -12,6 +12,7 @@ mod diag;
 mod dialect;
 mod discover;
 mod event;
+mod executable;
 mod filecheck;
 mod format;
 #[cfg(fuzzing)]

@@ -15,12 +15,13 @@ pub use toml::{read_rules, schema};
 
 use crate::backend;
 use crate::dialect::Dialect;
+use crate::executable::Framework;
 use crate::os::Env;
 use crate::script::Substitutions;
 use crate::units::Bytes;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 /// What the command line tells configs.
 #[derive(Clone, Debug, Default, serde::Serialize)]
@@ -158,7 +159,10 @@ pub enum Format {
         external: bool,
         preamble: Vec<String>,
     },
-    GoogleTest(Arc<GoogleTest>),
+    /// lit's own format for GoogleTest programs, whose tests are shards.
+    GoogleTest(Arc<TestPrograms>),
+    /// `[googletest]` and `[catch2]`, whose tests are cases.
+    Cases(Vec<(Framework, Arc<TestPrograms>)>),
     /// Listed and run by the suite's own Python.
     Python,
 }
@@ -176,8 +180,9 @@ impl Default for Format {
     }
 }
 
+/// Where the programs of a test framework lie, and how they start.
 #[derive(Default)]
-pub struct GoogleTest {
+pub struct TestPrograms {
     pub subdirs: Vec<String>,
     /// Endings of the programs' names.
     pub suffixes: Vec<String>,
@@ -187,7 +192,7 @@ pub struct GoogleTest {
     /// Runs the programs that end in `.py`.
     pub python: PathBuf,
     /// The programs listed so far.
-    pub listed: Mutex<HashSet<PathBuf>>,
+    pub listed: parking_lot::Mutex<HashSet<PathBuf>>,
 }
 
 /// A feature that holds when its command succeeds. Planning runs it, if a test asks.

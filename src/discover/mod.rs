@@ -3,6 +3,7 @@
 mod assemble;
 mod listing;
 mod locate;
+mod names;
 mod walk;
 
 use crate::config::python::Bridge;
@@ -22,6 +23,8 @@ pub struct Discovery {
     pub tests: Vec<Test>,
     /// Each suite was searched from its root, so `tests` holds all that it has.
     pub is_whole: bool,
+    /// The targets that the inputs name for some of the tests.
+    pub targets: names::NamedTargets,
     _python: Option<Closer>,
 }
 
@@ -38,7 +41,11 @@ impl Drop for Closer {
 pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result<Discovery> {
     let (mut loader, mut locator) = (Loader::new(options), Locator::default());
     let (mut searched, mut is_whole) = (Vec::new(), true);
+    let mut requests = names::Requests::default();
     for input in inputs {
+        if names::take(input, &mut loader, &mut locator, &mut requests)? {
+            continue;
+        }
         let places = locator.locate(&mut loader, input)?;
         if places.is_empty() {
             let (input, name) = (input.display(), loader.names.main_toml());
@@ -56,17 +63,32 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
         searched.push((input, walker.batches, why));
     }
 
+    let mut named = Vec::new();
+    for ((suite, path), requests) in requests {
+        let (mut walker, place) = (Walker::new(&mut loader), locate::Place { suite, path });
+        walker.search(&place)?;
+        named.push((place.path, walker.batches, requests));
+        is_whole = false;
+    }
+
     let mut assembler = Assembler::new(&mut loader)?;
     let mut tests = Vec::new();
     for (input, batches, why) in searched {
         let before = tests.len();
         assembler.add(batches, options, &mut tests)?;
+        tests.extract_if(before.., |test| test.format.is_hidden()).for_each(drop);
         if tests.len() == before {
             let why = why.map(|why| format!(": {why}")).unwrap_or_default();
             diag::warn(format_args!("input '{}' contained no tests{why}", input.display()));
         }
     }
-    Ok(Discovery { suites: assembler.suites, tests, is_whole, _python: loader.bridge().map(Closer) })
+    let mut targets = names::NamedTargets::default();
+    for (path, batches, requests) in named {
+        let mut found = Vec::new();
+        assembler.add(batches, options, &mut found)?;
+        tests.extend(names::choose(found, &path, &requests, &mut targets));
+    }
+    Ok(Discovery { suites: assembler.suites, tests, is_whole, targets, _python: loader.bridge().map(Closer) })
 }
 
 /// Loads the suites that hold `inputs` without looking for tests. An input outside any suite is passed over.

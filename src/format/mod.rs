@@ -4,6 +4,7 @@
 //! test's targets and then, for each [`Instance`], for a verdict or a [`Job`]. The job's [`Work`] holds all that its
 //! execution needs, so that what was planned is what runs. `docs/extending.md` walks through adding a format.
 
+mod cases;
 mod context;
 mod gtest_shards;
 mod instance;
@@ -39,6 +40,11 @@ pub trait Format: Any + Send + Sync {
     /// The labels that the test gives itself.
     fn labels(&self) -> &[Arc<str>] {
         &[]
+    }
+
+    /// Whether it is left out of a run unless an input names it in full, as a disabled case is.
+    fn is_hidden(&self) -> bool {
+        false
     }
 
     /// Tests of a suite with the same key always go to the same shard.
@@ -169,6 +175,7 @@ pub struct Place<'a> {
 /// The tests of a format that finds its own, by asking programs. Other formats take the files with a suffix.
 pub fn list(place: &Place<'_>) -> anyhow::Result<Vec<Test>> {
     match &place.folder.config.format {
+        config::Format::Cases(kinds) => Ok(cases::list(place, kinds)),
         config::Format::GoogleTest(settings) => Ok(gtest_shards::list(place, settings)),
         config::Format::Shell { .. } | config::Format::Python => anyhow::bail!(
             "a later config changed the test format of '{}' after its folders were searched",

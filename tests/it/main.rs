@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod architecture;
+mod cases;
 mod ci;
 mod compat;
 mod config;

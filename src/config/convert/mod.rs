@@ -179,7 +179,8 @@ impl Writer {
                     format!("{{ suffix = {suffix}, prefix = {prefix}, subdirs = {subdirs}, run-under = {run_under} }}");
                 vec![("googletest", table)]
             }
-            Format::Python => Vec::new(),
+            // Only a TOML config has cases.
+            Format::Python | Format::Cases(_) => Vec::new(),
         };
         let (old, new) = (keys(old), keys(new));
         for (key, value) in new.iter().filter(|entry| !old.contains(entry)) {

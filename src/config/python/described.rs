@@ -1,6 +1,6 @@
 //! A Python config as the bridge describes it, and the [`Config`] made of that.
 
-use crate::config::{Config, Format, GoogleTest, Options, skip_patterns};
+use crate::config::{Config, Format, Options, TestPrograms, skip_patterns};
 use crate::os::Env;
 use crate::script::{Substitution, Substitutions};
 use crate::units::Bytes;
@@ -102,7 +102,7 @@ impl Described {
             DescribedFormat::Shell { external, preamble } => Format::Shell { external, preamble },
             DescribedFormat::GoogleTest { subdirs, suffixes, prefix, run_under, python } => {
                 let listed = Default::default();
-                Format::GoogleTest(Arc::new(GoogleTest { subdirs, suffixes, prefix, run_under, python, listed }))
+                Format::GoogleTest(Arc::new(TestPrograms { subdirs, suffixes, prefix, run_under, python, listed }))
             }
             DescribedFormat::Other(format) => {
                 own_format = Some(format);

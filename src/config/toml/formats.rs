@@ -3,17 +3,24 @@
 use super::Editor;
 use super::keys::{self, Settings};
 use super::values::At;
-use crate::config::{Format, GoogleTest};
+use crate::config::{Format, TestPrograms};
+use crate::executable::Framework;
 use anyhow::Result;
 use std::sync::Arc;
 
 impl Editor<'_> {
     pub fn format(&mut self, settings: &Settings) -> Result<()> {
-        if let Some(table) = &settings.googletest {
+        let mut kinds = Vec::new();
+        for (framework, table) in [(Framework::GoogleTest, &settings.googletest), (Framework::Catch2, &settings.catch2)]
+        {
+            let Some(table) = table else { continue };
             if settings.shell.is_some() || settings.preamble.is_some() {
-                return self.fail(table.span(), "GoogleTest programs have no shell or preamble");
+                return self.fail(table.span(), format!("{framework:?} programs have no shell or preamble"));
             }
-            self.draft.config.format = Format::GoogleTest(Arc::new(self.googletest(table)?));
+            kinds.push((framework, Arc::new(self.test_programs(table)?)));
+        }
+        if !kinds.is_empty() {
+            self.draft.config.format = Format::Cases(kinds);
         }
         if settings.shell.is_some() || settings.preamble.is_some() {
             let (mut external, mut preamble) = match &self.draft.config.format {
@@ -37,7 +44,7 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn googletest(&self, table: &At<keys::GoogleTest>) -> Result<GoogleTest> {
+    fn test_programs(&self, table: &At<keys::TestPrograms>) -> Result<TestPrograms> {
         let endings = match &table.suffix {
             Some(suffix) => vec![self.text(suffix)?],
             None => self.draft.config.suffixes.clone(),
@@ -50,7 +57,7 @@ impl Editor<'_> {
             |ending: &String| [std::env::consts::EXE_SUFFIX, ".py"].map(|extension| format!("{ending}{extension}"));
         let subdirs = table.subdirs.as_ref().map(|subdirs| self.list(subdirs));
         let run_under = table.run_under.as_ref().map(|command| self.words(command));
-        Ok(GoogleTest {
+        Ok(TestPrograms {
             subdirs: subdirs.transpose()?.unwrap_or(vec![".".into()]),
             suffixes: endings.iter().flat_map(with_extension).collect(),
             prefix: self.optional(table.prefix.as_ref())?,

@@ -58,8 +58,10 @@ pub struct Settings {
     pub preamble: Option<Vec<Text>>,
     /// Apply the substitutions again until nothing changes, at most this many times.
     pub recursion_limit: Option<Number>,
-    /// The tests are GoogleTest programs.
-    pub googletest: Option<At<GoogleTest>>,
+    /// The tests are the cases of GoogleTest programs.
+    pub googletest: Option<At<TestPrograms>>,
+    /// The tests are the cases of Catch2 programs.
+    pub catch2: Option<At<TestPrograms>>,
     /// The group whose limit these tests count against; "" for none.
     pub parallelism_group: Option<Text>,
     /// How many tests of each group may run at once.
@@ -158,10 +160,10 @@ pub struct Rule {
     pub reason: Option<Text>,
 }
 
-/// Where GoogleTest programs lie and how they start.
+/// Where test programs lie and how they start.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct GoogleTest {
+pub struct TestPrograms {
     /// Subfolders of each folder to look in. Default: ["."].
     pub subdirs: Option<Vec<Text>>,
     /// The ending of the programs' names. Default: those in `suffixes`.

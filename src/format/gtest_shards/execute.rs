@@ -1,309 +1,265 @@
 //! Runs one shard of a GoogleTest program.
 //!
-//! A process that dies leaves no results file, and lit then loses every case of the shard. Here the
-//! case that was running takes the blame, and those that it kept from running get a new process.
+//! The first process is started as lit starts it. If it dies it leaves no results file, and lit then loses every case of
+//! the shard. Here the case that was running takes the blame, and those that it kept from running go on as a batch.
 
 use super::list::{Part, Shard};
-use super::records::{self, Case, State};
-use crate::format::Context;
-use crate::os::{self, Env, Stop};
+use crate::executable::Framework;
+use crate::format::cases::adapter::{CaseRun, Conclusion, Event, Mishap, State};
+use crate::format::cases::attempt::{Ending, Judge, log_of};
+use crate::format::cases::googletest::results::Results;
+use crate::format::cases::googletest::{GoogleTestReader, SHARD_VARIABLES};
+use crate::format::cases::socket::EventSocket;
+use crate::format::cases::{Batch, Command, Program, Wanted, find, process};
+use crate::format::{Context, Observer};
+use crate::os::{Env, Stop};
 use crate::outcome::{Attempt, TestResult, Verdict};
-use std::collections::HashSet;
-use std::ffi::{OsStr, OsString};
-use std::fmt::Write;
+use crate::symptom::Symptoms;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::path::Path;
 
-/// How much of one process's console is kept.
-const CONSOLE_BYTES: usize = 8 << 20;
-
-/// The most names in one `GTEST_FILTER`: systems limit the size of a variable.
-const FILTER_NAMES: usize = 128;
-
-pub fn run(shard: &Shard, context: &Context<'_>, env: &Env) -> Attempt {
+pub fn run(shard: &Shard, context: &Context<'_>, env: Env) -> Attempt {
     if let Part::Unlisted(cause) = &shard.part {
         return Attempt::new(Verdict::Fail, format!("{cause}\n"));
     }
     if context.options.no_execute {
         return Attempt::new(Verdict::Pass, "");
     }
-    let run = ShardRun {
-        shard,
-        context,
-        env,
-        argv: [&context.options.valgrind[..], &shard.program.argv].concat(),
-        log: String::new(),
-        cases: Vec::new(),
-        seen: HashSet::new(),
-        fault: None,
-    };
+    let file = &shard.program.file;
+    let command = Command { argv: [&context.options.valgrind[..], &file.argv].concat(), env, cwd: None };
+    let judge = Judge(context.first().instance.test.config());
+    let run = ShardRun { shard, context, judge, command, log: Vec::new(), cases: Vec::new(), fault: None };
     run.finish().unwrap_or_else(|error| {
-        let program = shard.program.path.display();
-        let log = format!("cannot run {program}: {error}\n");
-        Attempt::new(Verdict::Unresolved, log)
+        Attempt::new(Verdict::Unresolved, format!("cannot run {}: {error}\n", file.path.display()))
     })
 }
 
-/// One process of the program, after it ended.
+/// The shard's first process, after it ended.
 struct Process {
-    status: i32,
-    stopped: Option<Stop>,
-    console: String,
-    /// From the results file if there is a whole one, else from the console.
-    cases: Vec<Case>,
-    results: PathBuf,
-    wrote_results: bool,
-    seed: Option<u64>,
-}
-
-impl Process {
-    fn verdict(&self) -> Verdict {
-        match self.stopped {
-            Some(Stop::TimedOut) => Verdict::Timeout,
-            _ => Verdict::Fail,
-        }
-    }
+    ending: Ending,
+    /// As the stream and the console showed them, in order.
+    runs: Vec<CaseRun>,
+    conclusion: Conclusion,
+    results: Option<Results>,
 }
 
 struct ShardRun<'a> {
     shard: &'a Shard,
     context: &'a Context<'a>,
-    env: &'a Env,
-    argv: Vec<OsString>,
-    log: String,
+    judge: Judge<'a>,
+    command: Command,
+    log: Vec<u8>,
     cases: Vec<TestResult>,
-    /// The cases taken from processes that died.
-    seen: HashSet<String>,
-    /// A failure that is no case's, such as a leak found at exit.
-    fault: Option<Verdict>,
+    /// A failure that is no case's, such as a leak found at exit, with its symptoms.
+    fault: Option<(Verdict, Symptoms)>,
 }
 
 impl ShardRun<'_> {
     fn finish(mut self) -> io::Result<Attempt> {
-        let mut variables = self.variables(self.slice());
-        let first = self.start(&variables)?;
-        if let Some(seed) = first.seed.filter(|_| self.shard.program.shuffle) {
-            variables.push(("GTEST_RANDOM_SEED", seed.to_string()));
+        let scratch = tempfile::tempdir()?;
+        let results_file = scratch.path().join("results.json");
+        let mut first = self.start(&results_file, EventSocket::open())?;
+        if first.conclusion.mishap == Some(Mishap::SocketUnreachable) {
+            first = self.start(&results_file, None)?;
         }
-        let results = first.results.display();
-        self.log = format!("Script(shard):\n--\nGTEST_OUTPUT=json:{results} ");
-        for (name, value) in &variables {
-            let _ = write!(self.log, "{name}={value} ");
+        let seed = first.results.as_ref().and_then(|results| results.seed).filter(|_| self.shard.program.shuffle);
+        let variables = self.variables().into_iter().chain(seed.map(|seed| ("GTEST_RANDOM_SEED", seed.to_string())));
+        let settings: String = variables.map(|(name, value)| format!("{name}={value} ")).collect();
+        let (results, line) = (results_file.display(), self.command.line());
+        self.log = format!("Script(shard):\n--\nGTEST_OUTPUT=json:{results} {settings}{line}\n--\n\n").into_bytes();
+
+        // What follows a case that spoiled the device context says nothing about the later cases.
+        let spoils = |run: &CaseRun| run.state == State::Failed && self.judge.may_spoil_context(&run.output);
+        let spoiled_after = first.runs.iter().position(spoils).filter(|at| at + 1 < first.runs.len());
+        if let Some(results) = first.results.take_if(|_| spoiled_after.is_none()) {
+            self.record_whole(first, results);
+            return Ok(self.into_attempt());
         }
-        let _ = writeln!(self.log, "{}\n--\n", self.command());
-        let members = match first.wrote_results {
-            true => Some(Vec::new()),
-            false => self.members(),
+        let Some(program) = self.list_own_cases() else {
+            if let Some(results) = first.results.take() {
+                self.record_whole(first, results);
+                return Ok(self.into_attempt());
+            }
+            let shown = first.runs.iter().flat_map(|run| &run.output).copied();
+            first.conclusion.output.extend(shown.collect::<Vec<_>>());
+            self.blame_shard(&first, Some(&results_file));
+            return Ok(Attempt::new(first.ending.verdict(), self.log));
         };
-        let Some(members) = members else {
-            self.blame_shard(&first);
-            return Ok(Attempt::new(first.verdict(), self.log));
-        };
-        let mut batches = self.record(first, members);
-        while let Some(batch) = batches.pop() {
-            let mut variables = self.variables(None);
-            variables.push(("GTEST_FILTER", batch.join(":")));
-            self.restart_clock();
-            let process = self.start(&variables)?;
-            batches.extend(self.record(process, batch));
+        first.runs.truncate(spoiled_after.map_or(usize::MAX, |at| at + 1));
+        if spoiled_after.is_none() && first.runs.iter().all(|run| run.state != State::Unfinished) {
+            self.blame_shard(&first, Some(&results_file));
         }
+        let seen: HashSet<_> = first.runs.iter().filter_map(|run| program.find(&run.name)).collect();
+        for run in first.runs {
+            self.add(run, first.ending);
+        }
+        let rest = program.ids().filter(|id| !program.case(*id).hidden && !seen.contains(id));
+        let time_limit = self.context.first().job.time_limit();
+        self.run_rest(&program, &rest.map(|case| Wanted { case, time_limit, no_device: None }).collect::<Vec<_>>());
         Ok(self.into_attempt())
     }
 
-    /// The shard's index and the number of shards. As under lit, the caller's own win.
-    fn slice(&self) -> Option<(usize, usize)> {
-        let Part::Every { index, count } = self.shard.part else {
-            return None;
-        };
-        let given = |name| std::env::var(name).ok()?.parse().ok();
-        Some((given("GTEST_SHARD_INDEX").unwrap_or(index), given("GTEST_TOTAL_SHARDS").unwrap_or(count)))
-    }
-
-    fn variables(&self, slice: Option<(usize, usize)>) -> Vec<(&'static str, String)> {
-        let shuffle = u8::from(self.shard.program.shuffle);
-        let mut variables = vec![("GTEST_SHUFFLE", shuffle.to_string())];
-        if let Some((index, count)) = slice {
-            variables.push(("GTEST_TOTAL_SHARDS", count.to_string()));
-            variables.push(("GTEST_SHARD_INDEX", index.to_string()));
+    /// The variables that choose the shard's cases. As under lit, the caller's own win.
+    fn variables(&self) -> Vec<(&'static str, String)> {
+        let mut variables = vec![("GTEST_SHUFFLE", u8::from(self.shard.program.shuffle).to_string())];
+        if let Part::Every { index, count } = self.shard.part {
+            let given = |(name, own): (&'static str, usize)| (name, std::env::var(name).unwrap_or(own.to_string()));
+            variables.extend(SHARD_VARIABLES.into_iter().zip([index, count]).rev().map(given));
         }
         variables
     }
 
-    fn command(&self) -> String {
-        let words = self.argv.iter().map(|word| word.to_string_lossy());
-        let quoted = words.map(|word| crate::shell::quote(&word).into_owned());
-        quoted.collect::<Vec<_>>().join(" ")
+    fn shard_command(&self) -> Command {
+        let mut command = self.command.clone();
+        command.env.extend(self.variables().into_iter().map(|(name, value)| (name.into(), value.into())));
+        command
     }
 
-    fn time_limit(&self) -> Option<u64> {
-        self.context.first().job.time_limit().map(|limit| limit.as_secs())
+    /// Settings go in the environment, since lit gives the program no arguments.
+    fn start(&self, results_file: &Path, socket: Option<EventSocket>) -> io::Result<Process> {
+        let (mut command, tree) = (self.shard_command(), &self.context.tree);
+        command.env.insert("GTEST_OUTPUT".into(), OsString::from_iter(["json:".as_ref(), results_file.as_os_str()]));
+        command.env.extend(socket.iter().map(|socket| ("GTEST_STREAM_RESULT_TO".into(), (&socket.address).into())));
+        let reader =
+            GoogleTestReader::new(socket.is_some(), results_file.to_owned(), self.context.options.output_limit);
+        let mut events = Vec::new();
+        let exit = process::run(&command, socket, Box::new(reader), tree, &mut |event| events.push(event))?;
+        let ended = |event| if let Event::Ended(run) = event { Some(run) } else { None };
+        let exceeded = self.context.first().job.time_limit().filter(|_| tree.stopped() == Some(Stop::TimedOut));
+        Ok(Process {
+            ending: Ending { status: exit.status, exceeded },
+            runs: events.into_iter().chain(exit.last_events).filter_map(ended).collect(),
+            conclusion: exit.conclusion,
+            results: Results::read(results_file),
+        })
     }
 
-    /// Each further process has the whole time limit, and nothing of the last one beside it.
-    fn restart_clock(&self) {
-        let limit = self.time_limit().map(Duration::from_secs);
+    /// The program's listing, in which the cases of other shards are hidden. `None` if the program will not say.
+    fn list_own_cases(&self) -> Option<Program> {
+        let is_cancelled = self.context.tree.stopped() == Some(Stop::Cancelled);
         self.context.tree.end();
-        let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
-        self.context.tree.set_deadline(deadline);
+        let limit = find::time_to_list(self.judge.0);
+        (!is_cancelled).then(|| Program::list(Framework::GoogleTest, &self.shard_command(), &[], limit).ok())?
     }
 
-    fn start(&self, variables: &[(&str, String)]) -> io::Result<Process> {
-        let scratch = tempfile::tempdir()?;
-        let results = scratch.path().join("results.json");
-        let mut output = OsString::from("json:");
-        output.push(&results);
-        let mut env: Env = self.env.clone();
-        env.insert("GTEST_OUTPUT".into(), output);
-        env.extend(variables.iter().map(|(k, v)| (k.into(), v.into())));
-
-        let tree = &self.context.tree;
-        let ended = tree.capture_merged(&self.argv, &env, None, CONSOLE_BYTES)?;
-        let console = String::from_utf8_lossy(&ended.stdout).into_owned();
-        let shown = records::from_console(&console);
-        let json = std::fs::read(&results).ok();
-        let file = json.and_then(|json| records::from_file(&json, &shown).ok());
-        let wrote_results = file.is_some();
-        let (cases, seed) = file.unwrap_or((shown, None));
-        Ok(Process { status: ended.status, stopped: tree.stopped(), console, cases, results, wrote_results, seed })
-    }
-
-    /// The cases of this shard, which GoogleTest deals out in the order of its listing.
-    /// `None` if the program will not say.
-    fn members(&self) -> Option<Vec<String>> {
-        self.restart_clock();
-        let (env, tree) = (self.env, &self.context.tree);
-        let mut names = self.shard.program.cases(&[], env, tree).ok()?;
-        let also_disabled = env.get(OsStr::new("GTEST_ALSO_RUN_DISABLED_TESTS"));
-        if also_disabled.is_none_or(|value| value == "0") {
-            names.retain(|name| !name.split(['.', '/']).any(|p| p.starts_with("DISABLED_")));
-        }
-        let (index, count) = self.slice().unwrap_or((0, 1));
-        let members = names.into_iter().skip(index).step_by(count.max(1));
-        Some(members.collect())
-    }
-
-    /// Takes the results of a process that was to run `wanted`. Returns the batches still to run, last first.
-    fn record(&mut self, mut process: Process, mut wanted: Vec<String>) -> Vec<Vec<String>> {
-        let mut cases = std::mem::take(&mut process.cases);
-        // A program that sets its own filter runs the same cases again.
-        cases.retain(|case| !self.seen.contains(&case.name));
-        if let (false, [], [only]) = (process.wrote_results, &cases[..], &wanted[..]) {
-            let output = process.console.clone();
-            cases.push(Case { output, ..Case::new(only, State::Running) });
-        }
-        let any = |state| cases.iter().any(|case| case.state == state);
-        let blamed = any(State::Running);
-        let explained = match process.wrote_results {
-            true => process.stopped.is_none() && (process.status == 0 || any(State::Failed)),
-            false => blamed,
-        };
-        for case in &cases {
-            self.add(case, &process);
-        }
-        if !explained {
-            self.blame_shard(&process);
-        }
-        if process.wrote_results {
-            return Vec::new();
-        }
-        self.seen.extend(cases.into_iter().map(|case| case.name));
-        wanted.retain(|name| !self.seen.contains(name));
-        if process.stopped.is_some() && !blamed {
-            // It hung outside any case, and would most likely do so again for each.
-            for name in &wanted {
-                let reason = "the program timed out before this case began";
-                let attempt = Attempt::new(Verdict::Skipped(reason.into()), "");
-                self.push_case(name, attempt);
+    /// Takes the results of a process that got to its end. As under lit, its results file decides.
+    fn record_whole(&mut self, mut process: Process, results: Results) {
+        let mut shown: HashMap<_, _> = process.runs.drain(..).map(|run| (run.name.clone(), run)).collect();
+        let is_explained = process.ending.exceeded.is_none()
+            && (process.ending.status == 0
+                || (process.ending.status > 0 && results.runs.iter().any(|run| run.state == State::Failed)));
+        for mut run in results.runs {
+            if let Some(shown) = shown.remove(&run.name).filter(|shown| !shown.output.is_empty()) {
+                // Old versions record no message for a skip.
+                if let (State::Skipped(_), State::Skipped(_)) = (&run.state, &shown.state) {
+                    run.state = shown.state;
+                }
+                run.output = shown.output;
             }
-            return Vec::new();
+            self.add(run, process.ending);
         }
-        // With no case to blame, only running each alone can tell the good from the bad.
-        let size = if blamed { FILTER_NAMES } else { 1 };
-        wanted.chunks(size).rev().map(<[_]>::to_vec).collect()
+        let reason = process.conclusion.skipped_all.as_deref().unwrap_or("the program did not run this case");
+        for name in results.never_began {
+            self.push_case(&name, Attempt::new(Verdict::Skipped(reason.into()), ""));
+        }
+        for name in results.unknown {
+            self.push_case(&name, Attempt::new(Verdict::Unresolved, "unresolved test result\n"));
+        }
+        if !is_explained {
+            self.blame_shard(&process, None);
+        }
     }
 
-    fn add(&mut self, case: &Case, process: &Process) {
-        let patterns = self.context.first().instance.test.config().skip_patterns.as_ref();
-        let matches = |line: &&str| patterns.is_some_and(|set| set.is_match(line.as_bytes()));
-        let (verdict, detail) = match (case.state, case.output.lines().find(matches)) {
-            (State::Skipped, _) => (Verdict::Skipped(case.skip_message().into()), String::new()),
-            (_, Some(line)) if process.stopped.is_none() => (Verdict::Skipped(line.trim().into()), String::new()),
-            (State::Passed, _) => (Verdict::Pass, String::new()),
-            (State::Failed, _) => (Verdict::Fail, case.messages.clone()),
-            (State::Unknown, _) => (Verdict::Unresolved, "unresolved test result\n".to_owned()),
-            (State::Running, _) => (process.verdict(), self.ending(process)),
-        };
-        let mut log = String::new();
-        if verdict.is_failure() {
-            let (command, name) = (self.command(), &case.name);
-            log = format!("Script:\n--\n{command} --gtest_filter={name}\n--\n");
-            if !case.output.is_empty() {
-                let _ = writeln!(log, "{}\n", case.output.trim_end());
+    fn run_rest(&mut self, program: &Program, wanted: &[Wanted]) {
+        #[derive(Default)]
+        struct Collector {
+            ended: Vec<(usize, Attempt)>,
+            outside: Vec<Attempt>,
+        }
+        impl Observer for Collector {
+            fn began(&mut self, _: usize) {}
+            fn ended(&mut self, member: usize, attempt: Attempt) {
+                self.ended.push((member, attempt));
             }
-            log += &detail;
-            let _ = writeln!(self.log, "{log}");
+            fn failed_outside(&mut self, _: &str, attempt: Attempt) {
+                self.outside.push(attempt);
+            }
         }
-        let mut attempt = Attempt::new(verdict, log);
-        attempt.elapsed = case.elapsed;
-        self.push_case(&case.name, attempt);
+        let mut collector = Collector::default();
+        Batch { program, command: &self.command, wanted, context: self.context, outside_path: "" }.run(&mut collector);
+        for (member, attempt) in collector.ended {
+            self.push_case(&program.case(wanted[member].case).name, attempt);
+        }
+        for attempt in collector.outside {
+            self.log.extend(attempt.output);
+            self.fault.get_or_insert((attempt.verdict, Symptoms::default()));
+        }
     }
 
-    fn push_case(&mut self, name: &str, attempt: Attempt) {
+    fn add(&mut self, run: CaseRun, ending: Ending) {
+        let (name, elapsed) = (run.name.clone(), run.elapsed);
+        let command = || format!("{} --gtest_filter={name}", self.command.line());
+        let mut attempt = self.judge.of_run(run, None, Some(ending), command);
+        attempt.elapsed = elapsed.unwrap_or_default();
+        self.push_case(&name, attempt);
+    }
+
+    fn push_case(&mut self, name: &str, mut attempt: Attempt) {
+        if attempt.verdict.is_failure() {
+            self.log.extend_from_slice(&attempt.output);
+        } else {
+            attempt.output = Vec::new();
+        }
         let mut result = self.context.first().instance.result(attempt);
-        let prefix = &self.shard.program.case_prefix;
-        result.name.path = format!("{prefix}{}", name.replacen('.', "/", 1)).into();
+        result.name.path = format!("{}{}", self.shard.program.case_prefix, name.replacen('.', "/", 1)).into();
         self.cases.push(result);
     }
 
-    fn blame_shard(&mut self, process: &Process) {
-        let ending = self.ending(process);
-        let gap = if process.wrote_results { "\n" } else { "" };
-        let _ = write!(self.log, "{gap}{}\n{ending}", process.console);
-        if !process.wrote_results && process.stopped.is_none() {
-            let results = process.results.display();
-            let _ = writeln!(self.log, "shard JSON output does not exist: {results}");
+    /// `missing` is the results file, if the process did not write it.
+    fn blame_shard(&mut self, process: &Process, missing: Option<&Path>) {
+        self.log.extend(log_of(&self.command.line(), &process.conclusion.output));
+        self.log.extend(process.ending.describe().bytes());
+        if let Some(file) = missing.filter(|_| process.ending.exceeded.is_none()) {
+            self.log.extend(format!("shard JSON output does not exist: {}\n", file.display()).bytes());
         }
-        self.fault.get_or_insert(process.verdict());
+        let before_any_case = if process.runs.is_empty() { &process.conclusion.output[..] } else { &[] };
+        let symptoms =
+            if process.conclusion.completed { Symptoms::default() } else { self.judge.symptoms(before_any_case) };
+        self.fault.get_or_insert((process.ending.verdict(), symptoms));
     }
 
-    fn ending(&self, process: &Process) -> String {
-        let cause = match (process.stopped, self.time_limit()) {
-            (Some(Stop::TimedOut), Some(limit)) => format!("Reached timeout of {limit} seconds\n"),
-            _ if process.status < 0 => format!("killed by {}\n", os::signal_name(-process.status)),
-            _ => String::new(),
+    /// The symptoms that every failure shows. An excuse for one case must not cover another's failure.
+    fn shared_symptoms(&self) -> Symptoms {
+        let failed = self.cases.iter().filter(|case| case.verdict().is_failure());
+        let of_cases = failed.map(|case| case.last.extra.as_ref().map(|extra| extra.symptoms).unwrap_or_default());
+        let both = |a: Symptoms, b: Symptoms| Symptoms {
+            out_of_memory: a.out_of_memory && b.out_of_memory,
+            no_device: a.no_device && b.no_device,
+            device_fault: a.device_fault && b.device_fault,
         };
-        format!("--\nexit: {}\n--\n{cause}", process.status)
+        of_cases.chain(self.fault.iter().map(|(_, symptoms)| *symptoms)).reduce(both).unwrap_or_default()
     }
 
     fn into_attempt(mut self) -> Attempt {
-        let own = self.fault.iter();
-        let verdicts: Vec<_> = own.chain(self.cases.iter().map(TestResult::verdict)).collect();
-        let worst = [Verdict::Timeout, Verdict::Fail, Verdict::Unresolved]
-            .into_iter()
-            .find(|verdict| verdicts.contains(&verdict));
-        let mut attempt = match worst {
-            Some(verdict) => Attempt::new(verdict, self.log),
-            None => Attempt::new(Verdict::Pass, ""),
-        };
+        let symptoms = self.shared_symptoms();
+        let fault = self.fault.map(|(verdict, _)| verdict);
+        let verdicts: Vec<_> = fault.iter().chain(self.cases.iter().map(TestResult::verdict)).collect();
+        let worst =
+            [Verdict::Timeout, Verdict::Fail, Verdict::Unresolved].into_iter().find(|it| verdicts.contains(&it));
+        let mut attempt = worst.map_or_else(|| Attempt::new(Verdict::Pass, ""), |worst| Attempt::new(worst, self.log));
 
         // The shard stays among its cases where it has a failure of its own to show.
-        let instance = self.context.first().instance;
-        let expected = self.context.first().job.expect_failure;
-        let own = match (self.fault, &attempt.verdict) {
-            (None, Verdict::Pass) if expected => Some(Verdict::XPass),
-            (fault, _) => fault,
-        };
-        let own = own.map(|verdict| Attempt::new(verdict, attempt.output.clone()));
-        self.cases.extend(own.map(|own| instance.result(own)));
-        for case in &mut self.cases {
-            if expected && case.last.verdict == Verdict::Fail {
-                case.last.verdict = Verdict::XFail;
-            }
+        let member = self.context.first();
+        let is_expected = member.job.expect_failure;
+        let own = fault.or((is_expected && attempt.verdict == Verdict::Pass).then_some(Verdict::XPass));
+        self.cases.extend(own.map(|verdict| member.instance.result(Attempt::new(verdict, attempt.output.clone()))));
+        for case in self.cases.iter_mut().filter(|case| is_expected && case.last.verdict == Verdict::Fail) {
+            case.last.verdict = Verdict::XFail;
         }
         let extra = attempt.extra_mut();
-        extra.cases = self.cases;
-        extra.replaced = true;
+        (extra.cases, extra.replaced, extra.symptoms) = (self.cases, true, symptoms);
         attempt
     }
 }

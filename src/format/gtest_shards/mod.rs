@@ -2,21 +2,30 @@
 
 mod execute;
 mod list;
-mod records;
-
-pub use list::list;
 
 use super::planning;
-use super::{Action, Context, Execution, Format, Instance, Member, Test, Work, in_one_stage};
+use super::{Action, Context, Execution, Format, Instance, Member, Place, Test, Work, in_one_stage};
+use crate::config::TestPrograms;
 use crate::device::Device;
 use crate::plan::Planner;
-use list::Shard;
+use list::{Part, Shard};
 use std::sync::Arc;
+
+/// The shards of the programs in a folder, or of the one program that was named.
+pub fn list(place: &Place<'_>, settings: &TestPrograms) -> Vec<Test> {
+    let test = |shard: Shard| Test {
+        folder: place.folder.clone(),
+        path: shard.path().into(),
+        group: None,
+        format: Arc::new(shard),
+    };
+    list::shards(place, settings).into_iter().map(test).collect()
+}
 
 impl Format for Shard {
     /// A program stays whole, since how it is cut depends on the machine's cores.
     fn shard_key(&self, _: &Test) -> Arc<str> {
-        self.program.name.as_str().into()
+        self.program.file.name.as_str().into()
     }
 
     /// As in lit, a shard that is left out is not a test in any report.
@@ -44,11 +53,15 @@ impl Format for Shard {
 impl Work for Shard {
     fn start<'a>(&'a self, context: Context<'a>) -> Box<dyn Execution + 'a> {
         in_one_stage(move |devices, observer| {
-            observer.ended(0, execute::run(self, &context, &context.environment(devices)))
+            observer.ended(0, execute::run(self, &context, context.environment(devices)))
         })
     }
 
-    fn commands(&self, _: Member<'_>, _: &[Arc<Device>]) -> String {
-        String::new()
+    fn commands(&self, Member { instance, .. }: Member<'_>, _: &[Arc<Device>]) -> String {
+        let line = self.program.file.command(instance.test.config()).line();
+        match self.part {
+            Part::Every { index, count } => format!("GTEST_TOTAL_SHARDS={count} GTEST_SHARD_INDEX={index} {line}\n"),
+            Part::Whole | Part::Unlisted(_) => format!("{line}\n"),
+        }
     }
 }

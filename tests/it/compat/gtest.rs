@@ -1,4 +1,4 @@
-//! A real GoogleTest program, under both drivers.
+//! A real GoogleTest program in lit's own `GoogleTest` format, under both drivers.
 
 use super::{column, compare, lit, rlit};
 use crate::support::{Answer, Dir, missing, need_lit};
@@ -18,14 +18,20 @@ static bool asked(const std::string &name) {
   return trouble && std::string(trouble).find(name) != std::string::npos;
 }
 
-TEST(Basic, Passes) {}
+static bool spoiled;
+
+TEST(Basic, Passes) {
+  for (int i = 0; asked("flood") && i < 10000; i++) puts(std::string(1023, 'x').c_str());
+  spoiled = asked("spoil");
+  ASSERT_FALSE(spoiled) << "hipErrorIllegalAddress";
+}
 TEST(Basic, Fails) { puts("said by the case"); EXPECT_EQ(2 + 2, asked("none") ? 4 : 5); }
 TEST(Basic, DISABLED_Off) { FAIL(); }
 TEST(Basic, Crashes) { if (asked("crash")) { fputs("last words\n", stderr); raise(SIGSEGV); } }
 TEST(Basic, Skips) { GTEST_SKIP() << "needs two cards"; }
 TEST(Basic, Exits) { if (asked("exit")) exit(0); }
 TEST(Basic, Hangs) { if (asked("hang")) pause(); }
-TEST(Basic, Last) {}
+TEST(Basic, Last) { ASSERT_FALSE(spoiled) << "hipErrorIllegalAddress"; }
 
 struct Fixture : testing::Test {
   static void SetUpTestSuite() { if (asked("setup")) abort(); }
@@ -42,9 +48,16 @@ TYPED_TEST(Typed, Exists) {}
 
 TEST(AbortDeathTest, Dies) { EXPECT_DEATH(abort(), ""); }
 
+struct Card : testing::Environment {
+  void SetUp() override { if (asked("global")) GTEST_SKIP() << "an old card"; }
+};
+
 int main(int argc, char **argv) {
   testing::InitGoogleTest(&argc, argv);
   if (asked("list")) return 3;
+  testing::AddGlobalTestEnvironment(new Card);
+  auto &listeners = testing::UnitTest::GetInstance()->listeners();
+  if (asked("quiet")) delete listeners.Release(listeners.default_result_printer());
   int status = RUN_ALL_TESTS();
   return asked("leak") && !testing::GTEST_FLAG(list_tests) ? 23 : status;
 }
@@ -95,18 +108,18 @@ config.environment['TROUBLE'] = '{trouble}'"
     Some(dir)
 }
 
-/// The same, needing no Python.
+/// The same, if there is a lit to read its config.
 fn suite(trouble: &str) -> Option<Dir> {
-    let dir = python_suite(trouble)?;
-    let config =
-        format!("name = 's'\n[googletest]\nsubdirs = ['bin']\nsuffix = 'Tests'\n[env]\nTROUBLE = '{trouble}'\n");
-    dir.write("lit.cfg.toml", config);
-    Some(dir)
+    need_lit(23).and_then(|_| python_suite(trouble))
+}
+
+fn run(dir: &Dir, args: &[&str]) -> Answer {
+    rlit(dir, &need_lit(23).unwrap(), args)
 }
 
 /// Runs rlit and gives its answer, with each verdict but PASS by the end of its name.
 fn exceptions(dir: &Dir, args: &[&str]) -> (Answer, Vec<String>) {
-    let answer = dir.rlit(&[&[".", "-v", "-o", "out.json"], args].concat());
+    let answer = run(dir, &[&[".", "-v", "-o", "out.json"], args].concat());
     let mut codes: BTreeMap<_, _> = column(dir, "out.json", "code");
     // A results file may leave out skipped tests, as lit's does.
     codes.retain(|name, _| !name.ends_with("/Skips"));
@@ -162,7 +175,7 @@ fn a_skip_has_its_message_and_a_failure_its_output() {
 
 #[test]
 fn a_crash_is_charged_to_its_case_and_the_rest_still_run() {
-    let Some(dir) = suite("crash exit") else {
+    let Some(dir) = suite("flood crash exit") else {
         return;
     };
     for flags in [&[][..], &["--no-gtest-sharding"], &["--order=random"]] {
@@ -174,7 +187,7 @@ fn a_crash_is_charged_to_its_case_and_the_rest_still_run() {
 
 #[test]
 fn a_timeout_is_charged_to_its_case_and_the_rest_still_run() {
-    let Some(dir) = suite("none hang") else {
+    let Some(dir) = suite("none hang quiet") else {
         return;
     };
     let (answer, unusual) = exceptions(&dir, &["--no-gtest-sharding", "--timeout=5"]);
@@ -188,7 +201,7 @@ fn a_crash_between_cases_fails_the_program_and_the_cases_it_dooms() {
         return;
     };
     let (answer, unusual) = exceptions(&dir, &["--no-gtest-sharding"]);
-    assert_eq!(unusual, ["FAIL Uses", "FAIL DemoTests"]);
+    assert_eq!(unusual, ["UNRESOLVED Uses", "FAIL DemoTests"]);
     answer.exits(1).says("killed by SIGABRT");
 }
 
@@ -206,8 +219,27 @@ fn a_failing_status_fails_the_run_though_every_case_passed() {
 fn a_file_that_cannot_list_its_cases_is_a_failing_test() {
     let Some(dir) = suite("none") else { return };
     dir.write("unit/bin/StrayTests", "not a program");
-    dir.rlit(&["."])
+    run(&dir, &["."])
         .exits(1)
         .gives("unit/bin/StrayTests/failed_to_discover_tests_from_gtest", "FAIL")
         .says("unable to discover google-tests");
+}
+
+#[test]
+fn the_cases_after_a_spoiled_context_run_in_a_new_process() {
+    let Some(dir) = suite("none spoil") else { return };
+    assert_eq!(exceptions(&dir, &["--no-gtest-sharding"]).1, ["FAIL Passes"]);
+}
+
+#[test]
+fn a_skip_in_a_global_environment_passes_no_case() {
+    let Some(dir) = suite("global") else { return };
+    run(&dir, &[".", "--show-skipped"]).exits(0).says("an old card").never_says("Passed");
+}
+
+#[test]
+fn a_filter_that_matches_nothing_gets_a_warning() {
+    let Some(dir) = suite("none") else { return };
+    dir.write("lit.cfg.py", dir.read("lit.cfg.py") + "\nconfig.environment['GTEST_FILTER'] = 'basic.*'");
+    run(&dir, &["."]).says("GTEST_FILTER=basic.* matches no case of unit/bin/DemoTests");
 }

@@ -1,0 +1,160 @@
+//! From what a framework said of a case to an attempt: its verdict, its log and its symptoms.
+
+use super::adapter::{CaseRun, Conclusion, State};
+use super::listing::CaseId;
+use crate::config::Config;
+use crate::os;
+use crate::outcome::{Attempt, Verdict};
+use crate::symptom::Symptoms;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A case that a batch is to run.
+pub struct Wanted {
+    pub case: CaseId,
+    pub time_limit: Option<Duration>,
+    /// Why its target has no device, if a failure for want of one makes the case UNSUPPORTED.
+    pub no_device: Option<Arc<str>>,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy)]
+pub struct Ending {
+    /// The exit status, or -N for death by signal N.
+    pub status: i32,
+    /// The time limit that it was killed for exceeding.
+    pub exceeded: Option<Duration>,
+}
+
+impl Ending {
+    pub fn verdict(self) -> Verdict {
+        if self.exceeded.is_some() { Verdict::Timeout } else { Verdict::Fail }
+    }
+
+    /// Whether the program itself chose to exit.
+    fn is_orderly(self) -> bool {
+        self.status >= 0 && self.exceeded.is_none()
+    }
+
+    /// The last lines of a log.
+    pub fn describe(self) -> String {
+        let cause = match self.exceeded {
+            Some(limit) => format!("Reached timeout of {} seconds\n", limit.as_secs()),
+            None if self.status < 0 => format!("killed by {}\n", os::signal_name(-self.status)),
+            None => String::new(),
+        };
+        format!("--\nexit: {}\n--\n{cause}", self.status)
+    }
+}
+
+/// Judges cases by their folder's config.
+#[derive(Clone, Copy)]
+pub struct Judge<'a>(pub &'a Config);
+
+impl Judge<'_> {
+    pub fn symptoms(self, output: &[u8]) -> Symptoms {
+        Symptoms::in_output(output, self.0.out_of_memory_patterns.as_deref())
+    }
+
+    /// The first line of `output` that one of the config's `skip-patterns` matches.
+    pub fn skip_line(self, output: &[u8]) -> Option<String> {
+        let patterns = self.0.skip_patterns.as_ref()?;
+        let line = output.split(|&byte| byte == b'\n').find(|line| patterns.is_match(line))?;
+        Some(String::from_utf8_lossy(line).trim().to_owned())
+    }
+
+    /// Whether the verdict could change if the output nearby turned out to be the case's own.
+    pub fn depends_on_nearby(self, run: &CaseRun) -> bool {
+        if run.nearby.is_empty() || matches!(run.state, State::Skipped(_)) {
+            return false;
+        }
+        let may_skip = self.skip_line(&run.nearby).is_some() && self.skip_line(&run.output).is_none();
+        let both = || [&run.output[..], &run.nearby].concat();
+        may_skip || (run.state.fails_program() && self.symptoms(&both()) != self.symptoms(&run.output))
+    }
+
+    /// Whether a failure may have left the process's device context unusable, as an illegal address does.
+    pub fn may_spoil_context(self, output: &[u8]) -> bool {
+        let symptoms = self.symptoms(output);
+        // A failed comparison with the status of success shows the error only as a number.
+        let names = ["hipSuccess", "cudaSuccess", "CUDA_SUCCESS"];
+        let compares_status = names.iter().any(|name| memchr::memmem::find(output, name.as_bytes()).is_some());
+        (symptoms.device_fault || compares_status) && !symptoms.out_of_memory && !symptoms.no_device
+    }
+
+    /// The attempt for one run of a case. `ending` is given if the process has ended; `command` runs the case alone.
+    /// `no_device` is that of [`Wanted`].
+    pub fn of_run(
+        self,
+        run: CaseRun,
+        no_device: Option<&Arc<str>>,
+        ending: Option<Ending>,
+        command: impl Fn() -> String,
+    ) -> Attempt {
+        let ending = ending.filter(|_| run.state == State::Unfinished);
+        let skip_line = self.skip_line(&run.output).filter(|_| ending.is_none_or(Ending::is_orderly));
+        let (verdict, remark) = match (&run.state, skip_line) {
+            (State::Skipped(message), _) => (Verdict::Skipped(message.as_str().into()), ""),
+            (_, Some(line)) => (Verdict::Skipped(line.into()), ""),
+            (State::Passed, None) => (Verdict::Pass, ""),
+            (State::Failed | State::FailedOrSkipped, None) => (Verdict::Fail, ""),
+            (State::ExpectedFailure, None) => (Verdict::XFail, ""),
+            (State::UnexpectedPass, None) => (Verdict::XPass, "The case is marked [!shouldfail], and passed.\n"),
+            (State::SetUpFailed, None) => (Verdict::Unresolved, "The case did not run, because its set-up failed.\n"),
+            (State::Unfinished, None) => {
+                (ending.map_or(Verdict::Fail, Ending::verdict), "The process ended during this case.\n")
+            }
+        };
+        if verdict == Verdict::Pass && run.output.is_empty() {
+            return Attempt::new(verdict, "");
+        }
+        let mut log = log_of(&command(), &run.output);
+        if verdict != Verdict::Pass && !run.nearby.is_empty() {
+            log.extend_from_slice(b"Printed at about this time, perhaps by other cases:\n");
+            log.extend_from_slice(run.nearby.trim_ascii_end());
+            log.push(b'\n');
+        }
+        log.extend_from_slice(remark.as_bytes());
+        log.extend(ending.map(Ending::describe).unwrap_or_default().bytes());
+        self.with_symptoms(Attempt::new(verdict, log), &run.output, no_device)
+    }
+
+    /// The attempt for a case that a process was to run and never began.
+    pub fn never_began(self, conclusion: &Conclusion, ending: Ending, wanted: &Wanted, command: &str) -> Attempt {
+        let skip = conclusion.skipped_all.clone().or_else(|| self.skip_line(&conclusion.output));
+        let (verdict, remark) = match skip.filter(|_| ending.is_orderly()) {
+            Some(message) => (Verdict::Skipped(message.into()), ""),
+            None if conclusion.completed && conclusion.failures.is_none() => {
+                (Verdict::Unresolved, "The program listed this case, but did not run it when asked to.\n")
+            }
+            None => (Verdict::Unresolved, "The process ended before this case began.\n"),
+        };
+        let mut log = log_of(command, &conclusion.output);
+        log.extend_from_slice(remark.as_bytes());
+        log.extend(ending.describe().bytes());
+        self.with_symptoms(Attempt::new(verdict, log), &conclusion.output, wanted.no_device.as_ref())
+    }
+
+    fn with_symptoms(self, mut attempt: Attempt, output: &[u8], no_device: Option<&Arc<str>>) -> Attempt {
+        let symptoms = if attempt.verdict == Verdict::Pass { Symptoms::default() } else { self.symptoms(output) };
+        if let (Verdict::Fail | Verdict::Unresolved, true, Some(reason)) =
+            (&attempt.verdict, symptoms.no_device, no_device)
+        {
+            attempt.verdict = Verdict::Unsupported(reason.clone().into());
+        }
+        if symptoms != Symptoms::default() {
+            attempt.extra_mut().symptoms = symptoms;
+        }
+        attempt
+    }
+}
+
+/// The start of a log, in lit's form.
+pub fn log_of(command: &str, output: &[u8]) -> Vec<u8> {
+    let mut log = format!("Script:\n--\n{command}\n--\n").into_bytes();
+    if !output.trim_ascii().is_empty() {
+        log.extend_from_slice(output.trim_ascii_end());
+        log.extend_from_slice(b"\n\n");
+    }
+    log
+}

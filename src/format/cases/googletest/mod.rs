@@ -1,0 +1,189 @@
+//! GoogleTest: listing a program's cases, and starting it for some of them.
+
+mod console;
+mod reader;
+pub mod results;
+mod select;
+
+pub use reader::GoogleTestReader;
+
+use super::adapter::{Adapter, Mishap, Request, Start};
+use super::listing::{CaseId, Command, Listing, ListingError};
+use super::socket::EventSocket;
+use parking_lot::Mutex;
+use select::Selection;
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::time::Duration;
+
+pub const FILTER_VARIABLE: &str = "GTEST_FILTER";
+pub const SHARD_VARIABLES: [&str; 2] = ["GTEST_SHARD_INDEX", "GTEST_TOTAL_SHARDS"];
+const RUN_DISABLED: &str = "--gtest_also_run_disabled_tests";
+
+/// A longer filter goes into a flag file, since systems limit the size of a command.
+const LONGEST_ARGUMENT: usize = 8000;
+
+struct GoogleTest {
+    /// The arguments that narrowed the listing.
+    selectors: Vec<OsString>,
+    /// The program's path, for a warning.
+    name: String,
+    mishaps: Mutex<Vec<Mishap>>,
+}
+
+pub(super) fn list(
+    command: &Command,
+    selectors: &[OsString],
+    limit: Option<Duration>,
+) -> Result<(Listing, Box<dyn Adapter>), ListingError> {
+    let (index, total) = inherited_shard(command).map_err(ListingError::because)?;
+    let flag = "--gtest_list_tests";
+    let lister = without_shards(command.clone()).with(selectors).with([flag]);
+    let names = parse_listing(&lister.list(flag, limit, |captured| captured.status == 0)?);
+    let runs_disabled = runs_disabled(command);
+    let (mut listing, mut runnable) = (Listing::default(), 0);
+    for name in names {
+        let is_runnable = runs_disabled || !is_disabled(&name);
+        listing.push(&name, Vec::new(), !is_runnable || runnable % total != index);
+        runnable += usize::from(is_runnable);
+    }
+    // A prefix could match the cases that a filter kept out of the listing.
+    let is_narrowed = !selectors.is_empty() || command.variable(FILTER_VARIABLE).is_some();
+    let mishaps = Mutex::new(Vec::from_iter(is_narrowed.then_some(Mishap::PrefixesMatchMore)));
+    Ok((listing, Box::new(GoogleTest { selectors: selectors.to_vec(), name: command.line(), mishaps })))
+}
+
+/// A suite is a line that ends in a dot, its cases are indented, and either may be followed by a comment.
+/// Whatever else a program prints, such as a banner, is passed over.
+fn parse_listing(listing: &str) -> Vec<String> {
+    let mut suite = None;
+    let mut cases = Vec::new();
+    for line in listing.lines() {
+        let text = line.split("  # ").next().unwrap_or(line).trim_end();
+        match text.strip_prefix("  ") {
+            Some(name) if !name.starts_with(' ') => cases.extend(suite.map(|suite| format!("{suite}{name}"))),
+            _ => suite = Some(text).filter(|text| is_suite_line(text)),
+        }
+    }
+    cases
+}
+
+/// Only the name of a type, which follows a `/`, can bring spaces into a suite's name. A sentence has them earlier.
+fn is_suite_line(text: &str) -> bool {
+    text.ends_with('.') && !text.ends_with("..") && !text.split('/').next().unwrap_or(text).contains(' ')
+}
+
+/// Whether GoogleTest runs a case of this name only when asked to.
+fn is_disabled(name: &str) -> bool {
+    name.split(['.', '/']).any(|part| part.starts_with("DISABLED_"))
+}
+
+fn runs_disabled(command: &Command) -> bool {
+    let is_flag = |word: &OsString| word == RUN_DISABLED || *word == *format!("{RUN_DISABLED}=1");
+    command.variable("GTEST_ALSO_RUN_DISABLED_TESTS").is_some_and(|value| value != "0")
+        || command.argv.iter().any(is_flag)
+}
+
+/// The index and the number of shards that the environment asks for. With neither, the only shard of one.
+fn inherited_shard(command: &Command) -> Result<(usize, usize), String> {
+    let [index, total] = SHARD_VARIABLES.map(|name| command.variable(name));
+    let number = |text: Option<&str>| text?.parse::<usize>().ok();
+    match (number(index), number(total)) {
+        (Some(index), Some(total)) if index < total => Ok((index, total)),
+        _ if index.is_none() && total.is_none() => Ok((0, 1)),
+        _ => Err(format!(
+            "GTEST_SHARD_INDEX is {} and GTEST_TOTAL_SHARDS is {}, but they must be numbers, the first below the second",
+            index.unwrap_or("not set"),
+            total.unwrap_or("not set")
+        )),
+    }
+}
+
+fn without_shards(mut command: Command) -> Command {
+    for name in SHARD_VARIABLES {
+        command.env.remove(OsStr::new(name));
+    }
+    command
+}
+
+impl Adapter for GoogleTest {
+    fn arguments_for(&self, listing: &Listing, case: CaseId) -> Vec<String> {
+        let name = &listing.case(case).name;
+        let filter = format!("--gtest_filter={}", select::pattern(name));
+        [filter].into_iter().chain(is_disabled(name).then(|| RUN_DISABLED.to_owned())).collect()
+    }
+
+    fn prepare(&self, request: Request<'_>) -> io::Result<Start> {
+        let Request { listing, cases, scratch, .. } = request;
+        let mishaps = self.mishaps.lock().clone();
+        let cases = if mishaps.contains(&Mishap::NoProgressShown) { &cases[..1] } else { cases };
+        let mut command = without_shards(request.command);
+        if cases.iter().any(|&case| is_disabled(&listing.case(case).name)) {
+            command = command.with([RUN_DISABLED]);
+        }
+        let runs_disabled = runs_disabled(&command);
+        let is_runnable = |case: &CaseId| runs_disabled || !is_disabled(&listing.case(*case).name);
+        let runnable: Vec<CaseId> = listing.order().iter().copied().filter(is_runnable).collect();
+
+        let (mut cases, mut if_others_run) = (cases.to_vec(), None);
+        match select::choose(listing, &runnable, &cases, &mishaps) {
+            Selection::Everything => command = command.with(&self.selectors),
+            Selection::Shard { index, total } => {
+                command = command.with(&self.selectors);
+                let values = [index, total].map(|number| number.to_string().into());
+                command.env.extend(SHARD_VARIABLES.map(OsString::from).into_iter().zip(values));
+                cases = Vec::from_iter(runnable.into_iter().skip(index).step_by(total).collect::<HashSet<_>>());
+            }
+            Selection::Filter { filter, if_wrong } => {
+                let mut argument = OsString::from(format!("--gtest_filter={filter}"));
+                if argument.len() > LONGEST_ARGUMENT {
+                    std::fs::write(scratch.join("flags"), argument.as_encoded_bytes())?;
+                    argument = joined("--gtest_flagfile=", scratch.join("flags"));
+                }
+                command = command.with([argument]);
+                if_others_run = if_wrong;
+            }
+        }
+        let results = scratch.join("results.json");
+        let socket = (!mishaps.contains(&Mishap::SocketUnreachable)).then(EventSocket::open).flatten();
+        command = command
+            .with([joined("--gtest_output=json:", &results)])
+            .with(socket.iter().map(|socket| format!("--gtest_stream_result_to={}", socket.address)));
+        // With this set, GoogleTest would call the cases after a failure skipped.
+        command.env.remove(OsStr::new("GTEST_FAIL_FAST"));
+        let reader = Box::new(GoogleTestReader::new(socket.is_some(), results, request.output_limit));
+        Ok(Start { command, cases, if_others_run, socket, reader })
+    }
+
+    fn avoid(&self, mishap: Mishap) {
+        let mut mishaps = self.mishaps.lock();
+        if mishaps.contains(&mishap) {
+            return;
+        }
+        mishaps.push(mishap);
+        if mishap == Mishap::FilterIgnored {
+            crate::diag::warn(format_args!(
+                "{} overrides --gtest_filter, so its cases are picked with GoogleTest's shard variables, \
+                 which can take a process for each case",
+                self.name
+            ));
+        }
+    }
+}
+
+fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
+    OsString::from_iter([OsStr::new(flag), value.as_ref()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_gives_full_names_without_comments_or_banners() {
+        let listing = "Found 2 devices.\n  card 0\nDevices:\n  card 1\nA.\n  one\nT/unsigned int.  # TypeParam = x\n  \
+                       p/1  # GetParam() = 4\n\n  leaks: 0\n";
+        assert_eq!(parse_listing(listing), ["A.one", "T/unsigned int.p/1"]);
+    }
+}

@@ -1,0 +1,26 @@
+//! GoogleTest and Catch2 programs, each of whose cases is a test.
+//!
+//! `find` locates a folder's programs, `list` makes tests of their cases, and `plan` gives those their targets and jobs. A [`Batch`] runs some
+//! cases of a [`Program`] in as few processes as their crashes allow. All that differs between the frameworks is
+//! behind [`adapter::Adapter`], in one folder for each.
+
+pub(super) mod adapter;
+pub(super) mod attempt;
+mod batch;
+mod catch2;
+pub(super) mod find;
+pub(super) mod googletest;
+mod lines;
+mod list;
+mod listing;
+mod plan;
+pub(super) mod process;
+mod program;
+mod runtimes;
+pub(super) mod socket;
+
+pub use attempt::Wanted;
+pub use batch::Batch;
+pub use list::list;
+pub use listing::{CaseId, Command};
+pub use program::Program;

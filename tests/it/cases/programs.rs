@@ -1,0 +1,107 @@
+//! The test programs, built once and kept between runs, and suites of them.
+
+use crate::support::{Answer, Dir, missing, project};
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+/// Runs `commands` in a folder that is named by them and by `source`, unless an earlier run has.
+/// `None` if the compiler lacks `header`, given `flags`.
+fn build(source: &str, header: &str, flags: &str, commands: &str) -> Option<PathBuf> {
+    let source = project("tests/it/cases").join(source);
+    let mut hasher = DefaultHasher::new();
+    (std::fs::read(&source).unwrap(), flags, commands).hash(&mut hasher);
+    let parent = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let folder = parent.join(format!("cases-{:x}", hasher.finish()));
+    if !folder.exists() {
+        std::fs::create_dir_all(parent).unwrap();
+        let draft = tempfile::tempdir_in(parent).unwrap();
+        let shell = |line: &str| {
+            let line = format!("cxx() {{ c++ -std=c++17 -w \"$@\"; }}; {line}");
+            Answer::of(Command::new("sh").args(["-ec", &line]).env("SOURCE", &source).current_dir(draft.path()))
+        };
+        if shell(&format!("echo '#include <{header}>' | cxx {flags} -E -x c++ - >/dev/null")).status != Some(0) {
+            return None;
+        }
+        shell(commands).exits(0);
+        // Another run may have got there first, with the same files.
+        let _ = std::fs::rename(draft.path(), &folder);
+    }
+    Some(folder)
+}
+
+/// `scripted.cpp` as `plain`, and as `hip`, which reaches HIP's runtime only through a library of its own.
+static SCRIPTED: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+    let commands = r#"
+        cxx -c "$SOURCE" -o scripted.o
+        cxx scripted.o -o plain -lgtest -pthread -ldl
+        mkdir stub; cxx -shared -x c++ /dev/null -o stub/libamdhip64.so
+        cxx -shared -x c++ /dev/null -o libblas.so -Lstub -Wl,--no-as-needed -lamdhip64
+        cxx scripted.o -o hip -lgtest -pthread -ldl -L. -Wl,--no-as-needed,-rpath-link,stub,-rpath,'$ORIGIN' -lblas"#;
+    build("scripted.cpp", "gtest/gtest.h", "", commands)
+});
+
+static CATCH2_2: LazyLock<Option<PathBuf>> =
+    LazyLock::new(|| build("catch2.cpp", "catch2/catch.hpp", "", r#"cxx "$SOURCE" -o program -lCatch2WithMain"#));
+
+static CATCH2_3: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+    let root = project("target/tools/catch2").display().to_string();
+    let (include, lib) = (format!("-I'{root}/include'"), format!("-L'{root}/lib' -Wl,-rpath,'{root}/lib'"));
+    let commands = format!(r#"cxx -DVERSION_3 {include} "$SOURCE" -o program {lib} -lCatch2Main -lCatch2"#);
+    build("catch2.cpp", "catch2/catch_version_macros.hpp", &include, &commands)
+});
+
+fn link(built: &Option<PathBuf>, what: &str, file: &str, to: &Path) -> Option<()> {
+    let Some(folder) = built else {
+        missing(what);
+        return None;
+    };
+    std::fs::create_dir_all(to.parent().unwrap()).unwrap();
+    std::os::unix::fs::symlink(folder.join(file), to).ok()
+}
+
+/// Adds a GoogleTest program with these cases; `scripted.cpp` explains them. `kind` is `plain` or `hip`.
+pub fn add_googletest(dir: &Dir, kind: &str, name: &str, cases: &str) -> Option<()> {
+    dir.write(&format!("{name}.cases"), cases.split(';').map(|line| format!("{}\n", line.trim())).collect::<String>());
+    link(&SCRIPTED, "GoogleTest", kind, &dir.path(name))
+}
+
+/// A suite named `s` with one such program, `DemoTests`. `config` goes before `[googletest]`.
+pub fn googletest(kind: &str, config: &str, cases: &str) -> Option<Dir> {
+    let dir = Dir::new();
+    dir.write("lit.cfg.toml", format!("name = 's'\n{config}\n[googletest]\nsuffix = 'Tests'\n"));
+    add_googletest(&dir, kind, "DemoTests", cases).map(|()| dir)
+}
+
+pub fn add_catch2(dir: &Dir, version: u32, name: &str) -> Option<()> {
+    let built = if version == 2 { &*CATCH2_2 } else { &*CATCH2_3 };
+    link(built, &format!("Catch2 {version} (.ci/install sets it up)"), "program", &dir.path(name))
+}
+
+/// The lines of `DemoTests.ran` since the last call: each case that began, its process, and the cards that it saw.
+pub fn take_starts(dir: &Dir) -> Vec<[String; 3]> {
+    let text = std::fs::read_to_string(dir.path("DemoTests.ran")).unwrap_or_default();
+    let _ = std::fs::remove_file(dir.path("DemoTests.ran"));
+    text.lines().map(|line| Vec::from_iter(line.splitn(3, ' ').map(str::to_owned)).try_into().unwrap()).collect()
+}
+
+/// The sorted names of the cases that began since the last call.
+pub fn take_names(dir: &Dir) -> Vec<String> {
+    let mut names: Vec<_> = take_starts(dir).into_iter().map(|[name, ..]| name).collect();
+    names.sort();
+    names
+}
+
+/// Every result line as `A/one=PASS`, in the order of the names, without the program's path.
+pub fn verdicts(answer: &Answer) -> String {
+    let short = |name: &str| name.strip_prefix("./DemoTests/").unwrap_or(name).to_owned();
+    let sorted: BTreeMap<_, _> = answer.verdicts().iter().map(|(name, code)| (short(name), code.clone())).collect();
+    sorted.iter().map(|(name, code)| format!("{name}={code}")).collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+pub fn assert_verdicts(answer: &Answer, expected: &str) {
+    assert_eq!(verdicts(answer), expected, "\n{}", answer.text());
+}
