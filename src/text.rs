@@ -14,10 +14,12 @@ pub fn without_bom(bytes: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// Decodes a whole file: by its byte-order mark, else as UTF-8, else as Latin-1.
+/// Decodes a whole file: UTF-8, UTF-16 with a byte-order mark, or a legacy encoding such as Latin-1.
 pub fn decode(bytes: &[u8]) -> String {
-    String::from_utf8(without_bom(bytes).into_owned())
-        .unwrap_or_else(|error| encoding_rs::WINDOWS_1252.decode(error.as_bytes()).0.into_owned())
+    let mut detector = chardetng::EncodingDetector::new(chardetng::Iso2022JpDetection::Deny);
+    detector.feed(bytes, true);
+    // The country only breaks ties, in favour of Latin-1.
+    detector.guess(Some(b"fr"), chardetng::Utf8Detection::Allow).decode(bytes).0.into_owned()
 }
 
 /// The known name nearest to `name`, if it is at most `slips` edits away.
@@ -51,4 +53,34 @@ pub fn shared(text: &str) -> Arc<str> {
 /// `1 test`, `2 tests`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn latin_1_and_utf_8_read_the_same_in_any_place() {
+        let words = [
+            "café",
+            "Größe",
+            "naïve señor",
+            "Ångström",
+            "Ærø",
+            "ação",
+            "à côté",
+            "è",
+            "10 µs",
+            "£5 €5",
+            "© ±2°",
+            "“é”",
+        ];
+        let letters = ('\u{a1}'..='\u{ff}').flat_map(|letter| [format!("{letter}"), format!("a{letter}b")]);
+        let misread = |text: &String| {
+            decode(&encoding_rs::WINDOWS_1252.encode(text).0) != *text || decode(text.as_bytes()) != *text
+        };
+        let texts = words.map(String::from).into_iter().chain(letters);
+        let texts = texts.flat_map(|word| [format!("name = \"{word}\"\n"), format!("# {word}\n--filter=x\n")]);
+        assert_eq!(texts.filter(misread).collect::<Vec<_>>(), [""; 0]);
+    }
 }
