@@ -23,6 +23,7 @@ mod lease;
 mod os;
 mod outcome;
 mod plan;
+mod pyregex;
 mod report;
 mod run;
 mod schedule;

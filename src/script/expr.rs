@@ -1,6 +1,7 @@
 //! Feature expressions: lit's boolean language, with comparisons on device quantities.
 
-use super::{MAX_NESTING, pyregex};
+use super::MAX_NESTING;
+use crate::pyregex;
 use crate::units::Bytes;
 use std::collections::BTreeSet;
 use std::sync::Arc;

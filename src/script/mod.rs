@@ -9,17 +9,16 @@ pub mod near_miss;
 mod paths;
 #[cfg(test)]
 mod properties;
-mod pyregex;
 mod quoting;
 mod scan;
 mod table;
 
+pub use crate::pyregex::compile as compile_regex;
 pub use directives::{Condition, Script};
 pub use expand::{Expander, Line, TargetValues};
 pub use expr::{Atom, Expr, Quantity};
 pub use lint::{programs_without_run, unused_checks};
 pub use paths::Paths;
-pub use pyregex::compile as compile_regex;
 pub use table::{Substitution, Substitutions};
 
 use crate::units::Bytes;
@@ -60,7 +59,7 @@ impl Error {
 
 /// Fails, with the cause, if `pattern` is not a regex in Python's syntax.
 pub fn check_regex(pattern: &str) -> Result<(), String> {
-    pyregex::compile(pattern).map(drop)
+    compile_regex(pattern).map(drop)
 }
 
 /// Fails, with the cause, if `text` is not a feature expression.

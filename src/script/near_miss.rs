@@ -3,6 +3,9 @@
 use super::scan::Keyword;
 use std::fmt;
 
+/// Other test drivers have this directive, and lit does not.
+const TIMEOUT: &str = "TIMEOUT";
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct NearMiss {
     pub line: u32,
@@ -12,6 +15,13 @@ pub struct NearMiss {
 
 impl fmt::Display for NearMiss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.meant == TIMEOUT {
+            return write!(
+                f,
+                "'{}' is not a directive and has no effect; set timeout in the config or in a [[rule]]",
+                self.written
+            );
+        }
         write!(f, "'{}' is not a directive and has no effect; did you mean '{}:'?", self.written, self.meant)
     }
 }
@@ -31,7 +41,8 @@ pub(super) fn of_label(label: &[u8], line: u32) -> Option<NearMiss> {
     let keyword = Keyword::ALL
         .into_iter()
         .map(Keyword::name)
-        .find(|keyword| (word.eq_ignore_ascii_case(keyword) && !is_code) || (shouted && is_slip_of(word, keyword)))?;
+        .find(|keyword| (word.eq_ignore_ascii_case(keyword) && !is_code) || (shouted && is_slip_of(word, keyword)))
+        .or((word == TIMEOUT).then_some(TIMEOUT))?;
     Some(NearMiss { line, written: format!("{}:", String::from_utf8_lossy(rest)), meant: keyword.to_owned() })
 }
 

@@ -1,7 +1,7 @@
 //! A config's substitution list, prepared once for all the tests that share it.
 
 use super::MAX_LINE;
-use super::pyregex::{self, Outline};
+use crate::pyregex::{self, Outline};
 use std::sync::OnceLock;
 
 /// One entry of a config's substitution list.

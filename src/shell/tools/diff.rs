@@ -28,7 +28,7 @@ pub fn run(context: &mut Context<'_>) -> Result<i32, Complaint> {
     let parsed = getopt::parse(context.args, "wbuI:U:r", Some(("strip-trailing-cr", '\r')))
         .map_err(|cause| refuse(format!("Unsupported: 'diff': {cause}")))?;
     let lines = parsed.value('U').unwrap_or("3");
-    let ignored = parsed.value('I').map(crate::script::compile_regex);
+    let ignored = parsed.value('I').map(crate::pyregex::compile);
     let settings = Settings {
         unified: parsed.has('u') || parsed.has('U'),
         context_lines: lines.parse::<u32>().map_err(|_| refuse(format!("Error: invalid '-U' argument: {lines}")))?

@@ -21,6 +21,14 @@ fn a_run_that_does_not_execute_a_test_keeps_its_failure_on_record() {
 }
 
 #[test]
+fn a_timeout_line_gets_a_warning() {
+    let dir = Dir::suite("");
+    dir.write("a.test", "// TIMEOUT: 1\nRUN: true\n")
+        .write("b.test", "RUN: echo x | FileCheck %s --check-prefix=TIMEOUT\nTIMEOUT: x\n");
+    dir.rlit(&["."]).exits(0).says("a.test:1: warning: 'TIMEOUT:' is not a directive").never_says("b.test:2");
+}
+
+#[test]
 fn no_two_backends_or_suites_share_a_temporary_file() {
     let dir = Dir::new();
     let backends = "[backends.\"x+\"]\nruntime = \"host\"\n[backends.\"x-\"]\nruntime = \"host\"";

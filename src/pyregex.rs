@@ -1,12 +1,13 @@
 //! Regexes in Python's syntax, which configs, expressions and filters are written in.
 
 use fancy_regex::{Captures, Regex, RegexBuilder};
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 /// Enough to scan the longest line that a test may have; a pattern that needs more is given up on.
 /// That takes seconds, which a fuzzer would take for a hang.
-const BACKTRACK_LIMIT: usize = if cfg!(fuzzing) { 1 << 16 } else { 8 * super::MAX_LINE };
+const BACKTRACK_LIMIT: usize = if cfg!(fuzzing) { 1 << 16 } else { 1 << 27 };
 
 pub fn compile(pattern: &str) -> Result<Regex, String> {
     RegexBuilder::new(&translate(pattern)?)
@@ -16,10 +17,10 @@ pub fn compile(pattern: &str) -> Result<Regex, String> {
 }
 
 /// Compiles each pattern once, however many tests use it.
-pub(super) fn compile_shared(pattern: &str) -> Result<Arc<Regex>, String> {
+pub fn compile_shared(pattern: &str) -> Result<Arc<Regex>, String> {
     const KEPT: usize = 4096;
     static COMPILED: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
-    let compiled = || COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+    let compiled = || COMPILED.lock();
     if let Some(regex) = compiled().get(pattern) {
         return Ok(regex.clone());
     }
@@ -206,14 +207,14 @@ fn translate(pattern: &str) -> Result<String, String> {
 
 /// What can be told of a pattern without compiling it.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Outline {
+pub enum Outline {
     /// It matches this text and nothing else.
     Exactly(String),
     /// Every match contains this text, which may be empty.
     Containing(String),
 }
 
-pub(super) fn outline(pattern: &str) -> Result<Outline, String> {
+pub fn outline(pattern: &str) -> Result<Outline, String> {
     let tokens = tokens(pattern)?;
     let mut runs = vec![String::new()];
     let (mut depth, mut vague) = (0i32, false);
@@ -243,7 +244,7 @@ pub(super) fn outline(pattern: &str) -> Result<Outline, String> {
 }
 
 /// Appends a replacement template, in which `\1` and `\g<name>` stand for groups.
-pub(super) fn fill_template(template: &str, groups: &Captures<'_, str>, result: &mut String) -> Result<(), String> {
+pub fn fill_template(template: &str, groups: &Captures<'_, str>, result: &mut String) -> Result<(), String> {
     let mut rest = template;
     while let Some(c) = next(&mut rest) {
         if c != '\\' {
