@@ -48,7 +48,7 @@ fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
     for entry in failed.iter().chain(&flaky).take(MOST_ITEMS) {
         console::write_verbatim(&annotation(entry));
     }
-    if let Some(warning) = tally.nothing_ran() {
+    if let Some(warning) = tally.nothing_ran(&run.info) {
         console::write_verbatim(&format!("::warning title=rlit::{warning}\n"));
     }
     console::flush();
@@ -120,8 +120,8 @@ fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: 
         }
     };
 
-    let outcome = match (failed.len(), tally.nothing_ran()) {
-        (0, _) if view.info.fault.is_some() => ":x: the run is incomplete".to_owned(),
+    let outcome = match (failed.len(), tally.nothing_ran(view.info)) {
+        (0, _) if view.fault().is_some() => ":x: the run is incomplete".to_owned(),
         (0, Some(warning)) => format!(":warning: {warning}"),
         (0, None) => ":white_check_mark: no test failed".to_owned(),
         (n, _) => format!(":x: {} failed", count(n, "test")),
@@ -135,7 +135,7 @@ fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: 
     if let Some(cached) = tally.cached() {
         let _ = writeln!(text, "{cached}\n");
     }
-    for line in view.info.fault.iter().chain(&view.info.header).take(MOST_ITEMS) {
+    for line in view.fault().iter().chain(&view.info.header).take(MOST_ITEMS) {
         let _ = writeln!(text, "<p>{}</p>\n", code(line.trim()));
     }
 

@@ -1,6 +1,6 @@
 //! A run's results in groups, as the summaries count them.
 
-use super::{left_out, notes, view};
+use super::{RunInfo, left_out, notes, view};
 use crate::outcome::{TestResult, Verdict};
 use crate::text::count;
 use std::borrow::Cow;
@@ -78,11 +78,12 @@ impl<'a> Tally<'a> {
     }
 
     /// The warning for a run in which every selected test was unsupported or skipped.
-    pub fn nothing_ran(&self) -> Option<String> {
+    pub fn nothing_ran(&self, info: &RunInfo) -> Option<String> {
         let mut skipped = 0;
-        for verdict in self.results().map(TestResult::verdict) {
+        for result in self.results() {
+            let verdict = result.verdict();
             // In a build-only run, building is all that the user asked for.
-            let built = view::reason(verdict).is_some_and(|why| why.ends_with("--mode build-only"));
+            let built = info.build_only && result.last.extra.as_ref().is_some_and(|extra| extra.built);
             if built || !left_out(verdict) {
                 return None;
             }

@@ -38,6 +38,15 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Why the run fails whatever its verdicts are: its own fault, and the guards that tripped.
+    pub fn fault(&self) -> Option<String> {
+        let fault = self.info.fault.as_deref();
+        let is_new = |why: &&str| fault.is_none_or(|fault| !fault.contains(why));
+        let guards = self.info.tripped.values().map(String::as_str).filter(is_new);
+        let reasons: Vec<_> = fault.into_iter().chain(guards).collect();
+        (!reasons.is_empty()).then(|| reasons.join("; "))
+    }
+
     /// The entries that were selected to run.
     pub fn selected(&self) -> impl Iterator<Item = Entry<'a>> {
         let entries = self.entries.iter().copied();

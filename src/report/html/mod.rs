@@ -75,11 +75,11 @@ fn write_run(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let info = view.info;
     let about = json!({
         "job": info.job.as_ref().map(|(name, _)| name),
-        "host": null,
+        "host": info.host,
         "shard": info.shard,
         // As text, because JavaScript's numbers have only 53 bits.
         "seed": info.seed.map(|seed| seed.to_string()),
-        "fault": info.fault,
+        "fault": view.fault(),
         "workers": info.workers,
         "started": info.started,
         "header": info.header,

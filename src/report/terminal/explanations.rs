@@ -41,7 +41,7 @@ pub fn print(options: &Options, info: &RunInfo, tally: &Tally<'_>, stopped: &Sto
     if failed && options.logs == Show::Off && !options.terse && console::is_terminal() {
         console::write("\nAdd -v to see the log of each failed test.\n");
     }
-    if let Some(warning) = tally.nothing_ran() {
+    if let Some(warning) = tally.nothing_ran(info) {
         console::print("\n");
         diag::warn(warning);
     }

@@ -93,3 +93,12 @@ fn an_incomplete_run_is_not_shown_as_green() {
     let summary = dir.read("summary.md");
     assert!(summary.contains(":x:") && summary.contains("shard 2/2"), "{summary}");
 }
+
+#[test]
+fn a_tripped_guard_is_not_shown_as_green() {
+    let dir = each_verdict();
+    on_github(&dir, &["--min-run=5", "--html=r.html", "pass.test"]).exits(1);
+    let summary = dir.read("summary.md");
+    assert!(summary.contains(":x:") && summary.contains("--min-run"), "{summary}");
+    assert!(dir.read("r.html").contains("--min-run"));
+}

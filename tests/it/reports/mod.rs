@@ -5,6 +5,7 @@ mod faults;
 mod files;
 mod github;
 mod like_lit;
+mod notes;
 mod page;
 mod page_use;
 mod screen;
