@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 /// A line of a file, counted from 1.
@@ -75,21 +75,14 @@ impl Recorder {
 static RECORDERS: Mutex<Vec<Weak<Mutex<Problems>>>> = Mutex::new(Vec::new());
 static PRINTER: OnceLock<fn(&str)> = OnceLock::new();
 static THRESHOLD: AtomicU8 = AtomicU8::new(Level::Note as u8);
-static COUNTS: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 
 /// Hides messages that matter less than `level`. They are still recorded.
 pub fn set_threshold(level: Level) {
     THRESHOLD.store(level as u8, Ordering::Relaxed);
 }
 
-/// How many messages of this level the process has had.
-pub fn count(level: Level) -> usize {
-    COUNTS[level as usize].load(Ordering::Relaxed)
-}
-
 /// Prints `rlit: FILE:LINE: LEVEL: TEXT`. An error does not stop the run, but makes it exit with 2.
 pub fn emit(level: Level, at: Option<&Location>, text: impl fmt::Display) {
-    COUNTS[level as usize].fetch_add(1, Ordering::Relaxed);
     let (place, text) = (at.map(|at| format!("{at}: ")).unwrap_or_default(), text.to_string());
     record(level, &place, &text);
     if level as u8 <= THRESHOLD.load(Ordering::Relaxed) {

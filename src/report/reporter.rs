@@ -54,23 +54,14 @@ impl Reporter {
         self.thread.sender.push(Message::Record(result));
     }
 
-    /// Records why the run fails whatever its verdicts are.
-    pub fn set_fault(&mut self, fault: Option<String>) {
-        self.info.fault = fault;
-    }
-
     /// Ends the progress display, so that later messages start on a line of their own.
     pub fn end_progress(&self) {
         self.thread.sender.push(Message::EndProgress);
     }
 
-    /// Waits for the queued events, prints the summary and writes the files. A file that cannot be written is a
-    /// `diag` error. The returned run has the logs of failures only for certain, and after many they are excerpts.
-    pub fn finish(self) -> Run {
-        self.finish_with(|_| {})
-    }
-
-    /// Like [`Reporter::finish`], but lets `amend` add to the run before the summary and the files describe it.
+    /// Waits for the queued events, lets `amend` add to the run, prints the summary and writes the files.
+    /// A file that cannot be written is a `diag` error.
+    /// Of the logs in the returned run, rely only on those of failures, which are excerpts if there were many.
     pub fn finish_with(mut self, amend: impl FnOnce(&mut Run)) -> Run {
         let elapsed = self.started.elapsed();
         let (mut sinks, Collector { results, logs }) = match self.thread.join() {
