@@ -23,7 +23,9 @@ pub(super) struct Setup {
 impl Setup {
     pub fn new(spec: &Spec, env: &Env) -> Arc<Setup> {
         let (model, env) = (model::of(spec.runtime, env), env.clone());
-        Arc::new(Setup { spec: spec.clone(), model, env, toolchain: OnceLock::new(), launcher: OnceLock::new() })
+        let mut spec = spec.clone();
+        spec.archs.retain(|arch| !model.is_for_other_platform(arch));
+        Arc::new(Setup { spec, model, env, toolchain: OnceLock::new(), launcher: OnceLock::new() })
     }
 
     pub fn toolchain(&self) -> Result<&Toolchain, &String> {

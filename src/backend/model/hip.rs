@@ -69,6 +69,10 @@ impl Model for OnAmd {
         Family::of(arch) == Family::Amd
     }
 
+    fn is_for_other_platform(&self, arch: &str) -> bool {
+        OnNvidia.takes_arch(arch)
+    }
+
     fn default_arch(&self) -> &'static str {
         "gfx90a"
     }
@@ -121,6 +125,10 @@ impl Model for OnNvidia {
 
     fn takes_arch(&self, arch: &str) -> bool {
         Cuda.takes_arch(arch)
+    }
+
+    fn is_for_other_platform(&self, arch: &str) -> bool {
+        OnAmd.takes_arch(arch)
     }
 
     fn default_arch(&self) -> &'static str {

@@ -37,6 +37,11 @@ pub trait Model: Sync + std::fmt::Debug {
     /// Whether the model compiles for this arch, even if the backend does not declare it.
     fn takes_arch(&self, arch: &str) -> bool;
 
+    /// Whether a declared arch is meant for another platform of this model, and so is ignored here.
+    fn is_for_other_platform(&self, _arch: &str) -> bool {
+        false
+    }
+
     /// What is compiled for when there is no device and no declared arch. Old and new compilers must both know it.
     fn default_arch(&self) -> &'static str {
         HOST_ARCH

@@ -1,6 +1,6 @@
 //! The CUDA probe and its pinning, against a small stand-in for the driver.
 
-use super::{each, listed, own_bin_first, peaks};
+use super::{each, listed, names, own_bin_first, peaks};
 use crate::support::{Answer, Dir, project};
 use serde_json::json;
 use std::process::Command;
@@ -114,4 +114,18 @@ fn hip_on_nvidias_platform_has_cudas_cards_and_nvccs_flags() {
     Answer::of(&mut command("", &["."])).gives("a.hip [hip:none]", "UNSUPPORTED").says("CUDA sees no device");
     let devices = listed(&mut command("1", &["."]));
     assert_eq!((each(&devices, "backend"), &devices[0]["card"]), (json!(["hip", "cuda"]), &devices[1]["card"]));
+}
+
+#[test]
+fn each_hip_platform_builds_for_its_own_of_the_declared_archs() {
+    for (archs, platform, expected) in [
+        ("['gfx942', 'sm_90']", "amd", "a.test [hip:gfx942]"),
+        ("['gfx942', 'sm_90']", "nvidia", "a.test [hip:sm_90]"),
+        ("['gfx942']", "nvidia", "a.test [hip:sm_80]"),
+    ] {
+        let dir = Dir::suite(&format!("[backends.hip]\narchs = {archs}\nbuild = 'true'"));
+        dir.write("a.test", "RUN: %{build}\nRUN: %{run} true\n");
+        let answer = Answer::of(dir.command(&["--mode=build-only", "."]).env("HIP_PLATFORM", platform));
+        assert_eq!(names(answer.exits(0)), expected);
+    }
 }
