@@ -5,7 +5,7 @@ use super::Spec;
 use super::machine::{Machine, Targets, all_at_once, builtins};
 use super::setup::Setup;
 use super::target::Target;
-use crate::device::{self, Device, Filter, Runtime, Source, Variables};
+use crate::device::{self, Device, Filter, Runtime, Variables};
 use crate::text::nearest;
 use anyhow::bail;
 use indexmap::IndexSet;
@@ -151,13 +151,17 @@ impl Machine {
     fn hide(&self, filter: &Filter) -> Variables {
         const VENDORS: [Runtime; 2] = [Runtime::Hip, Runtime::Cuda];
         let env = std::env::vars_os().collect();
-        let declared = self.declared.get().into_iter().flatten().cloned();
-        let specs = declared.chain(self.named_builtins()).chain(VENDORS.map(Spec::builtin));
-        let specs: IndexSet<Spec> = specs.filter(|spec| spec.runtime != Runtime::Host).collect();
+        let declared = self.declared.get().into_iter().flatten().filter(|spec| spec.runtime != Runtime::Host);
+        let mut specs: Vec<Spec> = declared.cloned().collect();
+        // A declared backend stands for its runtime, because its compiler may be what leads to the library.
+        for builtin in self.named_builtins().into_iter().chain(VENDORS.map(Spec::builtin)) {
+            if builtin.runtime != Runtime::Host && specs.iter().all(|spec| spec.runtime != builtin.runtime) {
+                specs.push(builtin);
+            }
+        }
         if !specs.iter().any(|spec| filter.may_keep(&spec.names())) {
             return device::hiding(&Vec::from_iter(specs.iter().map(|spec| spec.runtime)));
         }
-        let specs = Vec::from_iter(specs);
         let found = all_at_once(&specs, |spec| {
             self.inventory(&Setup::new(spec, &env)).and_then(Result::ok).unwrap_or_default()
         });
@@ -174,8 +178,10 @@ impl Machine {
         };
 
         // HIP obeys CUDA's variable when its own is unset, so the two vendors' lists are set together.
-        let vendors =
-            VENDORS.map(|runtime| narrow(runtime, &self.inventory.devices(&Source::of(runtime)).unwrap_or_default()));
+        let vendors = VENDORS.map(|runtime| {
+            let listed = specs.iter().zip(&found).find(|(spec, all)| spec.runtime == runtime && !all.is_empty());
+            listed.map(|(_, all)| narrow(runtime, all)).unwrap_or_default()
+        });
         let mut variables = indexmap::IndexMap::new();
         if vendors.iter().any(|(hides_some, _)| *hides_some) {
             variables.extend(vendors.into_iter().flat_map(|(_, variables)| variables));
