@@ -3,13 +3,10 @@
 use super::card::Failure;
 use super::pin::Variables;
 use super::runtime::{self, Search, Source};
-use super::view::Device;
+use super::view::{Device, Found};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
-
-/// At least one device, or why there is none.
-pub type Found = Result<Vec<Arc<Device>>, String>;
 
 #[derive(Default)]
 pub struct Inventory {

@@ -16,11 +16,11 @@ mod view;
 
 pub use card::Reading;
 pub use filter::Filter;
-pub use inventory::{Found, Inventory};
+pub use inventory::Inventory;
 pub use monitor::{Liveness, Monitor};
 pub use names::{HOST_ARCH, Kind, PORTABLE_ARCH, Runtime, UNKNOWN_ARCH, Vendor};
 pub use pin::{VISIBILITY_VARIABLES, Variables};
 #[cfg(fuzzing)]
 pub use runtime::exercise_sycl_ls;
 pub use runtime::{Source, Variant, child_main, hiding, narrowing};
-pub use view::{Device, pinning};
+pub use view::{Device, Found, pinning};

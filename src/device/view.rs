@@ -37,6 +37,9 @@ pub struct Device {
     pub access: Access,
 }
 
+/// At least one device, or why there is none.
+pub type Found = Result<Vec<Arc<Device>>, String>;
+
 /// How a device is reached.
 #[derive(Clone, Debug, Default)]
 pub struct Access {

@@ -17,7 +17,7 @@ use super::card::{Card, Failure, Reading, Report};
 use super::child;
 use super::names::Runtime;
 use super::pin::{CUDA, HIP, NO_DEVICES, ROCR, Variables};
-use super::view::{Device, Origin};
+use super::view::{Device, Found, Origin};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -96,7 +96,7 @@ impl Source {
 /// What a runtime can use while it lists its devices.
 pub(super) struct Search<'a> {
     pub source: &'a Source,
-    pub inventory: &'a (dyn Fn(&Source) -> Result<Vec<Arc<Device>>, String> + Sync),
+    pub inventory: &'a (dyn Fn(&Source) -> Found + Sync),
     pub note_unreachable: &'a (dyn Fn(String) + Sync),
 }
 
