@@ -1,4 +1,4 @@
-//! Order, filters and lit's shards.
+//! Order and filters.
 
 use super::times::Times;
 use crate::config::Order;
@@ -43,16 +43,6 @@ pub fn retain(
 ) {
     let mut positions = 0..;
     excluded.extend(instances.extract_if(.., |instance| !keep(positions.next().unwrap_or(0), instance)));
-}
-
-/// `--run-shard index --num-shards count`: every `count`th instance. Returns lit's note about it.
-pub fn every_nth(instances: &mut Vec<Instance>, excluded: &mut Vec<Instance>, index: usize, count: usize) -> String {
-    let total = instances.len();
-    retain(instances, excluded, |position, _| position % count == index - 1);
-    let size = instances.len();
-    let shown = (index..=total).step_by(count).take(3).map(|number| number.to_string());
-    let shown = shown.chain((size > 3).then(|| "...".to_owned())).collect::<Vec<_>>().join(", ");
-    format!("Selecting shard {index}/{count} = size {size}/{total} = tests #({count}*k)+{index} = [{shown}]")
 }
 
 /// Brings back from `excluded` the tests that the selected ones cannot do without, such as their fixtures.

@@ -210,7 +210,7 @@ impl Lines<'_> {
         for (position, line) in lines.iter().enumerate() {
             let Some(own) = command(position) else { continue };
             let builds_late = line.is_run && position > first_run;
-            let before = builds_late.then(|| Inside::record(named, output));
+            let before = builds_late.then(|| Inside::record(&split.halves, position, output));
             let (ending, number) = if uses_external_shell(test) {
                 // The first lines are one script. Each later build is a script of its own, so that it can be watched.
                 let earlier: Vec<_> = if builds_late {

@@ -2,6 +2,7 @@
 //!
 //! It looks only at the paths that the test's lines name, so its cost does not grow with the number of tests.
 
+use super::split::Halves;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -42,8 +43,8 @@ impl Outside {
     }
 }
 
-/// The content of the named files in `%T`, as it was before a build that follows a `%{run}` line.
-pub struct Inside(BTreeMap<PathBuf, (Stamp, blake3::Hash)>);
+/// The named files in `%T`, as they were before a build that follows a `%{run}` line. `None` for one that is absent.
+pub struct Inside(BTreeMap<PathBuf, Option<(Stamp, blake3::Hash)>>);
 
 /// The hash tells apart two writes that fall within one tick of the file system's clock.
 fn content(path: &Path) -> Option<(Stamp, blake3::Hash)> {
@@ -52,19 +53,22 @@ fn content(path: &Path) -> Option<(Stamp, blake3::Hash)> {
 }
 
 impl Inside {
-    pub fn record(named: &BTreeSet<PathBuf>, output: &Path) -> Inside {
+    /// `position` is that of the line that builds.
+    pub fn record(halves: &Halves, position: usize, output: &Path) -> Inside {
         // `%T` itself holds the files of other tests too.
-        let inside = named.iter().filter(|path| path.starts_with(output) && *path != output);
-        let files: BTreeSet<_> =
-            inside.flat_map(walkdir::WalkDir::new).flatten().map(|file| file.into_path()).collect();
-        Inside(files.into_iter().filter_map(|path| content(&path).map(|hash| (path, hash))).collect())
+        let is_inside = |path: &&PathBuf| path.starts_with(output) && *path != output;
+        let existing = halves.named.iter().filter(is_inside).flat_map(walkdir::WalkDir::new).flatten();
+        let used = halves.used_early.iter().filter(|(line, _)| *line < position).map(|(_, path)| path);
+        let files: BTreeSet<_> = existing.map(|file| file.into_path()).chain(used.filter(is_inside).cloned()).collect();
+        Inside(files.into_iter().map(|path| (path.clone(), content(&path))).collect())
     }
 
     /// Why the test is refused, if the build has changed one of them: a run-only run would give the earlier `%{run}`
     /// line the later file, and could pass wrongly.
     pub fn objection(&self) -> Option<String> {
-        let (path, _) = self.0.iter().find(|(path, before)| content(path).as_ref() != Some(before))?;
+        let (path, before) = self.0.iter().find(|(path, before)| content(path) != **before)?;
+        let (verb, path) = (if before.is_some() { "builds over" } else { "builds" }, path.display());
         let advice = "give each build its own output to use --mode";
-        Some(format!("this line builds over {}, which an earlier %{{run}} line may need; {advice}", path.display()))
+        Some(format!("this line {verb} {path}, which an earlier %{{run}} line may need; {advice}"))
     }
 }

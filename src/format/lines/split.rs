@@ -44,19 +44,22 @@ pub fn lines_in(part: Part, mode: Mode, lines: &[Line]) -> Vec<bool> {
 }
 
 /// A test that can be built on one machine and run on another.
+#[derive(Default)]
 pub struct Halves {
     /// For each line, its commands that change the shell. The half that leaves the line out still runs these.
     pub state: Vec<String>,
     /// Every path that a line may name, and of those, the ones that a line which builds may name.
     pub named: BTreeSet<PathBuf>,
     pub named_by_build: BTreeSet<PathBuf>,
+    /// The paths named by the lines that run ahead of a build, each with its line's position.
+    pub used_early: Vec<(usize, PathBuf)>,
 }
 
 /// `cwd` is where the test starts, and `output` is `%T`. The error says why the test cannot be cut.
 pub fn halves(lines: &[Line], cwd: &Path, output: &Path) -> Result<Halves, Error> {
     let builds = builds(lines);
     let last_build = builds.iter().rposition(|&builds| builds).unwrap_or(0);
-    let mut halves = Halves { state: Vec::new(), named: BTreeSet::new(), named_by_build: BTreeSet::new() };
+    let mut halves = Halves::default();
     let mut place = Place { cwd: cwd.to_owned(), stack: Vec::new(), output };
     // What the lines that run may have written so far.
     let mut written = BTreeSet::<PathBuf>::new();
@@ -86,6 +89,7 @@ pub fn halves(lines: &[Line], cwd: &Path, output: &Path) -> Result<Halves, Error
                 }
                 halves.named_by_build.extend(named.iter().cloned());
             } else if precedes_a_build {
+                halves.used_early.extend(named.iter().map(|path| (position, path.clone())));
                 written.extend(may_write(command, line.runs(), &place).map_err(refuse)?);
             }
             halves.named.extend(named);

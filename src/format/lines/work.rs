@@ -43,9 +43,7 @@ pub struct PlannedLine {
 
 impl PlannedLine {
     pub fn new(line: &Line, is_run: bool) -> PlannedLine {
-        let mut line = line.clone();
-        line.origin = String::new();
-        PlannedLine { line, is_run }
+        PlannedLine { line: line.clone(), is_run }
     }
 
     /// Whether it has a `%{run}`.
@@ -55,10 +53,6 @@ impl PlannedLine {
 
     /// The command, with `run` for `%{run}`.
     pub fn command(&self, run: &str) -> shell::Command {
-        let origin = match self.line.number {
-            Some(number) => format!("RUN: at line {number}"),
-            None => "preamble command line".to_owned(),
-        };
-        shell::Command { origin, text: self.line.text(run) }
+        shell::Command { origin: self.line.origin.clone(), text: self.line.text(run) }
     }
 }

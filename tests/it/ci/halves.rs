@@ -66,7 +66,8 @@ fn what_can_be_split_gets_the_verdict_of_a_full_run_in_another_folder() {
 
 #[test]
 fn what_cannot_be_split_is_unresolved_in_both_halves() {
-    let tests: [(&[&str], &str); 13] = [
+    let tests: [(&[&str], &str); 14] = [
+        (&["%{run} %t", "%{build} -o%t"], "an earlier %{run} line may need"),
         (&["%{build} -DR=1 -o%t", "%{run} %t", "%{build} -o%t", "%{run} %t"], "builds over"),
         (&["%{build} -DR=1 -o%T/x", "%{run} %T/x", "%{build} -o%T/x", "%{run} %T/x"], "builds over"),
         (&["mkdir -p %t && cd %t", "%{build} -DR=1", "%{run} ./a.out", "%{build}", "%{run} ./a.out"], "builds over"),

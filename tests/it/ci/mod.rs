@@ -7,6 +7,7 @@ mod guards;
 mod halves;
 mod matrix;
 mod merge;
+mod programs;
 mod shards;
 mod slurm;
 

@@ -1,6 +1,6 @@
 use super::{KERNEL, codes, hip_suite, words};
+use crate::support::Dir;
 use crate::support::fake_hip::FakeHip;
-use crate::support::{Dir, need};
 use serde_json::json;
 use std::collections::BTreeSet;
 
@@ -78,24 +78,6 @@ fn timings_balance_eight_shards_within_five_percent() {
     let mean = names.iter().map(|name| seconds(name)).sum::<f64>() / 8.0;
     assert!((loads.iter().sum::<f64>() - mean * 8.0).abs() < 1e-6);
     assert!(loads.iter().all(|load| *load < mean * 1.05), "{loads:?}");
-}
-
-#[test]
-fn a_googletest_program_stays_in_one_shard() {
-    let Some(cxx) = need(&["c++"]) else { return };
-    if !std::path::Path::new("/usr/include/gtest/gtest.h").exists() {
-        return crate::support::missing("GoogleTest");
-    }
-    let dir = Dir::new();
-    dir.write("lit.cfg.toml", "name = \"s\"\n[googletest]\nsuffix = \"Tests\"\n");
-    dir.write("t.cpp", "#include <gtest/gtest.h>\nTEST(S, A) {}\nTEST(S, B) {}\nTEST(S, C) {}\n");
-    let mut build = dir.program(cxx);
-    crate::support::Answer::of(build.args(words("t.cpp -o aTests -lgtest -lgtest_main -pthread"))).exits(0);
-    dir.rlit(&words(". --shard 1/2 -o 1.json")).exits(0);
-    dir.rlit(&words(". --shard 2/2 -o 2.json")).exits(0);
-    assert_eq!((codes(&dir, "1.json").len(), codes(&dir, "2.json").len()), (3, 0));
-    let line = ". --shard 1/2 --timings 1.json";
-    dir.rlit(&words(line)).exits(0).never_says("none of these tests");
 }
 
 #[test]

@@ -154,3 +154,12 @@ fn an_interrupt_cancels_the_jobs() {
     finish(rlit).exits(1).says("interrupted");
     wait_for(|| slurm.ask("squeue -h -t all -o %T") == "CANCELLED\n");
 }
+
+#[test]
+fn the_cases_of_one_program_run_as_shards_on_cards() {
+    let Some((dir, slurm)) = super::programs::program_suite().and_then(|dir| Some((dir, Cluster::start()?))) else {
+        return;
+    };
+    let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
+    slurm.run(hip.command(&words(". --slurm --shards 2 -v --min-run 4"))).exits(0).says("shard 2/2: done, 2 tests");
+}

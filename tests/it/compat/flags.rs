@@ -98,7 +98,8 @@ fn selection_flags() {
         "--filter=nothing",
         "--filter=nothing --allow-empty-runs",
         "--filter-failed",
-        "--num-shards=3 --run-shard=2",
+        // In its default order lit deals by the history, and so can lose tests. rlit always deals by name.
+        "--num-shards=3 --run-shard=2 --order=lexical",
         "--num-shards=20 --run-shard=20",
         "--num-shards=2",
         "--xfail=fail.test;sub/pass.test --xfail-not=xpass.test;fail.test",

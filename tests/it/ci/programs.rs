@@ -1,0 +1,62 @@
+//! Tests that are not files, on many machines: the cases of a GoogleTest program.
+
+use super::{codes, shell_line, words};
+use crate::support::fake_hip::FakeHip;
+use crate::support::{Answer, Dir, missing, need, need_lit};
+
+/// Four cases that pass only where they are pinned to a card.
+const SOURCE: &str = r#"#include <gtest/gtest.h>
+#define CASE(name) TEST(S, name) { ASSERT_TRUE(getenv("RLIT_LEASED_BYTES")); }
+CASE(A) CASE(B) CASE(C) CASE(D)
+"#;
+
+/// A suite for HIP with one program, `aTests`.
+pub fn program_suite() -> Option<Dir> {
+    let cxx = need(&["c++"])?;
+    if !std::path::Path::new("/usr/include/gtest/gtest.h").exists() {
+        missing("GoogleTest");
+        return None;
+    }
+    let dir = Dir::new();
+    let backend = "[backends.hip]\narchs = ['gfx90a']\nrunners = { '*' = ['one'], 'gpu-count>=2' = ['two'] }";
+    let rule = "[[rule]]\ntests = ['S.D']\nrequires = 'gpu-count>=2'";
+    dir.write("lit.cfg.toml", format!("name = 's'\n[googletest]\nsuffix = 'Tests'\n{backend}\n{rule}\n"));
+    dir.write("t.cpp", SOURCE);
+    Answer::of(dir.program(cxx).args(words("t.cpp -o aTests -lgtest -lgtest_main -pthread"))).exits(0);
+    Some(dir)
+}
+
+#[test]
+fn the_cases_of_one_program_are_spread_over_machines() {
+    let Some(dir) = program_suite() else { return };
+    let matrix = dir.rlit(&words(". --emit-matrix github --shards 2 --require-device"));
+    let matrix: serde_json::Value = serde_json::from_str(&matrix.exits(0).stdout).unwrap();
+    let mut sizes = Vec::new();
+    for (number, job) in matrix["include"].as_array().unwrap().iter().enumerate() {
+        let cards = vec!["gfx90a:8G"; if job["runner"][0] == "two" { 2 } else { 1 }];
+        let line = format!("rlit -o {number}.json {}", job["args"].as_str().unwrap());
+        Answer::of(&mut shell_line(FakeHip::new(&dir, &cards).program("sh"), &line)).exits(0);
+        sizes.push(codes(&dir, &format!("{number}.json")).len());
+    }
+    assert_eq!(sizes, [2, 1, 1]);
+    dir.rlit(&words("--merge 0.json 1.json 2.json --min-run 4")).exits(0);
+
+    // They have nothing to build, and so belong to the run.
+    let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
+    hip.rlit(&words(". --mode build-only --archive a.tar.gz -o built.json")).exits(0).says("Unsupported: 4");
+    hip.rlit(&words(". --mode run-only --archive a.tar.gz -o ran.json")).exits(0);
+    dir.rlit(&words("--merge built.json ran.json --min-run 4")).exits(0).never_says("duplicate");
+
+    // lit's own format cuts a program by the machine's cores, so there it stays whole.
+    let Some(python) = need_lit(23) else { return };
+    std::fs::remove_file(dir.path("lit.cfg.toml")).unwrap();
+    let config = "import lit.formats, os\nconfig.name = 's'\nconfig.test_format = lit.formats.GoogleTest('.', 'Tests')\n\
+                  config.test_source_root = config.test_exec_root = os.path.dirname(__file__)\n";
+    dir.write("lit.cfg.py", config);
+    let run = |line: &str| Answer::of(dir.command(&words(line)).arg("--python").arg(&python));
+    run(". --shard 1/2 -o 1.json");
+    run(". --shard 2/2 -o 2.json").exits(0);
+    assert_eq!((codes(&dir, "1.json").len(), codes(&dir, "2.json").len()), (4, 0));
+    dir.rlit(&words("--merge 1.json 2.json --ignore-fail")).exits(0);
+    run(". --shard 1/2 --timings 1.json").never_says("none of these tests");
+}
