@@ -4,6 +4,7 @@ use super::ci::CiFlags;
 use super::output::OutputFlags;
 use super::values::{Document, ToolChoice};
 use crate::config::Order;
+use crate::units::Bytes;
 use clap::{Args, Parser};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -43,11 +44,29 @@ pub struct Flags {
     #[command(flatten)]
     pub execution: ExecutionFlags,
     #[command(flatten)]
+    pub cache: CacheFlags,
+    #[command(flatten)]
     pub output: OutputFlags,
     #[command(flatten)]
     pub ci: CiFlags,
     #[command(flatten)]
     pub modes: ModeFlags,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Cache")]
+pub struct CacheFlags {
+    /// Keep passes in DIR, and skip the tests whose inputs have not changed since
+    #[arg(long, value_name = "DIR", env = "RLIT_CACHE")]
+    pub cache: Option<std::ffi::OsString>,
+
+    /// The most that the cache may hold [default: 1GiB]
+    #[arg(long, value_name = "SIZE", env = "RLIT_CACHE_SIZE", value_parser = |text: &str| Bytes::parse(text, None))]
+    pub cache_size: Option<Bytes>,
+
+    /// Write the files that each test read to this file; --watch passes it
+    #[arg(long, value_name = "FILE", hide = true)]
+    pub write_inputs: Option<PathBuf>,
 }
 
 #[derive(Args, Debug)]

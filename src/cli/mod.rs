@@ -3,6 +3,7 @@
 //! A new flag is declared in `flags`, `output` or `ci`, and becomes an option in `resolve` or beside its declaration.
 
 mod arguments;
+mod cache;
 mod ci;
 mod flags;
 mod forward;

@@ -25,6 +25,7 @@ impl Flags {
             planning: self.planning()?,
             workers: self.workers,
             report,
+            write_inputs: self.cache.write_inputs.clone(),
             ci: self.ci.options(self.lit_shard()?)?,
         })
     }
@@ -48,7 +49,7 @@ impl Flags {
         } else if modes.lint {
             Task::Lint
         } else if modes.explain {
-            Task::Explain
+            Task::Explain(Box::new(self.run_options()?))
         } else {
             self.task_that_runs_tests(invocation, typed)?
         })
@@ -118,6 +119,7 @@ impl Flags {
             quiet,
             valgrind: execution.vg,
             valgrind_leak_check: execution.vg_leak,
+            observe: self.may_observe(),
             valgrind_args: execution.vg_arg.clone(),
             per_test_coverage: execution.per_test_coverage,
             gtest_sharding: !execution.no_gtest_sharding,
@@ -185,6 +187,8 @@ impl Flags {
             reorder: self.order() == Order::Smart,
             record_history: !execution.skip_test_time_recording,
             learned: Default::default(),
+            cache: self.cache_options()?,
+            wants_sources: self.wants_sources(),
             execute: format::Options {
                 builtin_tools: execution.builtin_tools.into(),
                 hiding: Vec::new(),

@@ -50,6 +50,9 @@ pub struct Options {
     pub xfail_not: Vec<String>,
     pub unsupported_not: Vec<String>,
     pub exclude_xfail: bool,
+    /// The run records what its tests read, and that includes what a Python config reads.
+    #[serde(skip)]
+    pub observe: bool,
 }
 
 /// The order in which tests start. Python configs see it as lit spells it.

@@ -3,6 +3,7 @@
 use super::{Instance, Job};
 use crate::device::Device;
 use crate::diag;
+use crate::inputs::Recorder;
 use crate::os::{Env, Tree};
 use crate::shell::BuiltinTools;
 use std::ffi::OsString;
@@ -12,7 +13,8 @@ use std::sync::{Arc, OnceLock};
 /// Set for the processes of a test that holds a lease.
 pub const LEASE_VARIABLE: &str = "RLIT_LEASED_BYTES";
 
-/// What is the same for every attempt of a run.
+/// What is the same for every attempt of a run. A cached pass counts only if all of it is unchanged.
+#[derive(Debug)]
 pub struct Options {
     /// The valgrind command, or empty.
     pub valgrind: Vec<OsString>,
@@ -39,6 +41,9 @@ pub struct Context<'a> {
     pub options: &'a Options,
     /// Every process is started in this. The run loop sets its time limit, and ends what is left in it.
     pub tree: Tree,
+    /// Set if inputs are observed. The run loop sees to that for the execution and all that it starts, so only a
+    /// format that hands its work to an older process needs this.
+    pub recorder: Option<Recorder>,
 }
 
 impl<'a> Context<'a> {
@@ -79,6 +84,13 @@ impl<'a> Context<'a> {
 /// The run's own temporary folder: made when the first test starts, and deleted with the value.
 #[derive(Default)]
 pub struct Temporary(OnceLock<Option<tempfile::TempDir>>);
+
+/// Leaves out the path, which differs in every run.
+impl std::fmt::Debug for Temporary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Temporary").finish_non_exhaustive()
+    }
+}
 
 impl Temporary {
     pub fn path(&self) -> Option<&Path> {

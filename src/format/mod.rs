@@ -99,6 +99,20 @@ pub trait Work: Any + Send + Sync {
 
     /// The commands as `--explain` shows them, for a lease on `devices`. A user should be able to paste them.
     fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String;
+
+    /// What decides the verdict besides [`Work::commands`], the config's variables and the files that are read.
+    /// An error says why the instance must always run.
+    fn cache_settings(&self) -> Result<CacheSettings, &'static str> {
+        Ok(CacheSettings::default())
+    }
+}
+
+/// A cached pass counts only if all of this is unchanged.
+#[derive(Default)]
+pub struct CacheSettings {
+    pub variables: crate::os::Env,
+    /// Any text will do, such as the `Debug` form of the format's settings.
+    pub others: String,
 }
 
 /// How an instance may share a process.

@@ -17,14 +17,15 @@ pub fn can_observe(consequence: &str) -> bool {
     os::check_observing().inspect_err(warn).is_ok()
 }
 
-/// The files and folders in a tree, less hidden ones and those that running tests makes.
-pub fn sources_under(folder: &Path, exec_root: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
+/// The files in a tree, less hidden ones and those that running tests makes.
+pub fn sources_under(folder: &Path, exec_root: &Path) -> impl Iterator<Item = PathBuf> {
     let is_source = move |entry: &walkdir::DirEntry| {
         let name = entry.file_name();
         let is_left_out = name.as_encoded_bytes().starts_with(b".") || is_made_by_running(name);
         entry.depth() == 0 || !(is_left_out || entry.path() == exec_root)
     };
-    walkdir::WalkDir::new(folder).into_iter().filter_entry(is_source).flatten()
+    let entries = walkdir::WalkDir::new(folder).into_iter().filter_entry(is_source).flatten();
+    entries.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path)
 }
 
 /// The folders and files that `commands` may read, to be given to [`sources_under`]: the source root, and whatever

@@ -19,9 +19,9 @@ mod uses;
 
 pub use fallback::{assumed_places, can_observe, sources_under};
 pub use helper::HelperRecorder;
-pub use record::{Change, ChangeKind, Input, Record};
+pub use record::{Input, Record};
 pub use recorder::Recorder;
 pub use roots::Roots;
-pub use scope::Scope;
-pub use state::{Digest, State};
-pub use store::{Key, Settings, Store};
+pub use scope::{Scope, real_path};
+pub use state::{Digest, State, listing};
+pub use store::{Key, Pass, Settings, Store};

@@ -8,7 +8,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 /// One path, which is absolute and has no link before its last part, with what was there.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Input {
     pub path: PathBuf,
     pub state: State,
@@ -66,6 +66,11 @@ impl Input {
         Input { token: found.token(), state: found.state(&path), path }
     }
 
+    /// Whether it can be written as JSON, which has no way to spell a path that is not UTF-8.
+    pub fn is_storable(&self) -> bool {
+        self.path.to_str().is_some() && !matches!(&self.state, State::Link(target) if target.to_str().is_none())
+    }
+
     /// How what is at `path` now differs from this input.
     pub fn change_at(&self, path: &Path) -> Option<Change> {
         let found = Found::at(path);
@@ -77,7 +82,7 @@ impl Input {
             (State::Missing, Found::Missing) => return None,
             (State::Missing, _) => ChangeKind::Appeared,
             (_, Found::Missing) => ChangeKind::Vanished,
-            (State::Listing(_), Found::Folder) if listing(path) == self.state => return None,
+            (State::Listing(_) | State::Unreadable, Found::Folder) if listing(path) == self.state => return None,
             (State::Listing(_), Found::Folder) => ChangeKind::Names,
             (state, _) if *state != State::Unknown && *state == found.state(path) => return None,
             _ => ChangeKind::Contents,

@@ -4,8 +4,8 @@ use crate::os::Env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-/// Folders in which tools keep results that they could compute again. Such a tool still looks at its real inputs.
-const CACHE_NAMES: [&str; 5] = [".rlit-tools", "__pycache__", ".nv", ".ccache", "ccache-tmp"];
+/// Files and folders in which tools keep results that they could compute again. Such a tool still looks at its real inputs.
+const CACHE_NAMES: [&str; 6] = [".rlit-tools", ".lit_test_times.txt", "__pycache__", ".nv", ".ccache", "ccache-tmp"];
 const CACHES_IN_DOT_CACHE: [&str; 5] = ["ccache", "pocl", "comgr", "libsycl_cache", "neo_compiler_cache"];
 const CACHE_VARIABLES: [&str; 5] =
     ["CCACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR", "AMD_COMGR_CACHE_DIR", "SYCL_CACHE_DIR"];

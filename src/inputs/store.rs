@@ -32,13 +32,15 @@ const LARGEST_ENTRY: u64 = 256 << 20;
 pub struct Settings(BTreeMap<String, Digest>);
 
 impl Settings {
-    pub fn set<P: AsRef<[u8]>>(&mut self, name: impl Into<String>, parts: impl IntoIterator<Item = P>) {
-        self.0.insert(name.into(), Digest::of(parts));
+    /// A name may be given several values.
+    pub fn add(&mut self, name: &str, value: &[u8]) {
+        let earlier = self.0.get(name).map_or("", Digest::as_str);
+        self.0.insert(name.to_owned(), Digest::of([earlier.as_bytes(), value]));
     }
 
-    fn first_difference<'a>(&'a self, other: &'a Settings) -> Option<&'a String> {
+    fn differences<'a>(&'a self, other: &'a Settings) -> impl Iterator<Item = &'a String> {
         let names: BTreeSet<_> = self.0.keys().chain(other.0.keys()).collect();
-        names.into_iter().find(|name| self.0.get(*name) != other.0.get(*name))
+        names.into_iter().filter(|name| self.0.get(*name) != other.0.get(*name))
     }
 }
 
@@ -55,26 +57,35 @@ struct Entry {
     version: u32,
     name: String,
     /// Newest first.
-    passes: Vec<Pass>,
+    passes: Vec<StoredPass>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pass {
+    pub record: Record,
+    /// The paths of the cases that are reported in place of the instance, if any are. All of them passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cases: Option<Vec<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Pass {
+struct StoredPass {
     settings: Settings,
     roots: Roots,
-    record: Record,
+    pass: Pass,
 }
 
-impl Pass {
+impl StoredPass {
     /// Why this pass does not vouch for the instance as it is now.
     fn objection(&self, key: &Key) -> Option<String> {
-        if let Some(name) = self.settings.first_difference(&key.settings) {
+        if let Some(name) = self.settings.differences(&key.settings).next() {
             return Some(format!("{name} changed"));
         }
-        match &self.record.doubt {
+        let record = &self.pass.record;
+        match &record.doubt {
             Some(doubt) => Some(format!("when it last passed, it {doubt}")),
-            None if self.record.ran_with_other_gpus() => Some("the machine's GPUs or their driver changed".to_owned()),
-            None => self.record.first_change(&self.roots, &key.roots).map(|change| change.to_string()),
+            None if record.ran_with_other_gpus() => Some("the machine's GPUs or their driver changed".to_owned()),
+            None => record.first_change(&self.roots, &key.roots).map(|change| change.to_string()),
         }
     }
 }
@@ -95,7 +106,7 @@ impl Store {
         self.folder.join(start).join(format!("{rest}.json.gz"))
     }
 
-    fn read(&self, name: &str) -> io::Result<Vec<Pass>> {
+    fn read(&self, name: &str) -> io::Result<Vec<StoredPass>> {
         let mut text = Vec::new();
         GzDecoder::new(os::open_regular_file(&self.path(name))?).take(LARGEST_ENTRY).read_to_end(&mut text)?;
         let entry: Entry = serde_json::from_slice(&text)?;
@@ -104,21 +115,23 @@ impl Store {
             .ok_or(io::ErrorKind::InvalidData.into())
     }
 
-    /// The record of a pass with the same settings and inputs as now, or else the reason why the instance must run.
-    pub fn find(&self, key: &Key) -> Result<Record, String> {
+    /// A pass with the same settings and inputs as now, or else the reason why the instance must run.
+    pub fn find(&self, key: &Key) -> Result<Pass, String> {
         const NO_PASS: &str = "the cache has no pass of it";
-        let passes = self.read(&key.name).map_err(|error| match error.kind() {
+        let mut passes = self.read(&key.name).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => NO_PASS,
             _ => "its entry in the cache is damaged",
         })?;
-        let mut newest_objection = None;
-        for pass in passes {
-            match pass.objection(key) {
-                Some(objection) => newest_objection = newest_objection.or(Some(objection)),
-                None => return Ok(pass.record),
+        // The reason comes from the newest of the passes that are most alike.
+        passes.sort_by_cached_key(|stored| stored.settings.differences(&key.settings).count());
+        let mut reason = None;
+        for stored in passes {
+            match stored.objection(key) {
+                Some(objection) => reason = reason.or(Some(objection)),
+                None => return Ok(stored.pass),
             }
         }
-        Err(newest_objection.unwrap_or(NO_PASS.to_owned()))
+        Err(reason.unwrap_or(NO_PASS.to_owned()))
     }
 
     /// Makes the instance's entry the last that `trim` would remove.
@@ -128,17 +141,19 @@ impl Store {
     }
 
     /// Stores a pass. A record that is in doubt is kept only to explain why the instance runs again.
-    pub fn add(&self, key: &Key, mut record: Record) -> io::Result<()> {
-        let mut paths = record.inputs.iter().chain(&record.outputs).map(|input| &input.path);
-        if let Some(path) = paths.find(|path| path.to_str().is_none()) {
-            record.doubt = Some(format!("used {}, whose name is not UTF-8", path.display()));
+    pub fn add(&self, key: &Key, Pass { mut record, cases }: Pass) -> io::Result<()> {
+        if let Some(input) = record.inputs.iter().chain(&record.outputs).find(|input| !input.is_storable()) {
+            record.doubt = Some(format!("used {}, whose name is not UTF-8", input.path.display()));
         }
         if record.doubt.is_some() {
             record = Record { doubt: record.doubt, ..Record::default() };
         }
         let mut passes = self.read(&key.name).unwrap_or_default();
-        passes.retain(|pass| pass.record.doubt.is_none());
-        passes.insert(0, Pass { settings: key.settings.clone(), roots: key.roots.clone(), record });
+        passes.retain(|stored| stored.pass.record.doubt.is_none());
+        passes.insert(
+            0,
+            StoredPass { settings: key.settings.clone(), roots: key.roots.clone(), pass: Pass { record, cases } },
+        );
         passes.truncate(PASSES_KEPT);
 
         let mut packed = GzEncoder::new(Vec::new(), Compression::fast());

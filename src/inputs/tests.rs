@@ -47,7 +47,7 @@ impl Folder {
 
     fn key(&self, name: &str, command: &str) -> Key {
         let mut settings = Settings::default();
-        settings.set("the command", [command]);
+        settings.add("the command", command.as_bytes());
         Key { name: name.to_owned(), settings, roots: self.roots() }
     }
 }
@@ -145,6 +145,7 @@ fn the_store_keeps_several_passes_and_any_damage_is_a_miss() {
     let folder = Folder::after("echo 1 > a");
     let store = Store::new(&folder.root.join("cache"));
     let record = Record { inputs: vec![Input::now(folder.root.join("a"))], ..Record::default() };
+    let record = Pass { record, cases: None };
     for command in ["one", "two"] {
         store.add(&folder.key("t", command), record.clone()).unwrap();
     }
@@ -170,7 +171,7 @@ fn trimming_removes_the_entries_that_were_used_longest_ago() {
     let folder = Folder::after("");
     let store = Store::new(&folder.root.join("cache"));
     let keys = ["a", "b", "c"].map(|name| folder.key(name, ""));
-    keys.iter().for_each(|key| store.add(key, Record::default()).unwrap());
+    keys.iter().for_each(|key| store.add(key, Pass::default()).unwrap());
     let largest = files_in(&folder.root).iter().map(|file| file.metadata().unwrap().len()).max().unwrap();
     folder.sh("mkdir -p cache/v1/00; touch cache/v1/00/x.draft; find cache -type f | xargs touch -d 2020-01-01");
     store.mark_used(&keys[1]);

@@ -43,6 +43,10 @@ struct Seen {
 }
 
 impl Seen {
+    fn is_too_large(&self) -> bool {
+        matches!(self.found, Found::File(stamp) if stamp.size > LARGEST_FILE.0)
+    }
+
     fn input(&self, path: &Path) -> Input {
         let state = self.state.clone().unwrap_or_else(|| self.found.state(path));
         Input { path: path.to_owned(), state, token: self.token }
@@ -167,7 +171,7 @@ impl Uses {
 
     /// Notes that `thread` is about to write `path`, where `found` is now.
     pub fn write(&mut self, path: &Path, found: Found, write: Write, thread: u32) {
-        if self.scope.ignores(path) || (self.scope.is_made_on_demand(path) && write == Write::Contents) {
+        if self.scope.ignores(path) || (self.scope.is_made_on_demand(path) && write != Write::Replace) {
             return;
         }
         let is_disposable = write == Write::Temporary || self.scope.is_scratch(path);
@@ -202,7 +206,7 @@ impl Uses {
             }
             _ => seen.input(path),
         };
-        self.seen.iter().filter(|(path, _)| is_source(path)).map(source).collect()
+        self.seen.iter().filter(|(path, seen)| is_source(path) && !seen.is_too_large()).map(source).collect()
     }
 
     fn written_folders(&self) -> HashSet<&Path> {
@@ -232,7 +236,7 @@ impl Uses {
                 continue;
             }
             let input = seen.input(path);
-            if matches!(seen.found, Found::File(stamp) if stamp.size > LARGEST_FILE.0) {
+            if seen.is_too_large() {
                 record.doubt.get_or_insert(format!("used {}, which is larger than {LARGEST_FILE}", path.display()));
             }
             let wrote_it = self.may_have_written(path) || (seen.state.is_some() && written_folders.contains(&**path));

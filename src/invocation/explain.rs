@@ -5,11 +5,11 @@ use super::options::Invocation;
 use super::selection::Timings;
 use crate::format::{Action, Instance, Member};
 use crate::plan::{Conditions, Cores, DeviceNeed, Features, Need, Planner};
-use crate::{report, shell, text};
+use crate::{report, run, shell, text};
 use anyhow::Result;
 use std::fmt::Write;
 
-pub fn explain(invocation: &Invocation) -> Result<Ending> {
+pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<Ending> {
     let (planner, earlier) = (invocation.planner(invocation.planning.mode)?, invocation.read_timings()?);
     let timings = Timings { run: earlier.as_ref(), restore: false };
     let mut selection = invocation.filter(&planner, timings)?;
@@ -18,13 +18,20 @@ pub fn explain(invocation: &Invocation) -> Result<Ending> {
     }
     invocation.select(&mut selection, &planner, timings)?;
     selection.selected.sort_by_cached_key(Instance::name);
+    options.execute.hiding = planner.machine.hiding();
+    let keys = run::Keys::new(&options.execute);
     for instance in &selection.selected {
-        report::print(&describe(instance, &planner)?);
+        let look_up = |(job, cache)| match keys.look_up(Member { instance, job }, cache) {
+            Ok(_) => "passed before with the same inputs, so it does not run".to_owned(),
+            Err(reason) => format!("runs, because {reason}"),
+        };
+        report::print(&describe(instance, &planner, instance.job().zip(options.cache.as_ref()).map(look_up))?);
     }
     Ok(Ending::Done)
 }
 
-fn describe(instance: &Instance, planner: &Planner) -> Result<String, std::fmt::Error> {
+/// `cache` is what the cache says of the instance, if the run uses one.
+fn describe(instance: &Instance, planner: &Planner, cache: Option<String>) -> Result<String, std::fmt::Error> {
     let mut text = format!("{}\n", instance.name());
     if let Some(target) = &instance.target {
         writeln!(text, "  target: {}", target.describe())?;
@@ -55,6 +62,9 @@ fn describe(instance: &Instance, planner: &Planner) -> Result<String, std::fmt::
     }
     if job.expect_failure {
         writeln!(text, "  expected to fail")?;
+    }
+    if let Some(cache) = cache {
+        writeln!(text, "  cache: {cache}")?;
     }
     // The commands are shown as they would be on the first devices that suit the test.
     let devices = job.devices().map_or(&[][..], |need| &need.pool[..need.pool.len().min(need.count as usize)]);

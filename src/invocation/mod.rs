@@ -28,7 +28,8 @@ pub enum Task {
     Test(Box<run::Options>),
     /// With the arguments for each run that it starts.
     Watch(Vec<OsString>),
-    Explain,
+    /// With the options that the run would have.
+    Explain(Box<run::Options>),
     Lint,
     List(Listing),
     ShowDevices {
@@ -49,7 +50,7 @@ pub fn perform(task: Task, invocation: &Invocation) -> Result<Ending> {
     match task {
         Task::Test(options) => testing::test(invocation, *options),
         Task::Watch(arguments) => watch::watch(invocation, &arguments),
-        Task::Explain => explain::explain(invocation),
+        Task::Explain(options) => explain::explain(invocation, *options),
         Task::Lint => listing::lint(invocation),
         Task::List(listing) => listing::tests(invocation, listing),
         Task::ShowDevices { json } => listing::devices(invocation, json),

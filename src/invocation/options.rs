@@ -19,6 +19,8 @@ pub struct Invocation {
     /// `-j`, if it was given.
     pub workers: Option<NonZeroUsize>,
     pub report: report::Options,
+    /// Where to tell a watching rlit which files the tests read.
+    pub write_inputs: Option<PathBuf>,
     pub ci: Ci,
 }
 

@@ -96,8 +96,11 @@ pub fn run(
     for instance in selection.excluded.drain(..).filter(|instance| instance.test.format.is_reported_when_excluded()) {
         reporter.record(instance.result(Attempt::new(Verdict::Excluded, "")));
     }
-    let run::Ending { interrupted, fault } = prepared.run(&reporter.sender());
+    let run::Ending { interrupted, fault, sources } = prepared.run(&reporter.sender());
     reporter.end_progress();
+    if let Some(file) = &invocation.write_inputs {
+        super::watch::write_inputs(file, &selection.selected, &sources)?;
+    }
     if let Some(fault) = &fault {
         diag::print(&format!("rlit: error: {fault}\n"));
     }

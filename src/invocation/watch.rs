@@ -1,16 +1,17 @@
 //! `--watch`: runs the tests, then reruns those whose files change.
 //!
-//! Each run is a child rlit, so that it loads the configs afresh and a broken one does not end the watch.
-//! Changes are found by polling, which also works on the network file systems of clusters.
+//! Each run is a child rlit, so that it loads the configs afresh and a broken one does not end the watch. The child
+//! observes what its tests read. Changes are found by polling, which also works on the network file systems of clusters.
 
 use super::ending::Ending;
 use super::options::Invocation;
 use super::selection::Timings;
-use crate::format::{self, lines};
+use crate::format::{self, Instance, Member};
+use crate::inputs::{self, Input, Roots};
 use crate::plan::Mode;
-use crate::{diag, report, text};
+use crate::{diag, report, run, text};
 use anyhow::{Context, Result};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -20,93 +21,199 @@ const PAUSE: Duration = Duration::from_millis(200);
 /// A file's time and size; `None` if it is gone.
 type Stamp = Option<(SystemTime, u64)>;
 
-fn stamp(path: &Path) -> Stamp {
-    path.metadata().ok().and_then(|metadata| Some((metadata.modified().ok()?, metadata.len())))
+type Stamps = BTreeMap<PathBuf, Stamp>;
+
+fn stamps(files: impl IntoIterator<Item = PathBuf>) -> Stamps {
+    let stamp = |path: &Path| path.metadata().ok().and_then(|found| Some((found.modified().ok()?, found.len())));
+    files.into_iter().map(|file| (file.clone(), stamp(&file))).collect()
 }
 
-/// The tests and their files at one moment.
+/// The selected tests at one moment.
 #[derive(Default)]
 struct Snapshot {
-    inputs: BTreeMap<PathBuf, BTreeMap<PathBuf, Stamp>>,
-    /// Source root and exec root of each suite, where a new test may appear.
-    roots: BTreeSet<(PathBuf, PathBuf)>,
+    /// By the path of each test: the files that rlit itself reads to plan it.
+    tests: BTreeMap<PathBuf, Stamps>,
+    /// The folders in which a new test may appear, each with an exec root to leave out.
+    folders: BTreeSet<(PathBuf, PathBuf)>,
 }
 
 impl Snapshot {
-    fn take(invocation: &Invocation) -> Result<Snapshot> {
+    /// Unless `can_observe`, the folders include all that the tests are assumed to read.
+    fn take(invocation: &Invocation, can_observe: bool) -> Result<Snapshot> {
         let planner = invocation.planner(Mode::Full)?;
         let mut selection = invocation.filter(&planner, Timings::default())?;
-        format::plan_all(&mut selection.selected, &planner)?;
         let mut snapshot = Snapshot::default();
         for instance in &selection.selected {
-            let stamped = lines::inputs(instance).into_iter().map(|file| (file.clone(), stamp(&file)));
-            snapshot.inputs.entry(instance.test.source_path()).or_default().extend(stamped);
+            snapshot.tests.entry(instance.test.source_path()).or_insert_with(|| stamps(planned_from(instance)));
         }
         let suites = selection.selected.iter().chain(&selection.excluded).map(|instance| instance.test.suite());
-        snapshot.roots = suites.map(|suite| (suite.source_root.to_path_buf(), suite.exec_root.clone())).collect();
+        snapshot.folders = suites.map(|suite| (suite.source_root.to_path_buf(), suite.exec_root.clone())).collect();
+        if !can_observe {
+            format::plan_all(&mut selection.selected, &planner)?;
+            for (instance, job) in selection.selected.iter().filter_map(|it| Some((it, it.job()?))) {
+                let (suite, commands) = (instance.test.suite(), job.work.commands(Member { instance, job }, &[]));
+                let places = inputs::assumed_places(&Roots::new(&suite.source_root, &suite.exec_root), &commands);
+                snapshot.folders.extend(places.into_iter().map(|place| (place, suite.exec_root.clone())));
+            }
+        }
         Ok(snapshot)
     }
 
-    /// Everything that is watched, as it is now.
-    fn look(&self) -> BTreeMap<PathBuf, Stamp> {
-        let trees = self.roots.iter().flat_map(|(source, exec)| lines::files_under(source, exec));
-        let files: BTreeSet<_> = self.inputs.values().flat_map(BTreeMap::keys).cloned().chain(trees).collect();
-        files.into_iter().map(|file| (file.clone(), stamp(&file))).collect()
+    /// The tests' own files and all those in the folders, as they are now.
+    fn look(&self) -> Stamps {
+        let in_folders = self.folders.iter().flat_map(|(folder, exec_root)| inputs::sources_under(folder, exec_root));
+        let own = self.tests.values().flat_map(BTreeMap::keys).cloned();
+        stamps(own.chain(in_folders).collect::<BTreeSet<_>>())
+    }
+}
+
+/// The test's file and its configs.
+fn planned_from(instance: &Instance) -> Vec<PathBuf> {
+    let (suite, source) = (instance.test.suite(), instance.test.source_path());
+    let folders = source.ancestors().skip(1).take_while(|folder| folder.starts_with(&suite.source_root));
+    // Configs are looked up by name, so that a folder of many tests is not listed once for each.
+    let stems = ["lit.cfg", "lit.site.cfg", "lit.local.cfg"];
+    let names = stems.map(|stem| ["", ".py", ".toml"].map(|ending| format!("{stem}{ending}")));
+    let in_folder = |folder: &Path| Vec::from_iter(names.as_flattened().iter().map(|name| folder.join(name)));
+    let configs = folders.chain(suite.config_file.parent()).flat_map(in_folder).chain([suite.config_file.clone()]);
+    // A case is named as if it lay inside its program.
+    let own = source.ancestors().find(|path| path.is_file()).map(Path::to_owned);
+    configs.filter(|path| path.is_file()).chain(own).collect()
+}
+
+/// Which tests read each input when they last ran. Tests are named by their paths.
+#[derive(Default)]
+struct Readers(HashMap<Input, BTreeSet<PathBuf>>);
+
+impl Readers {
+    /// The tests with an input that has changed, and what is at those inputs now.
+    fn outdated(&self) -> (BTreeSet<PathBuf>, Stamps) {
+        let changed: Vec<_> = self.0.iter().filter(|(input, _)| input.change_at(&input.path).is_some()).collect();
+        let tests = changed.iter().flat_map(|(_, tests)| tests.iter().cloned()).collect();
+        (tests, stamps(changed.iter().map(|(input, _)| input.path.clone())))
     }
 
-    /// Returns once something differs from `seen` and has then stayed still, since an editor may save in steps.
-    fn wait_for_change(&self, seen: &mut BTreeMap<PathBuf, Stamp>) {
-        let mut changed = false;
-        loop {
-            let began = Instant::now();
-            let now = self.look();
-            let still = now == *seen;
-            if still && changed {
-                return;
+    fn forget(&mut self, tests: &BTreeSet<PathBuf>) {
+        self.0.retain(|_, readers| {
+            readers.retain(|test| !tests.contains(test));
+            !readers.is_empty()
+        });
+    }
+
+    /// Adds what [`write_inputs`] wrote. A run that ended early has written nothing.
+    fn read(&mut self, file: &Path) {
+        let text = std::fs::read(file).unwrap_or_default();
+        let rows: Vec<(Vec<PathBuf>, Vec<Input>)> = serde_json::from_slice(&text).unwrap_or_default();
+        for (tests, inputs) in rows {
+            for input in inputs {
+                self.0.entry(input).or_default().extend(tests.iter().cloned());
             }
-            changed |= !still;
-            *seen = now;
-            // A large tree is looked at less often, so that watching never takes much of a core.
-            std::thread::sleep(PAUSE.max(began.elapsed() * 4));
         }
     }
 }
 
+/// Tells the watching rlit what the tests of this run read. The cases of a batch share one row.
+pub fn write_inputs(file: &Path, instances: &[Instance], sources: &run::Sources) -> Result<()> {
+    let mut rows: HashMap<*const [Input], (Vec<PathBuf>, Vec<&Input>)> = HashMap::new();
+    for (id, inputs) in sources {
+        let storable = || inputs.iter().filter(|input| input.is_storable()).collect();
+        let row = rows.entry(std::sync::Arc::as_ptr(inputs)).or_insert_with(|| (Vec::new(), storable()));
+        row.0.push(instances[id.0].test.source_path());
+    }
+    Ok(std::fs::write(file, serde_json::to_vec(&Vec::from_iter(rows.into_values()))?)?)
+}
+
+struct Watcher<'a> {
+    /// For each run.
+    arguments: &'a [OsString],
+    can_observe: bool,
+    snapshot: Snapshot,
+    readers: Readers,
+    /// What [`Snapshot::look`] gave when the tests were last chosen.
+    seen: Stamps,
+    /// The files that changed while the last run was going on.
+    changed_in_last_run: BTreeSet<PathBuf>,
+}
+
 pub fn watch(invocation: &Invocation, arguments: &[OsString]) -> Result<Ending> {
-    let mut snapshot = Snapshot::take(invocation)?;
-    let mut seen = snapshot.look();
-    run(arguments, None)?;
+    let can_observe = inputs::can_observe("--watch reruns every test after any change in the suite");
+    let snapshot = Snapshot::take(invocation, can_observe)?;
+    let (seen, (readers, changed_in_last_run)) = (snapshot.look(), Default::default());
+    let mut watcher = Watcher { arguments, can_observe, snapshot, readers, seen, changed_in_last_run };
+    watcher.run(None)?;
+    let mut outdated_inputs = Stamps::new();
     loop {
-        snapshot.wait_for_change(&mut seen);
-        let next = match Snapshot::take(invocation) {
+        let mut changed = watcher.wait_for_change(&mut outdated_inputs);
+        let next = match Snapshot::take(invocation, can_observe) {
             Ok(next) => next,
             Err(error) => {
                 diag::print(&format!("rlit: error: {error:#}\n"));
                 continue;
             }
         };
-        let differs = |(test, inputs): &(&PathBuf, _)| snapshot.inputs.get(*test) != Some(*inputs);
-        let changed: Vec<_> = next.inputs.iter().filter(differs).map(|(test, _)| test).collect();
+        let differs = |(test, files): &(&PathBuf, _)| !can_observe || watcher.snapshot.tests.get(*test) != Some(*files);
+        changed.extend(next.tests.iter().filter(differs).map(|(test, _)| test.clone()));
+        watcher.readers.forget(&changed);
+        outdated_inputs.clear();
+        changed.retain(|test| next.tests.contains_key(test));
+        watcher.snapshot = next;
         if !changed.is_empty() {
             report::print(&format!("\n-- {} changed --\n", text::count(changed.len(), "test")));
-            run(arguments, Some(&changed))?;
+            watcher.run(Some(&changed))?;
         }
-        snapshot = next;
     }
 }
 
-fn run(arguments: &[OsString], changed: Option<&[&PathBuf]>) -> Result<()> {
-    let mut command = std::process::Command::new(std::env::current_exe()?);
-    let list = changed.map(|changed| -> Result<_> {
-        let list = tempfile::NamedTempFile::new()?;
-        serde_json::to_writer(list.as_file(), changed)?;
-        command.arg("--changed-tests").arg(list.path());
-        Ok(list)
-    });
-    let _list = list.transpose()?;
-    // These arguments already hold those of LIT_OPTS.
-    command.args(arguments).env_remove("LIT_OPTS");
-    command.status().context("cannot start rlit again")?;
-    report::print("-- Watching for changes; Ctrl-C ends it --\n");
-    Ok(())
+impl Watcher<'_> {
+    /// Waits until something has changed and then stayed still, since an editor may save in steps.
+    /// Returns the tests with an input that has changed.
+    fn wait_for_change(&mut self, outdated_inputs: &mut Stamps) -> BTreeSet<PathBuf> {
+        let mut has_changed = false;
+        loop {
+            let began = Instant::now();
+            let (files, (tests, inputs)) = (self.snapshot.look(), self.readers.outdated());
+            let is_still = files == self.seen && inputs == *outdated_inputs;
+            if is_still && has_changed {
+                return tests;
+            }
+            has_changed |= !is_still;
+            (self.seen, *outdated_inputs) = (files, inputs);
+            // A large tree is looked at less often, so that watching never takes much of a core.
+            std::thread::sleep(PAUSE.max(began.elapsed() * 4));
+        }
+    }
+
+    /// Runs the `changed` tests, or else all of them.
+    fn run(&mut self, changed: Option<&BTreeSet<PathBuf>>) -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let (list, inputs) = (folder.path().join("changed"), folder.path().join("inputs"));
+        let mut command = std::process::Command::new(std::env::current_exe()?);
+        command.arg("--write-inputs").arg(&inputs);
+        if let Some(changed) = changed {
+            std::fs::write(&list, serde_json::to_vec(changed)?)?;
+            command.arg("--changed-tests").arg(&list);
+        }
+        // These arguments already hold those of LIT_OPTS.
+        command.args(self.arguments).env_remove("LIT_OPTS");
+        command.status().context("cannot start rlit again")?;
+        self.readers.read(&inputs);
+        if !self.can_observe {
+            self.accept_written_files();
+        }
+        report::print("-- Watching for changes; Ctrl-C ends it --\n");
+        Ok(())
+    }
+
+    /// Keeps tests that write among their sources from being rerun for ever. A file is taken to be their work if it
+    /// appeared during the run, or changed during this run and the last. Any other change may be the user's.
+    fn accept_written_files(&mut self) {
+        let mut changed = self.snapshot.look();
+        changed.retain(|file, stamp| self.seen.get(file) != Some(stamp));
+        for (file, stamp) in &changed {
+            if !self.seen.contains_key(file) || self.changed_in_last_run.contains(file) {
+                self.seen.insert(file.clone(), *stamp);
+            }
+        }
+        self.changed_in_last_run = changed.into_keys().collect();
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::Options;
 use super::advice::{self, Advice};
+use super::cache::{Observing, Recording};
 use super::results::Results;
 use super::review::{Pending, Reviewer};
 use super::stop::{Cause, Stop};
@@ -23,6 +24,8 @@ pub struct Underway<'a> {
     /// The tests that wait for a later attempt.
     waiting: Vec<Pending<'a>>,
     round: Option<Round<'a>>,
+    /// Set if the run observes what its tests read.
+    recording: Option<Recording>,
 }
 
 /// One attempt at a test, or at the cases of a batch.
@@ -67,11 +70,16 @@ impl<'a> Executor<'a> {
         options: &'a Options,
         cards: &'a Cards,
         stop: &'a Stop,
+        observing: Option<&'a Observing<'a>>,
         results: Results<'a>,
     ) -> Self {
         let shown = if results.events.wants_progress() { tasks.instances } else { &[] };
         let times = Times::read(shown.iter().map(|instance| instance.test.suite()));
-        Executor { reviewer: Reviewer { tasks, options, cards, results, faults: Default::default() }, stop, times }
+        Executor {
+            reviewer: Reviewer { tasks, options, cards, results, observing, faults: Default::default() },
+            stop,
+            times,
+        }
     }
 
     /// Starts a task. A `setup` runs here and now, and tests whose set-up has failed get their verdict.
@@ -92,7 +100,14 @@ impl<'a> Executor<'a> {
                 waiting.drain(..).for_each(|test| self.reviewer.finish(test, Attempt::new(Verdict::Unresolved, log)));
             }
         }
-        Underway { task, waiting, round: None }
+        let recording = self.reviewer.observing.and_then(|observing| {
+            waiting.retain(|test| {
+                let cached = observing.cached_result(test.entry.id, test.entry.member());
+                cached.map(|result| results.finish(test.entry.id, result)).is_none()
+            });
+            Some(observing.record(waiting.first()?.entry.instance))
+        });
+        Underway { task, waiting, round: None, recording }
     }
 
     /// Runs a task, which may have just been given `lease`, until it is over or must wait.
@@ -135,6 +150,9 @@ impl<'a> Executor<'a> {
         let Some(next) = underway.waiting.iter().map(rank).min() else {
             self.reviewer.faults.lock().task_ended(underway.task);
             self.reviewer.report_cleared(false);
+            if let Some((observing, recording)) = self.reviewer.observing.zip(underway.recording.take()) {
+                observing.task_ended(&recording, self.reviewer.tasks.entries(underway.task));
+            }
             return Err(Step::Finished);
         };
         if next.0 {
@@ -148,7 +166,8 @@ impl<'a> Executor<'a> {
         let tests: Vec<_> = underway.waiting.extract_if(.., |test| rank(test) == next).map(Some).collect();
         let tree = Tree::default();
         let members = tests.iter().flatten().map(|test| test.entry.member()).collect();
-        let context = Context { members, options: &self.reviewer.options.execute, tree: tree.clone() };
+        let recorder = underway.recording.as_ref().map(|recording| recording.recorder.clone());
+        let context = Context { members, options: &self.reviewer.options.execute, tree: tree.clone(), recorder };
         let execution = context.first().job.work.start(context);
         let (started, elapsed) = (self.reviewer.cards.clock.now(), Duration::ZERO);
         let members =
@@ -176,8 +195,12 @@ impl<'a> Executor<'a> {
             devices = self.reviewer.tasks.devices(first.instance, &lease.on);
         }
         tree.set_time_limit(first.member().job.time_limit().map(|limit| limit.saturating_sub(members.elapsed)));
+        let recorder = underway.recording.as_ref().map(|recording| recording.recorder.clone());
         let mut listener = Listener::new(self, underway, members, lease.as_ref(), &devices);
-        let stage = AssertUnwindSafe(|| execution.advance(&devices, &mut listener));
+        let stage = AssertUnwindSafe(|| match recorder {
+            Some(recorder) => recorder.observe(|| execution.advance(&devices, &mut listener)),
+            None => execution.advance(&devices, &mut listener),
+        });
         // A panic in a format is the fault of those tests alone.
         let progress = self.stop.cancelling(worker, &tree, || catch_unwind(stage)).unwrap_or_else(|panic| {
             members.attempt = Some(panicked(&*panic));
@@ -419,6 +442,7 @@ impl Observer for Listener<'_, '_> {
     }
 
     fn failed_outside(&mut self, path: &str, attempt: Attempt) {
+        self.underway.recording.iter_mut().for_each(|recording| recording.failed_outside = true);
         let first = &self.executor.reviewer.tasks.entries(self.underway.task)[0];
         if self.members.tree.stopped() != Some(os::Stop::Cancelled) {
             self.executor.reviewer.results.unplanned(first.instance, path, attempt);

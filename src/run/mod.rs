@@ -7,6 +7,7 @@
 
 mod advice;
 mod batches;
+mod cache;
 mod dispatcher;
 mod executor;
 mod faults;
@@ -17,6 +18,8 @@ mod set_up;
 mod stop;
 mod tasks;
 mod workers;
+
+pub use cache::{CacheOptions, Keys, Sources};
 
 use crate::event::Events;
 use crate::format::{self, Instance};
@@ -48,6 +51,9 @@ pub struct Options {
     pub record_history: bool,
     /// What a `--timings` file knows, for the tests that this machine has no history of.
     pub learned: HashMap<TestName, Learned>,
+    pub cache: Option<CacheOptions>,
+    /// Whether [`Ending::sources`] is filled in.
+    pub wants_sources: bool,
     pub execute: format::Options,
 }
 
@@ -57,6 +63,7 @@ pub struct Ending {
     pub interrupted: bool,
     /// Why the run fails whatever the verdicts are, such as every card of a target being lost.
     pub fault: Option<String>,
+    pub sources: Sources,
 }
 
 /// A run that is ready to start.
@@ -89,13 +96,24 @@ impl<'a> Run<'a> {
         let folder = tasks::outer_lease().is_none().then(lease::shared_folder);
         let cards = Arc::new(Cards::new(tasks.cards.clone(), &tasks.pools, folder, clock));
         let stop = Arc::new(Stop::new(workers, Arc::downgrade(&cards)));
-        let executor =
-            Executor::new(&tasks, options, &cards, &stop, Results::new(tasks.instances, options, events, &stop));
+        let observing = cache::Observing::new(options);
+        let executor = Executor::new(
+            &tasks,
+            options,
+            &cards,
+            &stop,
+            observing.as_ref(),
+            Results::new(tasks.instances, options, events, &stop),
+        );
         let dispatcher = Dispatcher::new(scheduler, &cards);
         let on_signal = stop.clone();
         os::on_interrupt(move || on_signal.raise(stop::Cause::Interrupt));
         workers::run(&dispatcher, &executor, workers);
         let fault = executor.conclude(dispatcher.into_paused());
-        Ending { interrupted: stop.was_interrupted(), fault }
+        Ending {
+            interrupted: stop.was_interrupted(),
+            fault,
+            sources: observing.map(|it| it.close()).unwrap_or_default(),
+        }
     }
 }

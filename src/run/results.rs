@@ -83,7 +83,8 @@ impl<'a> Results<'a> {
             }
         }
         let elapsed = result.earlier.iter().chain([&result.last]).map(|attempt| attempt.elapsed).sum();
-        let was_executed = self.instances[id.0].job().is_some() && !self.options.execute.no_execute;
+        let is_cached = result.notes.as_ref().is_some_and(|notes| notes.cached);
+        let was_executed = self.instances[id.0].job().is_some() && !self.options.execute.no_execute && !is_cached;
         let time = match result.verdict() {
             Verdict::Skipped(_) => None,
             Verdict::XPass if !was_executed => Some(Time::not_run(elapsed)),

@@ -4,6 +4,7 @@
 
 use super::advice::{self, Advice};
 use super::batches::Entry;
+use super::cache::Observing;
 use super::faults::{FaultId, Faults};
 use super::results::Results;
 use super::retry::{Excuse, RetryPolicy, restore_first_failure};
@@ -73,6 +74,7 @@ pub struct Reviewer<'a> {
     pub options: &'a Options,
     pub cards: &'a Cards,
     pub results: Results<'a>,
+    pub observing: Option<&'a Observing<'a>>,
     pub faults: Mutex<Faults>,
 }
 
@@ -231,6 +233,7 @@ impl<'a> Reviewer<'a> {
     pub fn finish(&self, test: Pending<'a>, last: Attempt) {
         let (id, fault) = (test.entry.id, test.fault);
         let result = self.result_of(test, last);
+        self.observing.inspect(|observing| observing.note_result(id, &result));
         match fault {
             Some(fault) if *result.verdict() == Verdict::FlakyPass => {
                 self.faults.lock().passed_alone(fault, id, result);

@@ -221,7 +221,9 @@ impl<'a> Tasks<'a> {
         for task in self.ids() {
             let Some(first) = self.entries(task).first() else { continue };
             let demand = combined(self.reservations(task).map(|it| it.demand));
-            if let Some(demand) = demand.filter(|_| self.reservations(task).all(|it| it.need.from_start)) {
+            // With a cache, a task first finds out whether it has to run at all.
+            let starts_leased = options.cache.is_none() && self.reservations(task).all(|it| it.need.from_start);
+            if let Some(demand) = demand.filter(|_| starts_leased) {
                 tasks.first_lease.insert(task, self.with_head_start(demand, options.workers));
             }
             let mut host = resources.demand_of(first.instance);

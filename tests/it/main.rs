@@ -8,6 +8,7 @@ mod compat;
 mod config;
 mod devices;
 mod filecheck;
+mod inputs;
 mod language;
 mod reports;
 mod rules;

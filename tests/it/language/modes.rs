@@ -37,7 +37,7 @@ fn lint_lists_what_no_machine_would_run() {
 #[test]
 fn watch_reruns_the_tests_whose_files_changed() {
     let dir = Dir::suite("");
-    dir.write("a.test", "RUN: true\n#include \"Inputs/outer.h\"").write("b.test", "RUN: grep yes %S/Inputs/data");
+    dir.write("a.test", "RUN: cc -E %S/Inputs/outer.h").write("b.test", "RUN: grep yes %S/Inputs/data");
     dir.write("Inputs/outer.h", "#include \"inner.h\"").write("Inputs/inner.h", "").write("Inputs/data", "yes");
     let mut child = dir.command(&["--watch", "."]).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
