@@ -1,6 +1,7 @@
 //! The clock for test times and deadlines. It stands still while the run is suspended with Ctrl-Z.
 
 use parking_lot::Mutex;
+use std::sync::OnceLock;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -35,6 +36,14 @@ pub fn recv_timeout<T>(receiver: &Receiver<T>, limit: Duration) -> Result<T, Rec
             result => return result,
         }
     }
+}
+
+/// What [`around_suspension`] was given.
+pub(super) static SUSPENSION_WRAPPER: OnceLock<fn(&dyn Fn())> = OnceLock::new();
+
+/// Makes Ctrl-Z call `wrapper`, which must call its argument once. That call returns when the run is resumed.
+pub fn around_suspension(wrapper: fn(&dyn Fn())) {
+    SUSPENSION_WRAPPER.get_or_init(|| wrapper);
 }
 
 /// Holds the clock still while `suspension` runs.

@@ -25,7 +25,7 @@ use unix as sys;
 use windows as sys;
 
 pub use bounded::{BoundedOutput, BoundedOutput as Kept, Excerpt};
-pub use clock::{now, recv_timeout, since};
+pub use clock::{around_suspension, now, recv_timeout, since};
 pub use files::{open_regular_file, read_regular_file, write_atomically};
 pub use observe::{Action, Call, Observer, check_observing, leader_and_ancestors, observe};
 pub use program::{Captured, run_with_limit};

@@ -30,7 +30,11 @@ fn serve(mut signals: Signals) {
     let mut first_interrupt = Instant::now();
     for signal in signals.forever() {
         if signal == SIGTSTP {
-            clock::stand_still(|| gate::without_spawns(|| while_suspended(*RUN, suspend_self)));
+            let suspend = || clock::stand_still(|| gate::without_spawns(|| while_suspended(*RUN, suspend_self)));
+            match clock::SUSPENSION_WRAPPER.get() {
+                Some(wrapper) => wrapper(&suspend),
+                None => suspend(),
+            }
         } else if let Some(callback) = ON_INTERRUPT.lock().take() {
             first_interrupt = Instant::now();
             let _ = std::thread::Builder::new().spawn(callback);

@@ -96,6 +96,17 @@ pub fn set_footer(lines: &[String]) {
     };
 }
 
+/// Keeps the footer off the screen while `suspend` runs, so that the shell's prompt does not land on it after Ctrl-Z.
+pub fn without_footer(suspend: &dyn Fn()) {
+    // Blocked output holds the lock, and must not keep Ctrl-Z from working.
+    let mut console = CONSOLE.try_lock_for(Duration::from_millis(200));
+    if let Some(console) = console.as_mut().filter(|console| !console.drawn.is_empty()) {
+        console.drawn.clear();
+        let _ = write_patiently(ERASE_BELOW.as_bytes());
+    }
+    suspend();
+}
+
 struct Console {
     pending: String,
     /// The text and codes that draw the footer.

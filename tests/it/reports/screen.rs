@@ -54,8 +54,8 @@ impl Screen {
         }
     }
 
-    pub fn press_ctrl_c(&mut self) {
-        self.script.stdin.as_mut().unwrap().write_all(b"\x03").unwrap();
+    pub fn type_keys(&mut self, keys: &str) {
+        self.script.stdin.as_mut().unwrap().write_all(keys.as_bytes()).unwrap();
     }
 
     /// Waits for the end, and returns the bytes that were sent, codes and all.

@@ -62,13 +62,31 @@ fn ctrl_c_shows_the_output_of_a_hung_test_apart_from_those_that_never_began() {
     };
     screen.wait_for(&["^  running .* s :: a.test$"]);
     dir.read("fifo");
-    screen.press_ctrl_c();
+    screen.type_keys("\x03");
     screen.finish();
     screen.wait_for(&[
         r"^Stopped while running \(1\):\n  after [\d.]+s: s :: a.test$",
         r"^    \| # \| kernel ready$",
         r"^  1 skipped: the run was interrupted\n +b.test$",
     ]);
+}
+
+#[test]
+fn ctrl_z_clears_the_status_for_the_shell_and_fg_brings_it_back() {
+    let dir = Dir::suite("");
+    dir.write("a.test", format!("RUN: sh -c '{UNTIL_GO}'\n"));
+    let line = r#"sh -mc '"$RLIT" --timeout=60 .; echo prompt; read line; fg'"#;
+    let Some(mut screen) = Screen::run(|script| dir.program(script), line) else {
+        return;
+    };
+    screen.wait_for(&["^  running .* s :: a.test$"]);
+    screen.type_keys("\x1a");
+    screen.wait_for(&["^prompt"]);
+    assert!(!screen.text().contains("a.test"), "{}", screen.text());
+    screen.type_keys("\n");
+    screen.wait_for(&["^  running .* s :: a.test$"]);
+    dir.write("go", "");
+    assert!(screen.finish().contains("(1 of 1)"));
 }
 
 #[test]
