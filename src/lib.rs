@@ -4,6 +4,7 @@
 //! `docs/architecture.md` describes the modules behind it.
 
 mod backend;
+mod cause;
 mod ci;
 mod cli;
 mod config;

@@ -19,7 +19,11 @@ impl Flags {
     /// Runs that look for faults, or that exist for their side effects, execute every test.
     fn ignores_cache(&self) -> bool {
         let execution = &self.execution;
-        execution.stress.is_some() || execution.no_execute || execution.update_tests || self.ci.mode != Mode::Full
+        execution.stress.is_some()
+            || self.cause.is_used()
+            || execution.no_execute
+            || execution.update_tests
+            || self.ci.mode != Mode::Full
     }
 
     /// Whether the files that each test reads are wanted after the run, by `--watch` or for an archive.

@@ -18,7 +18,7 @@ Exit status: 0 fine, 1 tests failed or a guard tripped, 2 the run could not star
 #[command(name = "rlit", version, after_help = AFTER_HELP, args_override_self = true, max_term_width = 120)]
 pub struct Flags {
     /// Test files, or folders to search for them
-    #[arg(value_name = "PATH", required_unless_present_any = ["merge", "init", "show_devices", "check_devices", "generate", "tool"])]
+    #[arg(value_name = "PATH", required_unless_present_any = ["merge", "from_results", "init", "show_devices", "check_devices", "generate", "tool"])]
     pub paths: Vec<PathBuf>,
 
     /// How many tests run at once [default: the usable cores]
@@ -49,6 +49,8 @@ pub struct Flags {
     pub output: OutputFlags,
     #[command(flatten)]
     pub ci: CiFlags,
+    #[command(flatten)]
+    pub cause: super::cause::CauseFlags,
     #[command(flatten)]
     pub modes: ModeFlags,
 }

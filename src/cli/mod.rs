@@ -4,6 +4,7 @@
 
 mod arguments;
 mod cache;
+mod cause;
 mod ci;
 mod flags;
 mod forward;

@@ -19,7 +19,7 @@ fn list(text: &Option<String>, separator: char) -> impl Iterator<Item = String> 
 impl Flags {
     pub fn invocation(&self, report: report::Options, quiet: bool) -> Result<Invocation> {
         Ok(Invocation {
-            paths: self.paths.clone(),
+            paths: self.cause.default_paths().filter(|_| self.paths.is_empty()).unwrap_or_else(|| self.paths.clone()),
             config: self.config_options(quiet),
             filters: self.filters()?,
             planning: self.planning()?,
@@ -67,6 +67,9 @@ impl Flags {
         ];
         if let Some((flag, _)) = local.iter().find(|(_, is_given)| *is_given && self.ci.makes_jobs()) {
             bail!("--{flag} depends on this machine, so it cannot be passed on to jobs");
+        }
+        if let Some(task) = self.cause_task(typed)? {
+            return Ok(task);
         }
         Ok(match self.ci.task(invocation, typed)? {
             Some(task) => task,
@@ -174,7 +177,7 @@ impl Flags {
     }
 
     /// `invocation` fills in the number of workers, the hidden cards and what `--timings` knows.
-    fn run_options(&self) -> Result<run::Options> {
+    pub fn run_options(&self) -> Result<run::Options> {
         let execution = &self.execution;
         let output_limit = self.parameters().get("output_limit").map(|limit| limit.parse()).transpose();
         Ok(run::Options {
@@ -185,14 +188,17 @@ impl Flags {
             retries: execution.retries.into(),
             stress: execution.stress.map(u32::from),
             reorder: self.order() == Order::Smart,
-            record_history: !execution.skip_test_time_recording,
+            record_history: !execution.skip_test_time_recording && !self.cause.is_used(),
             learned: Default::default(),
             cache: self.cache_options()?,
             wants_sources: self.wants_sources(),
+            timetable: None,
             execute: format::Options {
                 builtin_tools: execution.builtin_tools.into(),
                 hiding: Vec::new(),
                 valgrind: self.valgrind(),
+                wrapper: self.wrapper()?,
+                seed: None,
                 no_execute: execution.no_execute,
                 output_limit: output_limit.context("-D output_limit needs a number of bytes")?.unwrap_or(OUTPUT_LIMIT),
                 update_tests: execution.update_tests,

@@ -1,14 +1,15 @@
 //! What an execution is given: its members, its processes, and the settings of the run.
 
-use super::{Instance, Job};
+use super::{Instance, Job, wrapper::tool::Wrapper};
 use crate::device::Device;
 use crate::diag;
 use crate::inputs::Recorder;
 use crate::os::{Env, Tree};
-use crate::shell::BuiltinTools;
+use crate::shell::{BuiltinTools, Shell};
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 /// Set for the processes of a test that holds a lease.
 pub const LEASE_VARIABLE: &str = "RLIT_LEASED_BYTES";
@@ -18,6 +19,10 @@ pub const LEASE_VARIABLE: &str = "RLIT_LEASED_BYTES";
 pub struct Options {
     /// The valgrind command, or empty.
     pub valgrind: Vec<OsString>,
+    /// `--run-under` or `--sanitize`.
+    pub wrapper: Option<Wrapper>,
+    /// The seed of a random order, for the frameworks that shuffle their own cases.
+    pub seed: Option<u64>,
     pub no_execute: bool,
     /// The size of one block of output in a log.
     pub output_limit: usize,
@@ -26,6 +31,13 @@ pub struct Options {
     /// The variables that hide from every test the cards that `--device` leaves out.
     pub hiding: Vec<(String, String)>,
     pub temporary: Temporary,
+}
+
+impl Options {
+    /// A time limit that is not the job's own, lengthened to suit the wrapper. A job's limit has been already.
+    pub fn lengthened(&self, limit: Duration) -> Duration {
+        limit.saturating_mul(self.wrapper.as_ref().map_or(1, Wrapper::time_factor))
+    }
 }
 
 /// An instance that has a job.
@@ -44,11 +56,27 @@ pub struct Context<'a> {
     /// Set if inputs are observed. The run loop sees to that for the execution and all that it starts, so only a
     /// format that hands its work to an older process needs this.
     pub recorder: Option<Recorder>,
+    /// The words that go directly before each device program. Empty without `--run-under` and `--sanitize`.
+    pub wrapper: Vec<String>,
 }
 
 impl<'a> Context<'a> {
     pub fn first(&self) -> Member<'a> {
         self.members[0]
+    }
+
+    /// The words that go before a test program: valgrind under `--vg`, then the wrapper.
+    pub fn before_program(&self) -> Vec<OsString> {
+        self.options.valgrind.iter().cloned().chain(self.wrapper.iter().map(OsString::from)).collect()
+    }
+
+    /// Has a test's shell put the wrapper before its device programs.
+    pub fn wrap_programs(&self, shell: &mut Shell) {
+        shell.set_wrapper(self.wrapper.clone());
+        // With no backends, nothing marks the programs that use a device, so all but the known host tools are wrapped.
+        if !self.wrapper.is_empty() && self.first().instance.test.config().backends.is_empty() {
+            shell.set_all_programs_on_device();
+        }
     }
 
     /// What a test gets on top of its config's environment. With `pinned`, the test sees only those devices.

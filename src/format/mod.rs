@@ -11,6 +11,7 @@ mod instance;
 pub mod lines;
 mod planning;
 mod python;
+pub mod wrapper;
 
 pub use context::{Context, LEASE_VARIABLE, Member, Options};
 pub use instance::{Action, Instance, Job, Part, Test};
@@ -18,10 +19,12 @@ pub use planning::{Spread, lint, plan_all, spread};
 
 use crate::config::{self, Folder, python::PythonTest};
 use crate::device::Device;
+use crate::os::Env;
 use crate::outcome::Attempt;
 use crate::plan::Planner;
 use crate::script::{self, Script};
 use std::any::Any;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -99,6 +102,13 @@ pub trait Work: Any + Send + Sync {
 
     /// The commands as `--explain` shows them, for a lease on `devices`. A user should be able to paste them.
     fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String;
+
+    /// The folder and the environment in which the first member's commands start, for `--shell`.
+    fn surroundings(&self, context: &Context<'_>, devices: &[Arc<Device>]) -> (PathBuf, Env) {
+        let test = &context.first().instance.test;
+        let folder = if test.format.has_directives() { test.exec_path().with_file_name("") } else { ".".into() };
+        (folder, context.environment(devices))
+    }
 
     /// What decides the verdict besides [`Work::commands`], the config's variables and the files that are read.
     /// An error says why the instance must always run.

@@ -19,6 +19,8 @@ pub enum Ending {
     NothingSelected,
     /// A signal stopped the tests.
     Interrupted,
+    /// The shell of `--shell` ended with this status.
+    Shell(u8),
     /// Tests ran here or elsewhere.
     Ran(Box<Run>),
 }
@@ -28,6 +30,7 @@ pub fn exit_status(ending: anyhow::Result<Ending>, ignore_fail: bool) -> u8 {
     let run = match ending {
         Ok(Ending::Ran(run)) => run,
         Ok(Ending::Done) => return 0,
+        Ok(Ending::Shell(status)) => return status,
         Ok(Ending::Findings) => return FAILED,
         Ok(Ending::NothingSelected) => return ERROR,
         Ok(Ending::Interrupted) => return INTERRUPTED,

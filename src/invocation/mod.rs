@@ -4,6 +4,7 @@
 //! [`Invocation::select`] also shards and plans them, and [`testing::run`] runs and reports a selection.
 //! Every task gives an [`Ending`], from which [`exit_status`] alone computes the exit status.
 
+mod causes;
 mod ending;
 mod explain;
 mod jobs;
@@ -13,6 +14,7 @@ mod selection;
 mod testing;
 mod watch;
 
+pub use causes::Inquiry;
 pub use ending::{Ending, exit_status};
 pub use listing::Listing;
 pub use options::{Ci, Filters, Invocation, Planning, Sharding};
@@ -28,6 +30,9 @@ pub enum Task {
     Test(Box<run::Options>),
     /// With the arguments for each run that it starts.
     Watch(Vec<OsString>),
+    /// `--replay` or `--bisect`.
+    FindCause(Inquiry, Box<run::Options>),
+    Shell(Box<run::Options>),
     /// With the options that the run would have.
     Explain(Box<run::Options>),
     Lint,
@@ -50,6 +55,8 @@ pub fn perform(task: Task, invocation: &Invocation) -> Result<Ending> {
     match task {
         Task::Test(options) => testing::test(invocation, *options),
         Task::Watch(arguments) => watch::watch(invocation, &arguments),
+        Task::FindCause(inquiry, options) => causes::find_cause(invocation, &inquiry, *options),
+        Task::Shell(options) => causes::open_shell(invocation, *options),
         Task::Explain(options) => explain::explain(invocation, *options),
         Task::Lint => listing::lint(invocation),
         Task::List(listing) => listing::tests(invocation, listing),

@@ -89,7 +89,8 @@ pub fn run(
     let has_company = selection.selected.len() > 1 || options.stress.is_some();
     let cores = || has_company.then(std::thread::available_parallelism)?.ok();
     options.workers = invocation.workers.or_else(cores).map_or(1, usize::from);
-    options.execute.hiding = planner.machine.hiding();
+    (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
+    crate::format::wrapper::adapt(&mut selection.selected, &options.execute);
 
     let prepared = run::Run::prepare(&selection.selected, options)?;
     let reporter = Reporter::start(invocation.report.clone(), describe(invocation, selection, options))?;
@@ -122,7 +123,7 @@ pub fn run(
     Ok(if interrupted { Ending::Interrupted } else { Ending::Ran(Box::new(run)) })
 }
 
-fn describe(invocation: &Invocation, selection: &Selection, options: &run::Options) -> RunInfo {
+pub fn describe(invocation: &Invocation, selection: &Selection, options: &run::Options) -> RunInfo {
     let selected = &selection.selected;
     let in_use = selected.iter().filter_map(|instance| instance.target.as_ref());
     let in_use: indexmap::IndexMap<_, _> = in_use.map(|target| (Arc::as_ptr(target), target)).collect();

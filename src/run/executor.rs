@@ -9,7 +9,7 @@ use super::stop::{Cause, Stop};
 use super::tasks::{Task, Tasks, combined};
 use crate::diag::Level;
 use crate::event::Event;
-use crate::format::{Context, Execution, Observer, Progress};
+use crate::format::{Context, Execution, Observer, Progress, wrapper};
 use crate::lease::{Basis, Cards, Lease, Observed};
 use crate::os::{self, Tree};
 use crate::outcome::{Attempt, Verdict};
@@ -167,8 +167,14 @@ impl<'a> Executor<'a> {
         let tree = Tree::default();
         let members = tests.iter().flatten().map(|test| test.entry.member()).collect();
         let recorder = underway.recording.as_ref().map(|recording| recording.recorder.clone());
-        let context = Context { members, options: &self.reviewer.options.execute, tree: tree.clone(), recorder };
-        let execution = context.first().job.work.start(context);
+        let context = Context {
+            members,
+            options: &self.reviewer.options.execute,
+            tree: tree.clone(),
+            recorder,
+            wrapper: Vec::new(),
+        };
+        let execution = wrapper::start(context);
         let (started, elapsed) = (self.reviewer.cards.clock.now(), Duration::ZERO);
         let members =
             Members { tests, tree, started, elapsed, worker, attempt: None, observed: None, leftovers: Vec::new() };
@@ -324,7 +330,9 @@ impl<'a> Executor<'a> {
         self.reviewer.report_cleared(true);
         let Reviewer { tasks, options, cards, results, .. } = self.reviewer;
         tasks.set_ups.tear_down(&options.execute, |beside, name, attempt| results.unplanned(beside, name, attempt));
-        advice::on_starts(cards);
+        if options.timetable.is_none() {
+            advice::on_starts(cards);
+        }
         let measured = |card: crate::schedule::CardId| {
             Some((cards.devices[card].name.clone(), cards.with_table(|table| table.starts(card).1)?))
         };

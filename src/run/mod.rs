@@ -17,9 +17,11 @@ mod review;
 mod set_up;
 mod stop;
 mod tasks;
+mod timetable;
 mod workers;
 
 pub use cache::{CacheOptions, Keys, Sources};
+pub use timetable::{Slot, Timetable};
 
 use crate::event::Events;
 use crate::format::{self, Instance};
@@ -54,6 +56,8 @@ pub struct Options {
     pub cache: Option<CacheOptions>,
     /// Whether [`Ending::sources`] is filled in.
     pub wants_sources: bool,
+    /// Set for a replay, in place of the batches and the order that the run would choose.
+    pub timetable: Option<Timetable>,
     pub execute: format::Options,
 }
 

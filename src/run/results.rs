@@ -142,6 +142,9 @@ impl<'a> Results<'a> {
             crate::diag::print(&cause.message());
         }
         let findings = self.findings.into_inner();
+        if self.options.timetable.is_some() {
+            return findings.fault;
+        }
         advice::print(findings.advice);
         if self.options.record_history {
             history::save(findings.history, start_costs);

@@ -116,7 +116,9 @@ impl<'a> Reviewer<'a> {
                 attempt.verdict = Verdict::Unresolved;
                 advice::append(&mut attempt, "error: its device failed while it ran, so its result proves nothing");
             }
-            if condition == Condition::Lost && (is_green || is_struck || symptoms.no_device) {
+            if self.options.timetable.is_some() {
+                // A replay is there to show what tests do to each other.
+            } else if condition == Condition::Lost && (is_green || is_struck || symptoms.no_device) {
                 advice::append(&mut attempt, "note: its device has been taken out of use");
                 excuse = Some(Excuse::CardLost);
             } else if is_confirmed || (is_struck && attempt.verdict.is_failure() && !observed.beside.is_empty()) {
@@ -274,6 +276,10 @@ impl<'a> Reviewer<'a> {
             seen.crowded &= *result.verdict() == Verdict::FlakyPass;
         }
 
+        if self.options.timetable.is_some() || self.options.execute.wrapper.is_some() {
+            // What was measured says nothing of the test in an ordinary run.
+            return result;
+        }
         seen.failed = (!matches!(result.verdict(), Verdict::Skipped(_))).then(|| result.verdict().is_failure());
         let findings = &mut *self.results.findings.lock();
         if let Some((level, text)) = advice::on_memory(instance, reservation, &seen) {

@@ -3,6 +3,7 @@
 use super::Options;
 use super::batches::{self, Entry, Estimates};
 use super::set_up::SetUps;
+use super::timetable::{StartLine, Timetable};
 use crate::device::Device;
 use crate::event::InstanceId;
 use crate::format::{Instance, LEASE_VARIABLE};
@@ -42,6 +43,8 @@ pub struct Tasks<'a> {
     pub pools: Vec<Pool>,
     /// The instances of each test that another depends on, by the address of its suite and its path.
     awaited: HashMap<(usize, &'a str), Vec<InstanceId>>,
+    /// Set in a run with a timetable.
+    pub start_line: Option<StartLine>,
 }
 
 /// The memory that the test declared, if this rlit was started by a test that holds a lease.
@@ -93,7 +96,8 @@ impl<'a> Tasks<'a> {
                 let learned = history.of_test(&instance.test.suite().exec_root, &name.to_string());
                 let given = || options.learned.get(&name).or_else(|| options.learned.get(&instance.name())).cloned();
                 let pool = PoolId(pools.insert_full(pool).0);
-                Box::new(Reservation::new(need, instance.test.config(), pool, card_size, learned.or_else(given)))
+                let learned = learned.or_else(given).filter(|_| options.timetable.is_none());
+                Box::new(Reservation::new(need, instance.test.config(), pool, card_size, learned))
             });
             Some(Entry { id: InstanceId(position), instance, reservation })
         };
@@ -107,12 +111,41 @@ impl<'a> Tasks<'a> {
             cards: cards.into_values().collect(),
             pools: pools.into_iter().collect(),
             awaited: awaited(instances),
+            start_line: None,
         };
+        if let Some(timetable) = &options.timetable {
+            tasks.follow(timetable);
+        }
+        if let Some(wrapper) = &options.execute.wrapper {
+            for it in tasks.entries.iter_mut().flat_map(|entry| &mut entry.reservation).filter(|it| it.has_memory()) {
+                // A test that fits its card without the tool must not be refused for what the tool may never take.
+                let most = it.demand.memory.max(Bytes(it.card_size.0 / 10 * 9));
+                it.demand.memory = wrapper.reservation(it.demand.memory).min(most);
+            }
+        }
+        if options.timetable.is_some() {
+            return tasks;
+        }
         tasks.form_batches(options.workers, history);
         if options.reorder && options.workers > 1 && !tasks.cards.is_empty() {
             tasks.reorder(options.workers);
         }
         tasks
+    }
+
+    /// Adds a task for each slot, and for each instance that is left over.
+    fn follow(&mut self, timetable: &Timetable) {
+        let (mut start, mut delays) = (0, HashMap::new());
+        for slot in &timetable.slots {
+            for it in self.entries[start..start + slot.size].iter_mut().flat_map(|entry| &mut entry.reservation) {
+                it.demand.memory = slot.reserved.map_or(it.demand.memory, |reserved| reserved.min(it.card_size));
+            }
+            delays.extend(slot.delay.map(|delay| (TaskId(self.list.len()), delay)));
+            self.list.push(Task::Tests(start as u32..(start + slot.size) as u32));
+            start += slot.size;
+        }
+        self.list.extend((start as u32..self.entries.len() as u32).map(|place| Task::Tests(place..place + 1)));
+        self.start_line = Some(StartLine::new(delays));
     }
 
     /// Adds a task for each batch, and for each instance that is in none.
@@ -152,7 +185,7 @@ impl<'a> Tasks<'a> {
         }
     }
 
-    fn reservations(&self, task: TaskId) -> impl Iterator<Item = &Reservation<'a>> + Clone {
+    pub fn reservations(&self, task: TaskId) -> impl Iterator<Item = &Reservation<'a>> + Clone {
         self.entries(task).iter().filter_map(|entry| entry.reservation.as_deref())
     }
 
@@ -185,7 +218,7 @@ impl<'a> Tasks<'a> {
     /// A task's request, with the head start that its driver calls for.
     pub fn with_head_start(&self, demand: Demand, workers: usize) -> Demand {
         let cards = &self.pools[demand.pool].cards;
-        if !cards.iter().any(|&card| self.cards[card].starts_processes_serially()) {
+        if self.start_line.is_some() || !cards.iter().any(|&card| self.cards[card].starts_processes_serially()) {
             return demand;
         }
         // Cases take milliseconds, but their process still has to start.
@@ -221,8 +254,10 @@ impl<'a> Tasks<'a> {
         for task in self.ids() {
             let Some(first) = self.entries(task).first() else { continue };
             let demand = combined(self.reservations(task).map(|it| it.demand));
-            // With a cache, a task first finds out whether it has to run at all.
-            let starts_leased = options.cache.is_none() && self.reservations(task).all(|it| it.need.from_start);
+            // With a cache, a task first finds out whether it has to run at all. With a start line, it first waits there.
+            let starts_leased = options.cache.is_none()
+                && self.start_line.is_none()
+                && self.reservations(task).all(|it| it.need.from_start);
             if let Some(demand) = demand.filter(|_| starts_leased) {
                 tasks.first_lease.insert(task, self.with_head_start(demand, options.workers));
             }
@@ -232,6 +267,8 @@ impl<'a> Tasks<'a> {
             }
             host.after.extend(self.set_ups.needed_by(first.instance).map(TaskId));
             host.after.extend(self.dependencies(first.instance).filter_map(|(id, _)| task_of.get(&id)));
+            let slot = options.timetable.as_ref().and_then(|it| it.slots.get(task.0 - self.set_ups.len()));
+            host.after.extend(slot.iter().flat_map(|slot| &slot.after).map(|slot| TaskId(self.set_ups.len() + slot)));
             if !host.shares.is_empty() || !host.after.is_empty() || host.cores > 1 {
                 tasks.host.insert(task, host);
             }

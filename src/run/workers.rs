@@ -84,11 +84,19 @@ fn serve<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>,
         dispatcher.wake_all();
     });
     let released = |task| dispatcher.released(task);
+    let start_line = executor.reviewer.tasks.start_line.as_ref();
     loop {
         // If the output is blocked, the worker waits here, where it holds no lease.
         executor.reviewer.results.events.wait_for_room(&|| executor.is_stopped());
         let Some(Assignment { task, paused, grant }) = dispatcher.next(executor) else { return };
-        let mut underway = paused.unwrap_or_else(|| executor.begin(task, worker));
+        let wait_for_start = || start_line.inspect(|line| line.wait(task, || executor.is_stopped()));
+        let mut underway = paused.unwrap_or_else(|| {
+            start_line.inspect(|line| line.task_began());
+            executor.begin(task, worker)
+        });
+        if start_line.is_some() && executor.reviewer.tasks.reservations(task).next().is_none() {
+            wait_for_start();
+        }
         let mut lease = None;
         match grant {
             Grant::Start => {}
@@ -97,8 +105,14 @@ fn serve<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>,
             Grant::Proceed => executor.proceed(&mut underway),
         }
         match executor.drive(&mut underway, lease, worker) {
-            Step::Finished => dispatcher.finish(task),
-            Step::WantsLease(demand) => dispatcher.request(task, underway, demand),
+            Step::Finished => {
+                start_line.inspect(|line| line.task_ended(task));
+                dispatcher.finish(task);
+            }
+            Step::WantsLease(demand) => {
+                wait_for_start();
+                dispatcher.request(task, underway, demand);
+            }
             Step::AwaitsOthers => dispatcher.set_aside(task, underway),
         }
     }

@@ -3,6 +3,7 @@
 
 mod architecture;
 mod cases;
+mod cause;
 mod ci;
 mod compat;
 mod config;

@@ -1,0 +1,130 @@
+//! Runs a failing test once with some of its suspects. That is a trial.
+
+use super::leftovers::Snapshot;
+use super::scene::{Scene, Timing};
+use super::search::SuspectId;
+use crate::event::{Event, Events};
+use crate::format::Instance;
+use crate::outcome::{TestName, TestResult};
+use crate::select::order;
+use crate::{os, run};
+use parking_lot::Mutex;
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+/// The most tests that a trial runs at once, unless the recorded run had more workers.
+const MOST_AT_ONCE: usize = 64;
+
+/// Why no more trials can be made.
+#[derive(Debug)]
+pub enum Halt {
+    Interrupted,
+    /// `--max-time` is over.
+    OutOfTime,
+    /// The failing test does not get to run on this machine, for this reason.
+    CannotRun(String),
+    /// The test passed alone at first, and now keeps failing alone.
+    LastingState,
+}
+
+/// Gathers the results of a run that has no reports.
+#[derive(Default)]
+pub struct Collected(pub Mutex<HashMap<TestName, TestResult>>);
+
+impl Events for Collected {
+    fn send(&self, event: Event) {
+        if let Event::Finished(_, result) = event {
+            self.0.lock().insert(result.name.clone(), result);
+        }
+    }
+
+    fn wants_progress(&self) -> bool {
+        false
+    }
+
+    fn wait_for_room(&self, _: &dyn Fn() -> bool) {}
+}
+
+pub struct Trial {
+    /// Of the failing test.
+    pub result: TestResult,
+    pub others: HashMap<TestName, TestResult>,
+}
+
+pub struct Runner {
+    options: run::Options,
+    /// How many workers the recorded run had.
+    recorded_workers: usize,
+    /// The instances that others cannot do without.
+    fixtures: Vec<Instance>,
+    deadline: Option<Instant>,
+    /// Set by a signal that comes between two trials.
+    interrupted: Arc<AtomicBool>,
+    /// The folders that now hold files which tests had left behind.
+    pub moved_to: BTreeSet<PathBuf>,
+    pub trials: u32,
+}
+
+impl Runner {
+    pub fn new(options: run::Options, recorded_workers: usize, instances: &[Instance]) -> Runner {
+        let needed: BTreeSet<_> = instances.iter().flat_map(|it| it.test.format.companions()).collect();
+        Runner {
+            deadline: options.max_time.map(|limit| os::now() + limit),
+            options: run::Options { retries: 0, stress: None, max_failures: None, record_history: false, ..options },
+            recorded_workers,
+            fixtures: instances.iter().filter(|it| needed.contains(&it.test.path)).cloned().collect(),
+            interrupted: Arc::default(),
+            moved_to: BTreeSet::new(),
+            trials: 0,
+        }
+    }
+
+    /// Each trial has a new temporary folder, runs the config's `setup` and `teardown`, and is cleared up after.
+    pub fn run(&mut self, scene: &Scene<'_>, chosen: &[SuspectId], timing: Timing) -> Result<Trial, Halt> {
+        let failing =
+            scene.failure.instance.ok_or_else(|| Halt::CannotRun("the given paths have no such test".into()))?;
+        if let crate::format::Action::Decided(verdict, log) = &failing.action {
+            let why = verdict.reason().map_or(&**log, |reason| &reason.text);
+            return Err(Halt::CannotRun(format!("it is {} here: {}", verdict.code(), why.trim_end())));
+        }
+        let time_left = self.deadline.map(|deadline| deadline.saturating_duration_since(os::now()));
+        if time_left == Some(Duration::ZERO) {
+            return Err(Halt::OutOfTime);
+        }
+        let (mut instances, timetable) = scene.arrange(chosen, timing);
+        self.add_fixtures(&mut instances);
+        let overlapping = timetable.slots.iter().filter(|slot| slot.delay.is_some()).count();
+        self.options.workers = overlapping.min(MOST_AT_ONCE).max(self.recorded_workers);
+        (self.options.timetable, self.options.max_time) = (Some(timetable), time_left);
+        self.options.execute.temporary = Default::default();
+
+        let (snapshot, collected) = (Snapshot::take(&instances), Collected::default());
+        let prepared = run::Run::prepare(&instances, &self.options);
+        let ending = prepared.map_err(|error| Halt::CannotRun(format!("{error:#}")))?.run(&collected);
+        let interrupted = self.interrupted.clone();
+        os::on_interrupt(move || interrupted.store(true, Ordering::Relaxed));
+        snapshot.restore(failing, &mut self.moved_to);
+        self.trials += 1;
+
+        let mut others = collected.0.into_inner();
+        match (others.remove(&failing.name()), ending.fault) {
+            _ if ending.interrupted || self.interrupted.load(Ordering::Relaxed) => Err(Halt::Interrupted),
+            (Some(result), _) if result.verdict().is_failure() => Ok(Trial { result, others }),
+            (_, Some(fault)) => Err(Halt::CannotRun(fault)),
+            (Some(result), None) => Ok(Trial { result, others }),
+            (None, None) => Err(Halt::OutOfTime),
+        }
+    }
+
+    fn add_fixtures(&self, instances: &mut Vec<Instance>) {
+        if self.fixtures.is_empty() {
+            return;
+        }
+        let present: BTreeSet<_> = instances.iter().map(Instance::name).collect();
+        let mut absent = self.fixtures.iter().filter(|it| !present.contains(&it.name())).cloned().collect();
+        order::add_companions(instances, &mut absent);
+    }
+}

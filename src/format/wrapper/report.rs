@@ -1,0 +1,94 @@
+//! Reads what `compute-sanitizer` wrote.
+//!
+//! Each of its lines starts with nine equals signs. A message is a heading and the indented lines below it.
+
+use crate::diag::Location;
+use regex::Regex;
+use std::path::Path;
+use std::sync::LazyLock;
+
+const PREFIX: &str = "=========";
+
+/// The starts of the headings that say nothing against the program's use of the device.
+const HARMLESS: [&str; 7] = [
+    "COMPUTE-SANITIZER",
+    "ERROR SUMMARY: 0 errors",
+    "RACECHECK SUMMARY: 0 hazards",
+    "LEAK SUMMARY: 0 bytes",
+    "Target application returned an error",
+    "Target application terminated before first instrumented API call",
+    "Error: No attachable process found",
+];
+
+/// The tool says this of a program that a signal killed. With no driver it also says it, without having run the
+/// program, and then exits with 0.
+const PROCESS_DIED: &str = "Error: process didn't terminate successfully";
+
+/// Parts of the paths of headers that come with a compiler or with the toolkit.
+const TOOLCHAIN_FOLDERS: [&str; 4] = ["/usr/include/", "/usr/local/cuda", "/opt/cuda/", "-linux/include/"];
+
+/// The first thing that the sanitizer has against a program.
+#[derive(Debug, PartialEq)]
+pub struct Finding {
+    pub heading: String,
+    /// The innermost place in the user's own code. Only a program built with `-lineinfo` or `-g` has one.
+    pub at: Option<Location>,
+    pub kind: Kind,
+}
+
+/// The most telling comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Bug,
+    /// The tool could not do its work, so nothing is known about the program.
+    ToolFailure,
+    /// The tool counted errors, and described none.
+    Summary,
+    /// The program did not run to its end. That explains a failure, and makes a pass worthless.
+    ProcessDied,
+}
+
+/// A heading that is not known to be harmless counts, so that a new kind of report cannot pass unseen.
+pub fn first_finding(text: &str) -> Option<Finding> {
+    let lines: Vec<&str> = text.lines().filter_map(|line| line.strip_prefix(PREFIX)).collect();
+    // A test's own rule of equals signs is no message.
+    let is_heading = |line: &str| line.strip_prefix(' ').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+    let messages = lines.chunk_by(|_, next| !is_heading(next)).filter(|message| is_heading(message[0]));
+    messages.filter_map(finding_in).min_by_key(|finding| finding.kind)
+}
+
+fn finding_in(message: &[&str]) -> Option<Finding> {
+    let heading = message[0].trim();
+    let is_race = heading.contains("Race reported") || heading.contains("hazard");
+    if HARMLESS.iter().any(|start| heading.starts_with(start)) || (heading.starts_with("Warning") && !is_race) {
+        return None;
+    }
+    let places: Vec<_> = message.iter().filter_map(|line| place_in(line)).collect();
+    let is_own = |place: &&Location| !TOOLCHAIN_FOLDERS.iter().any(|it| place.file.to_string_lossy().contains(it));
+    let at = places.iter().find(is_own).or(places.first()).cloned();
+    let kind = if heading.starts_with(PROCESS_DIED) {
+        Kind::ProcessDied
+    } else if heading.contains("SUMMARY:") {
+        Kind::Summary
+    } else if !is_race && at.is_none() && (heading.starts_with("Error") || heading.starts_with("Internal")) {
+        Kind::ToolFailure
+    } else {
+        Kind::Bug
+    };
+    Some(Finding { heading: heading.to_owned(), at, kind })
+}
+
+/// The place in `at kernel(int *)+0x70 in /src/a.cu:12`, or in the older `at 0x70 in /src/a.cu:12:kernel(int *)`.
+fn place_in(line: &str) -> Option<Location> {
+    static PLACE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r" in (.+?\.\w+):(\d+)(?:$|[: ])").expect("the expression is valid"));
+    let found = PLACE.captures(line.trim_end())?;
+    // A host frame names its binary first: `main [0x8a5] in app`.
+    let file = found[1].rsplit("] in ").next()?;
+    Some(Location { file: Path::new(file).to_owned(), line: found[2].parse().ok()? })
+}
+
+/// Whether a program's own output holds a report, as it does if the tool's log was sent elsewhere.
+pub fn is_in_output(output: &str) -> bool {
+    output.contains("========= COMPUTE-SANITIZER") || output.contains("========= ERROR SUMMARY")
+}
