@@ -30,7 +30,7 @@ MIX = [(32, 256), (16, 8 << 10), (10, 24 << 10), (5, 48 << 10), (1, 200 << 10)]
 H200_MIB = 143_155
 # What CTest is told to add to each size, for the test's context.
 CONTEXT_MIB = 600
-SCENARIOS = ["prebuilt", "compiled", "undeclared", "python", "occupied", "two"]
+SCENARIOS = ["prebuilt", "compiled", "undeclared", "python", "occupied", "two", "tree"]
 
 
 @dataclass
@@ -114,7 +114,7 @@ class Benchmark:
         )
         return folder
 
-    def ctest_suite(self, name: str, compiled: bool) -> Path:
+    def ctest_suite(self, name: str, compiled: bool, declared: bool = True) -> Path:
         folder = self.folder(name)
         card = {"id": "0", "slots": self.total}
         resources = {"version": {"major": 1, "minor": 0}, "local": [{"gpus": [card]}]}
@@ -125,9 +125,10 @@ class Benchmark:
             command = shlex.join([program, str(mib << 20), str(self.options.hold)])
             if compiled:
                 command = f"{shlex.join([*self.build, program])} && {command}"
-            groups = f"gpus:{mib + CONTEXT_MIB}"
+            groups = f'RESOURCE_GROUPS "gpus:{mib + CONTEXT_MIB}"'
             lines.append(f"add_test({test} sh -c [==[{command}]==])\n")
-            lines.append(f'set_tests_properties({test} PROPERTIES RESOURCE_GROUPS "{groups}")\n')
+            if declared:
+                lines.append(f"set_tests_properties({test} PROPERTIES {groups})\n")
         (folder / "CTestTestfile.cmake").write_text("".join(lines))
         return folder
 
@@ -135,17 +136,18 @@ class Benchmark:
         log = self.work / f"{scenario}-{re.sub('[^A-Za-z0-9]+', '-', label)}.log"
         began = time.monotonic()
         with log.open("wb") as out:
-            command = [*command, f"-j{self.options.jobs}"]
+            # A -j of the command's own comes later, and so it wins.
+            command = [command[0], f"-j{self.options.jobs}", *command[1:]]
             subprocess.run(command, cwd=folder, stdout=out, stderr=out, check=False)
         seconds = time.monotonic() - began
         text = log.read_text(errors="replace")
-        verdicts = {test: code for code, test in re.findall(r"(?m)^(\w+): mix :: (t\d+)", text)}
+        verdicts = {test: code for code, test in re.findall(r"(?m)^(\w+): \w+ :: (t\d+)", text)}
         for test, result in re.findall(r"Test +#\d+: (t\d+) \.+[* ]*(\w+(?: Run)?)", text):
             verdicts[test] = {"Passed": "PASS", "Failed": "FAIL"}.get(result, result.upper())
         if verdicts.keys() != self.sizes.keys():
             sys.exit(f"{label} gave {len(verdicts)} verdicts of {len(self.sizes)}:\n{text}")
         oversize = verdicts.pop(max(self.sizes, key=self.sizes.__getitem__))
-        reruns = len(re.findall(r"(?m)^\w+: mix :: .* attempts\)$", text))
+        reruns = len(re.findall(r"(?m)^\w+: \w+ :: .* attempts\)$", text))
         run = Run(scenario, label, seconds, verdicts, oversize, reruns)
         self.runs.append(run)
         print(run.row(), flush=True)
@@ -219,8 +221,30 @@ class Benchmark:
             clean = all(run.clean for run in list(pool.map(one, "AB")))
         self.expect(scenario, clean, "no false failure and no rerun")
 
+    def tree(self, scenario: str) -> None:
+        """rlit on a CTest tree that declares nothing, against the two safe ways to use CTest."""
+        plain = self.ctest_suite("tree", compiled=False, declared=False)
+        turns = range(1, self.options.runs + 1)
+        first, *later = [self.rlit(scenario, f"rlit, run {n}", plain) for n in turns]
+        passed = all(run.count("PASS", "FLAKYPASS") == len(run.verdicts) for run in [first, *later])
+        self.expect(scenario, passed, "no false failure and no skip")
+        self.expect(scenario, first.oversize == "FAIL", "the oversize test fails")
+        if not later or not self.options.peer_runs:
+            return
+        declared = self.ctest_suite("ctest", compiled=False)
+        command = [self.options.ctest, "--resource-spec-file", "resources.json"]
+        by_hand = [
+            self.measure(scenario, f"CTest with a resource file, run {turn}", declared, command)
+            for turn in range(1, self.options.peer_runs + 1)
+        ]
+        ratio = later[0].seconds / min(run.seconds for run in by_hand)
+        self.expect(scenario, ratio <= 1, f"run 2 is no slower than CTest's best ({ratio:.2f})")
+        serial = self.measure(scenario, "CTest, serial", plain, [self.options.ctest, "-j1"])
+        gain = serial.seconds / later[0].seconds
+        self.expect(scenario, gain >= 4, f"run 2 is 4 times faster than serial CTest ({gain:.2f})")
+
     def play(self, scenario: str) -> None:
-        plays = [self.race, self.race, self.learn, self.learn, self.occupied, self.two]
+        plays = [self.race, self.race, self.learn, self.learn, self.occupied, self.two, self.tree]
         plays[SCENARIOS.index(scenario)](scenario)
 
     def report(self) -> bool:

@@ -1,6 +1,7 @@
 //! The flags, as typed. Those for output and for CI have files of their own.
 
 use super::ci::CiFlags;
+use super::ctest::CTestFlags;
 use super::output::OutputFlags;
 use super::values::{Document, ToolChoice};
 use crate::config::Order;
@@ -17,7 +18,7 @@ Exit status: 0 fine, 1 tests failed or a guard tripped, 2 the run could not star
 #[derive(Parser, Debug)]
 #[command(name = "rlit", version, after_help = AFTER_HELP, args_override_self = true, max_term_width = 120)]
 pub struct Flags {
-    /// Test files, or folders to search for them
+    /// Test files, folders to search for them, or CMake build trees
     #[arg(value_name = "PATH", required_unless_present_any = ["merge", "from_results", "init", "show_devices", "check_devices", "generate", "tool"])]
     pub paths: Vec<PathBuf>,
 
@@ -49,6 +50,8 @@ pub struct Flags {
     pub output: OutputFlags,
     #[command(flatten)]
     pub ci: CiFlags,
+    #[command(flatten)]
+    pub ctest: CTestFlags,
     #[command(flatten)]
     pub cause: super::cause::CauseFlags,
     #[command(flatten)]

@@ -6,6 +6,7 @@ mod arguments;
 mod cache;
 mod cause;
 mod ci;
+mod ctest;
 mod flags;
 mod forward;
 mod generate;
@@ -51,7 +52,7 @@ fn as_another_program(program: &OsString, args: &[OsString]) -> Option<i32> {
 
 fn parse(args: Vec<OsString>) -> Result<(Flags, Typed)> {
     let mut command = Flags::command();
-    let args = arguments::expand(args, &command)?;
+    let args = ctest::complete(arguments::expand(args, &command)?, &mut command);
     let with_program = std::iter::once(OsString::from("rlit")).chain(args.iter().cloned());
     let matches = command.try_get_matches_from_mut(with_program).unwrap_or_else(|error| error.exit());
     Ok((Flags::from_arg_matches(&matches)?, Typed { args, command, matches }))

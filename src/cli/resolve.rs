@@ -132,6 +132,7 @@ impl Flags {
             xfail_not: list(&selection.xfail_not, ';').collect(),
             unsupported_not: list(&selection.unsupported_not, ';').collect(),
             exclude_xfail: selection.exclude_xfail,
+            ctest: self.ctest.options(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! `lit.cfg.toml` and Python configs, which both give a [`Suite`].
 
 mod convert;
+mod ctest;
 mod files;
 mod loader;
 pub mod python;
@@ -8,6 +9,7 @@ mod rules;
 mod toml;
 
 pub use convert::convert;
+pub use ctest::CTestOptions;
 pub use files::{Names, Present};
 pub use loader::{Loader, Root, ScopeId};
 pub use rules::{Rule, Rules};
@@ -50,6 +52,8 @@ pub struct Options {
     pub xfail_not: Vec<String>,
     pub unsupported_not: Vec<String>,
     pub exclude_xfail: bool,
+    #[serde(skip)]
+    pub ctest: CTestOptions,
     /// The run records what its tests read, and that includes what a Python config reads.
     #[serde(skip)]
     pub observe: bool,

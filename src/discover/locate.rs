@@ -44,7 +44,7 @@ impl Locator {
 }
 
 /// `..` is taken off the text, as lit does, so that the path keeps the links that the user typed.
-fn without_dots(path: &Path) -> PathBuf {
+pub fn without_dots(path: &Path) -> PathBuf {
     let mut result = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir {

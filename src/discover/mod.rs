@@ -1,6 +1,7 @@
 //! From paths to tests.
 
 mod assemble;
+mod ctest;
 mod listing;
 mod locate;
 mod names;
@@ -10,13 +11,14 @@ use crate::config::python::Bridge;
 use crate::config::{self, Loader, Suite};
 use crate::diag;
 use crate::format::Test;
+use crate::format::ctest::Background;
 use assemble::Assembler;
 use locate::Locator;
 use std::path::PathBuf;
 use std::sync::Arc;
 use walk::Walker;
 
-/// Everything found. Python helpers live until it is dropped.
+/// Everything found. Python helpers, and what CTest fixtures leave running, live until it is dropped.
 pub struct Discovery {
     /// Every suite that was loaded, with or without tests.
     pub suites: Vec<Arc<Suite>>,
@@ -26,6 +28,7 @@ pub struct Discovery {
     /// The targets that the inputs name for some of the tests.
     pub targets: names::NamedTargets,
     _python: Option<Closer>,
+    _background: Vec<Background>,
 }
 
 /// Tests hold on to the bridge too, and may never be dropped.
@@ -40,9 +43,10 @@ impl Drop for Closer {
 /// Finds the tests under `inputs`. An input with none is a warning; a bad config is an error.
 pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result<Discovery> {
     let (mut loader, mut locator) = (Loader::new(options), Locator::default());
-    let (mut searched, mut is_whole) = (Vec::new(), true);
+    let (trees, inputs) = ctest::take(inputs, options)?;
+    let (mut searched, mut is_whole) = (Vec::new(), !trees.is_partial);
     let mut requests = names::Requests::default();
-    for input in inputs {
+    for input in &inputs {
         if names::take(input, &mut loader, &mut locator, &mut requests)? {
             continue;
         }
@@ -72,7 +76,7 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
     }
 
     let mut assembler = Assembler::new(&mut loader)?;
-    let mut tests = Vec::new();
+    let mut tests = trees.tests;
     for (input, batches, why) in searched {
         let before = tests.len();
         assembler.add(batches, options, &mut tests)?;
@@ -88,7 +92,15 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
         assembler.add(batches, options, &mut found)?;
         tests.extend(names::choose(found, &path, &requests, &mut targets));
     }
-    Ok(Discovery { suites: assembler.suites, tests, is_whole, targets, _python: loader.bridge().map(Closer) })
+    let suites = [assembler.suites, trees.suites].concat();
+    Ok(Discovery {
+        suites,
+        tests,
+        is_whole,
+        targets,
+        _python: loader.bridge().map(Closer),
+        _background: trees.background,
+    })
 }
 
 /// Loads the suites that hold `inputs` without looking for tests. An input outside any suite is passed over.

@@ -6,6 +6,7 @@
 
 mod cases;
 mod context;
+pub mod ctest;
 mod gtest_shards;
 mod instance;
 pub mod lines;

@@ -35,7 +35,7 @@ pub use sys::{
     NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, forbid_core_dumps, host_memory,
     is_executable, is_exhaustion, is_owned_by_user_or_root, is_stream, is_suspended, link_program, max_parallel_tests,
     on_interrupt, open_shared, own_program, pipe, prepare, set_nonblocking, signal_description, signal_name,
-    silence_stderr, status_number,
+    signal_number, silence_stderr, status_number,
 };
 pub use tree::{Leftovers, Stop, Tree};
 

@@ -70,6 +70,10 @@ struct State {
     killed_at: Option<Instant>,
     /// A thread enforces the deadline, because the caller may be blocked on a helper.
     has_watchdog: bool,
+    /// The signal that a timeout sends before it kills, and how long the programs then have to end.
+    timeout_signal: Option<(i32, Duration)>,
+    /// When that time is over, once the signal was sent.
+    grace_ends: Option<Instant>,
 }
 
 impl State {
@@ -117,6 +121,19 @@ impl State {
             group.kill();
         }
         living
+    }
+
+    /// Sends the timeout's signal if that is due, and says whether the programs still have time to end by themselves.
+    fn is_in_grace(&mut self) -> bool {
+        if self.stop != Some(Stop::TimedOut) {
+            return false;
+        }
+        self.reap();
+        if let Some((signal, grace)) = self.timeout_signal.take() {
+            self.children.iter().for_each(|child| sys::send_signal(child.pid(), signal));
+            self.grace_ends = Some(clock::now() + grace);
+        }
+        !self.children.is_empty() && self.grace_ends.is_some_and(|end| clock::now() < end)
     }
 
     fn kill_timed_out(&self) -> bool {
@@ -221,6 +238,22 @@ impl Tree {
         self.set_deadline(limit.and_then(|limit| clock::now().checked_add(limit)));
     }
 
+    /// Has the next timeout send `signal` to the programs that rlit started, and wait up to `grace` before it kills.
+    pub fn set_timeout_signal(&self, signal: i32, grace: Duration) {
+        self.state().timeout_signal = Some((signal, grace));
+    }
+
+    /// Moves whatever still runs into a new tree, which has no deadline. `None` if nothing runs.
+    pub fn hand_over(&self) -> Option<Tree> {
+        let mut state = self.state();
+        state.reap().then(|| {
+            let heir = Tree::default();
+            heir.state().group = state.group.take();
+            heir.state().children = std::mem::take(&mut state.children);
+            heir
+        })
+    }
+
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.state().deadline
     }
@@ -285,6 +318,9 @@ impl Tree {
     /// Kills the tree's processes, and says whether it is still worth waiting for them.
     pub(super) fn kill(&self) -> bool {
         let mut state = self.state();
+        if state.is_in_grace() {
+            return true;
+        }
         state.kill();
         state.killed_at.get_or_insert_with(Instant::now);
         !state.kill_timed_out()

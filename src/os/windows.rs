@@ -301,6 +301,12 @@ pub fn signal_name(signal: i32) -> String {
     format!("exception {:#x}", signal.wrapping_neg())
 }
 
+pub fn signal_number(_name: &str) -> Option<i32> {
+    None
+}
+
+pub(super) fn send_signal(_pid: u32, _signal: i32) {}
+
 pub fn signal_description(signal: i32) -> String {
     signal_name(signal)
 }

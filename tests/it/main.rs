@@ -7,6 +7,7 @@ mod cause;
 mod ci;
 mod compat;
 mod config;
+mod ctest;
 mod devices;
 mod filecheck;
 mod inputs;

@@ -237,6 +237,18 @@ pub fn status_number(status: std::process::ExitStatus) -> i32 {
     (status.code()).unwrap_or_else(|| status.signal().map_or(super::KILLED, |signal| -signal))
 }
 
+/// The number of a signal that asks a program to end, such as `SIGTERM`.
+pub fn signal_number(name: &str) -> Option<i32> {
+    let signals = [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+    signals.into_iter().find(|&signal| signal_name(signal) == name)
+}
+
+pub(super) fn send_signal(pid: u32, signal: i32) {
+    if let Some(signal) = Signal::from_named_raw(signal) {
+        send(pid, signal);
+    }
+}
+
 /// `SIGSEGV` for 11.
 pub fn signal_name(signal: i32) -> String {
     signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), str::to_owned)

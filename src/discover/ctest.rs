@@ -1,0 +1,136 @@
+//! Finds the CTest trees among the inputs, and the tests that the inputs name in them.
+
+use crate::config::{self, Names, Suite, real_path};
+use crate::diag;
+use crate::format::Test;
+use crate::format::ctest::{self, Background, TEST_FILE};
+use anyhow::{Result, ensure};
+use indexmap::IndexMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const SUITE_NAME: &str = "ctest";
+
+/// One input that lies in a tree.
+struct Request<'a> {
+    input: &'a Path,
+    /// The name of a test, or the start of some names. Empty for the whole tree.
+    name: String,
+}
+
+/// What the inputs name in CTest trees.
+#[derive(Default)]
+pub struct Trees {
+    pub suites: Vec<Arc<Suite>>,
+    pub tests: Vec<Test>,
+    /// Whether some tests of the trees were not asked for.
+    pub is_partial: bool,
+    pub background: Vec<Background>,
+}
+
+/// Lists each tree that `inputs` reach, once. Also returns the inputs that are no part of a tree.
+pub fn take(inputs: &[PathBuf], options: &config::Options) -> Result<(Trees, Vec<PathBuf>)> {
+    let mut finder = Finder { options, names: Names::new(options), has_config: HashMap::new() };
+    let (mut requests, mut others) = (IndexMap::<PathBuf, Vec<Request<'_>>>::new(), Vec::new());
+    for input in inputs {
+        match finder.locate(input)? {
+            Some((root, name)) => requests.entry(root).or_default().push(Request { input, name }),
+            None => others.push(input.clone()),
+        }
+    }
+    if let Some(flag) = options.ctest.first_flag().filter(|_| !others.is_empty()) {
+        diag::warn(format_args!("{flag} has no effect on '{}', which is not a CTest tree", others[0].display()));
+    }
+
+    let mut trees = Trees::default();
+    for (root, requests) in requests {
+        let name = match trees.suites.len() {
+            0 => SUITE_NAME.to_owned(),
+            earlier => format!("{SUITE_NAME}-{}", earlier + 1),
+        };
+        let loaded = ctest::load(&root, &name, options)?;
+        let (listed, before) = (loaded.tests.len(), trees.tests.len());
+        trees.tests.extend(choose(loaded.tests, &requests));
+        trees.is_partial |= trees.tests.len() - before < listed;
+        trees.suites.push(loaded.suite);
+        trees.background.push(loaded.background);
+    }
+    Ok((trees, others))
+}
+
+struct Finder<'a> {
+    options: &'a config::Options,
+    names: Names,
+    /// Whether a folder has a lit config. Build systems name thousands of files at once.
+    has_config: HashMap<PathBuf, bool>,
+}
+
+impl Finder<'_> {
+    /// The root of the tree that `input` is in, and the name that it gives there.
+    fn locate(&mut self, input: &Path) -> Result<Option<(PathBuf, String)>> {
+        let is_tree = |folder: &Path| folder.join(TEST_FILE).is_file();
+        let is_forced = self.options.ctest.forced;
+        let here = self.options.ctest.test_dir.as_deref().unwrap_or(Path::new("."));
+        if let Some(name) = input.to_str().and_then(|text| text.strip_prefix(SUITE_NAME)?.strip_prefix(" :: ")) {
+            // A lit config may give its own suite that name.
+            if !is_forced && !is_tree(here) && self.is_under_config(&real_path(here)) {
+                return Ok(None);
+            }
+            ensure!(
+                is_tree(here),
+                "cannot find '{}': {} is not a CTest tree; name one with --test-dir",
+                input.display(),
+                here.display()
+            );
+            return Ok(Some((real_path(here), name.to_owned())));
+        }
+        let path = std::path::absolute(here.join(input))?;
+        // `BUILD/NAME` is a test's name even if its program has that path.
+        let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(&path);
+        ensure!(here.is_dir(), "--test-dir: {} is not a folder", here.display());
+        if !is_forced && self.is_under_config(folder) {
+            return Ok(None);
+        }
+        ensure!(is_tree(folder) || !is_forced, "{} has no {TEST_FILE}, so it is not a CTest tree", folder.display());
+        let name = path.strip_prefix(folder)?.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
+        Ok(is_tree(folder).then(|| (real_path(folder), name)))
+    }
+
+    fn is_under_config(&mut self, folder: &Path) -> bool {
+        super::locate::without_dots(folder).ancestors().any(|folder| {
+            *self.has_config.entry(folder.to_owned()).or_insert_with(|| self.names.suite_file(folder).is_some())
+        })
+    }
+}
+
+/// The tests that both the requests and CTest's filters choose, and their fixtures.
+fn choose(tests: Vec<(Test, bool)>, requests: &[Request<'_>]) -> Vec<Test> {
+    let by_path: BTreeMap<&str, usize> =
+        tests.iter().enumerate().map(|(position, it)| (&*it.0.path, position)).collect();
+    let mut pending: Vec<usize> = Vec::new();
+    for Request { input, name } in requests {
+        let start = if name.is_empty() { String::new() } else { format!("{name}/") };
+        let following = by_path.range::<str, _>((Bound::Included(start.as_str()), Bound::Unbounded));
+        let below = following.take_while(|(path, _)| path.starts_with(&start)).map(|(_, position)| position);
+        let named: Vec<usize> = by_path.get(name.as_str()).map_or_else(|| below.copied().collect(), |&it| vec![it]);
+        let before = pending.len();
+        pending.extend(named.iter().filter(|&&position| tests[position].1));
+        if pending.len() == before {
+            let why = match (named.is_empty(), name.is_empty()) {
+                (false, _) => "-R, -E, -L and -LE leave none".to_owned(),
+                (true, true) => "ctest lists none there".to_owned(),
+                (true, false) => format!("ctest lists no test named '{name}'"),
+            };
+            diag::warn(format_args!("input '{}' contained no tests: {why}", input.display()));
+        }
+    }
+    let mut is_chosen = vec![false; tests.len()];
+    while let Some(position) = pending.pop() {
+        if !std::mem::replace(&mut is_chosen[position], true) {
+            pending.extend(tests[position].0.format.companions().iter().filter_map(|path| by_path.get(&**path)));
+        }
+    }
+    tests.into_iter().zip(is_chosen).filter_map(|((test, _), is_chosen)| is_chosen.then_some(test)).collect()
+}

@@ -1,0 +1,228 @@
+//! `--by-case`: finds the GoogleTest or Catch2 cases that each entry would run.
+//!
+//! An entry stays one process unless its verdict is certain to follow from those of its cases.
+
+use super::entry::{self, Entry};
+use super::relations::Relations;
+use crate::executable::Framework;
+use crate::format::cases::{CaseId, Command, Program};
+use indexmap::IndexMap;
+use rayon::prelude::*;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A program that takes longer than this to list its cases is run whole.
+const LISTING_LIMIT: Duration = Duration::from_secs(300);
+
+/// The `SKIP_REGULAR_EXPRESSION` that `gtest_discover_tests` gives every entry.
+const GOOGLETEST_SKIP: &str = r"\[  SKIPPED \]";
+
+/// A program with the arguments, folder and variables of one or more entries, and the cases that it then has.
+pub struct Listed {
+    pub framework: Framework,
+    pub program: Program,
+    /// Without the arguments that choose cases.
+    pub argv: Vec<OsString>,
+    /// Entries with the same key can share a process.
+    pub key: Arc<str>,
+}
+
+/// How an entry runs under `--by-case`.
+pub enum Division {
+    /// As one process, for this reason.
+    Whole(String),
+    /// It names one case, and can share a process with other such entries.
+    OneCase(Arc<Listed>, CaseId),
+    /// Each of its cases is a test.
+    Split(Arc<Listed>, Vec<CaseId>),
+}
+
+/// What makes the listings of two entries equal.
+#[derive(PartialEq, Eq, Hash)]
+struct Query {
+    framework: Framework,
+    argv: Vec<OsString>,
+    selectors: Vec<OsString>,
+    folder: PathBuf,
+    changes: entry::Changes,
+    resource_groups: String,
+}
+
+/// The division of each of `entries`. Only those that are `chosen` are looked into.
+pub fn divide(entries: &[Arc<Entry>], relations: &[Relations], chosen: &[bool]) -> Vec<Division> {
+    let mut frameworks = HashMap::new();
+    let mut queries = IndexMap::new();
+    let mut asked = Vec::new();
+    for ((entry, relations), &is_chosen) in entries.iter().zip(relations).zip(chosen) {
+        // A test that the entry waits for could make the data from which the program makes its cases.
+        let waits = relations.after.keys().any(|other| entries[other.0].properties.generated_spec_file.is_none());
+        let query = if is_chosen { query(entry, waits, &mut frameworks) } else { Err("it is not selected".into()) };
+        asked.push(query.map(|(query, name)| (queries.insert_full(query, entry).0, name)));
+    }
+    let list = |(position, (query, entry)): (usize, &(Query, &Arc<Entry>))| {
+        let env = entry::apply(&query.changes, &entry.tree.env);
+        let command = Command { argv: query.argv.clone(), env, cwd: Some(query.folder.clone()) };
+        let program = Program::list(query.framework, &command, &query.selectors, Some(LISTING_LIMIT));
+        let program = program.map_err(|error| format!("its cases cannot be listed: {error}"))?;
+        let key = format!("{} #{position}", entry.tree.root.display()).into();
+        Ok(Arc::new(Listed { framework: query.framework, program, argv: command.argv, key }))
+    };
+    let queries = Vec::from_iter(queries);
+    let listings: Vec<Result<_, String>> = queries.par_iter().enumerate().map(list).collect();
+    let divide = |asked: Result<(usize, Option<String>), String>| {
+        let (position, name) = asked?;
+        let listed = listings[position].clone()?;
+        let Some(name) = name else {
+            return split(listed, !queries[position].0.selectors.is_empty());
+        };
+        // Catch2 runs a hidden case that is named. GoogleTest does not.
+        let runs = |&case: &CaseId| listed.framework == Framework::Catch2 || !listed.program.case(case).hidden;
+        let case = listed.program.find(&name).filter(runs).ok_or("its program lists no such case")?;
+        Ok(Division::OneCase(listed, case))
+    };
+    asked.into_iter().map(|asked| divide(asked).unwrap_or_else(Division::Whole)).collect()
+}
+
+fn split(listed: Arc<Listed>, has_selectors: bool) -> Result<Division, String> {
+    let runs_hidden = listed.framework == Framework::Catch2 && has_selectors;
+    let cases: Vec<_> = listed.program.ids().filter(|&case| runs_hidden || !listed.program.case(case).hidden).collect();
+    if cases.len() < 2 { Err("it has fewer than two cases".into()) } else { Ok(Division::Split(listed, cases)) }
+}
+
+/// What to list for an entry, and the one case that it names, if it names one. The error says why it stays whole.
+fn query(
+    entry: &Entry,
+    waits: bool,
+    frameworks: &mut HashMap<OsString, Option<Framework>>,
+) -> Result<(Query, Option<String>), String> {
+    if let Some(property) = property_of_whole_process(entry) {
+        return Err(format!("it has the property {property}"));
+    }
+    let (program, changes) = (entry.argv()?.swap_remove(0), entry.environment_changes()?);
+    let recognise = || Framework::of_program(Path::new(&program), &entry::apply(&changes, &entry.tree.env));
+    let framework = *frameworks.entry(program.clone()).or_insert_with(recognise);
+    let framework = framework.ok_or("its program is not a GoogleTest or Catch2 program")?;
+    let variable_is_set = |name: &str| {
+        let name = std::ffi::OsStr::new(name);
+        changes.get(name).map_or(entry.tree.env.contains_key(name), Option::is_some)
+    };
+    let unusual = ["GTEST_OUTPUT", "XML_OUTPUT_FILE", "GTEST_REPEAT", "GTEST_FLAGFILE", "GTEST_SHUFFLE"];
+    if let Some(name) = unusual.into_iter().find(|name| variable_is_set(name)) {
+        return Err(format!("{name} is set"));
+    }
+    let Arguments { kept, selectors, case } = match framework {
+        Framework::GoogleTest => googletest_arguments(&entry.command[1..]),
+        Framework::Catch2 => catch2_arguments(&entry.command[1..]),
+    }
+    .map_err(|argument| format!("it has the argument {argument}"))?;
+    // With these variables, the program's whole listing does not show what a filter would run.
+    let case = case.filter(|_| !["GTEST_FILTER", "GTEST_TOTAL_SHARDS"].into_iter().any(variable_is_set));
+    if case.is_none() && waits {
+        return Err("it waits for another test".into());
+    }
+    let query = Query {
+        framework,
+        argv: [program].into_iter().chain(kept.into_iter().map(OsString::from)).collect(),
+        selectors: selectors.into_iter().filter(|_| case.is_none()).map(OsString::from).collect(),
+        folder: entry.folder(),
+        changes,
+        resource_groups: format!("{:?}", entry.properties.resource_groups),
+    };
+    Ok((query, case))
+}
+
+/// A property that judges or uses the process as a whole.
+fn property_of_whole_process(entry: &Entry) -> Option<&'static str> {
+    let properties = &entry.properties;
+    let found = [
+        ("DISABLED", properties.disabled),
+        ("WILL_FAIL", properties.will_fail),
+        ("PASS_REGULAR_EXPRESSION", properties.pass_expressions.is_some()),
+        ("FAIL_REGULAR_EXPRESSION", !properties.fail_expressions.is_empty()),
+        ("SKIP_REGULAR_EXPRESSION", properties.skip_expressions.iter().any(|it| it.text != GOOGLETEST_SKIP)),
+        ("SKIP_RETURN_CODE", properties.skip_return_code.is_some_and(|code| code <= 1)),
+        ("TIMEOUT_AFTER_MATCH", properties.timeout_after_match.is_some()),
+        ("TIMEOUT_SIGNAL_NAME", properties.timeout_signal.is_some()),
+        ("FIXTURES_SETUP", !properties.fixtures_setup.is_empty()),
+        ("FIXTURES_CLEANUP", !properties.fixtures_cleanup.is_empty()),
+    ];
+    found.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
+}
+
+/// An entry's arguments, sorted by what they do.
+#[derive(Default)]
+struct Arguments<'a> {
+    /// Those that every process of the entry gets.
+    kept: Vec<&'a str>,
+    /// Those that choose cases.
+    selectors: Vec<&'a str>,
+    /// Set if the selectors are just the name of one case.
+    case: Option<String>,
+}
+
+/// The error is an argument that changes how the framework runs or reports its cases.
+fn googletest_arguments(words: &[String]) -> Result<Arguments<'_>, &str> {
+    let mut arguments = Arguments::default();
+    for word in words {
+        let (flag, value) = word.split_once('=').unwrap_or((word, ""));
+        match flag {
+            "--gtest_filter" => {
+                arguments.selectors = vec![word];
+                arguments.case = Some(value.to_owned()).filter(|name| !name.contains(['*', '?', ':', '-']));
+            }
+            "--gtest_color" | "--gtest_brief" | "--gtest_print_time" => {}
+            "--gtest_also_run_disabled_tests" | "--gtest_death_test_style" | "--gtest_catch_exceptions" => {
+                arguments.kept.push(word);
+            }
+            "--help" | "-h" | "--" => return Err(word),
+            _ if flag.trim_start_matches(['-', '/']).starts_with("gtest") => return Err(word),
+            _ => arguments.kept.push(word),
+        }
+    }
+    Ok(arguments)
+}
+
+/// Only flags that are known to be harmless are accepted: a test spec cannot be told from an unknown flag's value.
+fn catch2_arguments(words: &[String]) -> Result<Arguments<'_>, &str> {
+    let mut arguments = Arguments::default();
+    let mut words = words.iter().map(String::as_str);
+    while let Some(word) = words.next() {
+        match word {
+            "--rng-seed" | "--benchmark-samples" => arguments.kept.extend([word, words.next().ok_or(word)?]),
+            "--skip-benchmarks" | "--allow-running-no-tests" | "--nothrow" | "-e" => arguments.kept.push(word),
+            "--order" | "--colour-mode" | "--use-colour" | "--durations" | "-d" => drop(words.next()),
+            _ if word.starts_with('-') => return Err(word),
+            _ => arguments.selectors.push(word),
+        }
+    }
+    if let [spec] = arguments.selectors[..] {
+        arguments.case = plain_name(spec);
+    }
+    Ok(arguments)
+}
+
+/// The name that a Catch2 test spec spells out. `None` if it has a tag, a wildcard or several parts.
+fn plain_name(spec: &str) -> Option<String> {
+    let (mut name, mut chars) = (String::new(), spec.chars());
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' => name.push(chars.next()?),
+            '[' | ',' => return None,
+            _ => name.push(c),
+        }
+    }
+    let is_special = spec.starts_with(['*', '~', '"']) || spec.ends_with('*') || spec.starts_with("exclude:");
+    (!is_special).then_some(name)
+}
+
+/// The path of a case of the entry at `entry_path`. GoogleTest's `Suite.Case` becomes `Suite/Case`, as in other suites.
+pub fn case_path(entry_path: &str, listed: &Listed, case: CaseId) -> String {
+    let name = &listed.program.case(case).name;
+    match listed.framework {
+        Framework::GoogleTest => format!("{entry_path}/{}", name.replacen('.', "/", 1)),
+        Framework::Catch2 => format!("{entry_path}/{name}"),
+    }
+}

@@ -1,0 +1,288 @@
+//! Runs an entry as one process, the way CTest does, and judges it by CTest's rules.
+
+use super::entry::{self, Changes, Entry};
+use super::output::{Collected, MATCH_BYTES, Output, Text};
+use super::properties::Properties;
+use super::resources::Grant;
+use super::spec::Spec;
+use crate::device::Device;
+use crate::format::{CacheSettings, Context, Execution, Member, Work, in_one_stage};
+use crate::os::{self, BoundedOutput, Env, Stop};
+use crate::outcome::{Attempt, Verdict};
+use crate::shell::quote;
+use crate::symptom::Symptoms;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The plan of an entry that has a process to itself.
+#[derive(Clone)]
+pub struct Process {
+    pub entry: Arc<Entry>,
+    /// Whether it sees only its leased cards. If not, it holds a lease on each card that it can see.
+    pub is_pinned: bool,
+    pub time_limit: Option<Duration>,
+    /// Later entries wait for this one, so what it leaves running lives until the run ends.
+    pub keeps_background: bool,
+    /// Under `--by-case`, why the entry is still one process.
+    pub why_whole: Option<Arc<str>>,
+}
+
+impl Work for Process {
+    fn start<'a>(&'a self, context: Context<'a>) -> Box<dyn Execution + 'a> {
+        in_one_stage(move |devices, observer| observer.ended(0, self.run(&context, context.first(), devices)))
+    }
+
+    fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String {
+        let argv = self.entry.argv().unwrap_or_else(|_| self.entry.command.iter().map(OsString::from).collect());
+        let why_whole = self.why_whole.iter().map(|why| format!("# It is not divided into cases, because {why}\n"));
+        why_whole.chain([self.explain(member, devices, &quoted(&argv))]).collect()
+    }
+
+    fn surroundings(&self, context: &Context<'_>, devices: &[Arc<Device>]) -> (PathBuf, Env) {
+        let changes = self.prepare(context, context.first(), devices).map(|(_, changes)| changes);
+        (self.entry.folder(), entry::apply(&changes.unwrap_or_default(), &self.entry.tree.env))
+    }
+
+    fn cache_settings(&self) -> Result<CacheSettings, &'static str> {
+        let properties = &self.entry.properties;
+        let has_fixture = !properties.fixtures_setup.is_empty() || !properties.fixtures_cleanup.is_empty();
+        if has_fixture || self.keeps_background || !properties.depends.is_empty() {
+            return Err("a fixture or DEPENDS links it to another test");
+        }
+        // `commands` shows the other properties.
+        let after_match = properties.timeout_after_match.as_ref();
+        let after_match = after_match.map(|it| (it.limit, Vec::from_iter(it.expressions.iter().map(|it| &it.text))));
+        let others = format!("{:?}", (self.time_limit, after_match, &properties.resource_groups));
+        Ok(CacheSettings { others, ..CacheSettings::default() })
+    }
+}
+
+impl Process {
+    /// A line that runs `command` as the entry would be run, after a comment for each property that judges it.
+    pub fn explain(&self, member: Member<'_>, devices: &[Arc<Device>], command: &str) -> String {
+        let (entry, properties) = (&self.entry, &self.entry.properties);
+        let lists = [
+            ("PASS", properties.pass_expressions.as_deref().unwrap_or_default()),
+            ("FAIL", &properties.fail_expressions),
+            ("SKIP", &properties.skip_expressions),
+        ];
+        let mut comments = Vec::new();
+        for (kind, list) in lists {
+            comments
+                .extend(list.iter().map(|it| format!("{kind}_REGULAR_EXPRESSION: {}", it.text.replace('\n', "\\n"))));
+        }
+        comments.extend(properties.skip_return_code.map(|code| format!("SKIP_RETURN_CODE: {code}")));
+        comments.extend(properties.will_fail.then(|| "WILL_FAIL".to_owned()));
+        comments.extend(entry.argv().err().map(|cause| format!("It cannot run now: {cause}")));
+        let grant = entry.tree.resources.preview(&properties.resource_groups, self.pinned(devices));
+        let line =
+            grant.and_then(|grant| self.changes(member, devices, &grant)).map(|it| command_line(entry, &it, command));
+        let line = line.unwrap_or_else(|cause| format!("# It cannot run: {cause}"));
+        comments.iter().map(|comment| format!("# {comment}\n")).chain([line + "\n"]).collect()
+    }
+
+    pub fn time_limit(&self, context: &Context<'_>) -> Option<Duration> {
+        self.time_limit.map(|limit| context.options.lengthened(limit))
+    }
+
+    fn pinned<'a>(&self, leased: &'a [Arc<Device>]) -> &'a [Arc<Device>] {
+        if self.is_pinned { leased } else { &[] }
+    }
+
+    /// What the entry, its rules, its resources and its lease change in the caller's environment.
+    fn changes(&self, member: Member<'_>, leased: &[Arc<Device>], grant: &Grant<'_>) -> Result<Changes, String> {
+        let instance = member.instance;
+        let mut changes = self.entry.environment_changes()?;
+        let target = instance.target.as_ref().filter(|_| grant.allows_pinning && !self.pinned(leased).is_empty());
+        let pinning = target.map(|target| target.pinning(leased)).unwrap_or_default();
+        let variables = instance.rules.env().iter().chain(&grant.variables).chain(&pinning);
+        changes.extend(variables.map(|(name, value)| (name.into(), Some(value.into()))));
+        Ok(changes)
+    }
+
+    /// Waits for the entry's resources. Returns them with its variables, or else the attempt that says why it cannot run.
+    pub fn prepare(
+        &self,
+        context: &Context<'_>,
+        member: Member<'_>,
+        leased: &[Arc<Device>],
+    ) -> Result<(Grant<'_>, Changes), Attempt> {
+        let properties = &self.entry.properties;
+        // The clock stops during the wait. Only a new limit clears the timeout of a batch's earlier process.
+        context.tree.set_time_limit(Some(Duration::from_secs(3600)));
+        context.tree.set_time_limit(None);
+        let grant = self.entry.tree.resources.acquire(&properties.resource_groups, self.pinned(leased), &context.tree);
+        let grant = grant.map_err(|cause| match properties.skips_without_resources {
+            true => Attempt::new(Verdict::Skipped(cause.as_str().into()), cause),
+            false => not_run(&cause),
+        })?;
+        let mut changes = self.changes(member, leased, &grant).map_err(|cause| not_run(&cause))?;
+        let is_pinned = grant.allows_pinning && !self.pinned(leased).is_empty();
+        for (name, value) in &context.options.hiding {
+            if !(is_pinned && changes.contains_key(std::ffi::OsStr::new(name))) {
+                changes.insert(name.into(), Some(value.into()));
+            }
+        }
+        if !leased.is_empty() {
+            let (name, value) = context.lease_variable();
+            changes.insert(name.into(), Some(value.into()));
+        }
+        Ok((grant, changes))
+    }
+
+    pub fn run(&self, context: &Context<'_>, member: Member<'_>, leased: &[Arc<Device>]) -> Attempt {
+        self.try_run(context, member, leased).unwrap_or_else(|attempt| attempt)
+    }
+
+    fn try_run(&self, context: &Context<'_>, member: Member<'_>, leased: &[Arc<Device>]) -> Result<Attempt, Attempt> {
+        let (entry, properties, tree) = (&*self.entry, &self.entry.properties, &context.tree);
+        let config = member.instance.test.config();
+        let argv = entry.argv().map_err(|cause| not_run(&cause))?;
+        let argv = [context.before_program(), argv].concat();
+        let (_grant, changes) = self.prepare(context, member, leased)?;
+        if let Some((name, grace)) = &properties.timeout_signal {
+            let signal = os::signal_number(name);
+            let signal = signal.ok_or_else(|| not_run(&format!("its TIMEOUT_SIGNAL_NAME {name} is not supported")))?;
+            tree.set_timeout_signal(signal, *grace);
+        }
+
+        let began = os::now();
+        tree.set_time_limit(self.time_limit(context));
+        let (status, output) = spawn(entry, &argv, &entry::apply(&changes, &config.env), context)
+            .map_err(|error| not_run(&format!("cannot start {}: {error}", argv[0].display())))?;
+        let elapsed = os::since(began);
+        let (mut verdict, mut remark) = match tree.stopped() {
+            Some(Stop::TimedOut) => (Verdict::Timeout, self.timeout_remark(&output, context)),
+            _ => judge(properties, status, &output.text),
+        };
+        if let (Verdict::Pass, Some(file)) = (&verdict, &properties.generated_spec_file) {
+            match Spec::read(&entry.tree.root.join(file)) {
+                Ok(spec) => entry.tree.resources.set_spec(spec),
+                Err(error) => (verdict, remark) = (Verdict::Fail, format!("{error:#}")),
+            }
+        }
+        if self.keeps_background && tree.stopped().is_none() {
+            entry.tree.background.lock().extend(tree.hand_over());
+        }
+
+        let symptoms = match verdict {
+            Verdict::Fail | Verdict::Skipped(_) => {
+                Symptoms::in_output(&output.excerpt, config.out_of_memory_patterns.as_deref())
+            }
+            _ => Symptoms::default(),
+        };
+        let shown = if verdict.is_failure() {
+            output.excerpt
+        } else {
+            shortened(&output.excerpt, context.options.output_limit)
+        };
+        let mut attempt =
+            Attempt::new(verdict, log(&command_line(entry, &changes, &quoted(&argv)), status, &remark, &shown));
+        attempt.elapsed = elapsed;
+        if symptoms != Symptoms::default() {
+            attempt.extra_mut().symptoms = symptoms;
+        }
+        if attempt.verdict == Verdict::Pass && status != 0 {
+            attempt.extra_mut().tolerated_failure = true;
+        }
+        for measured in &properties.measurement {
+            attempt.extra_mut().metrics.insert(measured.measurement.clone(), measured.value.as_str().into());
+        }
+        Ok(attempt)
+    }
+
+    fn timeout_remark(&self, output: &Collected, context: &Context<'_>) -> String {
+        let after_match = self.entry.properties.timeout_after_match.as_ref().filter(|_| output.limit_was_replaced);
+        let limit = after_match.map_or(self.time_limit, |it| it.limit).unwrap_or_default();
+        let seconds = context.options.lengthened(limit).as_secs_f64();
+        format!("Reached timeout of {seconds} seconds{}", if after_match.is_some() { " after a match" } else { "" })
+    }
+}
+
+/// CTest counts an entry that it could not start as a failure, whatever `WILL_FAIL` says.
+fn not_run(cause: &str) -> Attempt {
+    Attempt::new(Verdict::Unresolved, format!("The test did not run: {cause}\n"))
+}
+
+fn spawn(entry: &Entry, argv: &[OsString], env: &Env, context: &Context<'_>) -> io::Result<(i32, Collected)> {
+    /// "Exec format error", which has this number on every Unix.
+    const ENOEXEC: i32 = 8;
+    let run = |argv: &[OsString]| {
+        context.tree.run_into(argv, env, Some(&entry.folder()), [Output::new(&entry.properties, context)])
+    };
+    let (status, mut outputs) = match run(argv) {
+        // CTest, like a shell, runs a script that has no `#!` line with `sh`.
+        Err(error) if cfg!(unix) && error.raw_os_error() == Some(ENOEXEC) => run(&[&["/bin/sh".into()], argv].concat()),
+        ended => ended,
+    }?;
+    Ok((status, outputs.remove(0).finish()))
+}
+
+/// The verdict of an entry that ended in time, and a remark on it for the log.
+fn judge(properties: &Properties, status: i32, text: &Text) -> (Verdict, String) {
+    let skipped = |why: String| (Verdict::Skipped(why.as_str().into()), why);
+    if status < 0 {
+        return (Verdict::Fail, format!("The program was killed by {}", os::signal_name(status.wrapping_neg())));
+    } else if text.overflowed {
+        let limit = MATCH_BYTES >> 20;
+        return (Verdict::Unresolved, format!("The output is over the limit of {limit} MiB for matching expressions"));
+    } else if let Some(expression) = text.first_match(&properties.skip_expressions) {
+        return skipped(format!("its output matches the SKIP_REGULAR_EXPRESSION {expression}"));
+    } else if properties.skip_return_code == Some(status) {
+        return skipped(format!("it exited with its SKIP_RETURN_CODE, {status}"));
+    }
+    let (succeeded, mut remark) = match (text.first_match(&properties.fail_expressions), &properties.pass_expressions) {
+        (Some(expression), _) => (false, format!("The output matches the FAIL_REGULAR_EXPRESSION {expression}\n")),
+        (None, Some(wanted)) if text.first_match(wanted).is_none() => {
+            let wanted: Vec<_> = wanted.iter().map(|it| it.text.as_str()).collect();
+            (false, format!("The output matches no PASS_REGULAR_EXPRESSION: {}\n", wanted.join(" ; ")))
+        }
+        (None, Some(_)) => (true, String::new()),
+        (None, None) => (status == 0, String::new()),
+    };
+    if properties.will_fail {
+        remark +=
+            if succeeded { "WILL_FAIL is set, but the test did not fail" } else { "WILL_FAIL expects this failure" };
+    }
+    (if succeeded == properties.will_fail { Verdict::Fail } else { Verdict::Pass }, remark)
+}
+
+fn shortened(output: &[u8], keep: usize) -> Vec<u8> {
+    let mut bounded = BoundedOutput::new(keep, None);
+    bounded.push(output);
+    bounded.finish().text
+}
+
+fn log(command: &str, status: i32, remark: &str, output: &[u8]) -> Vec<u8> {
+    let mut log = format!("Exit Code: {status}\n").into_bytes();
+    if !remark.is_empty() {
+        log.extend(format!("{}\n", remark.trim_end()).bytes());
+    }
+    log.extend(format!("\nCommand:\n--\n{command}\n--\n").bytes());
+    if !output.is_empty() {
+        log.extend([b"Command Output:\n--\n", output.strip_suffix(b"\n").unwrap_or(output), b"\n--\n"].concat());
+    }
+    log
+}
+
+/// Adds to the log of an entry that did not fail alone what it did in a batch.
+pub fn add_earlier_failure(attempt: &mut Attempt, in_batch: &Attempt) {
+    let heading = format!("\nIn a process that it shared with other cases, it was {}:\n", in_batch.verdict.code());
+    attempt.output.extend([heading.as_bytes(), &in_batch.output].concat());
+}
+
+fn quoted(words: &[OsString]) -> String {
+    Vec::from_iter(words.iter().map(|word| quote(&word.to_string_lossy()).into_owned())).join(" ")
+}
+
+/// A line for a shell that runs `command` in the entry's folder, with `changes`.
+fn command_line(entry: &Entry, changes: &Changes, command: &str) -> String {
+    let removed = changes.iter().filter(|(_, value)| value.is_none());
+    let mut words: Vec<OsString> = removed.flat_map(|(name, _)| ["-u".into(), name.clone()]).collect();
+    words.extend(changes.iter().filter_map(|(name, value)| Some([&**name, value.as_ref()?].join("=".as_ref()))));
+    let env = if words.is_empty() { String::new() } else { format!("env {} ", quoted(&words)) };
+    format!("cd {} && {env}{command}", quote(&entry.folder().to_string_lossy()))
+}

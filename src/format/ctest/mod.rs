@@ -1,0 +1,161 @@
+//! CTest as a format: the entries of a CMake build tree, run with CTest's meaning under rlit's scheduler.
+//!
+//! `listing` asks ctest for the entries, and `properties` and `relations` read what they declare. `plan` turns that
+//! into a need, and `execute` runs an entry and judges it. Under `--by-case`, `by_case` finds an entry's cases, and
+//! `batch` runs them.
+
+mod batch;
+mod by_case;
+mod entry;
+mod execute;
+mod expression;
+mod filter;
+mod listing;
+mod output;
+mod plan;
+mod properties;
+mod relations;
+mod resources;
+mod spec;
+mod test;
+
+pub use listing::TEST_FILE;
+
+use super::Test;
+use crate::config::{self, Config, Folder, SetUp, Suite};
+use crate::diag::Location;
+use crate::dialect::Dialect;
+use crate::os::Env;
+use anyhow::{Context, Result, bail, ensure};
+use entry::{BuildTree, Entry};
+use filter::Filter;
+use listing::Listing;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::Arc;
+
+/// One build tree, as a suite.
+pub struct Loaded {
+    pub suite: Arc<Suite>,
+    /// Every test, each with whether `-R`, `-E`, `-L` and `-LE` choose it.
+    pub tests: Vec<(Test, bool)>,
+    pub background: Background,
+}
+
+/// Ends what entries left running for later entries, when it is dropped.
+pub struct Background(Arc<BuildTree>);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        for tree in self.0.background.lock().drain(..) {
+            tree.end();
+        }
+    }
+}
+
+/// Lists the tree at the absolute path `root` as the suite `name`.
+pub fn load(root: &Path, name: &str, options: &config::Options) -> Result<Loaded> {
+    let filter = Filter::new(&options.ctest)?;
+    let mut listing = listing::read(root, options.ctest.build_config.as_deref())?;
+    let tree = Arc::new(BuildTree {
+        root: root.to_owned(),
+        build_config: options.ctest.build_config.clone(),
+        env: Arc::new(environment(&listing, options)?),
+        default_timeout: options.timeout.map(|seconds| seconds as f64).or(listing.default_timeout),
+        resources: Default::default(),
+        background: Default::default(),
+    });
+    let mut reader = properties::Reader::new(listing.version);
+    let read = |listed: listing::ListedTest| {
+        let properties = reader.read(&listed.name, listed.properties)?;
+        Ok(Arc::new(Entry { tree: tree.clone(), name: listed.name, command: listed.command, properties }))
+    };
+    let entries = std::mem::take(&mut listing.tests).into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    reader.finish();
+    let spec_file = options.ctest.resource_spec_file.as_ref().or(listing.resource_spec_file.as_ref());
+    check_generator(&entries, spec_file.is_some())?;
+    if let Some(file) = spec_file {
+        tree.resources.set_spec(spec::Spec::read(file)?);
+    }
+
+    let folder = folder(&tree, name, &listing, options)?;
+    let chosen: Vec<bool> = entries.iter().map(|entry| filter.chooses(entry)).collect();
+    let tests = test::of_entries(&entries, &chosen, options.ctest.by_case, &folder);
+    Ok(Loaded { suite: folder.suite.clone(), tests, background: Background(tree) })
+}
+
+/// CTest's conditions on an entry that writes the resource spec file.
+fn check_generator(entries: &[Arc<Entry>], has_spec_file: bool) -> Result<()> {
+    let mut generators = entries.iter().filter(|entry| entry.properties.generated_spec_file.is_some());
+    let Some(Entry { name, properties, .. }) = generators.next().map(Arc::as_ref) else {
+        return Ok(());
+    };
+    if let Some(second) = generators.next() {
+        bail!("only one test may have a GENERATED_RESOURCE_SPEC_FILE, but {name} and {} do", second.name);
+    }
+    ensure!(!has_spec_file, "the test {name} generates the resource spec file, so no other may be given");
+    let [fixture] = &properties.fixtures_setup[..] else {
+        bail!("the test {name} has a GENERATED_RESOURCE_SPEC_FILE, so it must set up exactly one fixture");
+    };
+    for Entry { name, properties, .. } in entries.iter().map(Arc::as_ref) {
+        ensure!(
+            properties.resource_groups.is_empty() || properties.fixtures_required.contains(fixture),
+            "the test {name} has RESOURCE_GROUPS, so it must require the fixture {fixture}, which generates the spec file"
+        );
+    }
+    Ok(())
+}
+
+fn folder(tree: &BuildTree, name: &str, listing: &Listing, options: &config::Options) -> Result<Arc<Folder>> {
+    let root = tree.root.as_path();
+    let config = Arc::new(Config {
+        env: tree.env.clone(),
+        retries: options.max_retries.unwrap_or(0),
+        pipefail: true,
+        set_ups: Vec::from_iter(custom_commands(root, listing)?),
+        ..Config::default()
+    });
+    let suite = Arc::new(Suite {
+        name: name.into(),
+        config_file: root.join(TEST_FILE),
+        source_root: root.into(),
+        exec_root: root.to_owned(),
+        dialect: Dialect::Toml,
+        root: config.clone(),
+    });
+    Ok(Arc::new(Folder { suite, config }))
+}
+
+/// The caller's whole environment, with what ctest and the tree's own files change in it.
+fn environment(listing: &Listing, options: &config::Options) -> Result<Env> {
+    let mut env: Env = std::env::vars_os().collect();
+    env.insert("CTEST_INTERACTIVE_DEBUG_MODE".into(), "1".into());
+    env.extend(options.ctest.build_config.iter().map(|config| ("CMAKE_CONFIG_TYPE".into(), config.into())));
+    for (name, value) in &listing.variables {
+        env.remove(OsStr::new(name));
+        env.extend(value.iter().map(|value| (name.into(), value.into())));
+    }
+    if !options.path.is_empty() {
+        let inherited = env.remove(OsStr::new("PATH")).unwrap_or_default();
+        let folders = options.path.iter().flat_map(std::path::absolute).chain(std::env::split_paths(&inherited));
+        env.insert("PATH".into(), std::env::join_paths(folders).context("--path")?);
+    }
+    Ok(env)
+}
+
+/// `CTEST_CUSTOM_PRE_TEST` and `CTEST_CUSTOM_POST_TEST`. CTest splits each into words, and runs it with no shell.
+fn custom_commands(root: &Path, listing: &Listing) -> Result<Option<Arc<SetUp>>> {
+    if listing.before.is_empty() && listing.after.is_empty() {
+        return Ok(None);
+    }
+    let at = Location { file: root.join("CTestCustom.cmake"), line: 1 };
+    let as_line = |command: &String| {
+        let words = shlex::split(command);
+        let words = words.with_context(|| format!("{}: a quote is not closed in: {command}", at.file.display()))?;
+        let words: Vec<_> = words.iter().map(|word| crate::shell::quote(word)).collect();
+        Ok(format!("cd {} && {}", crate::shell::quote(&root.to_string_lossy()), words.join(" ")).replace('%', "%%"))
+    };
+    let setup = listing.before.iter().map(as_line).collect::<Result<_>>()?;
+    let teardown = listing.after.iter().map(as_line).collect::<Result<_>>()?;
+    Ok(Some(Arc::new(SetUp { at, setup, teardown })))
+}

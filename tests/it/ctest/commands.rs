@@ -1,0 +1,98 @@
+//! How a tree is found and named, and the flags that come from ctest.
+
+use super::{entry, tree};
+use crate::support::{Answer, CONFIG, Dir, need};
+
+fn ran(answer: &Answer) -> Vec<String> {
+    answer.verdicts().into_keys().collect()
+}
+
+fn labelled() -> String {
+    let entries = [("add", "fast"), ("Add/large", "\"slow;gpu\""), ("sub", "\"fast;gpu\"")];
+    entries.map(|(name, labels)| entry(name, "true", &format!("LABELS {labels}"))).concat()
+}
+
+#[test]
+fn a_lit_config_wins_unless_ctest_is_asked_for() {
+    let Some(dir) = tree(&entry("entry", "true", "")) else { return };
+    dir.write("lit.cfg.toml", CONFIG).write("a.test", "RUN: true").write("empty/file", "");
+    assert_eq!(ran(&dir.rlit(&["."])), ["a.test"]);
+    assert_eq!(ran(&dir.rlit(&["--ctest", "."])), ["entry"]);
+    dir.rlit(&["-R", "a", "."]).says("-R has no effect on '.'");
+    dir.rlit(&["--ctest", "empty"]).exits(2).says("has no CTestTestfile.cmake");
+}
+
+#[test]
+fn a_command_line_of_ctest_works() {
+    let Some(dir) = tree(&(labelled() + &entry("broken", "echo the cause; false", ""))) else { return };
+    let cases: [(&[&str], &[&str]); 6] = [
+        (&["-R", "^add"], &["add"]),
+        (&["-E", "broken|large", "--parallel", "2"], &["add", "sub"]),
+        (&["-L", "fast", "-L", "gpu"], &["sub"]),
+        (&["-LE", "slow", "--exclude-regex", "o"], &["add", "sub"]),
+        (&["--label", "slow"], &["Add/large"]),
+        (&["--label-out", "gpu", "--filter-out", "broken"], &["add"]),
+    ];
+    for (flags, names) in cases {
+        assert_eq!(ran(dir.rlit(flags).exits(0)), names, "{flags:?}");
+    }
+    dir.rlit(&["--output-on-failure", "--output-junit", "out.xml"]).exits(1).says("--\nthe cause\n--");
+    assert!(dir.read("out.xml").contains("name=\"broken\""));
+    assert_eq!(ran(&dir.rlit(&["--rerun-failed"])), ["broken"]);
+    dir.rlit(&["-N"]).exits(0).says("ctest :: Add/large").never_says("PASS");
+    dir.rlit(&["-R", "nothing"]).exits(2).says("leave none");
+    dir.rlit(&["-R", "a**"]).exits(2).says("-R 'a**'");
+}
+
+#[test]
+fn a_printed_name_is_accepted_as_a_path() {
+    let Some(_) = need(&["ctest"]) else { return };
+    let dir = Dir::new();
+    dir.write("my build/CTestTestfile.cmake", labelled() + "subdirs(part)");
+    dir.write("my build/part/CTestTestfile.cmake", entry("sub", "false", ""));
+    assert_eq!(ran(&dir.rlit(&["my build/add", "my build/Add"])), ["Add/large", "add"]);
+    assert_eq!(ran(&dir.rlit(&["--test-dir", "my build", "ctest :: Add/large"])), ["Add/large"]);
+    dir.rlit(&["--test-dir", "my build"]).gives("sub", "PASS").gives("sub #2", "FAIL");
+    dir.rlit(&["my build/part"]).gives("sub", "FAIL").never_says("add");
+    dir.rlit(&["my build/ad"]).exits(2).says("no test named 'ad'");
+    dir.rlit(&["ctest :: add"]).exits(2).says("--test-dir");
+}
+
+#[test]
+fn a_tree_with_several_configurations_needs_one_chosen() {
+    let (Some(_), Some(_)) = (need(&["cmake"]), need(&["ninja"])) else { return };
+    let dir = Dir::new();
+    let project = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nenable_testing()\n\
+        add_test(NAME is_release COMMAND test $<CONFIG> = Release)\n\
+        add_test(NAME only_debug CONFIGURATIONS Debug COMMAND true)\n";
+    dir.write("CMakeLists.txt", project);
+    super::build(&dir, dir.root(), &["-G", "Ninja Multi-Config"]);
+    assert_eq!(ran(dir.rlit(&["-C", "Release", "build"]).exits(0)), ["is_release"]);
+    dir.rlit(&["--build-config", "Debug", "build"]).gives("is_release", "FAIL").gives("only_debug", "PASS");
+    dir.rlit(&["-v", "build"]).exits(1).gives("is_release", "UNRESOLVED").says("as in -C Release");
+}
+
+#[test]
+fn a_broken_tree_is_an_error_with_its_place() {
+    let Some(dir) = tree("add_test(a true)\nno_such_command()\n") else { return };
+    dir.rlit(&["."]).exits(2).says("CTestTestfile.cmake:2").never_says("PASS");
+    dir.write("CTestTestfile.cmake", "");
+    dir.rlit(&["."]).exits(2).says("ctest lists none there");
+    Answer::of(dir.command(&["."]).env("PATH", "/nowhere")).exits(2).says("ctest is not on PATH");
+}
+
+#[test]
+fn the_custom_file_ignores_tests_and_runs_commands_around_the_rest() {
+    let Some(dir) = tree(&(entry("a", "[ -e '50%s done' -a ! -e after ]", "") + &entry("b", "false", ""))) else {
+        return;
+    };
+    let custom = "set(CTEST_CUSTOM_TESTS_IGNORE b)\n\
+        set(CTEST_CUSTOM_PRE_TEST [[touch \"50%s done\"]])\nset(CTEST_CUSTOM_POST_TEST \"touch after\")\n";
+    dir.write("CTestCustom.cmake", custom);
+    dir.rlit(&["--show-tests", "."]).exits(0);
+    assert!(!dir.path("after").exists() && !dir.path("Testing").exists());
+    assert_eq!(ran(dir.rlit(&["-v", "."]).exits(0)), ["a"]);
+    assert!(dir.path("after").exists());
+    dir.write("CTestCustom.cmake", "set(CTEST_CUSTOM_PRE_TEST false)");
+    dir.rlit(&["."]).exits(1).gives("a", "UNRESOLVED");
+}
