@@ -107,6 +107,14 @@ impl Script {
         self.steps.iter().map(|(Step::Run { command: text, .. } | Step::Define { value: text, .. })| text.as_str())
     }
 
+    /// Each RUN line's number and text.
+    pub fn run_lines(&self) -> impl Iterator<Item = (u32, &str)> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Run { line, command } => Some((*line, command.as_str())),
+            Step::Define { .. } => None,
+        })
+    }
+
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
         self.requires.iter().chain(&self.unsupported).chain(&self.xfail)
     }

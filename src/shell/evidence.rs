@@ -20,6 +20,8 @@ pub struct Site {
     pub place: (usize, usize),
     pub role: Role,
     pub under_run: bool,
+    /// Its exit status 77 skips the test.
+    pub may_skip: bool,
     /// Its program is a device program, so its symptoms are wanted.
     pub on_device: bool,
     /// A launcher or a wrapper starts the program, and the exit status is theirs.

@@ -181,7 +181,8 @@ impl Log {
         self.stderr = String::from_utf8_lossy(&stderr.text).into_owned().into_bytes();
     }
 
-    pub fn finish(self, ending: &Ending) -> Vec<u8> {
+    /// The exit status, standard output and standard error.
+    pub fn into_parts(self, ending: &Ending) -> (i32, Vec<u8>, Vec<u8>) {
         let status = match ending {
             Ending::Success => 0,
             Ending::Failure(status) => *status,
@@ -190,12 +191,18 @@ impl Log {
             Ending::Broken => 1,
             Ending::Stopped(_) => os::KILLED,
         };
+        (status, self.stdout.finish().text, self.stderr)
+    }
+
+    pub fn finish(self, ending: &Ending) -> Vec<u8> {
+        let timeout = self.timeout;
+        let (status, stdout, stderr) = self.into_parts(ending);
         let mut log = format!("Exit Code: {status}\n").into_bytes();
-        if let (Ending::Stopped(Stop::TimedOut), Some(seconds)) = (ending, self.timeout) {
+        if let (Ending::Stopped(Stop::TimedOut), Some(seconds)) = (ending, timeout) {
             log.extend(format!("Timeout: Reached timeout of {seconds} seconds\n").as_bytes());
         }
         log.push(b'\n');
-        for (name, text) in [("stdout", self.stdout.finish().text), ("stderr", self.stderr)] {
+        for (name, text) in [("stdout", stdout), ("stderr", stderr)] {
             if !text.is_empty() {
                 let parts = [b"Command Output (", name.as_bytes(), b"):\n--\n", &text, b"\n--\n"];
                 parts.iter().for_each(|part| log.extend_from_slice(part));

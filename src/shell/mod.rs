@@ -214,6 +214,12 @@ impl Shell {
         self.oversight.all_on_device = true;
     }
 
+    /// Whether, from now on, exit status 77 of any program that is no host tool skips the test. This is for lines in
+    /// which a Python format has replaced `%{run}` already.
+    pub fn set_programs_may_skip(&mut self, may_skip: bool) {
+        self.oversight.all_may_skip = may_skip;
+    }
+
     /// Puts the command `wrapper` directly before each device program, inside any `not`, `env` and launcher.
     pub fn set_wrapper(&mut self, wrapper: Vec<String>) {
         self.oversight.wrapper = wrapper;
@@ -305,5 +311,10 @@ impl Shell {
     /// The test's log in lit's form, from `Exit Code:` on.
     pub fn into_log(self, ending: &Ending) -> Vec<u8> {
         self.log.finish(ending)
+    }
+
+    /// The exit status and the two streams from which [`Shell::into_log`] would make the log.
+    pub fn into_parts(self, ending: &Ending) -> (i32, Vec<u8>, Vec<u8>) {
+        self.log.into_parts(ending)
     }
 }

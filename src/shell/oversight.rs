@@ -30,6 +30,8 @@ pub struct Oversight {
     pub host_tools: Arc<HostTools>,
     /// Every program that is no host tool is a device program, also without `%{run}`.
     pub all_on_device: bool,
+    /// Every program that is no host tool can skip the test with exit status 77, also without `%{run}`.
+    pub all_may_skip: bool,
     /// The words that go directly before each device program.
     pub wrapper: Vec<String>,
     /// The stem of the test's temporary files.
@@ -70,7 +72,7 @@ impl Overseen {
 impl Oversight {
     /// Whether a command or script with this text needs a closer look. Most tests have none that does.
     pub fn concerns(&self, text: &str) -> bool {
-        self.all_on_device || self.patterns.skip.is_some() || mentions_run(text)
+        self.all_on_device || self.all_may_skip || self.patterns.skip.is_some() || mentions_run(text)
     }
 
     /// `is_redirected` says that the command's output goes into a pipe or a file.
@@ -82,6 +84,7 @@ impl Oversight {
         // A `%{run}` in the argument of another interpreter can only be judged by that interpreter's result.
         let under_run = prefixes.under_run || (has_run_inside && script.is_none() && role == Role::Program);
         let on_device = under_run || (self.all_on_device && role == Role::Program);
+        let may_skip = under_run || (self.all_may_skip && role == Role::Program);
         let is_wrapped = !self.wrapper.is_empty() && on_device && !has_run_inside;
         // `echo 'no memory' > expected` writes the test's own text, and reports nothing.
         let writes_own_text = role == Role::Printer
@@ -92,7 +95,8 @@ impl Oversight {
             role = Role::Utility;
         }
         let launched = is_wrapped || prefixes.has_launcher();
-        let site = Site { role, under_run, on_device, launched, expects: prefixes.expects, ..Site::default() };
+        let site =
+            Site { role, under_run, may_skip, on_device, launched, expects: prefixes.expects, ..Site::default() };
         Overseen { prefixes, site, script: script.map(|at| prefixes.program + at), is_wrapped }
     }
 
@@ -135,7 +139,7 @@ impl Oversight {
             if prefixes.program == words.len() && prefixes.under_run {
                 return Err(Abort::Error(RUN_WITHOUT_COMMAND.into()));
             }
-            let is_watched = site.on_device || inner.is_some() || self.patterns.skip.is_some();
+            let is_watched = site.on_device || site.may_skip || inner.is_some() || self.patterns.skip.is_some();
             if !is_watched || !(prefixes.under_run || can_be_observed(&words[prefixes.program..], site, inner, context))
             {
                 continue;

@@ -67,7 +67,7 @@ pub struct Search {
 impl Search {
     /// Whether anything in the output can matter. Under `%{run}`, its last line may be the reason for a skip.
     pub fn needs_output(&self) -> bool {
-        self.site.under_run || (self.is_own_output() && (self.site.on_device || self.patterns.skip.is_some()))
+        self.site.may_skip || (self.is_own_output() && (self.site.on_device || self.patterns.skip.is_some()))
     }
 
     /// Whether the output is the program's own report, and not the contents of files.
@@ -91,7 +91,7 @@ impl Search {
     pub fn findings(&self, status: i32, watches: Vec<Watch>) -> Findings {
         let streams: Vec<Seen> = watches.into_iter().map(|watch| watch.finish(status)).collect();
         let mut skip = streams.iter().find_map(|seen| seen.skip_line.clone());
-        if self.site.under_run && status == SKIP_STATUS {
+        if self.site.may_skip && status == SKIP_STATUS {
             // A runtime's own noise may be the last thing on one of the streams.
             let lines = streams.iter().filter_map(|seen| seen.last_line.clone());
             let best = lines.min_by_key(|line| !line.to_lowercase().contains("skip"));

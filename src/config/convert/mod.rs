@@ -3,14 +3,16 @@
 
 mod syntax;
 
-use super::{Config, Format, Loader, Options, ScopeId, real_path, toml};
+use super::{Config, Format, Loader, Options, ScopeId, SetUp, real_path, toml};
 use crate::diag;
 use crate::dialect::Dialect;
 use crate::script::Substitution;
 use ::toml::Value;
+use regex::bytes::RegexSet;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::Path;
+use std::sync::Arc;
 use syntax::{key_name, list};
 
 struct Writer {
@@ -121,6 +123,7 @@ impl Writer {
             self.key("unsupported", new.unsupported.is_some());
         }
         self.settings(old, new);
+        self.set_up(&new.set_ups[old.set_ups.len().min(new.set_ups.len())..], path);
         self.format(&old.format, &new.format);
         self.environment(old, new, path.is_empty());
         self.substitutions(old.substitutions.entries(), new.substitutions.entries());
@@ -132,8 +135,7 @@ impl Writer {
             let works = |suffix: &&String| !config.suffix_is_extension || suffix.rfind('.') == Some(0);
             config.suffixes.iter().filter(works).cloned().collect()
         };
-        let patterns =
-            |config: &Config| config.skip_patterns.as_ref().map_or(Vec::new(), |set| set.patterns().to_vec());
+        let patterns = |set: &Option<Arc<RegexSet>>| set.as_ref().map_or(Vec::new(), |set| set.patterns().to_vec());
         let switch = |_: &Self, on: bool| on.to_string();
         let number = |_: &Self, number: Option<u64>| number.unwrap_or(0).to_string();
         let size = |_: &Self, size: Option<crate::units::Bytes>| format!("\"{}B\"", size.unwrap_or_default().0);
@@ -157,10 +159,32 @@ impl Writer {
         });
         self.changed("default-gpu-mem", Some(old.default_gpu_mem), Some(new.default_gpu_mem), size);
         self.changed("gpu-process-cost", old.gpu_process_cost, new.gpu_process_cost, size);
-        self.changed("skip-patterns", patterns(old), patterns(new), Self::strings);
+        self.changed("skip-patterns", patterns(&old.skip_patterns), patterns(&new.skip_patterns), Self::strings);
+        let (before, after) = (patterns(&old.out_of_memory_patterns), patterns(&new.out_of_memory_patterns));
+        self.changed("out-of-memory-patterns", before, after, Self::strings);
+        let added_tools: Vec<_> = new.host_tools.iter().filter(|tool| !old.host_tools.contains(tool)).collect();
+        self.changed("host-tools", Vec::new(), added_tools, Self::strings);
         if old.group != new.group {
             let limited = new.group.as_deref().filter(|name| self.groups.contains(*name));
             self.key("parallelism-group", self.string(limited.unwrap_or("")));
+        }
+    }
+
+    /// In the TOML file, `%S` and the starting folder are the suite's, so the commands are told their own.
+    fn set_up(&mut self, set_ups: &[Arc<SetUp>], path: &str) {
+        let in_place = |set_up: &SetUp, command: &String| {
+            let folder = set_up.at.file.with_file_name("");
+            let folder = folder.components().as_path().to_string_lossy();
+            let parts = command.split("%%").map(|part| part.replace("%S", &folder).replace("%p", &folder));
+            Vec::from_iter(parts).join("%%")
+        };
+        let setup = set_ups.iter().flat_map(|it| it.setup.iter().map(|command| in_place(it, command)));
+        let teardown = set_ups.iter().rev().flat_map(|it| it.teardown.iter().map(|command| in_place(it, command)));
+        for (key, mut commands) in [("setup", Vec::from_iter(setup)), ("teardown", Vec::from_iter(teardown))] {
+            if !commands.is_empty() && !path.is_empty() {
+                commands.insert(0, format!("mkdir -p {0} && cd {0}", crate::shell::quote(path)));
+            }
+            self.changed(key, Vec::new(), commands, Self::strings);
         }
     }
 

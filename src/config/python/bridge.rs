@@ -1,26 +1,33 @@
 //! The Python process that holds the configs, and the lines of JSON between it, its workers and rlit.
 
+use super::described::FormatScript;
 use super::interpreter::{self, Interpreter};
 use crate::config::{Exit, Options};
 use crate::diag::{self, Level, Location};
 use crate::os::Tree;
 use anyhow::{Context, Result, anyhow, bail};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap};
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 const BOOT: &str = include_str!("rlit_bridge/__init__.py");
-const MODULES: [(&str, &str); 6] = [
+const MODULES: [(&str, &str); 11] = [
     ("rlit_bridge", ""),
     ("rlit_bridge.wire", include_str!("rlit_bridge/wire.py")),
     ("rlit_bridge.session", include_str!("rlit_bridge/session.py")),
+    ("rlit_bridge.patches", include_str!("rlit_bridge/patches.py")),
+    ("rlit_bridge.running", include_str!("rlit_bridge/running.py")),
+    ("rlit_bridge.expressions", include_str!("rlit_bridge/expressions.py")),
+    ("rlit_bridge.scripts", include_str!("rlit_bridge/scripts.py")),
+    ("rlit_bridge.processes", include_str!("rlit_bridge/processes.py")),
     ("rlit_bridge.describe", include_str!("rlit_bridge/describe.py")),
     ("rlit_bridge.server", include_str!("rlit_bridge/server.py")),
     ("rlit_bridge.worker", include_str!("rlit_bridge/worker.py")),
@@ -42,10 +49,18 @@ pub enum Event {
         at: Option<Location>,
         text: String,
     },
-    /// A worker needs the value of a device feature.
-    Ask(String),
-    /// A worker starts a further script of the same test.
-    Again(()),
+    /// A worker waits for the value of a measured feature, such as `gpu-mem>=8GiB`.
+    Feature(String),
+    /// A worker waits for rlit to run a script. With `None`, it waits for leave to run one in lit's own shell.
+    Script(Option<Box<FormatScript>>),
+    /// A worker waits for leave to start a process with these words. They are empty if any code may run.
+    Process(Vec<String>),
+    /// A process that a worker started itself has ended. `output` is given only if it failed.
+    Exited {
+        words: Vec<String>,
+        failed: bool,
+        output: String,
+    },
     /// A worker is gone, with this status.
     Ended(i32),
 }
@@ -66,10 +81,6 @@ pub struct Worker {
     number: u32,
     pub pid: u32,
     pub events: Receiver<Event>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Bridge {
@@ -124,28 +135,28 @@ impl Bridge {
             workers_started: AtomicU32::new(0),
             idle: Mutex::default(),
         };
-        let event = lock(&bridge.replies).recv();
+        let event = bridge.replies.lock().recv();
         let version = reply(event.map_err(|_| anyhow!("it gave no answer; it must be Python 3.8 or later"))?)?;
         Ok((bridge, version))
     }
 
     /// A line that cannot be written is not an error here: whoever waits for its answer sees that Python is gone.
     fn write(&self, number: u32, body: &impl Serialize) {
-        if let (Ok(text), Some(input)) = (serde_json::to_string(body), &mut *lock(&self.input)) {
+        if let (Ok(text), Some(input)) = (serde_json::to_string(body), &mut *self.input.lock()) {
             let _ = input.write_all(format!("{number} {text}\n").as_bytes());
         }
     }
 
     /// Calls a method of the bridge's `Requests`.
     pub fn request<T: DeserializeOwned>(&self, name: &str, arguments: Value) -> Result<T> {
-        let replies = lock(&self.replies);
+        let replies = self.replies.lock();
         self.write(0, &(name, arguments));
         reply(replies.recv().map_err(|_| anyhow!("Python ended without an answer"))?)
     }
 
     /// An idle worker, or a new one.
-    pub fn hire(&self) -> Result<Worker> {
-        while let Some(worker) = { lock(&self.idle).pop() } {
+    pub fn take_worker(&self) -> Result<Worker> {
+        while let Some(worker) = { self.idle.lock().pop() } {
             // An idle worker says nothing, unless it has died.
             if worker.events.try_recv().is_err() {
                 return Ok(worker);
@@ -154,7 +165,7 @@ impl Bridge {
         let number = self.workers_started.fetch_add(1, Ordering::Relaxed) + 1;
         let (sender, events) = mpsc::channel();
         let gone = "the Python that loaded the config has ended";
-        lock(&self.routes).as_mut().context(gone)?.insert(number, sender);
+        self.routes.lock().as_mut().context(gone)?.insert(number, sender);
         self.write(number, &"start");
         let pid = reply(events.recv().ok().context(gone)?)?;
         Ok(Worker { number, pid, events })
@@ -165,20 +176,20 @@ impl Bridge {
     }
 
     /// Keeps a worker that has answered for the next test.
-    pub fn rest(&self, worker: Worker) {
-        lock(&self.idle).push(worker);
+    pub fn keep_idle(&self, worker: Worker) {
+        self.idle.lock().push(worker);
     }
 
     /// Kills a worker, and waits for at most `patience` until it is gone.
-    pub fn dismiss(&self, worker: Worker, patience: Duration) {
+    pub fn end_worker(&self, worker: Worker, patience: Duration) {
         self.write(worker.number, &"end");
         while worker.events.recv_timeout(patience).is_ok() {}
     }
 
     /// Lets Python run its exit hooks, and ends whatever the configs left running.
     pub fn close(&self) {
-        if lock(&self.input).take().is_some() {
-            let replies = lock(&self.replies);
+        if self.input.lock().take().is_some() {
+            let replies = self.replies.lock();
             if let Err(RecvTimeoutError::Timeout) = replies.recv_timeout(EXIT_HOOKS) {
                 diag::warn("the Python that loaded the configs did not exit, and was ended");
             }
@@ -218,7 +229,7 @@ fn listen(output: PipeReader, routes: &Routes) {
         if let Event::Message { level, at, text } = event {
             let level = Level::from_name(&level).unwrap_or(Level::Note);
             diag::emit(level, at.as_ref(), text);
-        } else if let Some(routes) = &mut *lock(routes) {
+        } else if let Some(routes) = &mut *routes.lock() {
             let is_last = matches!(event, Event::Ended(_));
             let unheard = routes.get(&number).is_none_or(|route| route.send(event).is_err());
             if is_last || unheard {
@@ -226,5 +237,5 @@ fn listen(output: PipeReader, routes: &Routes) {
             }
         }
     }
-    lock(routes).take();
+    routes.lock().take();
 }

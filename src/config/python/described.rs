@@ -1,6 +1,7 @@
 //! A Python config as the bridge describes it, and the [`Config`] made of that.
 
-use crate::config::{Config, Format, Options, TestPrograms, skip_patterns};
+use crate::config::{Config, Format, Options, SetUp, TestPrograms, skip_patterns};
+use crate::diag::Location;
 use crate::os::Env;
 use crate::script::{Substitution, Substitutions};
 use crate::units::Bytes;
@@ -32,6 +33,9 @@ pub struct Described {
     group: Option<String>,
     group_per_test: bool,
     skip_patterns: Vec<String>,
+    out_of_memory_patterns: Vec<String>,
+    host_tools: Vec<String>,
+    set_up: Option<DescribedSetUp>,
     max_processes_per_device: u32,
     gpu_mem_unit: Option<String>,
     default_gpu_mem: Option<String>,
@@ -55,13 +59,47 @@ enum DescribedFormat {
     Other(OwnFormat),
 }
 
+/// The `setup` and `teardown` that one config gives itself.
+#[derive(Deserialize)]
+struct DescribedSetUp {
+    at: Location,
+    setup: Vec<String>,
+    teardown: Vec<String>,
+}
+
 /// A format that only Python can run.
 #[derive(Clone, Deserialize)]
 pub struct OwnFormat {
     pub why: String,
     /// Its tests are not simply the files with a suffix.
     pub lists_itself: bool,
+    /// Its tests are text files, from which it may read lit's directives.
     pub has_directives: bool,
+    /// It derives from `ShTest`, so it is expected to use a device only through scripts and other processes.
+    pub runs_scripts: bool,
+    /// It is in a stage of its own that only compiles, such as `-Dtest-mode=build-only`.
+    pub builds_only: bool,
+}
+
+/// The commands that a format has prepared, with the settings that lit's shell would run them with.
+#[derive(Deserialize)]
+pub struct FormatScript {
+    /// Each command's origin, such as `RUN: at line 3`, and its text.
+    pub commands: Vec<(String, String)>,
+    pub external: bool,
+    pub cwd: PathBuf,
+    /// `%t` without `.tmp`.
+    pub scratch: PathBuf,
+    env: Vec<(String, Option<String>)>,
+    pub pipefail: bool,
+    /// Whether this version of lit shortens a command's output in the log.
+    pub cuts_output: bool,
+}
+
+impl FormatScript {
+    pub fn environment(&self) -> Env {
+        environment(self.env.clone())
+    }
 }
 
 /// A list that many configs have. Its items come only the first time.
@@ -85,6 +123,16 @@ pub struct Lists {
     substitutions: HashMap<u32, Arc<Substitutions>>,
 }
 
+/// What a config takes from the files above it.
+#[derive(Clone)]
+pub struct Origin {
+    pub suite: usize,
+    /// The reason that the tests get if the config makes them unsupported.
+    pub unsupported_reason: String,
+    /// The set-ups of the enclosing folders.
+    pub outer_set_ups: Vec<Arc<SetUp>>,
+}
+
 /// One Python config object.
 pub struct Loaded {
     pub file: PathBuf,
@@ -95,8 +143,7 @@ pub struct Loaded {
 }
 
 impl Described {
-    /// `reason` is given to the tests if the config makes them unsupported.
-    pub fn resolve(self, file: PathBuf, reason: String, lists: &mut Lists, options: &Options) -> Result<Loaded> {
+    pub fn resolve(self, file: PathBuf, origin: &Origin, lists: &mut Lists, options: &Options) -> Result<Loaded> {
         let mut own_format = None;
         let format = match self.format {
             DescribedFormat::Shell { external, preamble } => Format::Shell { external, preamble },
@@ -116,6 +163,8 @@ impl Described {
             let size = text.map(|text| Bytes::parse(&text, unit)).transpose();
             size.map_err(|cause| fault(attribute, cause))
         };
+        let patterns = |attribute, texts: &[String]| skip_patterns(texts).map_err(|cause| fault(attribute, cause));
+        let own_set_up = self.set_up.map(|it| Arc::new(SetUp { at: it.at, setup: it.setup, teardown: it.teardown }));
         let config = Config {
             format,
             suffixes: self.suffixes,
@@ -127,7 +176,7 @@ impl Described {
             features: self.features,
             limit_to_features: self.limit_to_features,
             // A format of the suite's own decides for itself what the attribute means.
-            unsupported: (self.unsupported && own_format.is_none()).then_some(reason),
+            unsupported: (self.unsupported && own_format.is_none()).then(|| origin.unsupported_reason.clone()),
             target_triple: self.target_triple,
             pipefail: self.pipefail,
             timeout: Some(self.timeout).filter(|seconds| *seconds > 0),
@@ -139,7 +188,10 @@ impl Described {
             default_gpu_mem: size("default_gpu_mem", self.default_gpu_mem)?.unwrap_or_default(),
             gpu_process_cost: size("gpu_process_cost", self.gpu_process_cost)?,
             max_processes_per_device: Some(self.max_processes_per_device).filter(|count| *count > 0),
-            skip_patterns: skip_patterns(&self.skip_patterns).map_err(|cause| fault("skip_patterns", cause))?,
+            skip_patterns: patterns("skip_patterns", &self.skip_patterns)?,
+            out_of_memory_patterns: patterns("out_of_memory_patterns", &self.out_of_memory_patterns)?,
+            host_tools: self.host_tools,
+            set_ups: origin.outer_set_ups.iter().cloned().chain(own_set_up).collect(),
             ..Config::default()
         };
         Ok(Loaded { file, config, own_format, group_per_test: self.group_per_test })

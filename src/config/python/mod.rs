@@ -6,11 +6,11 @@ mod described;
 mod interpreter;
 
 pub use bridge::{Bridge, Event, Worker};
-pub use described::Loaded;
+pub use described::{FormatScript, Loaded};
 
 use super::{Options, switched_off_by};
 use anyhow::{Context, Result, ensure};
-use described::{Described, Lists};
+use described::{Described, Lists, Origin};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -27,6 +27,10 @@ pub struct PythonTest {
     listed: Option<usize>,
     /// The format may read lit's directives from the test's file.
     pub has_directives: bool,
+    /// The format uses a device only through the scripts and processes that it starts, so its lease can begin late.
+    pub runs_scripts: bool,
+    /// The format is in a stage of its own that only compiles.
+    pub builds_only: bool,
 }
 
 impl PythonTest {
@@ -64,8 +68,8 @@ pub struct Python {
     pub version: u32,
     pub suites: Vec<Roots>,
     pub configs: Vec<Loaded>,
-    /// For each config, its suite and the reason that its tests get if they are unsupported.
-    origins: Vec<(usize, String)>,
+    /// In the order of `configs`.
+    origins: Vec<Origin>,
     lists: Lists,
 }
 
@@ -91,17 +95,24 @@ impl Python {
             config: Described,
         }
         let reply: Reply = self.load("suite", file, json!({}))?;
-        let reason = switched_off_by(file, &reply.roots.source_root);
+        let unsupported_reason = switched_off_by(file, &reply.roots.source_root);
         self.suites.push(reply.roots);
-        self.add(reply.config, file, (self.suites.len() - 1, reason), options)
+        let origin = Origin { suite: self.suites.len() - 1, unsupported_reason, outer_set_ups: Vec::new() };
+        self.add(reply.config, file, origin, options)
     }
 
     /// Runs a local config on a copy of `parent`, and returns its position.
     pub fn load_local(&mut self, parent: usize, file: &Path, options: &Options) -> Result<usize> {
         let described = self.load("local", file, json!({ "parent": parent }))?;
         let inherited = self.configs[parent].config.unsupported.clone();
-        let reason = inherited.unwrap_or_else(|| switched_off_by(file, &self.roots(parent).source_root));
-        self.add(described, file, (self.origins[parent].0, reason), options)
+        let unsupported_reason = inherited.unwrap_or_else(|| switched_off_by(file, &self.roots(parent).source_root));
+        let outer_set_ups = self.configs[parent].config.set_ups.clone();
+        self.add(
+            described,
+            file,
+            Origin { suite: self.origins[parent].suite, unsupported_reason, outer_set_ups },
+            options,
+        )
     }
 
     fn load<T: serde::de::DeserializeOwned>(&self, request: &str, file: &Path, mut arguments: Value) -> Result<T> {
@@ -120,15 +131,15 @@ impl Python {
         })
     }
 
-    fn add(&mut self, described: Described, file: &Path, origin: (usize, String), options: &Options) -> Result<usize> {
-        let loaded = described.resolve(file.to_owned(), origin.1.clone(), &mut self.lists, options)?;
+    fn add(&mut self, described: Described, file: &Path, origin: Origin, options: &Options) -> Result<usize> {
+        let loaded = described.resolve(file.to_owned(), &origin, &mut self.lists, options)?;
         self.configs.push(loaded);
         self.origins.push(origin);
         Ok(self.configs.len() - 1)
     }
 
     pub fn roots(&self, config: usize) -> &Roots {
-        &self.suites[self.origins[config].0]
+        &self.suites[self.origins[config].suite]
     }
 
     /// Stands for the files that are tests under `config`.
@@ -136,10 +147,12 @@ impl Python {
         let own_format = self.configs[config].own_format.as_ref();
         PythonTest {
             bridge: self.bridge.clone(),
-            suite: self.origins[config].0,
+            suite: self.origins[config].suite,
             config,
             listed: None,
             has_directives: own_format.is_none_or(|format| format.has_directives),
+            runs_scripts: own_format.is_some_and(|format| format.runs_scripts),
+            builds_only: own_format.is_some_and(|format| format.builds_only),
         }
     }
 
@@ -154,7 +167,7 @@ impl Python {
         let reply: Reply = self.bridge.request("finish", json!({}))?;
         ensure!(reply.errors == 0, "the configs reported {}", crate::text::count(reply.errors, "error"));
         for ((loaded, origin), described) in self.configs.iter_mut().zip(&self.origins).zip(reply.configs) {
-            *loaded = described.resolve(loaded.file.clone(), origin.1.clone(), &mut self.lists, options)?;
+            *loaded = described.resolve(loaded.file.clone(), origin, &mut self.lists, options)?;
         }
         Ok(reply.groups)
     }

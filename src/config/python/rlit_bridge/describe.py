@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import sys
-from types import FunctionType, ModuleType
 from typing import Any
 
 import lit.BooleanExpression
@@ -14,7 +13,9 @@ import lit.formats
 import lit.TestingConfig
 import lit.TestRunner
 
-from rlit_bridge.session import Fatal, Session
+from rlit_bridge.patches import Patches
+from rlit_bridge.session import SET_UP, Fatal, Session
+from rlit_bridge.wire import environment_entries
 
 LISTING = ("getTestsInDirectory", "getTestsForPath")
 GOOGLETEST = (*LISTING, "execute", "prepareCmd", "get_num_tests")
@@ -32,46 +33,12 @@ def methods(holder: object, names: tuple[str, ...]) -> list[object]:
     return [getattr(method, "__func__", method) for method in found]
 
 
-def behaviour(value: object) -> object:
-    return (value, value.__code__) if isinstance(value, FunctionType) else value
-
-
-class Patches:
-    """Notices changes to the code and constants of lit's modules."""
-
-    WATCHED = (FunctionType, staticmethod, classmethod, property, type, str, int, re.Pattern)
-
-    def __init__(self) -> None:
-        self.before: list[tuple[str, Any, dict[str, object]]] = []
-        for name, module in list(sys.modules.items()):
-            # rlit sends messages itself, and lit.llvm only helps to fill in configs.
-            if name.startswith("lit.") and not name.startswith(("lit.llvm", "lit.LitConfig")):
-                self.watch(name, module)
-                for value in vars(module).values():
-                    if isinstance(value, type) and value.__module__ == name:
-                        self.watch(f"{name}.{value.__name__}", value)
-
-    def watch(self, name: str, holder: ModuleType | type) -> None:
-        members = vars(holder)
-        watched = (key for key in members if isinstance(members[key], self.WATCHED))
-        self.before.append((name, members, {key: behaviour(members[key]) for key in watched}))
-
-    def first(self) -> str | None:
-        for name, members, before in self.before:
-            for key, value in before.items():
-                if behaviour(members.get(key)) != value:
-                    if name == "lit.discovery":
-                        raise Fatal(f"a config replaces {name}.{key}, but rlit finds tests itself")
-                    return f"{name}.{key}"
-        return None
-
-
 class Describer:
     """Made before any config runs, so that it knows lit as it was."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, patches: Patches) -> None:
         self.session = session
-        self.patches = Patches()
+        self.patches = patches
         self.updaters = list(getattr(session.lit_config, "test_updaters", []))
         self.listing = methods(lit.formats.FileBasedTest, LISTING)
         self.execute = methods(lit.formats.ShTest, ("execute",))
@@ -87,9 +54,12 @@ class Describer:
         self.by_extension = any(code and "splitext" in code.co_names for code in listers)
 
     def change_to_lit(self) -> str | None:
-        patched = self.patches.first()
+        patched = list(self.patches.changed())
+        for name in patched:
+            if name.startswith("lit.discovery."):
+                raise Fatal(f"a config replaces {name}, but rlit finds tests itself")
         if patched:
-            return f"a config replaces {patched}"
+            return f"a config replaces {patched[0]}"
         updaters = list(getattr(self.session.lit_config, "test_updaters", []))
         if self.session.options["update_tests"] and updaters != self.updaters:
             return "a config adds a test updater"
@@ -111,8 +81,15 @@ class Describer:
                 "why": str(why),
                 "lists_itself": methods(form, LISTING) != self.listing,
                 "has_directives": not isinstance(form, programs),
+                "runs_scripts": isinstance(form, lit.formats.ShTest)
+                and not getattr(config, "lease_whole_test", False),
+                "builds_only": self.builds_only(config),
             }
             described = {"other": other}
+            # The format makes its own substitutions. These are for `setup` and `teardown`.
+            if getattr(config, "rlit_set_up_file", None):
+                entries = (self.substitution(key, value) for key, value in config.substitutions)
+                substitutions = [entry for entry in entries if entry]
 
         group = config.parallelism_group
         retries = getattr(config, "test_retry_attempts", None)
@@ -123,7 +100,7 @@ class Describer:
             "suffixes": names(config.suffixes),
             "suffix_is_extension": self.by_extension,
             "excludes": names(config.excludes),
-            "env": self.share("env", environment(config)),
+            "env": self.share("env", environment_entries(config.environment)),
             "substitutions": self.share("substitutions", substitutions),
             "recursion_limit": config.recursiveExpansionLimit,
             "features": names(config.available_features),
@@ -137,12 +114,21 @@ class Describer:
             "standalone_tests": bool(config.standalone_tests),
             "group": None if group is None or callable(group) else str(group),
             "group_per_test": callable(group),
-            "skip_patterns": names(getattr(config, "skip_patterns", None)),
+            "skip_patterns": strings(config, "skip_patterns"),
+            "out_of_memory_patterns": strings(config, "out_of_memory_patterns"),
+            "host_tools": strings(config, "host_tools"),
+            "set_up": set_up(config),
             "max_processes_per_device": whole_number(
                 "max_processes_per_device", getattr(config, "max_processes_per_device", 0)
             ),
             **{name: None if size is None else str(size) for name, size in sizes.items()},
         }
+
+    def builds_only(self, config: Any) -> bool:
+        """Whether the suite's own format is in a stage that compiles and runs nothing."""
+        params = self.session.lit_config.params
+        modes = [value for name, value in params.items() if name.endswith("mode")]
+        return "build-only" in (*modes, getattr(config, "test_mode", None))
 
     def share(self, kind: str, items: list[Any]) -> dict[str, object]:
         """Sends each distinct list once, so that folders share it and its compiled regexes."""
@@ -178,20 +164,26 @@ class Describer:
         return {"external": bool(form.execute_external), "preamble": preamble}
 
     def substitutions(self, config: Any) -> list[tuple[object, ...]]:
-        """Each is a regex, a value, and whether the value may name groups."""
         entries: list[tuple[object, ...]] = []
         for key, value in (*config.test_format.extra_substitutions, *config.substitutions):
-            if isinstance(key, re.Pattern) and key.flags == re.compile(key.pattern).flags:
-                key = key.pattern
-            captures = type(value) is lit.TestingConfig.SubstituteCaptures
-            if captures or isinstance(value, os.PathLike):
-                value = str(value)
-            if type(key) is str and type(value) is str:
-                is_template = captures or self.values_are_templates
-                entries.append((key, value, is_template and "\\" in value))
+            entry = self.substitution(key, value)
+            if entry:
+                entries.append(entry)
             elif not config.unsupported:
                 raise NotData(f"the substitution for {key!r} is a {type(value).__name__}")
         return entries
+
+    def substitution(self, key: object, value: object) -> tuple[object, ...] | None:
+        """A regex, a value, and whether the value may name groups. None if it is not data."""
+        if isinstance(key, re.Pattern) and key.flags == re.compile(key.pattern).flags:
+            key = key.pattern
+        captures = type(value) is lit.TestingConfig.SubstituteCaptures
+        if captures or isinstance(value, os.PathLike):
+            value = str(value)
+        if type(key) is not str or type(value) is not str:
+            return None
+        is_template = captures or self.values_are_templates
+        return key, value, is_template and "\\" in value
 
 
 def names(items: Any) -> list[str]:
@@ -204,12 +196,21 @@ def whole_number(attribute: str, value: object) -> int:
     return int(value)
 
 
-def environment(config: Any) -> list[tuple[str, str | None]]:
-    """None stands for rlit's own value, where that is not UTF-8 and JSON cannot carry it."""
-    entries: list[tuple[str, str | None]] = []
-    for name, value in config.environment.items():
-        if value is not None:
-            text = os.fsdecode(value) if isinstance(value, bytes) else str(value)
-            raw = not text.isascii() and re.search("[\udc80-\udcff]", text)
-            entries.append((str(name), None if raw and text == os.environ.get(name) else text))
-    return entries
+def strings(config: Any, attribute: str) -> list[str]:
+    """One of rlit's own attributes that holds a list. A single string is a list of one."""
+    value = getattr(config, attribute, None) or []
+    items = list(value) if isinstance(value, COLLECTIONS) else [value]
+    if not all(isinstance(item, (str, os.PathLike)) for item in items):
+        raise Fatal(f"config.{attribute} must be a list of strings, not {value!r}")
+    texts = [os.fspath(item) for item in items]
+    return sorted(texts) if isinstance(value, (set, frozenset)) else texts
+
+
+def set_up(config: Any) -> dict[str, object] | None:
+    file = getattr(config, "rlit_set_up_file", None)
+    if file is None:
+        return None
+    with open(file, "rb") as source:
+        found = (at for at, text in enumerate(source, 1) if re.search(rb"\.(setup|teardown)\b", text))
+        line = next(found, 1)
+    return {"at": {"file": file, "line": line}, **{name: strings(config, name) for name in SET_UP}}

@@ -13,6 +13,7 @@ import lit
 
 from rlit_bridge import wire
 from rlit_bridge.describe import Describer
+from rlit_bridge.scripts import ScriptHooks
 from rlit_bridge.session import Fatal, Session
 
 # A worker's pipe stays open after its death if it forked, so its process is looked at too.
@@ -24,7 +25,7 @@ class Requests:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.describer = Describer(session)
+        self.describer = Describer(session, ScriptHooks().patches)
         self.roots: list[Any] = []
 
     def loaded(self, root: Any) -> dict[str, object]:

@@ -20,6 +20,8 @@ import lit.util
 
 from rlit_bridge import wire
 
+SET_UP = ("setup", "teardown")
+
 
 class Fatal(SystemExit):
     """lit_config.fatal() was called. As under lit, it unwinds as an exit with status 2."""
@@ -44,6 +46,20 @@ class LitConfig(lit.LitConfig.LitConfig):  # type: ignore[misc]
             level = kind if kind in ("error", "warning") else "note"
             at = {"file": file, "line": line} if known else None
             wire.send("message", {"level": level, "at": at, "text": str(message)})
+
+    def load_config(self, config: Any, path: Any) -> Any:
+        loaded = super().load_config(config, path)
+        note_set_up(config, path)
+        return loaded
+
+
+def note_set_up(config: Any, file: Any) -> None:
+    """Remembers the first file after which the config had `setup` or `teardown` commands.
+    An attribute of that name that is no list or string is the suite's own, and is left alone."""
+    values = [value for value in (getattr(config, name, None) for name in SET_UP) if value]
+    are_commands = values and all(isinstance(value, (list, tuple, str)) for value in values)
+    if are_commands and not getattr(config, "rlit_set_up_file", None):
+        config.rlit_set_up_file = os.path.abspath(file)
 
 
 def import_on_demand(name: str) -> object:
@@ -117,6 +133,7 @@ class Session:
         if text is not None:
             lit.TestingConfig.open = open_once
         config.load_from_path(file, self.lit_config)
+        note_set_up(config, file)
         self.configs.append(config)
 
     def load_suite(self, file: str, text: str | None) -> Any:
@@ -141,7 +158,11 @@ class Session:
         return suite
 
     def load_local(self, parent: int, file: str, text: str | None) -> None:
-        self.load(copy.deepcopy(self.configs[parent]), file, text)
+        config = copy.deepcopy(self.configs[parent])
+        # The parent's commands still run, once. A local config starts with none of its own.
+        if getattr(config, "rlit_set_up_file", None):
+            config.setup, config.teardown, config.rlit_set_up_file = [], [], None
+        self.load(config, file, text)
 
     def ask_format(self, suite: int, config: int, path: str, is_file: bool) -> list[Any]:
         """The tests that a format finds in a folder, or makes of a named file."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+from typing import Any
 
 
 class Channel:
@@ -54,3 +56,14 @@ def line(number: int, kind: str, value: object) -> bytes:
 
 def send(kind: str, value: object) -> None:
     current.write(line(current.number, kind, value))
+
+
+def environment_entries(environment: dict[Any, Any]) -> list[tuple[str, str | None]]:
+    """None stands for rlit's own value, where that is not UTF-8 and JSON cannot carry it."""
+    entries: list[tuple[str, str | None]] = []
+    for name, value in environment.items():
+        if value is not None:
+            text = os.fsdecode(value) if isinstance(value, bytes) else str(value)
+            raw = not text.isascii() and re.search("[\udc80-\udcff]", text)
+            entries.append((str(name), None if raw and text == os.environ.get(name) else text))
+    return entries

@@ -6,75 +6,23 @@ import copy
 import json
 import os
 import pickle
-import re
 import signal
 import sys
 import traceback
-from typing import Any, Callable
+from typing import Any
 
-import lit.BooleanExpression
 import lit.formats
 import lit.Test
-import lit.TestRunner
 
-from rlit_bridge import wire
+from rlit_bridge import expressions, processes, running, wire
 from rlit_bridge.session import Fatal, Session
 
 # Of a longer log, this many characters of each end are kept.
 LOG_END = 1 << 20
 PR_SET_CHILD_SUBREAPER = 36
 
-# A {{regex}} is matched too, only so that it is left alone.
-DEVICE_ATOM = re.compile(
-    r"\{\{.+?\}\}|(?<![-+=.\w}])("
-    r"(?:gpu-mem|gpu-count|warp-size)\s*[<>]=?\s*[\w.]+(?:\s+(?i:[kmgt]i?b?|b)\b)?"
-    r"|no-device|gpu-exclusive)(?![-+=.\w{])"
-)
 
-
-def receive() -> Any:
-    """rlit sends one line and then waits, so there is never a second."""
-    while True:
-        lines = wire.current.read()
-        if lines is None:
-            os._exit(0)
-        if lines:
-            return json.loads(lines[0])
-
-
-class Hooks:
-    """Teaches lit the device directives, and tells rlit when a script's time starts anew."""
-
-    def __init__(self) -> None:
-        self.features: Any = ()
-        self.scripts = 0
-        expression = lit.BooleanExpression.BooleanExpression
-        tokenize = expression.tokenize
-        expression.tokenize = staticmethod(lambda text: tokenize(DEVICE_ATOM.sub(self.atom, text)))
-        for name in ("executeScript", "executeScriptInternal"):
-            setattr(lit.TestRunner, name, self.timed(getattr(lit.TestRunner, name)))
-
-    def atom(self, found: re.Match[str]) -> str:
-        if found[1] is None or found[1] in self.features:
-            return found[0]
-        wire.send("ask", found[1])
-        answer = receive()
-        if "Err" in answer:
-            raise ValueError(answer["Err"])
-        return "true" if answer["Ok"] else "(!true)"
-
-    def timed(self, run: Callable[..., object]) -> Callable[..., object]:
-        # Under lit the limit is per script, so each retry has the whole of it.
-        def run_timed(*args: object, **keywords: object) -> object:
-            self.scripts += 1
-            if self.scripts > 1:
-                wire.send("again", None)
-            return run(*args, **keywords)
-
-        return run_timed
-
-
-def fresh(test: Any) -> Any:
+def own_copy(test: Any) -> Any:
     """lit sends each test to its worker as a copy, and formats change it and its config freely."""
     try:
         return pickle.loads(pickle.dumps(test, pickle.HIGHEST_PROTOCOL))
@@ -82,7 +30,8 @@ def fresh(test: Any) -> Any:
         return copy.deepcopy(test)
 
 
-def mark(test: Any, options: dict[str, Any]) -> None:
+def apply_flags(test: Any, options: dict[str, Any]) -> None:
+    """Marks the test as lit's driver does for --xfail and similar flags."""
     names = ("/".join(test.path_in_suite), test.getFullName())
 
     def listed(option: str) -> bool:
@@ -117,17 +66,30 @@ def describe(result: Any) -> dict[str, object]:
     }
 
 
-def execute(session: Session, hooks: Hooks, order: dict[str, Any]) -> dict[str, object]:
-    test = fresh(session.test(**order["test"]))
-    mark(test, session.options)
-    hooks.features, hooks.scripts = test.config.available_features, 0
-    test.config.environment.update(order["added"])
-    os.environ.update(order["added"])
+def apply_order(session: Session, test: Any, order: dict[str, Any]) -> None:
+    """Gives the test what rlit has decided for it: variables, rules and its time limit."""
+    test.config.environment.update(order["variables"])
+    os.environ.update(order["variables"])
+    test.requires += order["requires"]
+    test.unsupported += order["unsupported"]
+    test.xfails += order["xfail"]
+    holder = test.config if session.timeout_per_config else session.lit_config
+    holder.maxIndividualTestTime = order["timeout"]
+
+
+def execute(session: Session, order: dict[str, Any]) -> dict[str, object]:
+    test = own_copy(session.test(**order["test"]))
+    apply_flags(test, session.options)
+    apply_order(session, test, order)
     if test.config.test_format is None:
         raise Fatal("config.test_format is not set")
+    # lit's test updaters work on the results of its own shell.
+    running.current = running.RunningTest(test, order, not session.options["update_tests"])
     result = test.config.test_format.execute(test, session.lit_config)
     if not isinstance(result, lit.Test.Result):
         result = lit.Test.Result(*result)
+    if result.code is not lit.Test.UNRESOLVED:
+        running.current.check_rules()
     test.setResult(result)
     described = describe(test.result)
     if getattr(test, "gtest_json_file", None):
@@ -147,7 +109,7 @@ def adopt_orphans() -> None:
         pass  # Only Linux has it.
 
 
-def bury_orphans() -> None:
+def reap_orphans() -> None:
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
@@ -160,23 +122,28 @@ def work(session: Session) -> None:
     adopt_orphans()
     # As under lit, whose tests inherit this.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    hooks, variables = Hooks(), dict(os.environ)
+    expressions.install()
+    processes.install()
+    variables = dict(os.environ)
     wire.send("reply", os.getpid())
     while True:
-        order = receive()
-        bury_orphans()
+        order = running.receive()
+        reap_orphans()
         try:
-            result = execute(session, hooks, order)
+            result = execute(session, order)
+        except running.Decided as decided:
+            result = describe(lit.Test.Result(decided.code, decided.log))
         except Fatal as fatal:
             result = describe(lit.Test.Result(lit.Test.UNRESOLVED, fatal.text))
         except BaseException:  # noqa: BLE001
             log = f"Exception during script execution:\n{traceback.format_exc()}\n"
             result = describe(lit.Test.Result(lit.Test.UNRESOLVED, log))
         # One test's pinning must not reach the next.
-        for name in order["added"]:
+        for name in (*order["variables"], *(running.current.pinning if running.current else ())):
             if name in variables:
                 os.environ[name] = variables[name]
             else:
                 os.environ.pop(name, None)
+        running.current = None
         sys.stdout.flush()
         wire.send("reply", result)

@@ -1,0 +1,90 @@
+//! Decides what rlit can decide without the format: the test's need, its rules, and whether the machine suits it.
+
+use super::work::{FormatConditions, PlannedTest, SkippingLines};
+use crate::config::python::PythonTest;
+use crate::format::planning::{self, Candidate};
+use crate::format::{Action, Instance, Job};
+use crate::plan::{Features, Minimum, Planner, Refusal};
+use crate::script::{Condition, Script};
+use std::sync::Arc;
+
+pub fn plan(test: &Arc<PythonTest>, instance: &mut Instance, planner: &Planner) -> anyhow::Result<()> {
+    if let Some(action) = planning::switched_off(instance) {
+        instance.action = action;
+        return Ok(());
+    }
+    // A fault in the directives is for the format to report, since it may have its own idea of them.
+    let script = instance.script().unwrap_or_default();
+    let asks_about_device = planning::asks_for_implied_target(instance, &script, planner);
+    let hides_cards = test.builds_only && (asks_about_device || instance.named);
+    planning::settle(instance, &script, asks_about_device && !test.builds_only, planner, |candidate| {
+        Ok(decide(test, candidate, hides_cards).into())
+    })
+}
+
+fn decide(test: &Arc<PythonTest>, mut whole: Candidate<'_>, hides_cards: bool) -> Action {
+    if test.builds_only {
+        whole.features.hardware = None;
+    }
+    let (added, for_format) = added_conditions(test, &whole);
+    // The format may define features of its own, so a name that the config lacks is unknown.
+    whole.features.open_ended = true;
+    let (features, has_target) = (whole.features, whole.features.target.is_some());
+    let closed = [&whole, &added].into_iter().skip(usize::from(!has_target)).find(|it| !it.gate().is_open(it.features));
+    let refusal = closed.and_then(|it| it.gate().refusal(it.features));
+    if let Some(action) = added.left_out_by_flag().or(refusal.map(Action::from)) {
+        return action;
+    }
+    if features.hardware.is_none() && !test.builds_only {
+        return Refusal::because("asks about the device, and its format cannot be split: left to --mode run-only")
+            .into();
+    }
+
+    let minimum = Minimum::of(whole.gate(), &[], features);
+    let is_leased = !test.builds_only && (minimum.asks_for_device() || features.planner.options.pin_all);
+    let devices = minimum.on_devices(features, !test.runs_scripts).filter(|_| is_leased);
+    let may_skip = skipping_lines(whole.script, minimum.asks_for_device());
+    let work = PlannedTest { test: test.clone(), for_format, may_skip, hides_cards };
+    Action::Run(Job {
+        need: minimum.need(devices),
+        // The format makes the attempts that the test or its config allows, and applies the test's XFAIL lines.
+        retries: whole.instance.rules.last(|rule| rule.retries).unwrap_or(0),
+        expect_failure: added.expects_failure(),
+        ..whole.job(Arc::new(work))
+    })
+}
+
+/// The conditions that come from rules and TOML files, of which the format knows nothing. A format that runs scripts
+/// is given those that rlit cannot decide. The candidate has the rest.
+fn added_conditions<'a>(test: &PythonTest, whole: &Candidate<'a>) -> (Candidate<'a>, FormatConditions) {
+    let mut added = Candidate::new(whole.instance, whole.script, whole.features.target, whole.features.planner);
+    added.features = whole.features;
+    let open_ended = Features { open_ended: true, ..whole.features };
+    let own = whole.script.conditions().filter(|condition| condition.line.is_some());
+    let own: Vec<_> = own.map(std::ptr::from_ref).collect();
+    let share_out = |conditions: &mut Vec<&Condition>| {
+        conditions.retain(|&condition| !own.contains(&std::ptr::from_ref(condition)));
+        let is_for_format = |it: &mut &Condition| test.runs_scripts && open_ended.value(&it.expr).is_none();
+        conditions.extract_if(.., is_for_format).map(|condition| condition.text.clone()).collect()
+    };
+    let for_format = FormatConditions {
+        requires: share_out(&mut added.conditions.requires),
+        unsupported: share_out(&mut added.conditions.unsupported),
+        xfail: share_out(&mut added.conditions.xfail),
+    };
+    (added, for_format)
+}
+
+/// The format replaces `%{run}` before rlit sees the commands, so the lines that have it are noted here.
+/// A test that asks for a device and has no such line may skip on any line.
+fn skipping_lines(script: &Script, asks_for_device: bool) -> SkippingLines {
+    // SYCL's `%{run-unfiltered-devices}` starts a device program too, and its `%{run-aux}` does not.
+    let is_marked = |text: &str| text.replace("%{run-aux}", "").contains("%{run");
+    let lines: Vec<_> = script.run_lines().filter(|(_, text)| is_marked(text)).map(|(line, _)| line).collect();
+    let is_in_a_define = script.texts().filter(|text| is_marked(text)).count() > lines.len();
+    if is_in_a_define || (asks_for_device && lines.is_empty()) {
+        SkippingLines::All
+    } else {
+        SkippingLines::These(lines)
+    }
+}
