@@ -120,6 +120,7 @@ impl<'a> InWorker<'a> {
             conditions: &planned.for_format,
             timeout: self.timeout(),
             rule_sets_retries: instance.rules.last(|rule| rule.retries).is_some(),
+            builds_only: planned.test.builds_only,
             watch_processes: job.devices().is_some() || planned.hides_cards || !self.context.wrapper.is_empty(),
         };
         self.worker.insert(BusyWorker::take(&planned.test.bridge, &self.context)?).tell(&order);

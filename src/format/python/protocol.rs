@@ -20,6 +20,7 @@ pub struct Order<'a> {
     /// Seconds for each script; 0 is no limit.
     pub timeout: u32,
     pub rule_sets_retries: bool,
+    pub builds_only: bool,
     /// The worker must ask before the format starts a process itself, and say how that ended.
     pub watch_processes: bool,
 }

@@ -5,6 +5,10 @@ mod discovery;
 mod errors;
 mod layers;
 mod python;
+#[cfg(target_os = "linux")]
+mod python_devices;
+#[cfg(unix)]
+mod python_settings;
 mod settings;
 mod workers;
 
@@ -23,6 +27,18 @@ config.test_format = lit.formats.ShTest()
 fn python_suite(config: &str) -> Dir {
     let dir = Dir::new();
     dir.write("lit.cfg.py", format!("{SH_TEST}{config}\n"));
+    dir
+}
+
+/// The line of a config that gives it a format like SYCL's, for a suite from [`suite_with_formats`].
+const STAGED: &str = "config.test_format = staged_format.Staged()\n";
+
+/// A Python suite that passes its whole environment on, and whose config can use [`STAGED`].
+fn suite_with_formats(config: &str) -> Dir {
+    let start =
+        "sys.path.insert(0, os.path.dirname(__file__))\nimport staged_format\nconfig.environment.update(os.environ)";
+    let dir = python_suite(&format!("{start}\n{config}"));
+    dir.write("staged_format.py", include_str!("staged_format.py"));
     dir
 }
 

@@ -99,6 +99,8 @@ class RunningTest:
 
     def check_rules(self) -> None:
         """Applies the conditions of rules that were added to the test, if the format has not."""
+        if self.order["builds_only"]:
+            return  # What is unknown here may hold on the machine that runs the test.
         features = self.test.config.available_features
         for key, wanted, complaint in (
             ("requires", True, "Test requires the following unavailable features"),
