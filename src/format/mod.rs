@@ -101,6 +101,11 @@ pub trait Work: Any + Send + Sync {
         None
     }
 
+    /// Whether a paused execution keeps a process alive. The run loop then limits how many such tests are under way.
+    fn waits_with_a_process(&self) -> bool {
+        false
+    }
+
     /// The commands as `--explain` shows them, for a lease on `devices`. A user should be able to paste them.
     fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String;
 
@@ -137,7 +142,8 @@ pub struct Batching {
     pub one_process: bool,
 }
 
-/// One attempt at one instance or one batch. It holds no thread and no process while it is paused.
+/// One attempt at one instance or one batch. It holds no thread while it is paused, and no process unless
+/// [`Work::waits_with_a_process`] says so.
 pub trait Execution: Send {
     /// Runs the next stage. `devices` are the leased ones: given on the first call if the need is `from_start`,
     /// else on the call after [`Progress::WantsDevice`], and empty otherwise.

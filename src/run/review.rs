@@ -102,7 +102,9 @@ impl<'a> Reviewer<'a> {
             let symptoms = attempt.symptoms();
             let is_struck =
                 attempt.verdict == Verdict::Timeout || (symptoms.device_fault && attempt.verdict.is_failure());
-            let is_green = attempt.verdict == Verdict::Pass || (attempt.verdict == Verdict::Fail && job.expect_failure);
+            // A Python format gives FLAKYPASS and XFAIL itself.
+            let is_green = matches!(attempt.verdict, Verdict::Pass | Verdict::FlakyPass | Verdict::XFail)
+                || (attempt.verdict == Verdict::Fail && job.expect_failure);
             let is_confirmed = match condition {
                 Condition::WasReset => {
                     is_struck

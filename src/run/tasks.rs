@@ -265,6 +265,11 @@ impl<'a> Tasks<'a> {
             if let Some((demand, leased)) = demand.zip(outer_lease) {
                 host.shares.push((resources.id(Resource::OuterLease, leased.0), demand.memory.0));
             }
+            if demand.is_some() && first.member().job.work.waits_with_a_process() {
+                // Enough for every worker to build while as many built tests, and a few more, wait for a card.
+                let most = 2 * options.workers as u64 + 4;
+                host.shares.push((resources.id(Resource::WaitingProcesses, most), 1));
+            }
             host.after.extend(self.set_ups.needed_by(first.instance).map(TaskId));
             host.after.extend(self.dependencies(first.instance).filter_map(|(id, _)| task_of.get(&id)));
             let slot = options.timetable.as_ref().and_then(|it| it.slots.get(task.0 - self.set_ups.len()));
@@ -305,6 +310,8 @@ enum Resource<'a> {
     Lock(&'a str),
     /// The device memory that the test which started this rlit has reserved.
     OuterLease,
+    /// The tests that keep a process while they wait for a card, such as a Python worker.
+    WaitingProcesses,
 }
 
 /// The resources that some task asks for, each with its capacity.

@@ -2,7 +2,7 @@
 
 use crate::config::python::{Bridge, Event, Worker};
 use crate::format::Context;
-use crate::os::{self, HostGuard, Stop, Tree};
+use crate::os::{self, Stop, Tree};
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
@@ -15,9 +15,10 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Dropping it ends the test's processes, and the worker too unless that has finished the test.
 pub struct BusyWorker<'a> {
     bridge: &'a Bridge,
-    /// Both are taken out on drop.
+    /// Taken out on drop.
     worker: Option<Worker>,
-    host: Option<HostGuard>,
+    /// The guard from [`Tree::host`], which makes the worker's processes the test's.
+    host: Option<Box<dyn Send>>,
     tree: Tree,
     /// `--cache` or `--watch` records what it reads.
     is_observed: bool,
@@ -32,7 +33,7 @@ impl<'a> BusyWorker<'a> {
         recorders.inspect(|(helper, test)| helper.assign(worker.pid, test));
         Ok(BusyWorker {
             bridge,
-            host: Some(context.tree.host(worker.pid)),
+            host: Some(Box::new(context.tree.host(worker.pid))),
             worker: Some(worker),
             tree: context.tree.clone(),
             is_observed: recorders.is_some(),

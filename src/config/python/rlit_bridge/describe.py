@@ -211,6 +211,8 @@ def set_up(config: Any) -> dict[str, object] | None:
     if file is None:
         return None
     with open(file, "rb") as source:
-        found = (at for at, text in enumerate(source, 1) if re.search(rb"\.(setup|teardown)\b", text))
+        found = (
+            at for at, text in enumerate(source, 1) if re.search(rb"\.(setup|teardown)\b", text)
+        )
         line = next(found, 1)
     return {"at": {"file": file, "line": line}, **{name: strings(config, name) for name in SET_UP}}

@@ -92,7 +92,9 @@ class RunningTest:
     def after_process(self, words: list[str], status: int, streams: tuple[object, ...]) -> None:
         """Tells rlit how a process ended, and what it printed if it failed."""
         if self.order["watch_processes"] and self.is_in_worker():
-            texts = (it.decode("utf-8", "replace") if isinstance(it, bytes) else it for it in streams)
+            texts = (
+                it.decode("utf-8", "replace") if isinstance(it, bytes) else it for it in streams
+            )
             output = "\n".join(str(text)[-OUTPUT_END:] for text in texts if text and status)
             with self.lock:
                 wire.send("exited", {"words": words, "failed": status != 0, "output": output})

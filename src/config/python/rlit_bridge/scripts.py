@@ -39,7 +39,13 @@ class ScriptHooks:
     def hook(self, lits_own: Callable[..., Any], external: bool) -> Callable[..., Any]:
         @functools.wraps(lits_own)
         def execute(
-            test: Any, litConfig: Any, tmpBase: Any, commands: Any, cwd: Any, *more: Any, **named: Any
+            test: Any,
+            litConfig: Any,
+            tmpBase: Any,
+            commands: Any,
+            cwd: Any,
+            *more: Any,
+            **named: Any,
         ) -> Any:
             run_in_lit = functools.partial(
                 lits_own, test, litConfig, tmpBase, commands, cwd, *more, **named
