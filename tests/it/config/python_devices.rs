@@ -128,7 +128,7 @@ fn a_failure_that_a_dead_card_caused_is_not_accepted() {
         dir.script("die", &format!("#!/bin/sh\ntouch '{}'\nexec hold 1G 0\n", hip.file("dead-0").display()));
         dir.write("a.test", format!("REQUIRES: gpu-mem>=1G\n{directive}RUN: {prefix}%{{run}} %S/die\n"));
         let answer = run(&hip, &python, &[]);
-        assert_ne!(answer.status, 0, "{}", answer.text());
+        assert_ne!(answer.status, Some(0), "{}", answer.text());
         answer.says("its result proves nothing");
     }
 }
