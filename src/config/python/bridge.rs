@@ -4,6 +4,7 @@ use super::described::FormatScript;
 use super::interpreter::{self, Interpreter};
 use crate::config::{Exit, Options};
 use crate::diag::{self, Level, Location};
+use crate::inputs::{HelperRecorder, Scope};
 use crate::os::Tree;
 use anyhow::{Context, Result, anyhow, bail};
 use parking_lot::Mutex;
@@ -70,6 +71,10 @@ type Routes = Mutex<Option<HashMap<u32, Sender<Event>>>>;
 
 pub struct Bridge {
     tree: Tree,
+    /// Set if the run observes what its tests read.
+    pub recorder: Option<HelperRecorder>,
+    /// The Python, and the options that it was given.
+    pub settings: String,
     input: Mutex<Option<PipeWriter>>,
     routes: Arc<Routes>,
     replies: Mutex<Receiver<Event>>,
@@ -115,7 +120,10 @@ impl Bridge {
         let read_boot = format!("import sys; exec(sys.stdin.buffer.read({}))", BOOT.len());
         let argv = [interpreter.program.clone().into(), "-c".into(), read_boot.into()];
         let tree = Tree::default();
-        let mut python = tree.converse(&argv, &std::env::vars_os().collect(), None)?;
+        let env = std::env::vars_os().collect();
+        let recorder = options.observe.then(|| HelperRecorder::new(Scope::new(None, None, &env)));
+        let start = || tree.converse(&argv, &env, None);
+        let mut python = recorder.as_ref().map_or_else(start, |recorder| recorder.start(start))?;
         let (sender, replies) = mpsc::channel();
         let routes = Arc::new(Mutex::new(Some(HashMap::from([(0, sender)]))));
         let shared = routes.clone();
@@ -129,6 +137,8 @@ impl Bridge {
         let _ = python.input.write_all(format!("{BOOT}{request}\n").as_bytes());
         let bridge = Bridge {
             tree,
+            recorder,
+            settings: format!("{interpreter} {options}"),
             input: Mutex::new(Some(python.input)),
             routes,
             replies: Mutex::new(replies),
