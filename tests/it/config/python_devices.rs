@@ -129,7 +129,7 @@ fn a_failure_that_a_dead_card_caused_is_not_accepted() {
         dir.write("a.test", format!("REQUIRES: gpu-mem>=1G\n{directive}RUN: {prefix}%{{run}} %S/die\n"));
         let answer = run(&hip, &python, &[]);
         assert_ne!(answer.status, Some(0), "{}", answer.text());
-        answer.says("its result proves nothing");
+        answer.gives("a.test", "SKIPPED").says("hip:0 was lost");
     }
 }
 
