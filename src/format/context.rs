@@ -15,7 +15,6 @@ use std::time::Duration;
 pub const LEASE_VARIABLE: &str = "RLIT_LEASED_BYTES";
 
 /// What is the same for every attempt of a run. A cached pass counts only if all of it is unchanged.
-#[derive(Debug)]
 pub struct Options {
     /// The valgrind command, or empty.
     pub valgrind: Vec<OsString>,
@@ -31,6 +30,24 @@ pub struct Options {
     /// The variables that hide from every test the cards that `--device` leaves out.
     pub hiding: Vec<(String, String)>,
     pub temporary: Temporary,
+}
+
+/// Leaves out what differs from run to run and decides no verdict, since this form is part of the cache's key.
+impl std::fmt::Debug for Options {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Options {
+            valgrind,
+            wrapper,
+            no_execute,
+            output_limit,
+            update_tests,
+            builtin_tools,
+            hiding,
+            seed: _,
+            temporary: _,
+        } = self;
+        (valgrind, wrapper, no_execute, output_limit, update_tests, builtin_tools, hiding).fmt(f)
+    }
 }
 
 impl Options {
@@ -112,13 +129,6 @@ impl<'a> Context<'a> {
 /// The run's own temporary folder: made when the first test starts, and deleted with the value.
 #[derive(Default)]
 pub struct Temporary(OnceLock<Option<tempfile::TempDir>>);
-
-/// Leaves out the path, which differs in every run.
-impl std::fmt::Debug for Temporary {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Temporary").finish_non_exhaustive()
-    }
-}
 
 impl Temporary {
     pub fn path(&self) -> Option<&Path> {
