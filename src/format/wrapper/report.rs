@@ -92,3 +92,50 @@ fn place_in(line: &str) -> Option<Location> {
 pub fn is_in_output(output: &str) -> bool {
     output.contains("========= COMPUTE-SANITIZER") || output.contains("========= ERROR SUMMARY")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `lines` are as version 2025.3 wrote them for `tools/sanitizer_bugs.cu`, less their prefix and with shorter paths.
+    fn read(lines: &[&str]) -> Option<(Kind, Option<String>)> {
+        let text =
+            String::from_iter(["COMPUTE-SANITIZER"].iter().chain(lines).map(|line| format!("{PREFIX} {line}\n")));
+        first_finding(&text).map(|finding| (finding.kind, finding.at.map(|at| at.to_string())))
+    }
+
+    #[test]
+    fn a_bug_is_placed_in_the_users_own_code() {
+        let memcheck = [
+            "Invalid __global__ write of size 4 bytes",
+            "    at writes_past_the_end(int *)+0x70 in /my src/bugs.cu:9",
+            "    by thread (63,0,0) in block (0,0,0)",
+            "        Host Frame: main [0x9ef0] in bugs",
+            "",
+            "ERROR SUMMARY: 3 errors",
+        ];
+        let racecheck = [
+            "Error: Race reported between Write access at races(int *)+0xa0 in /src/bugs.cu:14",
+            "    and Read access at races(int *)+0xb0 in /src/bugs.cu:15 [256 hazards]",
+        ];
+        let synccheck = [
+            "Barrier error detected. Invalid arguments.",
+            "    at __syncwarp(unsigned int)+0xa0 in /usr/local/cuda/targets/x86_64-linux/include/sm_30_intrinsics.hpp:110",
+            "    by thread (0,0,0) in block (0,0,0)",
+            "        Device Frame: syncs_with_a_wrong_mask(int *)+0x90 in /src/bugs.cu:23",
+        ];
+        assert_eq!(read(&memcheck), Some((Kind::Bug, Some("/my src/bugs.cu:9".into()))));
+        assert_eq!(read(&racecheck), Some((Kind::Bug, Some("/src/bugs.cu:14".into()))));
+        assert_eq!(read(&synccheck), Some((Kind::Bug, Some("/src/bugs.cu:23".into()))));
+    }
+
+    #[test]
+    fn only_known_messages_leave_a_pass_standing() {
+        assert_eq!(read(&["Target application returned an error", "ERROR SUMMARY: 0 errors"]), None);
+        assert_eq!(read(&["RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)"]), None);
+        assert_eq!(read(&["Target application terminated before first instrumented API call"]), None);
+        assert_eq!(read(&[PROCESS_DIED, "ERROR SUMMARY: 0 errors"]), Some((Kind::ProcessDied, None)));
+        assert_eq!(read(&["ERROR SUMMARY: 10 errors"]), Some((Kind::Summary, None)));
+        assert_eq!(read(&["Some new kind of report"]), Some((Kind::Bug, None)));
+    }
+}

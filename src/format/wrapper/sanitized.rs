@@ -126,6 +126,7 @@ impl Sanitized<'_> {
 
     fn read_report(&self) -> Option<Report> {
         let mut files: Vec<_> = self.logs.path().read_dir().into_iter().flatten().flatten().collect();
+        files.retain(|file| file.path().extension().is_some_and(|extension| extension == "log"));
         files.sort_by_cached_key(|file| file.metadata().and_then(|metadata| metadata.modified()).ok());
         let read = |file: &std::fs::DirEntry| {
             let mut bytes = Vec::new();

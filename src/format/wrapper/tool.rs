@@ -9,6 +9,14 @@ const SANITIZER_PROGRAM: &str = "compute-sanitizer";
 /// The status with which the sanitizer ends after a finding. The shells never take it for the failure that `not` wants.
 const FOUND_STATUS: &str = "125";
 
+/// The sanitizer does not pass on the status of a program that ends before its first CUDA call, nor a signal as such.
+/// So one script inside it saves the status in a file, and one around it exits with that.
+const SAVE_STATUS: &str = r#""$@"; s=$?; echo $s >"$RLIT_STATUS_FILE"; exit $s"#;
+const RESTORE_STATUS: &str = concat!(
+    r#"export RLIT_STATUS_FILE="$0/$$.status"; "$@"; s=$?; "#,
+    r#"[ $s != 125 ] && [ -s "$RLIT_STATUS_FILE" ] && read s <"$RLIT_STATUS_FILE"; exit $s"#
+);
+
 /// What a tool is taken to need on the card for itself, in each process.
 const TOOL_MEMORY: Bytes = Bytes::mib(512);
 
@@ -82,7 +90,7 @@ impl Wrapper {
         let mut flags = vec![
             ("--error-exitcode", FOUND_STATUS),
             ("--target-processes", "all"),
-            ("--require-cuda-init", "no"),
+            ("--require-cuda-init", if cfg!(unix) { "no" } else { "yes" }),
             ("--strip-paths", "no"),
             // Each running copy of the tool may take a port, and by default it tries only ten.
             ("--max-connections", "1000"),
@@ -94,6 +102,11 @@ impl Wrapper {
         flags.retain(|(flag, _)| !self.words.iter().any(|word| word.split('=').next() == Some(flag)));
         flags.extend([("--tool", sanitizer.name()), ("--log-file", &log)]);
         let flags = flags.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value.to_owned()]);
-        self.words.iter().cloned().chain(flags).collect()
+        let tool = self.words.iter().cloned().chain(flags);
+        if !cfg!(unix) {
+            return tool.collect();
+        }
+        let script = |text: &str| ["/bin/sh", "-c", text, &logs.to_string_lossy()].map(str::to_owned);
+        script(RESTORE_STATUS).into_iter().chain(tool).chain(script(SAVE_STATUS)).collect()
     }
 }
