@@ -1,6 +1,7 @@
 //! From a failure to its cause, for files with RUN lines, GoogleTest cases and CTest entries.
 
 mod bisect;
+mod faults;
 mod replay;
 mod shell;
 
@@ -78,7 +79,7 @@ fn suite<T: AsRef<str>>(kind: Kind, on_cards: bool, tests: &[(&str, T)]) -> Opti
             }
         }
         Kind::Entries => {
-            need(&["ctest"]).filter(|_| project("src/format/ctest").exists())?;
+            need(&["ctest"])?;
             let entries = tests.map(|(name, command)| format!("add_test({name} sh -c [=[{command}]=])\n"));
             dir.write("CTestTestfile.cmake", String::from_iter(entries));
         }

@@ -40,7 +40,6 @@ fn the_commands_of_every_format_run_in_it() {
 }
 
 #[test]
-#[ignore = "needs Work::surroundings for CTest"]
 fn a_ctest_entry_gives_its_own_folder_and_variables() {
     let Some(dir) = suite(Kind::Entries, false, &[("a", "true")]) else { return };
     let properties = format!("ENVIRONMENT COLOUR=red WORKING_DIRECTORY {}", dir.path("sub").display());
