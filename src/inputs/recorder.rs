@@ -7,7 +7,7 @@ use super::interpreter::interpreter_of;
 use super::record::{Input, Record};
 use super::scope::{Scope, is_system_service, is_virtual};
 use super::state::Found;
-use super::uses::{Look, Uses, Write};
+use super::uses::{Look, Uses, Write, is_of_rlit};
 use crate::os::{self, Action, Call, Observer};
 use parking_lot::Mutex;
 use std::collections::HashSet;
@@ -28,12 +28,28 @@ pub struct Recorder(Arc<Mutex<Tracker>>);
 impl Recorder {
     pub fn new(scope: Scope) -> Recorder {
         let (folders, socket_names, included) = Default::default();
-        Recorder(Arc::new(Mutex::new(Tracker { uses: Uses::new(scope), folders, socket_names, included, thread: 0 })))
+        Recorder(Arc::new(Mutex::new(Tracker {
+            uses: Uses::new(scope),
+            folders,
+            socket_names,
+            included,
+            overlooks_rlit: false,
+            thread: 0,
+        })))
     }
 
     /// Does `work`, and records what it and the programs that it starts use, for as long as those run.
     pub fn observe<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         os::observe(self.0.clone(), work)
+    }
+
+    /// From observed work: does `bookkeeping`, whose files are rlit's concern and no input of the test.
+    pub fn overlook<T>(recorder: Option<&Recorder>, bookkeeping: impl FnOnce() -> T) -> T {
+        let set = |on| recorder.inspect(|recorder| recorder.0.lock().overlooks_rlit = on);
+        set(true);
+        let result = bookkeeping();
+        set(false);
+        result
     }
 
     /// Adds a file that the work depends on without reading it. Must not be called from observed work.
@@ -73,9 +89,10 @@ struct Tracker {
     uses: Uses,
     /// Paths that are known to be folders, which spares looking at each part of each path.
     folders: HashSet<OsString>,
-    /// The names of the local sockets that the test itself has made.
+    /// The names of the sockets that the observed work itself has made.
     socket_names: HashSet<Vec<u8>>,
     included: Vec<Recorder>,
+    overlooks_rlit: bool,
     /// The thread whose call is being handled.
     thread: u32,
 }
@@ -83,6 +100,9 @@ struct Tracker {
 impl Observer for Mutex<Tracker> {
     fn before(&self, thread: u32, call: Call) {
         let mut tracker = self.lock();
+        if tracker.overlooks_rlit && is_of_rlit(thread) {
+            return;
+        }
         tracker.thread = thread;
         match call {
             Call::File { action: Action::Run, path, .. } => tracker.run(path),
@@ -90,7 +110,7 @@ impl Observer for Mutex<Tracker> {
             Call::Rename { from, to } => tracker.rename(&from, &to),
             Call::BindName(name) => drop(tracker.socket_names.insert(name)),
             Call::ConnectName(name) if tracker.socket_names.contains(&name) => {}
-            Call::ConnectName(name) => tracker.uses.doubt(format!("connected to the socket @{}", name.escape_ascii())),
+            Call::ConnectName(name) => tracker.uses.doubt(format!("connected to {}", name.escape_ascii())),
             Call::Opaque(what) => tracker.uses.doubt(what),
         }
     }

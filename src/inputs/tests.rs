@@ -179,3 +179,13 @@ fn trimming_removes_the_entries_that_were_used_longest_ago() {
     assert_eq!(keys.map(|key| store.find(&key).is_ok()), [false, true, false]);
     assert_eq!(files_in(&folder.root).len(), 1);
 }
+
+#[test]
+fn a_cache_of_version_1_still_opens() {
+    let folder = Folder::after("mkdir d; echo 1 > d/a; chmod 644 d/a; ln -s d l");
+    let store = Store::new(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cache"));
+    let key = Key { settings: Settings::default(), ..folder.key("s :: a.test", "") };
+    assert_eq!(store.find(&key).map(|pass| pass.record.inputs.len()), Ok(4));
+    folder.sh("echo 2 > d/a");
+    assert!(store.find(&key).unwrap_err().ends_with("d/a changed"));
+}

@@ -70,7 +70,7 @@ fn is_alive(thread: u32) -> bool {
     Path::new(&format!("/proc/{thread}")).exists()
 }
 
-fn is_of_rlit(thread: u32) -> bool {
+pub fn is_of_rlit(thread: u32) -> bool {
     Path::new(&format!("/proc/self/task/{thread}")).exists()
 }
 

@@ -108,7 +108,7 @@ pub fn run(
     let mut run = reporter.finish_with(|run| {
         run.info.fault = fault.or(interrupted.then(|| "it was interrupted".to_owned()));
         if !interrupted {
-            if let Some(Err(error)) = builds.map(|builds| builds.pack(&selection.selected, run)) {
+            if let Some(Err(error)) = builds.map(|builds| builds.pack(&selection.selected, &sources, run)) {
                 diag::emit(Level::Error, None, format_args!("{error:#}"));
             }
             invocation.ci.guards.judge(run);

@@ -26,9 +26,9 @@ pub enum Call {
         from: PathBuf,
         to: PathBuf,
     },
-    /// Gives a local socket a name that is not a path.
+    /// Gives a socket a name that is not a path: `@name` for a local one, or the address on which rlit itself listens.
     BindName(Vec<u8>),
-    /// Connects to a local socket by a name that is not a path.
+    /// Connects to a socket by a name that is not a path.
     ConnectName(Vec<u8>),
     /// Something whose effects cannot be followed, in words that continue "it ...".
     Opaque(&'static str),

@@ -43,7 +43,7 @@ pub struct Build {
     /// In version 1: the backend's flags, but for those that hold a path.
     #[serde(default, skip_serializing)]
     pub flags: Vec<String>,
-    /// The SHA-256 of each source, by its path from the suite's source root.
+    /// By its path from the suite's source root: the SHA-256 of each source, or a description of a link or a folder.
     pub sources: BTreeMap<String, String>,
     /// The files that the build looked for and did not find, named as the sources are. It is stale if one exists.
     #[serde(default)]

@@ -4,7 +4,8 @@ use super::format::{self, Build, Unbuilt};
 use super::outputs::{self, Outputs};
 use super::sources::Sources;
 use super::{identity, portable};
-use crate::ci::{spec_of, was_only_built};
+use crate::ci::was_only_built;
+use crate::event::InstanceId;
 use crate::format::{Instance, Part};
 use crate::outcome::{TestName, TestResult, Verdict};
 use crate::report::Run;
@@ -20,7 +21,7 @@ pub struct Pending {
     archive: Option<PathBuf>,
 }
 
-/// Removes what earlier runs left, and hashes the sources before a compiler reads them.
+/// Removes what earlier runs left, and hashes each test's file before a compiler reads it.
 pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<Pending> {
     // A path that cannot be written is refused before any compiling.
     if let Some(path) = archive.filter(|path| !path.is_file()) {
@@ -36,7 +37,7 @@ pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<
         if is_built {
             outputs.of(instance).iter().try_for_each(|path| outputs::remove(path))?;
         }
-        let build = Build {
+        let mut build = Build {
             suite: instance.test.suite().name.to_string(),
             path: instance.test.path.to_string(),
             backend: backend.into(),
@@ -45,9 +46,9 @@ pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<
             roots: Some(identity::roots(instance)),
             commands: is_built.then(|| portable::commands(instance)),
             variables: portable::variables(instance),
-            sources: sources.of(&instance.test, spec_of(instance)),
             ..Build::default()
         };
+        sources.add_planned(&mut build, instance);
         builds.push((position, build));
     }
     Ok(Pending { builds, archive: archive.map(Path::to_owned) })
@@ -56,18 +57,24 @@ pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<
 impl Pending {
     /// Packs the builds, and records why each of the others has none.
     /// A test whose files cannot be packed becomes UNRESOLVED in `run`.
-    pub fn pack(self, selected: &[Instance], run: &mut Run) -> anyhow::Result<()> {
+    pub fn pack(self, selected: &[Instance], observed: &crate::run::Sources, run: &mut Run) -> anyhow::Result<()> {
         // Two suites may share a name, and variants of one suite share its folder too.
         let mut positions: HashMap<(TestName, PathBuf), Vec<usize>> = HashMap::new();
         for (position, result) in run.results.iter().enumerate().filter(|(_, it)| *it.verdict() != Verdict::Excluded) {
             positions.entry((result.name.clone(), result.source_root.to_path_buf())).or_default().push(position);
         }
+        let mut sources = Sources::default();
         let contested = contested_files(selected);
         let (mut outputs, mut count) = (Outputs::default(), 0);
         let mut archives: BTreeMap<PathBuf, Vec<(Build, PathBuf)>> = BTreeMap::new();
         archives.extend(self.archive.clone().map(|path| (path, Vec::new())));
         for (position, mut build) in self.builds {
             let instance = &selected[position];
+            sources.add_observed(
+                &mut build,
+                instance,
+                observed.get(&InstanceId(position)).map_or(&[], |inputs| inputs),
+            );
             let key = (instance.name(), instance.test.suite().source_root.to_path_buf());
             let Some(own) = positions.get(&key) else { continue };
             let results = || own.iter().map(|&position| &run.results[position]);

@@ -170,19 +170,7 @@ impl<'a> Index<'a> {
 }
 
 fn check_current(instance: &Instance, build: &Build, sources: &mut Sources) -> Result<(), String> {
-    let root = &instance.test.suite().source_root;
-    for (name, hash) in &build.sources {
-        match sources.hash(&root.join(name)) {
-            Some(now) if now == *hash => {}
-            Some(_) => return Err(format!("the source {name} has changed since the build")),
-            // A runner may be given the suite alone, without the headers and tools beside it.
-            None if name.starts_with("../") => {}
-            None => return Err(format!("the source {name} has changed since the build: it is gone")),
-        }
-    }
-    if let Some(name) = build.missed.iter().find(|name| root.join(name).exists()) {
-        return Err(format!("{name} has appeared since the build, which looked for it"));
-    }
+    sources.check(build, instance)?;
     portable::check(instance, build)
 }
 

@@ -4,7 +4,7 @@ mod execute;
 mod list;
 
 use super::planning;
-use super::{Action, Context, Execution, Format, Instance, Member, Place, Test, Work, in_one_stage};
+use super::{Action, CacheSettings, Context, Execution, Format, Instance, Member, Place, Test, Work, in_one_stage};
 use crate::config::TestPrograms;
 use crate::device::Device;
 use crate::plan::Planner;
@@ -63,5 +63,10 @@ impl Work for Shard {
             Part::Every { index, count } => format!("GTEST_TOTAL_SHARDS={count} GTEST_SHARD_INDEX={index} {line}\n"),
             Part::Whole | Part::Unlisted(_) => format!("{line}\n"),
         }
+    }
+
+    fn cache_settings(&self) -> Result<CacheSettings, &'static str> {
+        let callers = super::cases::googletest::SHARD_VARIABLES.map(std::env::var_os);
+        Ok(CacheSettings { others: format!("{callers:?} {}", self.program.shuffle), ..CacheSettings::default() })
     }
 }

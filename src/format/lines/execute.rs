@@ -7,6 +7,7 @@ use super::work::{Commands, Split};
 use crate::device::Device;
 use crate::diag::Location;
 use crate::format::{Context, Execution, LEASE_VARIABLE, Member, Observer, Part, Progress, Work};
+use crate::inputs::Recorder;
 use crate::os::Stop;
 use crate::outcome::{Attempt, Reason, Verdict};
 use crate::shell::{self, Command, Ending, Shell};
@@ -204,7 +205,7 @@ impl Lines<'_> {
             return refuse(None, format!("{} cannot be written, so nothing could be packed", folder.display()));
         }
         let (named, output) = (&split.halves.named, folders.scratch.parent().unwrap_or(&folders.scratch));
-        let outside = Outside::record(named, output);
+        let outside = Recorder::overlook(self.context.recorder.as_ref(), || Outside::record(named, output));
         let first_run = lines.iter().position(|line| line.uses_device()).unwrap_or(lines.len());
         let command = |position| self.command(position, "", folders);
         for (position, line) in lines.iter().enumerate() {
@@ -232,7 +233,8 @@ impl Lines<'_> {
                 return refuse(line.line.number, cause);
             }
         }
-        outside.objection().map_or(Stage::Ended(Ending::Success, None), |cause| refuse(None, cause))
+        let objection = Recorder::overlook(self.context.recorder.as_ref(), || outside.objection());
+        objection.map_or(Stage::Ended(Ending::Success, None), |cause| refuse(None, cause))
     }
 
     fn conclude(&self, shell: Shell, ending: &Ending, line: Option<u32>) -> Attempt {

@@ -2,7 +2,6 @@
 
 mod execute;
 mod folders;
-mod inputs;
 mod lint;
 mod plan;
 mod products;
@@ -12,7 +11,6 @@ mod survey;
 mod words;
 mod work;
 
-pub use inputs::{files_under, inputs};
 pub use work::{Commands, Split};
 
 use super::{Format, Instance, Test, planning};

@@ -100,9 +100,9 @@ fn a_changed_source_or_flag_is_refused_with_or_without_an_archive() {
     ];
     for archive in [" --archive a.tar.gz", ""] {
         let dir = hip_suite("flags = [\"-I%S/../include\"]");
-        dir.write("suite/a.hip", format!("{KERNEL}#include \"Inputs/near.h\"\n"));
+        dir.write("suite/a.hip", format!("RUN: cc -E -I%S/../include %S/Inputs/near.h\n{KERNEL}"));
         dir.write("suite/Inputs/near.h", "#include <far.h>\n");
-        dir.write("include/far.h", "#include \"far.h\"\n");
+        dir.write("include/far.h", "");
         dir.rlit(&words(&format!("suite --mode build-only{archive}"))).exits(0);
         let run = || run_only(&dir, &format!("suite --mode run-only{archive}"));
         for (file, addition, message) in edits {

@@ -73,13 +73,25 @@ fn doubtful_passes_are_not_cached() {
     let Some(python) = need(&["python3"]) else { return };
     let dir = Dir::suite("[[rule]]\ntests = ['ruled.test']\ncache = false");
     dir.write("ruled.test", "RUN: true").write("plain.test", "RUN: true");
-    dir.write("network.test", format!("RUN: {} -c 'import socket; socket.socket()'", python.display()));
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    for (name, code) in [
+        ("client", format!("create_connection((\"127.0.0.1\", {}))", address.port())),
+        ("server", "create_server((\"127.0.0.1\", 0))".to_owned()),
+        ("local", "create_server(b\"\\0\" + str(getpid()).encode(), family=AF_UNIX)".to_owned()),
+    ] {
+        let code = format!("from socket import *; from os import getpid; {code}");
+        dir.write(&format!("{name}.test"), format!("RUN: {} -I -c '{code}'", python.display()));
+    }
     dir.write("retried.test", "ALLOW_RETRIES: 1\nRUN: sh -c 'rm %t || { touch %t; false; }'");
     for _ in 0..2 {
         cached(&dir, &[]).answer.exits(0);
     }
-    cached(&dir, &[]).ran(&["network.test", "retried.test", "ruled.test"]);
-    explain(&dir, &[]).says("it opened a network socket").says("a rule says cache = false");
+    cached(&dir, &[]).ran(&["client.test", "retried.test", "ruled.test", "server.test"]);
+    explain(&dir, &[])
+        .says(&format!("it connected to {address}"))
+        .says("it opened a network socket")
+        .says("a rule says cache = false");
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! `--cache` and `--watch`: a test runs again exactly when something that it used has changed.
 #![cfg(target_os = "linux")]
 
+mod archives;
 mod cache;
 mod edits;
 mod folder;
+mod formats;
 mod programs;
 mod watch;
 

@@ -5,6 +5,7 @@ use crate::os::observe::Call;
 use libc::{c_int, c_long};
 use std::ffi::OsString;
 use std::io;
+use std::net::SocketAddr;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
@@ -47,6 +48,7 @@ pub enum Shape {
     RenameWithFlags,
     Link(Place, Place),
     Socket,
+    Listen,
     /// `bind` is `Create`, and `connect` is `Connect`.
     Address(Action),
     Opaque(&'static str),
@@ -55,6 +57,7 @@ pub enum Shape {
 use Place::{At, Cwd};
 use Shape::{Follow, NoFollow};
 
+const NETWORK: Call = Call::Opaque("opened a network socket");
 const NEW_VIEW: Shape = Shape::Opaque("changed its view of the file system");
 
 #[rustfmt::skip]
@@ -86,6 +89,7 @@ pub const TABLE: &[(c_long, Shape)] = &[
     (if cfg!(target_arch = "x86_64") { 264 } else { 38 }, Shape::Rename(At(0), At(2))), // renameat
     (libc::SYS_renameat2, Shape::RenameWithFlags),
     (libc::SYS_socket, Shape::Socket),
+    (libc::SYS_listen, Shape::Listen),
     (libc::SYS_bind, Shape::Address(Create)),
     (libc::SYS_connect, Shape::Address(Connect)),
     (libc::SYS_io_uring_setup, Shape::Opaque("used io_uring")),
@@ -168,8 +172,14 @@ impl Caller {
                 file(Create, to, false)?
             }
             Shape::Socket if matches!(self.int(0), libc::AF_UNIX | libc::AF_NETLINK) => return Ok(()),
-            Shape::Socket => Call::Opaque("opened a network socket"),
-            Shape::Address(action) => match self.local_address(action)? {
+            // A TCP socket does nothing until it listens or connects. Other kinds can send at once.
+            Shape::Socket if is_tcp(self.int(0), self.int(1)) => return Ok(()),
+            Shape::Socket => NETWORK,
+            Shape::Listen => match self.listening_address()? {
+                Some(call) => call,
+                None => return Ok(()),
+            },
+            Shape::Address(action) => match self.address(action)? {
                 Some(call) => call,
                 None => return Ok(()),
             },
@@ -234,20 +244,48 @@ impl Caller {
         }
     }
 
-    /// The call for a `bind` or `connect`, unless its address is not that of a local socket.
-    fn local_address(&self, action: Action) -> io::Result<Option<Call>> {
+    /// The call for a `listen`, unless it is on a local socket. Only rlit itself may listen on the network, as it does
+    /// for the results that GoogleTest streams.
+    fn listening_address(&self) -> io::Result<Option<Call>> {
+        let mut protocol = [0; 32];
+        let socket = format!("/proc/{}/fd/{}", self.thread, self.int(0));
+        if rustix::fs::getxattr(socket, "system.sockprotoname", &mut protocol).is_ok() && protocol.starts_with(b"UNIX")
+        {
+            return Ok(None);
+        }
+        if !std::path::Path::new(&format!("/proc/self/task/{}", self.thread)).exists() {
+            return Ok(Some(NETWORK));
+        }
+        // SAFETY: the caller is a thread of this process, and holds the descriptor open while it waits.
+        let address = rustix::net::getsockname(unsafe { std::os::fd::BorrowedFd::borrow_raw(self.int(0)) })?;
+        Ok(Some(SocketAddr::try_from(address).map_or(NETWORK, |address| Call::BindName(address.to_string().into()))))
+    }
+
+    /// The call for a `bind` or `connect`, if it matters.
+    fn address(&self, action: Action) -> io::Result<Option<Call>> {
         let mut address = vec![0; (self.args[2] as u32 as usize).min(size_of::<libc::sockaddr_un>())];
         self.read(self.args[1], &mut address)?;
-        Ok(match address.strip_prefix(&(libc::AF_UNIX as libc::sa_family_t).to_ne_bytes()) {
-            None | Some([]) => None,
-            Some([0, name @ ..]) if action == Connect => Some(Call::ConnectName(name.to_vec())),
-            Some([0, name @ ..]) => Some(Call::BindName(name.to_vec())),
-            Some(name) => {
+        let Some((family, name)) = address.split_first_chunk() else { return Ok(None) };
+        Ok(match (c_int::from(libc::sa_family_t::from_ne_bytes(*family)), name) {
+            (libc::AF_INET, &[high, low, a, b, c, d, ..]) if action == Connect => {
+                let address = SocketAddr::from(([a, b, c, d], u16::from_be_bytes([high, low])));
+                Some(Call::ConnectName(address.to_string().into()))
+            }
+            (libc::AF_INET6, _) if action == Connect => Some(NETWORK),
+            (libc::AF_UNIX, [0, name @ ..]) if action == Connect => Some(Call::ConnectName([b"@", name].concat())),
+            (libc::AF_UNIX, [0, name @ ..]) => Some(Call::BindName([b"@", name].concat())),
+            (libc::AF_UNIX, [_, ..]) => {
                 let name = name.iter().copied().take_while(|byte| *byte != 0).collect();
                 Some(Call::File { action, path: self.absolute(libc::AT_FDCWD, name)?, follow: action == Connect })
             }
+            _ => None,
         })
     }
+}
+
+fn is_tcp(family: c_int, kind: c_int) -> bool {
+    matches!(family, libc::AF_INET | libc::AF_INET6)
+        && kind & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) == libc::SOCK_STREAM
 }
 
 fn open_action(flags: c_int) -> Action {
