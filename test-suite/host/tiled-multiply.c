@@ -1,12 +1,12 @@
 // One source, built twice: a tiled matrix product must not depend on the tile size.
 //
 // DEFINE: %{tile} = 4
-// DEFINE: %{compile} = %{build} -DTILE=%{tile} -o %t.out
+// DEFINE: %{compile} = %{build} -DTILE=%{tile} -o %t.%{tile}
 // RUN: %{compile}
-// RUN: %{run} %t.out | FileCheck %s -DTILE=%{tile}
+// RUN: %{run} %t.%{tile} | FileCheck %s -DTILE=%{tile}
 // REDEFINE: %{tile} = 7
 // RUN: %{compile}
-// RUN: %{run} %t.out | FileCheck %s -DTILE=%{tile}
+// RUN: %{run} %t.%{tile} | FileCheck %s -DTILE=%{tile}
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-//! Tests that are not files, on many machines: the cases of a GoogleTest program.
+//! Tests that are not files, on many machines: the cases of a GoogleTest program, and the entries of a CTest tree.
 
 use super::{codes, shell_line, words};
 use crate::support::fake_hip::FakeHip;
@@ -59,4 +59,38 @@ fn the_cases_of_one_program_are_spread_over_machines() {
     assert_eq!((codes(&dir, "1.json").len(), codes(&dir, "2.json").len()), (4, 0));
     dir.rlit(&words("--merge 1.json 2.json --ignore-fail")).exits(0);
     run(". --shard 1/2 --timings 1.json").never_says("none of these tests");
+}
+
+/// A CTest tree in which two of five entries need a fixture, and `gpu` passes only where it is pinned to a card.
+pub fn ctest_tree() -> Option<Dir> {
+    need(&["ctest"])?;
+    let dir = Dir::new();
+    dir.write(
+        "CTestTestfile.cmake",
+        "add_test(a /bin/sh -c \"test -e ready\")\nadd_test(b /bin/sh -c \"test -e ready\")\n\
+         add_test(gpu /bin/sh -c \"printenv RLIT_LEASED_BYTES\")\nadd_test(plain /bin/sh -c true)\n\
+         add_test(set-up /bin/sh -c \"touch ready\")\n\
+         set_tests_properties(a b PROPERTIES FIXTURES_REQUIRED ready)\n\
+         set_tests_properties(set-up PROPERTIES FIXTURES_SETUP ready)\n",
+    );
+    Some(dir)
+}
+
+#[test]
+fn a_ctest_fixture_stays_with_its_tests_in_every_kind_of_shard() {
+    let Some(dir) = ctest_tree() else { return };
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
+    let matrix = dir.rlit(&words(". --emit-matrix github --shards 2 --backend hip --arch gfx90a"));
+    let matrix: serde_json::Value = serde_json::from_str(&matrix.exits(0).stdout).unwrap();
+    assert_eq!(matrix["include"][1]["runner"], serde_json::json!(["hip", "gfx90a"]));
+    let of_matrix = [0, 1].map(|job| matrix["include"][job]["args"].as_str().unwrap().to_owned());
+    let of_lit = [1, 2].map(|index| format!(". --num-shards 2 --run-shard {index}"));
+    for jobs in [of_matrix, of_lit] {
+        for (number, args) in jobs.iter().enumerate() {
+            let _ = std::fs::remove_file(dir.path("ready"));
+            Answer::of(&mut shell_line(hip.program("sh"), &format!("rlit -v -o {number}.json {args}"))).exits(0);
+        }
+        assert!(["a", "b", "set-up"].iter().all(|name| codes(&dir, "0.json").contains_key(*name)));
+        dir.rlit(&words("--merge 0.json 1.json --min-run 5")).exits(0).never_says("duplicate");
+    }
 }

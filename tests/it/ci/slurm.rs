@@ -163,3 +163,12 @@ fn the_cases_of_one_program_run_as_shards_on_cards() {
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
     slurm.run(hip.command(&words(". --slurm --shards 2 -v --min-run 4"))).exits(0).says("shard 2/2: done, 2 tests");
 }
+
+#[test]
+fn a_ctest_tree_runs_as_shards_on_cards() {
+    let Some((dir, slurm)) = super::programs::ctest_tree().and_then(|dir| Some((dir, Cluster::start()?))) else {
+        return;
+    };
+    let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
+    slurm.run(hip.command(&words(". --slurm --shards 2 -v --min-run 5"))).exits(0).says("shard 2/2: done");
+}
