@@ -22,19 +22,35 @@ pub fn form_batches(times: &[Duration], room: Room) -> Vec<Vec<usize>> {
     let delay =
         |batch: usize| room.serial_cards.map_or(Duration::ZERO, |cards| room.start_cost * (batch / cards) as u32);
     let mut loads: BinaryHeap<_> = (0..count).map(|batch| Reverse((delay(batch), batch))).collect();
-    let mut longest_first: Vec<usize> = (0..times.len()).collect();
-    longest_first.sort_by_key(|&case| Reverse(times[case]));
+    let mut longest_first = runs_of_neighbours(times, count);
+    longest_first.sort_by_key(|(time, _)| Reverse(*time));
     let mut batches = vec![Vec::new(); count];
-    for case in longest_first {
+    for (time, cases) in longest_first {
         if let Some(mut lightest) = loads.peek_mut() {
             let Reverse((load, batch)) = &mut *lightest;
-            *load += times[case];
-            batches[*batch].push(case);
+            *load += time;
+            batches[*batch].extend(cases);
         }
     }
     batches.retain(|batch| !batch.is_empty());
     batches.iter_mut().for_each(|batch| batch.sort_unstable());
     batches
+}
+
+/// The pieces that are dealt, with their times. Among very many cases, neighbours stay together, since a framework
+/// is quick to select them by a shared prefix and slow to match a long list of names.
+fn runs_of_neighbours(times: &[Duration], batches: usize) -> Vec<(Duration, std::ops::Range<usize>)> {
+    const MANY_CASES: usize = 2000;
+    const RUNS_IN_BATCH: u32 = 8;
+    let longest_run = times.iter().sum::<Duration>() / batches as u32 / RUNS_IN_BATCH;
+    let mut runs: Vec<(Duration, std::ops::Range<usize>)> = Vec::new();
+    for (case, &time) in times.iter().enumerate() {
+        match runs.last_mut().filter(|(so_far, _)| times.len() > MANY_CASES && *so_far + time <= longest_run) {
+            Some((so_far, cases)) => (*so_far, cases.end) = (*so_far + time, case + 1),
+            None => runs.push((time, case..case + 1)),
+        }
+    }
+    runs
 }
 
 fn batch_count(times: &[Duration], room: Room) -> usize {
