@@ -6,6 +6,7 @@ use super::uses_external_shell;
 use super::work::{Commands, Split};
 use crate::device::Device;
 use crate::diag::Location;
+use crate::dialect::Dialect;
 use crate::format::{Context, Execution, LEASE_VARIABLE, Member, Observer, Part, Progress, Work};
 use crate::inputs::Recorder;
 use crate::os::Stop;
@@ -239,7 +240,14 @@ impl Lines<'_> {
 
     fn conclude(&self, shell: Shell, ending: &Ending, line: Option<u32>) -> Attempt {
         let built = self.commands.built_reason.as_deref().filter(|_| *ending == Ending::Success);
+        let Member { instance, job } = self.context.first();
+        // Under a Python config, lit's PASS must stand.
+        let did_nothing =
+            !shell.ran_a_command() && job.part == Part::Whole && instance.test.suite().dialect == Dialect::Toml;
         let verdict = match ending {
+            Ending::Success if did_nothing => {
+                Verdict::Unsupported("no command ran: every RUN line is empty here".into())
+            }
             Ending::Success => built.cloned().map_or(Verdict::Pass, Verdict::Unsupported),
             Ending::Failure(_) | Ending::Updated => Verdict::Fail,
             Ending::Skipped(message) => Verdict::Skipped(Reason { text: message.as_str().into(), line }),

@@ -41,3 +41,13 @@ fn no_two_backends_or_suites_share_a_temporary_file() {
     }
     dir.rlit(&["one", "two"]).exits(0).says("Passed: 4");
 }
+
+#[test]
+fn a_test_in_which_no_command_ran_does_not_pass() {
+    for shell in ["internal", "external"] {
+        let dir = Dir::suite(&format!("shell = '{shell}'"));
+        dir.write("idle.test", "RUN: %if absent %{ false %}\n");
+        dir.write("busy.test", "RUN: %if absent %{ false %}\nRUN: true\n");
+        dir.rlit(&["."]).gives("idle.test", "UNSUPPORTED").gives("busy.test", "PASS").says("no command ran");
+    }
+}
