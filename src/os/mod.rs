@@ -24,7 +24,7 @@ use unix as sys;
 #[cfg(windows)]
 use windows as sys;
 
-pub use bounded::{BoundedOutput, BoundedOutput as Kept, Excerpt};
+pub use bounded::{BoundedOutput, Excerpt};
 pub use clock::{around_suspension, now, recv_timeout, since};
 pub use files::{open_regular_file, read_regular_file, write_atomically};
 pub use observe::{Action, Call, Observer, check_observing, leader_and_ancestors, observe};

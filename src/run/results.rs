@@ -25,6 +25,8 @@ struct Sent {
     cursor: usize,
     failures_left: usize,
     unplanned: HashSet<TestName>,
+    /// The tests that `--rerun-failed` must run to meet an unplanned failure again.
+    implicated: HashSet<usize>,
 }
 
 /// What is said and saved when the run is over.
@@ -47,8 +49,13 @@ pub struct Results<'a> {
 impl<'a> Results<'a> {
     pub fn new(instances: &'a [Instance], options: &'a Options, events: &'a dyn Events, stop: &'a Stop) -> Results<'a> {
         let failures_left = options.max_failures.unwrap_or(usize::MAX).max(1);
-        let sent =
-            Sent { states: vec![State::Pending; instances.len()], cursor: 0, failures_left, unplanned: HashSet::new() };
+        let sent = Sent {
+            states: vec![State::Pending; instances.len()],
+            cursor: 0,
+            failures_left,
+            unplanned: HashSet::new(),
+            implicated: HashSet::new(),
+        };
         Results { instances, options, events, stop, sent: Mutex::new(sent), findings: Mutex::default() }
     }
 
@@ -112,11 +119,16 @@ impl<'a> Results<'a> {
         }
     }
 
+    /// Records the tests as failed for the next run, whatever their own verdicts.
+    pub fn implicate(&self, ids: impl Iterator<Item = InstanceId>) {
+        self.sent.lock().implicated.extend(ids.map(|id| id.0));
+    }
+
     pub fn has_result(&self, id: InstanceId) -> bool {
         self.sent.lock().states[id.0] != State::Pending
     }
 
-    pub fn has_failed(&self, id: InstanceId) -> bool {
+    pub fn hinto_failure(&self, id: InstanceId) -> bool {
         match &self.instances[id.0].action {
             Action::Decided(verdict, _) => verdict.is_failure(),
             Action::Run(_) => matches!(self.sent.lock().states[id.0], State::Sent(Some(time)) if time.is_failure()),
@@ -148,8 +160,10 @@ impl<'a> Results<'a> {
         advice::print(findings.advice);
         if self.options.record_history {
             history::save(findings.history, start_costs);
-            times::record(self.instances.iter().zip(states).filter_map(|(instance, state)| match state {
-                State::Sent(time) => Some((instance, time?)),
+            let implicated = self.sent.into_inner().implicated;
+            times::record(states.into_iter().enumerate().filter_map(|(id, state)| match state {
+                State::Sent(time) if implicated.contains(&id) => Some((&self.instances[id], time?.into_failure())),
+                State::Sent(time) => Some((&self.instances[id], time?)),
                 State::Pending => None,
             }));
         }

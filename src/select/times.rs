@@ -91,6 +91,10 @@ impl Time {
         Time { was_run: false, ..Time::passed(elapsed) }
     }
 
+    pub fn into_failure(self) -> Time {
+        Time::failed(Duration::from_secs_f32(self.seconds.abs()))
+    }
+
     pub fn is_failure(self) -> bool {
         self.seconds < 0.0
     }

@@ -83,6 +83,13 @@ fn a_skip_in_a_global_environment_trips_the_guards() {
 }
 
 #[test]
+fn rerun_failed_meets_a_failure_outside_the_cases_again() {
+    let Some(dir) = googletest("plain", "", "!leaks; A.ok") else { return };
+    dir.rlit(&["."]).exits(1);
+    dir.rlit(&["--rerun-failed", "."]).exits(1).gives("./DemoTests", "FAIL");
+}
+
+#[test]
 fn a_failure_outside_the_cases_fails_the_program_even_beside_an_excused_case() {
     let config = "skip-patterns = ['no memory']\n[[rule]]\ntests = ['A.known']\nxfail = '*'";
     for (cases, verdicts) in [

@@ -8,7 +8,7 @@ mod gtest;
 mod measuring;
 mod soak;
 
-use crate::support::{Answer, Dir, RLIT, project};
+use crate::support::{Answer, Dir, RLIT, project, setting};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
@@ -55,9 +55,4 @@ fn column(dir: &Dir, file: &str, field: &str) -> BTreeMap<String, String> {
             (name.into(), test[field].as_str().unwrap_or("").into())
         })
         .collect()
-}
-
-/// A number from the environment, by which a long run is asked for.
-pub fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }

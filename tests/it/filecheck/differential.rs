@@ -2,11 +2,7 @@
 
 use super::generator::{self, Case};
 use super::{built_in, reference};
-use crate::support::{Answer, Dir};
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().expect(name))
-}
+use crate::support::{Answer, Dir, setting};
 
 /// Seeds on which LLVM's match is not the leftmost (docs/filecheck.md has the rule), so that its messages differ.
 const LATE_MATCHES: [u64; 1] = [1_005_861];

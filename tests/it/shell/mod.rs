@@ -11,7 +11,7 @@ mod resources;
 mod skips;
 mod tools;
 
-use crate::support::{Answer, Dir, RLIT};
+use crate::support::{Answer, Dir, RLIT, setting};
 use std::path::Path;
 
 const PYTHON_CONFIG: &str = "import lit.formats\n\
@@ -85,9 +85,4 @@ fn lit(dir: &Dir, python: &Path, args: &[&str]) -> Answer {
 
 fn rlit_with(dir: &Dir, python: &Path, args: &[&str]) -> Answer {
     Answer::of(dir.command(args).env("RLIT_PYTHON", python))
-}
-
-/// A number from the environment, for the long form of a test.
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }

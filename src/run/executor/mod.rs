@@ -1,5 +1,7 @@
 //! Takes one task through its stages and attempts, on whichever workers the dispatcher gives it.
 
+mod listener;
+
 use super::Options;
 use super::advice::{self, Advice};
 use super::cache::{Observing, Recording};
@@ -8,13 +10,13 @@ use super::review::{Pending, Reviewer};
 use super::stop::{Cause, Stop};
 use super::tasks::{Task, Tasks, combined};
 use crate::diag::Level;
-use crate::event::Event;
-use crate::format::{Context, Execution, Observer, Progress, wrapper};
+use crate::format::{Context, Execution, Progress, wrapper};
 use crate::lease::{Basis, Cards, Lease, Observed};
 use crate::os::{self, Tree};
 use crate::outcome::{Attempt, Verdict};
 use crate::schedule::{Demand, Refusal, TaskId, WorkerId};
 use crate::select::times::Times;
+use listener::Listener;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -350,112 +352,6 @@ impl Members<'_> {
 fn panicked(panic: &(dyn std::any::Any + Send)) -> Attempt {
     let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
     Attempt::new(Verdict::Unresolved, format!("internal error in rlit: {}\n", text.unwrap_or("a panic")))
-}
-
-/// Hears an execution's attempts. Each case of a batch is judged as it ends, on what was seen while it ran.
-struct Listener<'l, 'a> {
-    executor: &'l Executor<'a>,
-    underway: &'l mut Underway<'a>,
-    members: &'l mut Members<'a>,
-    lease: Option<&'l Lease<'l>>,
-    devices: &'l [std::sync::Arc<crate::device::Device>],
-    /// The case that is running, and since when.
-    current: Option<(usize, Duration)>,
-    /// The cases that have run and whose results are still to come: when each began, and what was seen of it.
-    unreported: std::collections::HashMap<usize, (Duration, Option<Observed>)>,
-}
-
-impl<'l, 'a> Listener<'l, 'a> {
-    fn new(
-        executor: &'l Executor<'a>,
-        underway: &'l mut Underway<'a>,
-        members: &'l mut Members<'a>,
-        lease: Option<&'l Lease<'l>>,
-        devices: &'l [std::sync::Arc<crate::device::Device>],
-    ) -> Self {
-        let listener =
-            Listener { executor, underway, members, lease, devices, current: None, unreported: Default::default() };
-        if !listener.is_batch() {
-            listener.show_started(0);
-        }
-        listener
-    }
-
-    fn is_batch(&self) -> bool {
-        self.members.tests.len() > 1
-    }
-
-    fn show_started(&self, member: usize) {
-        let events = self.executor.reviewer.results.events;
-        if let Some(test) = self.members.tests[member].as_ref().filter(|_| events.wants_progress()) {
-            let (id, instance) = (test.entry.id, test.entry.instance);
-            let devices = self.devices.iter().map(|device| device.label.clone()).collect();
-            events.send(Event::Started {
-                id,
-                name: instance.name(),
-                devices,
-                usual_time: self.executor.times.usual(instance),
-            });
-        }
-    }
-
-    /// Stops charging memory to the case that is running.
-    fn close_current(&mut self) {
-        if let Some((member, began)) = self.current.take() {
-            let observed = self.lease.map(|lease| Observed { from: began, ..lease.take_observed() });
-            self.unreported.insert(member, (began, observed));
-        }
-    }
-}
-
-impl Observer for Listener<'_, '_> {
-    fn began(&mut self, member: usize) {
-        let Some(test) = &self.members.tests[member] else { return };
-        self.members.tree.set_time_limit(test.entry.member().job.time_limit());
-        if self.is_batch() {
-            self.close_current();
-            self.current = Some((member, self.executor.reviewer.cards.clock.now()));
-            self.show_started(member);
-        }
-    }
-
-    fn ended(&mut self, member: usize, mut attempt: Attempt) {
-        if !self.is_batch() {
-            self.members.attempt = Some(attempt);
-            return;
-        }
-        let reviewer = &self.executor.reviewer;
-        let now = reviewer.cards.clock.now();
-        if !self.unreported.contains_key(&member) || self.current.is_some_and(|(current, _)| current == member) {
-            // A case that never began, because its process could not start, still has what was seen meanwhile.
-            if self.current.is_none_or(|(current, _)| current != member) {
-                self.close_current();
-                self.current = Some((member, now));
-            }
-            self.close_current();
-        }
-        let Some((test, (began, observed))) = self.members.tests[member].take().zip(self.unreported.remove(&member))
-        else {
-            return;
-        };
-        (attempt.started, attempt.worker) = (began, self.members.worker.0 as u32);
-        if attempt.elapsed.is_zero() {
-            attempt.elapsed = observed.as_ref().map_or(now, |observed| observed.until) - began;
-        }
-        let was_cut_off = self.members.tree.stopped() == Some(os::Stop::Cancelled) && attempt.verdict != Verdict::Pass;
-        match self.executor.stop.cause().filter(|_| was_cut_off) {
-            Some(cause) => reviewer.abandon(test, attempt, cause),
-            None => self.underway.waiting.extend(reviewer.judge(self.underway.task, test, attempt, observed)),
-        }
-    }
-
-    fn failed_outside(&mut self, path: &str, attempt: Attempt) {
-        self.underway.recording.iter_mut().for_each(|recording| recording.failed_outside = true);
-        let first = &self.executor.reviewer.tasks.entries(self.underway.task)[0];
-        if self.members.tree.stopped() != Some(os::Stop::Cancelled) {
-            self.executor.reviewer.results.unplanned(first.instance, path, attempt);
-        }
-    }
 }
 
 #[cfg(test)]
