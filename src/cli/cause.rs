@@ -63,15 +63,15 @@ pub struct CauseFlags {
     only_with: Vec<String>,
 
     /// Open a shell in one test's folder and environment, with its lease held
-    #[arg(long, conflicts_with_all = OTHER_TASKS, conflicts_with_all = ["from_results"])]
+    #[arg(long, conflicts_with_all = OTHER_TASKS, conflicts_with_all = ["from_results", "run_under", "sanitize"])]
     shell: bool,
 
     /// Start every device program through this command. Time limits and reservations grow, and no history is kept
-    #[arg(skip)]
+    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
     run_under: Option<String>,
 
     /// Start every device program through this tool of NVIDIA's compute-sanitizer. A finding fails its test
-    #[arg(skip)]
+    #[arg(long, value_name = "TOOL", value_enum)]
     sanitize: Option<Tool>,
 }
 

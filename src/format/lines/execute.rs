@@ -120,6 +120,7 @@ impl Lines<'_> {
         if !config.host_tools.is_empty() {
             shell.set_host_tools(Arc::new(shell::HostTools::new(config.host_tools.iter().cloned())));
         }
+        self.context.wrap_programs(&mut shell);
         if job.devices().is_some() && !self.marks_device_commands() {
             shell.set_all_programs_on_device();
         }

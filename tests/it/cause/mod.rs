@@ -4,6 +4,7 @@ mod bisect;
 mod faults;
 mod replay;
 mod shell;
+mod wrappers;
 
 use crate::support::{Answer, Dir, missing, need, project};
 use std::collections::BTreeMap;

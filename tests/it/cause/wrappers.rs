@@ -1,0 +1,153 @@
+//! `--run-under` with valgrind, and `--sanitize` with a script that stands in for NVIDIA's tool.
+
+use super::*;
+use crate::support::fake_hip::FakeHip;
+
+/// Takes the real tool's flags, and logs as that does. A program has a finding by adding its report to `$FINDINGS`.
+const STAND_IN: &str = r#"#!/bin/sh
+while case $1 in --*) true;; *) false;; esac; do
+  case $1 in --log-file) log=$(echo "$2" | sed "s/%p/$$/");; --error-exitcode) code=$2;; esac
+  shift 2
+done
+echo "========= COMPUTE-SANITIZER" > "$log"
+echo started >> "$0.starts"
+FINDINGS=$log "$@"
+status=$?
+if [ -e "$log.no-cuda" ]; then
+  echo "========= Target application terminated before first instrumented API call" >> "$log"
+  exit 0
+fi
+errors=$(grep -c '^========= Invalid' "$log")
+[ $status = 0 ] || echo "========= Target application returned an error" >> "$log"
+echo "========= ERROR SUMMARY: $errors errors" >> "$log"
+[ $errors = 0 ] || status=$code
+exit $status
+"#;
+
+const FINDING: &str = "printf '========= %s\\n' 'Invalid __global__ write of size 4 bytes' \
+    '    at fill(int *)+0x70 in /src/fill.cu:12' '    by thread (32,0,0) in block (0,0,0)' >> $FINDINGS";
+
+fn sanitize(dir: &Dir, mut rlit: std::process::Command) -> Answer {
+    dir.script("../cuda/bin/compute-sanitizer", STAND_IN);
+    Answer::of(rlit.args(["--sanitize=memcheck", "-o", "../out.json"]).arg("--path").arg(dir.path("../cuda/bin")))
+}
+
+fn codes(dir: &Dir) -> String {
+    let results = results(dir, "../out.json");
+    Vec::from_iter(results.iter().map(|(name, test)| format!("{name}:{}", test["code"].as_str().unwrap()))).join(" ")
+}
+
+#[test]
+fn a_finding_fails_its_own_test_at_its_line_though_the_program_succeeds() {
+    for kind in KINDS {
+        let tests = [("a1", "true"), ("a2", FINDING), ("a3", "true"), ("a4", "false"), ("a5", "true"), ("a6", "true")];
+        let Some(dir) = suite(kind, true, &tests) else { continue };
+        let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
+        let answer = sanitize(&dir, hip.command(&[".", "-j1", "-v"]));
+        answer.exits(1).says("/src/fill.cu:12: error: memcheck: Invalid __global__ write").says("by thread (32,0,0)");
+        answer.says("checks only NVIDIA");
+        assert_eq!(codes(&dir), "a1:PASS a2:FAIL a3:PASS a4:FAIL a5:PASS a6:PASS", "{kind:?}");
+        let results = results(&dir, "../out.json");
+        assert_eq!(results["a2"]["failed_at"], serde_json::json!({"file": "/src/fill.cu", "line": 12}));
+        assert!(results["a1"]["lease"]["reserved_bytes"].as_u64().unwrap() > 3 << 29 || kind == Kind::Entries);
+        assert!(results["a1"]["learned"].is_null());
+        assert!(!dir.path(".rlit_history.json").exists() && !dir.path(".lit_test_times.txt").exists());
+    }
+}
+
+#[test]
+fn nothing_in_a_run_line_hides_a_finding() {
+    for shell in ["", "shell = \"external\"\n"] {
+        let dir = Dir::suite(&format!("{shell}[backends.hip]"));
+        dir.script("fails", &format!("#!/bin/sh\n{FINDING}; exit 1"))
+            .script("passes", &format!("#!/bin/sh\n{FINDING}"));
+        dir.write("not.test", "RUN: not %{run} %S/fails\n")
+            .write("quiet.test", "RUN: %{run} %S/passes > %t 2>&1 || true\n");
+        dir.write(
+            "z.test",
+            "RUN: not %{run} false\nRUN: %{run} echo one | count 1\nRUN: sh -c 'test -z \"$FINDINGS\"'\n",
+        );
+        sanitize(&dir, FakeHip::new(&dir, &["gfx90a:8G"]).command(&["."]));
+        assert_eq!(codes(&dir), "not:FAIL quiet:FAIL z:PASS", "{shell}");
+    }
+}
+
+#[test]
+fn clean_cases_share_a_process_and_a_finding_that_needs_two_still_fails_the_run() {
+    let needs_first = format!("[ -z \"$HARM\" ] || {FINDING}");
+    let Some(dir) = suite(Kind::Cases, false, &[("a1", "export HARM"), ("a2", "true"), ("a3", &needs_first)]) else {
+        return;
+    };
+    sanitize(&dir, dir.command(&[".", "-j1", "--filter=a[23]"])).exits(0);
+    assert_eq!(dir.read("../cuda/bin/compute-sanitizer.starts"), "started\n");
+    sanitize(&dir, dir.command(&[".", "-j1", "-v"])).exits(1).says("did not come back").says("/src/fill.cu:12");
+}
+
+#[test]
+fn a_tool_that_cannot_check_a_program_gives_no_pass() {
+    let refusal = "echo '========= Error: Device not supported. Please refer to the documentation' >> $FINDINGS";
+    let no_driver = "echo \"========= Error: process didn't terminate successfully\" >> $FINDINGS";
+    let tests = [("a", refusal.to_owned()), ("b", no_driver.to_owned()), ("c", format!("{no_driver}; exit 1"))];
+    let Some(dir) = suite(Kind::Files, false, &tests) else { return };
+    sanitize(&dir, dir.command(&[".", "-v"])).says("could not check the program");
+    assert_eq!(codes(&dir), "a:UNRESOLVED b:UNRESOLVED c:FAIL");
+}
+
+#[test]
+fn a_program_that_never_uses_cuda_keeps_its_own_status() {
+    let dir = Dir::suite("[backends.hip]");
+    dir.script("ends", "#!/bin/sh\ntouch $FINDINGS.no-cuda; eval \"$1\"");
+    let lines = [
+        ("crash", "not --crash %{run} %S/ends 'kill -ABRT $$'"),
+        ("fail", "%{run} %S/ends 'exit 3'"),
+        ("not", "not %{run} %S/ends 'exit 3'"),
+        ("skip", "%{run} %S/ends 'exit 77'"),
+    ];
+    lines.iter().for_each(|(name, line)| _ = dir.write(&format!("{name}.test"), format!("RUN: {line}\n")));
+    sanitize(&dir, FakeHip::new(&dir, &["gfx90a:8G"]).command(&["."]));
+    assert_eq!(codes(&dir), "crash:PASS fail:FAIL not:PASS skip:SKIPPED");
+}
+
+#[test]
+fn a_missing_tool_is_an_error() {
+    let dir = Dir::suite("");
+    dir.write("a.test", "RUN: true\n");
+    dir.rlit(&[".", "--run-under", "no-such-tool -x"]).exits(2).says("cannot find the program no-such-tool");
+    dir.rlit(&[".", "--run-under", " "]).exits(2).says("needs a command");
+    dir.rlit(&[".", "--sanitize", "leakcheck"]).exits(2).says("racecheck");
+    if !Path::new("/usr/local/cuda/bin/compute-sanitizer").exists() {
+        let mut rlit = dir.command(&[".", "--sanitize=memcheck"]);
+        rlit.env("PATH", dir.root()).env_remove("CUDA_HOME").env_remove("CUDA_PATH");
+        Answer::of(&mut rlit).exits(2).says("needs compute-sanitizer");
+    }
+}
+
+#[test]
+fn every_format_is_wrapped_and_has_more_time() {
+    for kind in KINDS {
+        let Some(dir) = suite(kind, false, &[("a", "sleep 1.5; test \"$WRAPPED\" = 'in here'")]) else { continue };
+        dir.rlit(&[".", "--timeout=1", "--run-under", "env 'WRAPPED=in here'"]).exits(0);
+    }
+}
+
+#[test]
+fn a_cached_pass_does_not_stand_for_a_run_under_a_tool() {
+    let Some(dir) = suite(Kind::Files, false, &[("a", "true")]) else { return };
+    for _ in 0..2 {
+        dir.rlit(&[".", "--cache=../cache", "--run-under=env", "-o", "../out.json"]).exits(0);
+        assert!(results(&dir, "../out.json")["a"]["cached"].is_null());
+    }
+}
+
+#[test]
+fn valgrind_finds_a_bad_write_in_a_device_program_only() {
+    let Some(_) = need(&["valgrind"]) else { return };
+    let dir = Dir::suite("[backends.hip]");
+    dir.write("bad.c", "#include <stdlib.h>\nint main(void) {\n  volatile char *p = malloc(1);\n  p[1] = 0;\n}\n");
+    Answer::of(dir.program("cc").args(["-g", "-w", "bad.c", "-o", "bad"])).exits(0);
+    dir.write("device.test", "RUN: %{run} %S/bad\n").write("host.test", "RUN: %S/bad\n");
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
+    hip.rlit(&["."]).exits(0);
+    let answer = hip.rlit(&[".", "-v", "--run-under", "valgrind -q --error-exitcode=125"]);
+    answer.gives("device.test [hip:gfx90a]", "FAIL").says("(bad.c:4)").gives("host.test", "PASS");
+}
