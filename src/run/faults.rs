@@ -70,6 +70,11 @@ impl Faults {
         self.unjudged.insert(task, (cards.to_vec(), at));
     }
 
+    /// When the task's present lease began.
+    pub fn lease_start(&self, task: TaskId) -> Option<Duration> {
+        self.unjudged.get(&task).map(|(_, since)| *since)
+    }
+
     /// Every attempt of the task's last lease has been judged.
     pub fn lease_judged(&mut self, task: TaskId) {
         self.unjudged.remove(&task);
@@ -116,7 +121,8 @@ impl Faults {
 
     /// The test failed when it was alone too. `again` says that it was with a fault or a hang.
     pub fn failed_alone(&mut self, id: FaultId, again: bool) {
-        self.faults[id.0].state = if again { State::Culprit } else { State::Innocent };
+        let state = &mut self.faults[id.0].state;
+        *state = if again || *state == State::Culprit { State::Culprit } else { State::Innocent };
     }
 
     pub fn passed_alone(&mut self, fault: FaultId, id: InstanceId, result: TestResult) {

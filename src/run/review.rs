@@ -90,7 +90,7 @@ impl<'a> Reviewer<'a> {
         let mut excuse = None;
         if let Some((reservation, mut observed)) = test.entry.reservation.as_deref().zip(observed) {
             let Member { instance, job } = test.entry.member();
-            let condition = self.examine_cards(&mut test, &attempt, &observed);
+            let condition = self.examine_cards(task, &mut test, &attempt, &observed);
             let shortage = self.weigh_memory(task, &mut test, reservation, &mut attempt, &mut observed);
             advice::record_lease(
                 &mut attempt,
@@ -130,7 +130,7 @@ impl<'a> Reviewer<'a> {
                     return Some(test);
                 }
                 // It was alone this time, so it is the culprit of whatever this fault does to other cards too.
-                self.faults.lock().failed_alone(fault, true);
+                test.fault.into_iter().chain([fault]).for_each(|it| self.faults.lock().failed_alone(it, true));
             } else {
                 excuse = shortage;
             }
@@ -158,7 +158,7 @@ impl<'a> Reviewer<'a> {
     }
 
     /// Tells device health how the attempt went, probes its cards if there is cause, and says what became of them.
-    fn examine_cards(&self, test: &mut Pending<'a>, attempt: &Attempt, observed: &Observed) -> Condition {
+    fn examine_cards(&self, task: TaskId, test: &mut Pending<'a>, attempt: &Attempt, observed: &Observed) -> Condition {
         let (health, symptoms) = (&self.cards.health, attempt.symptoms());
         let timed_out = attempt.verdict == Verdict::Timeout;
         for &card in &observed.cards {
@@ -174,7 +174,9 @@ impl<'a> Reviewer<'a> {
                 health.passed(card, observed.until);
             }
         }
-        let condition = health.during(&observed.cards, observed.from, observed.until);
+        // A batch's process goes on while rlit waits out a reset, so a later case may have run long before it is heard of.
+        let lease_start = (symptoms.device_fault || symptoms.no_device).then(|| self.faults.lock().lease_start(task));
+        let condition = health.during(&observed.cards, lease_start.flatten().unwrap_or(observed.from), observed.until);
         if timed_out {
             test.hung_on.drain(..).for_each(|card| health.acquit(card));
             test.hung_on.extend(observed.cards.iter().filter(|_| condition == Condition::Hanging));

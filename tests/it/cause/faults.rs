@@ -58,7 +58,9 @@ fn inject(kind: Kind, fault: Fault, seed: u64) -> usize {
     assert_eq!(culprit["code"], if fault == Fault::Hang { "TIMEOUT" } else { "FAIL" }, "{context}");
     results.retain(|_, test| test["code"] != "PASS");
     for (name, test) in &results {
-        assert_eq!((test["code"].as_str(), culprits(test)), (Some("FLAKYPASS"), vec!["c".into()]), "{name}, {context}");
+        assert_eq!(test["code"], "FLAKYPASS", "{name}, {context}");
+        // A later case can only have met the reset that followed the fault.
+        assert!(culprits(test) == ["c"] || (name.ends_with('2') && fault == Fault::Reset), "{name}, {context}");
         assert_ne!(test["attempts"][0]["code"], "PASS", "{name}, {context}");
     }
     results.len()
@@ -67,6 +69,18 @@ fn inject(kind: Kind, fault: Fault, seed: u64) -> usize {
 #[test]
 fn a_crash_has_one_culprit() {
     KINDS.into_iter().for_each(|kind| _ = inject(kind, Fault::Crash, 1));
+}
+
+#[test]
+fn a_case_that_starts_during_a_reset_is_run_again() {
+    let resets = "echo 2 > $STATE/r; mv $STATE/r $STATE/../fake-hip/reset; hold 1M 0";
+    // The first case's process outlives it, so the next ones run while rlit is still waiting for the driver.
+    let Some(dir) = suite(Kind::Cases, true, &[("a1", resets), ("a2", "hold 1M 0"), ("a3", "hold 1M 0")]) else {
+        return;
+    };
+    let answer = FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&[".", "-j1", "-v", "-o", "../out.json"]);
+    let failed = results(&dir, "../out.json").into_iter().filter(|(_, test)| test["code"] == "FAIL");
+    assert_eq!(Vec::from_iter(failed.map(|(name, _)| name)), ["a1"], "{}", answer.text());
 }
 
 #[test]
