@@ -128,7 +128,7 @@ impl<'a> Results<'a> {
         self.sent.lock().states[id.0] != State::Pending
     }
 
-    pub fn hinto_failure(&self, id: InstanceId) -> bool {
+    pub fn has_failed(&self, id: InstanceId) -> bool {
         match &self.instances[id.0].action {
             Action::Decided(verdict, _) => verdict.is_failure(),
             Action::Run(_) => matches!(self.sent.lock().states[id.0], State::Sent(Some(time)) if time.is_failure()),
