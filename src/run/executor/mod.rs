@@ -165,7 +165,9 @@ impl<'a> Executor<'a> {
         if let Some(demand) = (from_start && !is_leased).then(|| self.demand(due())).flatten() {
             return Err(Step::WantsLease(demand));
         }
-        let tests: Vec<_> = underway.waiting.extract_if(.., |test| rank(test) == next).map(Some).collect();
+        // The suspects of a fault get a process each, or the culprit would take the others down again.
+        let most = if due().any(|test| test.fault.is_some()) { 1 } else { usize::MAX };
+        let tests: Vec<_> = underway.waiting.extract_if(.., |test| rank(test) == next).take(most).map(Some).collect();
         let tree = Tree::default();
         let members = tests.iter().flatten().map(|test| test.entry.member()).collect();
         let recorder = underway.recording.as_ref().map(|recording| recording.recorder.clone());
