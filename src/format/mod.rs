@@ -12,6 +12,7 @@ mod instance;
 pub mod lines;
 mod planning;
 mod python;
+mod skipping;
 pub mod wrapper;
 
 pub use context::{Context, LEASE_VARIABLE, Member, Options};

@@ -33,7 +33,7 @@ impl Work for PlannedTest {
     }
 
     fn commands(&self, _: Member<'_>, _: &[Arc<Device>]) -> String {
-        String::new()
+        "# The suite's Python format prepares the commands when the test runs. -a shows them.\n".into()
     }
 
     /// The format may use any parameter or variable that the Python was started with.

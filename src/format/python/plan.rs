@@ -1,11 +1,12 @@
 //! Decides what rlit can decide without the format: the test's need, its rules, and whether the machine suits it.
 
-use super::work::{FormatConditions, PlannedTest, SkippingLines};
+use super::work::{FormatConditions, PlannedTest};
 use crate::config::python::PythonTest;
 use crate::format::planning::{self, Candidate};
+use crate::format::skipping::SkippingLines;
 use crate::format::{Action, Instance, Job};
 use crate::plan::{Features, Minimum, Planner, Refusal};
-use crate::script::{Condition, Script};
+use crate::script::Condition;
 use std::sync::Arc;
 
 pub fn plan(test: &Arc<PythonTest>, instance: &mut Instance, planner: &Planner) -> anyhow::Result<()> {
@@ -29,8 +30,10 @@ fn decide(test: &Arc<PythonTest>, mut whole: Candidate<'_>, hides_cards: bool) -
     let (added, for_format) = added_conditions(test, &whole);
     // The format may define features of its own, so a name that the config lacks is unknown.
     whole.features.open_ended = true;
-    let (features, has_target) = (whole.features, whole.features.target.is_some());
-    let closed = [&whole, &added].into_iter().skip(usize::from(!has_target)).find(|it| !it.gate().is_open(it.features));
+    let features = whole.features;
+    // The format decides the test's own conditions. rlit refuses a device test first, so that it does not wait for a card.
+    let own = features.target.is_some().then_some(&whole);
+    let closed = own.into_iter().chain([&added]).find(|it| !it.gate().is_open(it.features));
     let refusal = closed.and_then(|it| it.gate().refusal(it.features));
     if let Some(action) = added.left_out_by_flag().or(refusal.map(Action::from)) {
         return action;
@@ -43,7 +46,7 @@ fn decide(test: &Arc<PythonTest>, mut whole: Candidate<'_>, hides_cards: bool) -
     let minimum = Minimum::of(whole.gate(), &[], features);
     let is_leased = !test.builds_only && (minimum.asks_for_device() || features.planner.options.pin_all);
     let devices = minimum.on_devices(features, !test.runs_scripts).filter(|_| is_leased);
-    let may_skip = skipping_lines(whole.script, minimum.asks_for_device());
+    let may_skip = SkippingLines::of(whole.script, minimum.asks_for_device());
     let work = PlannedTest { test: test.clone(), for_format, may_skip, hides_cards };
     Action::Run(Job {
         need: minimum.need(devices),
@@ -73,18 +76,4 @@ fn added_conditions<'a>(test: &PythonTest, whole: &Candidate<'a>) -> (Candidate<
         xfail: share_out(&mut added.conditions.xfail),
     };
     (added, for_format)
-}
-
-/// The format replaces `%{run}` before rlit sees the commands, so the lines that have it are noted here.
-/// A test that asks for a device and has no such line may skip on any line.
-fn skipping_lines(script: &Script, asks_for_device: bool) -> SkippingLines {
-    // SYCL's `%{run-unfiltered-devices}` starts a device program too, and its `%{run-aux}` does not.
-    let is_marked = |text: &str| text.replace("%{run-aux}", "").contains("%{run");
-    let lines: Vec<_> = script.run_lines().filter(|(_, text)| is_marked(text)).map(|(line, _)| line).collect();
-    let is_in_a_define = script.texts().filter(|text| is_marked(text)).count() > lines.len();
-    if is_in_a_define || (asks_for_device && lines.is_empty()) {
-        SkippingLines::All
-    } else {
-        SkippingLines::These(lines)
-    }
 }

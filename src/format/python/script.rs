@@ -1,8 +1,8 @@
 //! Runs one of a format's scripts in rlit's shell. It can pause before the first command that may use a device.
 
 use super::protocol::ScriptResult;
-use super::work::SkippingLines;
 use crate::config::python::FormatScript;
+use crate::format::skipping::{SkippingLines, line_number};
 use crate::format::{Context, Member};
 use crate::os::Stop;
 use crate::shell::{self, Command, Ending, HostTools, Shell};
@@ -66,7 +66,7 @@ impl RunningScript {
             return (!pause_for_device).then(|| self.run_external(may_skip, context));
         }
         while let Some(command) = self.commands.get(self.position) {
-            self.shell.set_programs_may_skip(may_skip.contain(line_number(command)));
+            self.shell.set_programs_may_skip(may_skip.include(command));
             let ending = match (std::mem::take(&mut self.is_mid_line), pause_for_device) {
                 (true, _) => Some(self.shell.resume()),
                 (false, true) => self.shell.run_until_device(command),
@@ -82,11 +82,8 @@ impl RunningScript {
     }
 
     fn run_external(&mut self, may_skip: &SkippingLines, context: &Context<'_>) -> Ending {
-        let tools = HostTools::new(&context.first().instance.test.config().host_tools);
-        let has_program =
-            |command: &&Command| shell::outline(&command.text).iter().any(|it| tools.needs_device(&it.words));
-        let mut with_programs = self.commands.iter().filter(has_program);
-        self.shell.set_programs_may_skip(with_programs.all(|command| may_skip.contain(line_number(command))));
+        let host_tools = &context.first().instance.test.config().host_tools;
+        self.shell.set_programs_may_skip(may_skip.include_all_programs(&self.commands, host_tools));
         self.shell.run_external(&self.commands, &context.options.valgrind)
     }
 
@@ -103,8 +100,4 @@ impl RunningScript {
             (*ending == Ending::Stopped(Stop::TimedOut)).then(|| format!("Reached timeout of {timeout} seconds"));
         ScriptResult { stdout: text(stdout), stderr: text(stderr), status, timeout }
     }
-}
-
-fn line_number(command: &Command) -> Option<u32> {
-    command.origin.strip_prefix("RUN: at line ")?.parse().ok()
 }

@@ -129,6 +129,8 @@ config.out_of_memory_patterns = ['pool is dry']\n";
             .write("other/lit.local.cfg", "config.available_features.add('x')");
         all_pass(&rlit_with(&dir, &python, &["-v", "."]), 3);
         assert_eq!(dir.read("log"), "up\ninner\ndown\n");
+        all_pass(&rlit_with(dir.write("log", ""), &python, &["-v", "other"]), 1);
+        assert_eq!(dir.read("log"), "up\ndown\n");
         if format.is_empty() {
             let toml = rlit_with(&dir, &python, &["--convert", "."]).stdout;
             assert!(

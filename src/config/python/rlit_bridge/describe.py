@@ -86,10 +86,10 @@ class Describer:
                 "builds_only": self.builds_only(config),
             }
             described = {"other": other}
-            # The format makes its own substitutions. These are for `setup` and `teardown`.
-            if getattr(config, "rlit_set_up_file", None):
-                entries = (self.substitution(key, value) for key, value in config.substitutions)
-                substitutions = [entry for entry in entries if entry]
+        # Other formats make their own substitutions, but `setup` and `teardown` need the config's.
+        if "shell" not in described and hasattr(config, "rlit_set_up_file"):
+            entries = (self.substitution(key, value) for key, value in config.substitutions)
+            substitutions = [entry for entry in entries if entry]
 
         group = config.parallelism_group
         retries = getattr(config, "test_retry_attempts", None)
