@@ -149,6 +149,10 @@ impl Lines<'_> {
         if uses_external_shell(&instance.test) {
             let commands = (0..lines.len()).filter_map(|position| self.command(position, &run, &running.folders));
             let commands: Vec<_> = commands.collect();
+            if let Some(may_skip) = &self.commands.may_skip {
+                let host_tools = &instance.test.config().host_tools;
+                running.shell.set_programs_may_skip(may_skip.include_all_programs(&commands, host_tools));
+            }
             return Stage::Ended(running.shell.run_external(&commands, &self.context.options.valgrind), None);
         }
         let last_leased =
@@ -163,6 +167,7 @@ impl Lines<'_> {
                 return Stage::Paused(Progress::DoneWithDevice);
             }
             let number = line.line.number;
+            running.shell.set_programs_may_skip(self.commands.may_skip.as_ref().is_some_and(|it| it.include(&command)));
             let ending = if std::mem::take(&mut self.is_mid_line) {
                 running.shell.resume()
             } else if awaits_lease && !is_marked {

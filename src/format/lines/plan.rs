@@ -4,7 +4,9 @@ use super::survey::survey;
 use super::work::{Commands, PlannedLine, Split};
 use super::{paths, preamble, recipe, split, uses_external_shell};
 use crate::device::Runtime;
+use crate::dialect::Dialect;
 use crate::format::planning::{self, Candidate, Decision};
+use crate::format::skipping::SkippingLines;
 use crate::format::{Action, Instance, Job, Part};
 use crate::outcome::{Reason, Verdict};
 use crate::plan::expand::{Values, expander};
@@ -197,7 +199,10 @@ fn job(candidate: &Candidate<'_>, expansion: &Expansion, part: Part, built: Opti
     };
     let is_split = part != Part::Whole && options.mode != Mode::Full;
     let split = is_split.then(|| cut(candidate, lines)).transpose()?;
-    let commands = Commands { lines: planned, built_reason: built.map(Box::new), split };
+    let is_python = test.suite().dialect != Dialect::Toml;
+    let may_skip = is_python.then(|| SkippingLines::of(candidate.script, minimum.asks_for_device()));
+    let may_skip = may_skip.filter(|lines| !lines.is_empty()).map(Box::new);
+    let commands = Commands { lines: planned, built_reason: built.map(Box::new), split, may_skip };
     Ok(Job { need: minimum.need(devices), part, ..candidate.job(Arc::new(commands)) })
 }
 

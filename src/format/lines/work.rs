@@ -1,6 +1,7 @@
 //! A test's commands as planning leaves them: expanded, checked, and complete but for the devices of `%{run}`.
 
 use super::split::Halves;
+use crate::format::skipping::SkippingLines;
 use crate::outcome::Reason;
 use crate::script::Line;
 use crate::shell;
@@ -12,6 +13,8 @@ pub struct Commands {
     pub built_reason: Option<Box<Reason>>,
     /// Set for either half of a test under `--mode`.
     pub split: Option<Box<Split>>,
+    /// Under a Python config, the lines that can skip the test with exit status 77, if it has any.
+    pub may_skip: Option<Box<SkippingLines>>,
 }
 
 /// How `--mode` cuts a test in two.

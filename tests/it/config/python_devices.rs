@@ -120,6 +120,22 @@ fn only_the_failing_programs_own_words_earn_a_rerun() {
 }
 
 #[test]
+fn status_77_skips_on_a_marked_line_or_in_a_device_test() {
+    let Some(python) = need_lit(22) else { return };
+    for config in [PLAIN, &format!("{PLAIN}config.test_format = lit.formats.ShTest(True)"), STAGED] {
+        let dir = suite(config);
+        dir.script("decline", "#!/bin/sh\nexit 77\n")
+            .write("marked.test", "RUN: %{run} %S/decline\n")
+            .write("device.test", "REQUIRES: gpu-mem>=1G\nRUN: true && %S/decline\n")
+            .write("other-line.test", "REQUIRES: gpu-mem>=1G\nRUN: %S/decline\nRUN: %{run} true\n")
+            .write("host.test", "RUN: %S/decline\n");
+        let answer = run(&FakeHip::new(&dir, &["gfx90a:8G"]), &python, &["--device=hip:0"]);
+        answer.gives("marked.test", "SKIPPED").gives("device.test", "SKIPPED");
+        answer.gives("other-line.test", "FAIL").gives("host.test", "FAIL");
+    }
+}
+
+#[test]
 fn a_failure_that_a_dead_card_caused_is_not_accepted() {
     let Some(python) = need_lit(23) else { return };
     for (directive, prefix) in [("", "not "), ("XFAIL: *\n", "")] {
