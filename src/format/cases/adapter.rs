@@ -24,6 +24,8 @@ pub struct Request<'a> {
     pub cases: &'a [CaseId],
     /// An empty folder that lasts as long as the process.
     pub scratch: &'a Path,
+    /// What each further process would cost.
+    pub start_cost: Duration,
     /// How many bytes of each case's output are kept.
     pub output_limit: usize,
 }

@@ -6,7 +6,8 @@ use crate::config::Config;
 use crate::os;
 use crate::outcome::{Attempt, Verdict};
 use crate::symptom::Symptoms;
-use std::sync::Arc;
+use regex::bytes::Regex;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 /// A case that a batch is to run.
@@ -47,6 +48,20 @@ impl Ending {
     }
 }
 
+/// Whether a failure's output is what a program gets when there is no device. Some of these signs have other causes
+/// too, so they count only where rlit has itself found no device.
+pub fn says_no_device(output: &[u8]) -> bool {
+    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+        // HIP 5 answers most calls with "invalid device". A failed comparison shows only a status's number.
+        let invalid_device = r"\b(hip|cuda)ErrorInvalidDevice\b|invalid device ordinal";
+        let number = r"(Which is: |with expansion:\s+(0 == )?)(35|100|101)\b";
+        let success = r"\b(hip|cuda)Success\b";
+        let close_by = r"([^\n]*\n){1,4}?\s*";
+        Regex::new(&format!("(?-u){invalid_device}|{success}{close_by}{number}|{number}\\s+{success}")).unwrap()
+    });
+    Symptoms::in_output(output, None).no_device || SIGNS.is_match(output)
+}
+
 /// Judges cases by their folder's config.
 #[derive(Clone, Copy)]
 pub struct Judge<'a>(pub &'a Config);
@@ -70,7 +85,8 @@ impl Judge<'_> {
         }
         let may_skip = self.skip_line(&run.nearby).is_some() && self.skip_line(&run.output).is_none();
         let both = || [&run.output[..], &run.nearby].concat();
-        may_skip || (run.state.fails_program() && self.symptoms(&both()) != self.symptoms(&run.output))
+        let signs = |output: &[u8]| (self.symptoms(output), says_no_device(output));
+        may_skip || (run.state.fails_program() && signs(&both()) != signs(&run.output))
     }
 
     /// Whether a failure may have left the process's device context unusable, as an illegal address does.
@@ -137,8 +153,8 @@ impl Judge<'_> {
 
     fn with_symptoms(self, mut attempt: Attempt, output: &[u8], no_device: Option<&Arc<str>>) -> Attempt {
         let symptoms = if attempt.verdict == Verdict::Pass { Symptoms::default() } else { self.symptoms(output) };
-        if let (Verdict::Fail | Verdict::Unresolved, true, Some(reason)) =
-            (&attempt.verdict, symptoms.no_device, no_device)
+        if let (Verdict::Fail | Verdict::Unresolved, Some(reason)) = (&attempt.verdict, no_device)
+            && says_no_device(output)
         {
             attempt.verdict = Verdict::Unsupported(reason.clone().into());
         }
@@ -157,4 +173,24 @@ pub fn log_of(command: &str, output: &[u8]) -> Vec<u8> {
         log.extend_from_slice(b"\n\n");
     }
     log
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_device_shows_as_a_name_or_as_a_compared_status() {
+        for (output, expected) in [
+            ("hipErrorInvalidDevice\n", true),
+            ("hipErrorInvalidDeviceFunction\n", false),
+            ("values:\n  hipSuccess\n    Which is: 0\n  hipMalloc(&p, 4)\n    Which is: 100\n", true),
+            ("values:\n  cudaFree(p)\n    Which is: 35\n  cudaSuccess\n    Which is: 0\n", true),
+            ("  hipFree(p) == hipSuccess\nwith expansion:\n  100 == 0\n", true),
+            ("values:\n  hipSuccess\n    Which is: 0\n  hipMalloc(&p, 4)\n    Which is: 1\n", false),
+            ("values:\n  sum\n    Which is: 100\n  4\n", false),
+        ] {
+            assert_eq!(says_no_device(output.as_bytes()), expected, "{output}");
+        }
+    }
 }

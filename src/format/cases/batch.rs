@@ -1,7 +1,7 @@
 //! Runs some cases of one program to the end, starting a new process whenever a case ends or spoils the last.
 
 use super::adapter::{CaseRun, Conclusion, Event, Mishap, Request, State};
-use super::attempt::{Ending, Judge, Wanted, log_of};
+use super::attempt::{Ending, Judge, Wanted, log_of, says_no_device};
 use super::listing::{CaseId, Command};
 use super::process;
 use super::program::Program;
@@ -103,6 +103,7 @@ impl Runner<'_> {
             command: self.batch.command.clone(),
             cases: &cases,
             scratch: scratch.path(),
+            start_cost: program.start_cost,
             output_limit: context.options.output_limit,
         })?;
         let offered: HashMap<CaseId, usize> = cases.into_iter().zip(group.iter().copied()).collect();
@@ -292,7 +293,7 @@ impl Runner<'_> {
 
         // With no device, a tear-down that fails for want of one is excused as the cases are.
         let lacks_device = wanted.iter().any(|it| it.no_device.is_some())
-            && conclusion.failures.as_ref().is_some_and(|it| self.judge.symptoms(it).no_device);
+            && conclusion.failures.as_ref().is_some_and(|it| says_no_device(it));
         let has_failure = watch.has_failure || lacks_device;
         let is_explained = watch.died_in_case
             || (has_failure && conclusion.failure_statuses.map_or(ending.status > 0, |it| it.contains(&ending.status)))

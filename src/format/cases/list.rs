@@ -1,5 +1,6 @@
 //! Makes a test of every case of a folder's programs.
 
+use super::attempt::says_no_device;
 use super::find::{self, ProgramFile, UNLISTED};
 use super::googletest::{FILTER_VARIABLE, SHARD_VARIABLES};
 use super::plan::{CaseTest, Listed, StandIn, Trouble};
@@ -8,7 +9,7 @@ use super::runtimes::Membership;
 use crate::config::TestPrograms;
 use crate::executable::Framework;
 use crate::format::{Format, Place, Test};
-use crate::symptom::Symptoms;
+
 use crate::{diag, os};
 use rayon::prelude::*;
 use std::collections::HashSet;
@@ -121,7 +122,7 @@ fn list_program(
                 Framework::Catch2 => ("Catch2 cases", "failed_to_discover_tests_from_catch2"),
             };
             let message = format!("unable to discover {what} in '{}': {error}", file.path.display());
-            let found_no_device = error.output.is_some_and(|output| Symptoms::in_output(&output, None).no_device);
+            let found_no_device = error.output.is_some_and(|output| says_no_device(&output));
             if !found_no_device {
                 diag::warn(&message);
             }

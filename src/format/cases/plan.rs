@@ -181,10 +181,16 @@ impl CaseWork {
         work.downcast_ref().expect("the members of a batch are cases of one program")
     }
 
-    /// The program's words, after the launcher that its backend has for `%{run}`.
-    fn argv(&self, instance: &Instance) -> Vec<OsString> {
+    /// The launcher that the backend has for `%{run}`, then `wrapper`, then the program's own words.
+    fn argv(&self, instance: &Instance, wrapper: Vec<OsString>) -> Vec<OsString> {
         let launcher = backend_of(instance).and_then(|spec| spec.run.as_deref()).and_then(shlex::split);
-        launcher.into_iter().flatten().map(OsString::from).chain(self.listed.file.argv.iter().cloned()).collect()
+        launcher
+            .into_iter()
+            .flatten()
+            .map(OsString::from)
+            .chain(wrapper)
+            .chain(self.listed.file.argv.iter().cloned())
+            .collect()
     }
 }
 
@@ -209,8 +215,7 @@ impl Work for CaseWork {
             env.extend(
                 target_variables(instance, devices).into_iter().map(|(name, value)| (name.into(), value.into())),
             );
-            let command =
-                Command { argv: [context.options.valgrind.clone(), self.argv(instance)].concat(), env, cwd: None };
+            let command = Command { argv: self.argv(instance, context.before_program()), env, cwd: None };
             let wanted = context.members.iter().map(|&member| {
                 let work = CaseWork::of(member);
                 Wanted { case: work.id, time_limit: member.job.time_limit(), no_device: work.no_device.clone() }
@@ -231,7 +236,7 @@ impl Work for CaseWork {
     fn commands(&self, Member { instance, .. }: Member<'_>, devices: &[Arc<Device>]) -> String {
         let variables = instance.rules.env().iter().cloned().chain(target_variables(instance, devices));
         let settings: String = variables.map(|(name, value)| format!("{name}={} ", shell::quote(&value))).collect();
-        let command = Command { argv: self.argv(instance), env: Default::default(), cwd: None };
+        let command = Command { argv: self.argv(instance, Vec::new()), env: Default::default(), cwd: None };
         let line = self.listed.program.command_for(&command, self.id);
         match instance.named {
             true => format!("{settings}{line}\n"),

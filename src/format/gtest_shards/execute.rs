@@ -15,10 +15,13 @@ use crate::format::{Context, Observer};
 use crate::os::{Env, Stop};
 use crate::outcome::{Attempt, TestResult, Verdict};
 use crate::symptom::Symptoms;
+use indexmap::IndexMap;
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
+
+const SEED_VARIABLE: &str = "GTEST_RANDOM_SEED";
 
 pub fn run(shard: &Shard, context: &Context<'_>, env: Env) -> Attempt {
     if let Part::Unlisted(cause) = &shard.part {
@@ -28,7 +31,7 @@ pub fn run(shard: &Shard, context: &Context<'_>, env: Env) -> Attempt {
         return Attempt::new(Verdict::Pass, "");
     }
     let file = &shard.program.file;
-    let command = Command { argv: [&context.options.valgrind[..], &file.argv].concat(), env, cwd: None };
+    let command = Command { argv: [&context.before_program()[..], &file.argv].concat(), env, cwd: None };
     let judge = Judge(context.first().instance.test.config());
     let run = ShardRun { shard, context, judge, command, log: Vec::new(), cases: Vec::new(), fault: None };
     run.finish().unwrap_or_else(|error| {
@@ -65,8 +68,9 @@ impl ShardRun<'_> {
             first = self.start(&results_file, None)?;
         }
         let seed = first.results.as_ref().and_then(|results| results.seed).filter(|_| self.shard.program.shuffle);
-        let variables = self.variables().into_iter().chain(seed.map(|seed| ("GTEST_RANDOM_SEED", seed.to_string())));
-        let settings: String = variables.map(|(name, value)| format!("{name}={value} ")).collect();
+        let variables: IndexMap<_, _> =
+            self.variables().into_iter().chain(seed.map(|seed| (SEED_VARIABLE, seed.to_string()))).collect();
+        let settings: String = variables.iter().map(|(name, value)| format!("{name}={value} ")).collect();
         let (results, line) = (results_file.display(), self.command.line());
         self.log = format!("Script(shard):\n--\nGTEST_OUTPUT=json:{results} {settings}{line}\n--\n\n").into_bytes();
 
@@ -104,6 +108,10 @@ impl ShardRun<'_> {
     /// The variables that choose the shard's cases. As under lit, the caller's own win.
     fn variables(&self) -> Vec<(&'static str, String)> {
         let mut variables = vec![("GTEST_SHUFFLE", u8::from(self.shard.program.shuffle).to_string())];
+        let is_seeded = self.shard.program.shuffle && !self.command.env.contains_key(OsStr::new(SEED_VARIABLE));
+        // GoogleTest takes seeds from 1 to 99999.
+        let seed = self.context.options.seed.filter(|_| is_seeded).map(|seed| seed % 99_999 + 1);
+        variables.extend(seed.map(|seed| (SEED_VARIABLE, seed.to_string())));
         if let Part::Every { index, count } = self.shard.part {
             let given = |(name, own): (&'static str, usize)| (name, std::env::var(name).unwrap_or(own.to_string()));
             variables.extend(SHARD_VARIABLES.into_iter().zip([index, count]).rev().map(given));

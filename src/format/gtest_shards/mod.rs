@@ -3,6 +3,7 @@
 mod execute;
 mod list;
 
+use super::cases::googletest::SHARD_VARIABLES;
 use super::planning;
 use super::{Action, CacheSettings, Context, Execution, Format, Instance, Member, Place, Test, Work, in_one_stage};
 use crate::config::TestPrograms;
@@ -55,6 +56,15 @@ impl Work for Shard {
         in_one_stage(move |devices, observer| {
             observer.ended(0, execute::run(self, &context, context.environment(devices)))
         })
+    }
+
+    fn cache_settings(&self) -> Result<CacheSettings, &'static str> {
+        let inherited = SHARD_VARIABLES.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+        match self.part {
+            _ if self.program.shuffle => Err("its cases run in a random order"),
+            Part::Unlisted(_) => Err("its program cannot list its cases"),
+            _ => Ok(CacheSettings { variables: inherited.collect(), others: String::new() }),
+        }
     }
 
     fn commands(&self, Member { instance, .. }: Member<'_>, _: &[Arc<Device>]) -> String {

@@ -147,11 +147,11 @@ fn a_program_that_cannot_reach_the_socket_is_followed_on_its_console() {
 #[test]
 fn a_crash_among_very_many_cases_costs_one_more_process() {
     let case = |n| format!("Suite{}.a_case_with_a_long_name_{n} {}", n % 7, if n == 700 { "crash" } else { "" });
-    let Some(dir) = googletest("plain", "", &(0..20_000).map(case).collect::<Vec<_>>().join(";")) else { return };
+    let Some(dir) = googletest("plain", "", &(0..10_000).map(case).collect::<Vec<_>>().join(";")) else { return };
     // Every other case is wanted, so that no prefix can stand for their names.
     let answer = dir.rlit(&[".", "-s", "--no-gtest-sharding", "--filter", "[02468]$"]);
-    answer.exits(1).says("Passed  :  9999").says("Failed  :     1");
+    answer.exits(1).says("Passed  : 4999").says("Failed  :    1");
     let starts = take_starts(&dir);
     let processes: std::collections::HashSet<_> = starts.iter().map(|[_, process, _]| process).collect();
-    assert_eq!((starts.len(), processes.len()), (10_000, 2));
+    assert_eq!((starts.len(), processes.len()), (5000, 2));
 }

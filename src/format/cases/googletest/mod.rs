@@ -127,7 +127,7 @@ impl Adapter for GoogleTest {
         let runnable: Vec<CaseId> = listing.order().iter().copied().filter(is_runnable).collect();
 
         let (mut cases, mut if_others_run) = (cases.to_vec(), None);
-        match select::choose(listing, &runnable, &cases, &mishaps) {
+        match select::choose(listing, &runnable, &cases, &mishaps, request.start_cost) {
             Selection::Everything => command = command.with(&self.selectors),
             Selection::Shard { index, total } => {
                 command = command.with(&self.selectors);
@@ -135,7 +135,8 @@ impl Adapter for GoogleTest {
                 command.env.extend(SHARD_VARIABLES.map(OsString::from).into_iter().zip(values));
                 cases = Vec::from_iter(runnable.into_iter().skip(index).step_by(total).collect::<HashSet<_>>());
             }
-            Selection::Filter { filter, if_wrong } => {
+            Selection::Filter { filter, count, if_wrong } => {
+                cases.truncate(count);
                 let mut argument = OsString::from(format!("--gtest_filter={filter}"));
                 if argument.len() > LONGEST_ARGUMENT {
                     std::fs::write(scratch.join("flags"), argument.as_encoded_bytes())?;
