@@ -92,7 +92,9 @@ class Benchmark:
 
     def plain(self) -> None:
         seconds, text = self.measure("plain", [str(self.program)], self.work)
-        print(f"| the program alone | {seconds:.1f} | | {text.count('[       OK ]')} OK |", flush=True)
+        print(
+            f"| the program alone | {seconds:.1f} | | {text.count('[       OK ]')} OK |", flush=True
+        )
 
     def learn(self) -> None:
         folder = self.suite()
