@@ -74,9 +74,4 @@ impl Work for Shard {
             Part::Whole | Part::Unlisted(_) => format!("{line}\n"),
         }
     }
-
-    fn cache_settings(&self) -> Result<CacheSettings, &'static str> {
-        let callers = super::cases::googletest::SHARD_VARIABLES.map(std::env::var_os);
-        Ok(CacheSettings { others: format!("{callers:?} {}", self.program.shuffle), ..CacheSettings::default() })
-    }
 }
