@@ -55,6 +55,21 @@ impl Entry {
         self.tree.root.join(&self.properties.working_directory)
     }
 
+    fn existing_folder(&self) -> Result<PathBuf, String> {
+        let folder = self.folder();
+        if folder.is_dir() {
+            Ok(folder)
+        } else {
+            Err(format!("its working directory {} does not exist", folder.display()))
+        }
+    }
+
+    /// CTest fails even a disabled entry if it lacks its resources or its folder.
+    pub fn check_if_disabled(&self) -> Result<(), String> {
+        self.tree.resources.preview(&self.properties.resource_groups, &[])?;
+        self.existing_folder().map(drop)
+    }
+
     /// Whether the tree was made for several configurations, and this entry has no command in the chosen one.
     pub fn is_unavailable(&self) -> bool {
         self.command.first().is_none_or(|program| program == NOT_AVAILABLE)
@@ -72,10 +87,7 @@ impl Entry {
                 None => "the test is not available without a configuration: choose one, as in -C Release".into(),
             });
         }
-        let folder = self.folder();
-        if !folder.is_dir() {
-            return Err(format!("its working directory {} does not exist", folder.display()));
-        }
+        let folder = self.existing_folder()?;
         if let Some(file) = self.properties.required_files.iter().map(|file| folder.join(file)).find(|it| !it.exists())
         {
             return Err(format!("its required file {} does not exist", file.display()));

@@ -17,6 +17,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// Why a disabled entry is UNSUPPORTED.
+pub const DISABLED: &str = "the test is DISABLED";
+
 /// The plan of an entry that has a process to itself.
 #[derive(Clone)]
 pub struct Process {
@@ -140,6 +143,10 @@ impl Process {
     fn try_run(&self, context: &Context<'_>, member: Member<'_>, leased: &[Arc<Device>]) -> Result<Attempt, Attempt> {
         let (entry, properties, tree) = (&*self.entry, &self.entry.properties, &context.tree);
         let config = member.instance.test.config();
+        if properties.disabled {
+            entry.check_if_disabled().map_err(|cause| not_run(&cause))?;
+            return Ok(Attempt::new(Verdict::Unsupported(DISABLED.into()), DISABLED));
+        }
         let argv = entry.argv().map_err(|cause| not_run(&cause))?;
         let argv = [context.before_program(), argv].concat();
         let (_grant, changes) = self.prepare(context, member, leased)?;

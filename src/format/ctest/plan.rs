@@ -2,7 +2,7 @@
 
 use super::batch::{CaseWork, EntryCase};
 use super::entry::Entry;
-use super::execute::Process;
+use super::execute::{DISABLED, Process};
 use super::{properties, resources};
 use crate::device::Kind;
 use crate::format::planning::{self, Candidate};
@@ -58,9 +58,8 @@ impl Format for EntryTest {
     }
 
     fn gpus_wanted(&self, instance: &Instance, planner: &Planner) -> u32 {
-        let of_rules = planning::gpus_asked(instance, &Default::default(), &[], false, planner);
-        // Groups can share a card, so one is enough for any number of them.
-        of_rules.max(u32::from(resources::gpus_wanted(&self.entry.properties.resource_groups) > 0))
+        // Any entry may use a card. Groups and ranks can share one, so only a rule asks for more.
+        planning::gpus_asked(instance, &Script::default(), &[], true, planner)
     }
 }
 
@@ -91,7 +90,7 @@ fn gpus_wanted(entry: &Entry) -> u32 {
 
 fn decide(test: &EntryTest, candidate: &Candidate<'_>) -> Action {
     let (entry, properties) = (&test.entry, &test.entry.properties);
-    let disabled = || properties.disabled.then(|| Refusal::because("the test is DISABLED"));
+    let disabled = || (properties.disabled && entry.check_if_disabled().is_ok()).then(|| Refusal::because(DISABLED));
     let refusal = || disabled().or_else(|| candidate.gate().refusal(candidate.features)).map(Action::from);
     if let Some(action) = candidate.left_out_by_flag().or_else(refusal).or_else(|| candidate.not_executed()) {
         return action;

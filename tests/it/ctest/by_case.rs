@@ -197,7 +197,8 @@ fn catch2_entries_are_batched_and_split() {
 
 #[test]
 fn entries_share_a_leased_process_too() {
-    let with_groups = |number| format!("set_tests_properties(Some/Many.passes/{number} PROPERTIES RESOURCE_GROUPS gpus:1)\n");
+    let with_groups =
+        |number| format!("set_tests_properties(Some/Many.passes/{number} PROPERTIES RESOURCE_GROUPS gpus:1)\n");
     let Some(dir) = googletest_tree(&(thirty_cases() + &(0..30).map(with_groups).collect::<String>())) else { return };
     let hip = crate::support::fake_hip::FakeHip::new(&dir, &["gfx90a:8G"]);
     let wrapper = "sh -c 'echo \"$CTEST_RESOURCE_GROUP_0_GPUS $HIP_VISIBLE_DEVICES\" >>given; exec \"$@\"' sh";

@@ -19,6 +19,7 @@ fn each_ending_has_its_verdict_and_its_reason() {
         ("skip code", "exit 9", "SKIP_RETURN_CODE 9", "SKIPPED"),
         ("77 is no skip", "exit 77", "", "FAIL"),
         ("disabled", "exit 1", "DISABLED ON", "UNSUPPORTED"),
+        ("disabled with no folder", "true", "DISABLED ON WORKING_DIRECTORY gone", "UNRESOLVED"),
         ("hangs", "sleep 90", "TIMEOUT 0.1 WILL_FAIL ON", "TIMEOUT"),
         ("hangs later", "echo go; sleep 90", "TIMEOUT_AFTER_MATCH \"0.1;go\"", "TIMEOUT"),
         ("lacks a file", "exit 1", "REQUIRED_FILES absent WILL_FAIL ON", "UNRESOLVED"),
