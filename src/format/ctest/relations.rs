@@ -47,7 +47,8 @@ pub fn of(entries: &[Arc<Entry>]) -> Vec<Relations> {
         let cleaned = [&setups, &users].into_iter().flat_map(|of| members(of, &properties.fixtures_cleanup));
         let mut after: IndexMap<_, _> =
             named.chain(cleaned.filter(|&other| other != id)).map(|it| (it, false)).collect();
-        after.extend(members(&setups, required).into_iter().map(|setup| (setup, true)));
+        after
+            .extend(members(&setups, required).into_iter().map(|setup| (setup, !entries[setup.0].properties.disabled)));
         let companions = [members(&setups, required), members(&cleanups, required)].concat();
         Relations { after, companions, ..Relations::default() }
     };

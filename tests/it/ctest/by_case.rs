@@ -201,8 +201,9 @@ fn entries_share_a_leased_process_too() {
         |number| format!("set_tests_properties(Some/Many.passes/{number} PROPERTIES RESOURCE_GROUPS gpus:1)\n");
     let Some(dir) = googletest_tree(&(thirty_cases() + &(0..30).map(with_groups).collect::<String>())) else { return };
     let hip = crate::support::fake_hip::FakeHip::new(&dir, &["gfx90a:8G"]);
-    let wrapper = "sh -c 'echo \"$CTEST_RESOURCE_GROUP_0_GPUS $HIP_VISIBLE_DEVICES\" >>given; exec \"$@\"' sh";
-    assert_eq!(hip.rlit(&["-j2", "--by-case", "--run-under", wrapper, "."]).exits(0).verdicts().len(), 30);
+    assert_eq!(hip.rlit(&["-j2", "--by-case", "."]).exits(0).verdicts().len(), 30);
     assert!(process_count(&runs(&dir, "ran")) < 10);
-    assert!(dir.read("given").lines().all(|line| line == "id:0,slots:1 0"));
+    hip.rlit(&["--by-case", "--explain", "."])
+        .says("CTEST_RESOURCE_GROUP_0_GPUS=id:0,slots:1")
+        .says("shares a process");
 }

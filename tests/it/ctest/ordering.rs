@@ -13,6 +13,7 @@ fn a_failed_set_up_stops_its_tests_but_not_its_clean_up() {
         entry("start", "false", "FIXTURES_SETUP db"),
         entry("skips", "exit 3", "FIXTURES_SETUP optional SKIP_RETURN_CODE 3"),
         entry("off", "false", "FIXTURES_SETUP optional DISABLED ON"),
+        entry("off and lost", "false", "FIXTURES_SETUP optional DISABLED ON WORKING_DIRECTORY gone"),
         entry("goes on", "true", "FIXTURES_REQUIRED optional"),
     ];
     let Some(dir) = tree(&text.concat()) else { return };

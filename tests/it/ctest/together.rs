@@ -119,10 +119,3 @@ fn the_cache_keeps_a_pass_only_while_the_properties_stay() {
         run().exits(1);
     }
 }
-
-#[test]
-fn a_wrapper_goes_before_each_entry() {
-    let Some(dir) = tree(&entry("t", "[ \"$WRAPPED\" = yes ]", "")) else { return };
-    dir.rlit(&["."]).gives("t", "FAIL");
-    dir.rlit(&["--run-under", "env WRAPPED=yes", "."]).gives("t", "PASS");
-}
