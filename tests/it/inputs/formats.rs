@@ -49,3 +49,65 @@ fn a_setup_runs_before_its_tests_are_looked_up() {
     cached(&dir, &[]).ran(&[]);
     cached(dir.write("source.txt", "evil"), &[]).ran(&["a.test"]).exits(1);
 }
+
+#[test]
+fn a_python_format_depends_on_its_code_its_config_and_what_each_test_reads() {
+    let Some(python) = need_lit(23) else { return };
+    let dir = Dir::new();
+    let config = "import os, sys\nhere = os.path.dirname(__file__)\nsys.path.insert(0, here + '/code')\nimport own\n\
+                  config.name = 's'\nconfig.suffixes = ['.test']\nconfig.test_format = own.Own()\n\
+                  config.word = open(here + '/word.txt').read()\n";
+    let format = "import lit.formats, lit.Test\nclass Own(lit.formats.ShTest):\n  def execute(self, test, lit_config):\n    \
+                  import late\n    \
+                  if late.BAD or open(test.getSourcePath() + '.txt').read() != test.config.word:\n      \
+                  return lit.Test.Result(lit.Test.FAIL, '')\n    \
+                  return super().execute(test, lit_config)\n";
+    dir.write("lit.cfg.py", config)
+        .write("code/own.py", format)
+        .write("code/late.py", "BAD = 0")
+        .write("word.txt", "good");
+    for test in ["a.test", "b.test"] {
+        dir.write(test, "RUN: grep good %s.in")
+            .write(&format!("{test}.txt"), "good")
+            .write(&format!("{test}.in"), "good");
+    }
+    let run = || cached(&dir, &["-j1", "--python", python.to_str().unwrap()]);
+    run().ran(&["a.test", "b.test"]).exits(0);
+    run().ran(&[]);
+    for (file, content, affected) in [
+        ("a.test.txt", "evil", &["a.test"][..]),
+        ("b.test.in", "evil", &["b.test"]),
+        ("a.test", "RUN: false", &["a.test"]),
+        ("word.txt", "evil", &["a.test", "b.test"]),
+        ("code/late.py", "BAD = True", &["a.test", "b.test"]),
+    ] {
+        let before = dir.read(file);
+        dir.write(file, content);
+        run().ran(affected).exits(1);
+        dir.write(file, before);
+    }
+    run().ran(&[]);
+}
+
+#[test]
+fn in_a_ctest_tree_only_the_programs_that_were_linked_again_run() {
+    let (Some(_), Some(_)) = (need(&["cmake"]), need(&["cc"])) else { return };
+    let dir = Dir::new();
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nenable_testing()\nadd_library(shared STATIC shared.c)\n\
+                 foreach(name a b c d)\n  add_executable(${name} ${name}.c)\n  add_test(${name} ${name})\nendforeach()\n\
+                 target_link_libraries(a shared)\ntarget_link_libraries(b shared)\n\
+                 set_tests_properties(d PROPERTIES WILL_FAIL \"${FAILS}\")\n";
+    dir.write("src/CMakeLists.txt", lists).write("src/shared.c", "int shared(void) { return 0; }");
+    for (name, status) in [("a", "shared()"), ("b", "shared()"), ("c", "0"), ("d", "0")] {
+        dir.write(&format!("src/{name}.c"), format!("int shared(void);\nint main(void) {{ return {status}; }}"));
+    }
+    let after = |edit: &str| {
+        sh(&dir, &format!("{edit}; cmake --build build"));
+        Run::of(dir.command(&[CACHE, "build"]))
+    };
+    after("cmake -S src -B build -DFAILS=OFF").ran(&["a", "b", "c", "d"]).exits(0);
+    after("touch src/c.c").ran(&[]);
+    after("echo 'int more;' >> src/c.c").ran(&["c"]).exits(0);
+    after("sed -i s/0/1/ src/shared.c").ran(&["a", "b"]).exits(1);
+    after("sed -i s/1/0/ src/shared.c; cmake build -DFAILS=ON").ran(&["d"]).exits(1);
+}
