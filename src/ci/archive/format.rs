@@ -3,10 +3,10 @@
 //! No name in the tar is used as a path. A file goes into the `%T` of the run that unpacks it, under
 //! a name from the manifest that cannot climb out. Links are neither written nor accepted.
 
-use super::sources::sha256;
 use anyhow::{Context, bail, ensure};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -67,6 +67,16 @@ pub struct Roots {
 pub struct Unbuilt {
     pub code: String,
     pub log: String,
+}
+
+pub fn sha256(mut input: impl Read) -> io::Result<String> {
+    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+    loop {
+        match input.read(&mut buffer)? {
+            0 => return Ok(crate::ci::hex(&digest.finalize())),
+            length => digest.update(&buffer[..length]),
+        }
+    }
 }
 
 fn member(build: usize, name: &str) -> String {

@@ -1,6 +1,6 @@
 //! The files that an instance writes: those that start with its `%t`, and those that its lines name in `%T`.
 
-use super::sources::sha256;
+use super::format::sha256;
 use crate::format::Instance;
 use crate::format::lines::{Commands, Split};
 use anyhow::{Context, ensure};

@@ -1,7 +1,8 @@
 //! What a build depends on besides its files, written so that it reads the same in another checkout.
 
+use super::format::sha256;
 use super::format::{Build, Roots};
-use super::{identity, outputs, sources};
+use super::{identity, outputs};
 use crate::ci::{arguments, spec_of};
 use crate::format::Instance;
 use std::collections::{BTreeMap, BTreeSet};
@@ -78,7 +79,7 @@ fn hash_of(instance: &Instance, folders: &Folders, variable: &str) -> Option<Str
     let of_rule = instance.rules.env().iter().rev().find(|(name, _)| name == variable).map(|(_, value)| value.into());
     let value: std::borrow::Cow<'_, str> =
         of_rule.or_else(|| Some(instance.test.config().env.get(OsStr::new(variable))?.to_string_lossy()))?;
-    sources::sha256(folders.portable(&value).as_bytes()).ok()
+    sha256(folders.portable(&value).as_bytes()).ok()
 }
 
 /// Says what has changed, if the instance would now be built with other commands or variables.

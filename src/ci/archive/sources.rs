@@ -3,14 +3,12 @@
 //! They are the files that the build was observed to use, less the system's and the toolchain's, which a runner need
 //! not have. Each is named by its path from the source root, since the checkout may move.
 
-use super::format::Build;
+use super::format::{Build, sha256};
 use crate::format::{Instance, Member};
 use crate::inputs::{self, Input, Roots, State};
 use crate::os;
-use sha2::{Digest, Sha256};
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 /// How a source's description starts, unless it is the SHA-256 of a file.
@@ -21,16 +19,6 @@ const TREE: &str = "tree:";
 
 /// Stands for a source that changed during the build, and matches nothing.
 const UNSTABLE: &str = "unstable";
-
-pub fn sha256(mut input: impl Read) -> io::Result<String> {
-    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
-    loop {
-        match input.read(&mut buffer)? {
-            0 => return Ok(crate::ci::hex(&digest.finalize())),
-            length => digest.update(&buffer[..length]),
-        }
-    }
-}
 
 /// Describes each source once, however many tests share it.
 #[derive(Default)]
