@@ -1,7 +1,6 @@
 //! What a build depends on besides its files, written so that it reads the same in another checkout.
 
-use super::format::sha256;
-use super::format::{Build, Roots};
+use super::format::{Build, Roots, sha256};
 use super::{identity, outputs};
 use crate::ci::{arguments, spec_of};
 use crate::format::Instance;

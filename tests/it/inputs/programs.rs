@@ -23,7 +23,9 @@ fn static_programs_debuggers_and_sanitizers_are_followed() {
     );
     dir.write("gdb.test", "RUN: gdb -nx -batch -ex 'b main' -ex run -ex c --args %S/static %S/gdb.txt | grep normally");
     let names = ["gdb", "leak", "static"];
-    names.iter().for_each(|name| drop(dir.write(&format!("{name}.txt"), "good")));
+    for name in names {
+        dir.write(&format!("{name}.txt"), "good");
+    }
     cached(&dir, &[]).ran(&["gdb.test", "leak.test", "static.test"]).exits(0);
     cached(&dir, &[]).ran(&[]);
     for name in names {
