@@ -43,29 +43,7 @@ pub fn run_with_limit(
 impl Tree {
     /// Runs one program to its end with empty input. Of each stream, the head and tail are kept, `keep` bytes in all.
     pub fn capture(&self, argv: &[OsString], env: &Env, cwd: Option<&Path>, keep: usize) -> io::Result<Captured> {
-        self.collect(argv, env, cwd, keep, 2)
-    }
-
-    /// As `capture`, with both streams in `stdout`, in the order that they were written.
-    pub fn capture_merged(
-        &self,
-        argv: &[OsString],
-        env: &Env,
-        cwd: Option<&Path>,
-        keep: usize,
-    ) -> io::Result<Captured> {
-        self.collect(argv, env, cwd, keep, 1)
-    }
-
-    fn collect(
-        &self,
-        argv: &[OsString],
-        env: &Env,
-        cwd: Option<&Path>,
-        keep: usize,
-        streams: usize,
-    ) -> io::Result<Captured> {
-        let sinks = (0..streams).map(|_| BoundedOutput::new(keep, None));
+        let sinks = (0..2).map(|_| BoundedOutput::new(keep, None));
         let (status, sinks) = self.run_into(argv, env, cwd, sinks)?;
         let mut texts = sinks.into_iter().map(|output| output.finish().text);
         Ok(Captured { status, stdout: texts.next().unwrap_or_default(), stderr: texts.next().unwrap_or_default() })
