@@ -59,6 +59,7 @@ impl Invocation {
         planner.machine.check_selection(&specs(&discovery.tests))?;
         let format::Spread { instances: mut selected, excluded } =
             format::spread(std::mem::take(&mut discovery.tests), planner);
+        discovery.targets.narrow(&mut selected);
         let seed = (order == Order::Random).then(|| filters.seed.unwrap_or_else(|| fastrand::u32(..).into()));
         let mut info = RunInfo { seed, ..self.identity() };
         if discovery.is_whole {
