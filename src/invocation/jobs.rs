@@ -8,7 +8,7 @@ use crate::ci::merge::{self, Part};
 use crate::ci::{matrix, shard, slurm};
 use crate::device::Filter;
 use crate::diag::{self, Recorder};
-use crate::format::{Instance, ctest};
+use crate::format::Instance;
 use crate::plan::{Mode, Planner};
 use crate::report::{self, Run};
 use anyhow::{Context, Result, ensure};
@@ -17,11 +17,7 @@ use std::path::PathBuf;
 
 /// Each number of GPUs that some test asks for, zero aside.
 fn gpu_counts(instances: &[Instance], planner: &Planner) -> BTreeSet<u32> {
-    let wanted = |instance: &Instance| {
-        // A CTest entry does not say whether it uses a GPU, and each is given one where there is one.
-        let is_entry = instance.test.suite().config_file.ends_with(ctest::TEST_FILE);
-        instance.test.format.gpus_wanted(instance, planner).max(is_entry.into())
-    };
+    let wanted = |instance: &Instance| instance.test.format.gpus_wanted(instance, planner);
     instances.iter().filter(|instance| slurm::may_use_gpu(instance)).map(wanted).filter(|&count| count > 0).collect()
 }
 
