@@ -10,6 +10,7 @@ mod ctest;
 mod flags;
 mod forward;
 mod generate;
+mod inquiry;
 mod output;
 mod resolve;
 mod values;
