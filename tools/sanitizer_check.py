@@ -5,6 +5,8 @@ Each of the four tools must tie its bug in sanitizer_bugs.cu to the right test a
 GoogleTest case. It needs nvcc, compute-sanitizer and GoogleTest. Arguments after `--` go to nvcc.
 """
 
+from __future__ import annotations
+
 import argparse
 import json
 import subprocess
@@ -18,7 +20,11 @@ FILES = 'name = "files"\nsuffixes = [".test"]\n[backends.cuda]\n'
 
 
 def write_suites(folder: Path, tests: int, nvcc_flags: list[str]) -> None:
-    configs = {"files": FILES, "clean": FILES, "cases": 'name = "cases"\n[googletest]\nsuffix = "-test"\n[backends.cuda]\n'}
+    configs = {
+        "files": FILES,
+        "clean": FILES,
+        "cases": 'name = "cases"\n[googletest]\nsuffix = "-test"\n[backends.cuda]\n',
+    }
     for name, config in configs.items():
         (folder / name).mkdir(parents=True, exist_ok=True)
         (folder / name / "lit.cfg.toml").write_text(config)
@@ -36,8 +42,15 @@ def write_suites(folder: Path, tests: int, nvcc_flags: list[str]) -> None:
 def check(rlit: str, folder: Path, tool: str) -> bool:
     """Whether the tool's own bug fails at its line in both formats, and every clean test passes."""
     lines = SOURCE.read_text().splitlines()
-    place = {"file": str(SOURCE), "line": next(n for n, line in enumerate(lines, 1) if line.endswith(f"// {tool}"))}
-    subprocess.run([rlit, "files", "cases", f"--sanitize={tool}", "-o", f"{tool}.json"], cwd=folder, check=False)
+    place = {
+        "file": str(SOURCE),
+        "line": next(n for n, line in enumerate(lines, 1) if line.endswith(f"// {tool}")),
+    }
+    subprocess.run(
+        [rlit, "files", "cases", f"--sanitize={tool}", "-o", f"{tool}.json"],
+        cwd=folder,
+        check=False,
+    )
     tests = json.loads((folder / f"{tool}.json").read_text())["tests"]
     planted = [test for test in tests if tool in test["name"]]
     clean = [test for test in tests if not any(other in test["name"] for other in TOOLS)]
@@ -57,15 +70,21 @@ def seconds(commands: list[list[str]], folder: Path) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rlit", default="rlit")
-    parser.add_argument("--folder", type=Path, required=True, help="where the suites and their results go")
+    parser.add_argument(
+        "--folder", type=Path, required=True, help="where the suites and their results go"
+    )
     parser.add_argument("--tests", type=int, default=32, help="the size of the suite that is timed")
     parser.add_argument("nvcc_flags", nargs="*")
     args = parser.parse_args()
     write_suites(args.folder, args.tests, args.nvcc_flags)
     are_right = [check(args.rlit, args.folder, tool) for tool in TOOLS]
-    parallel = seconds([[args.rlit, "clean", "--sanitize=memcheck", "-o", "clean.json"]], args.folder)
+    parallel = seconds(
+        [[args.rlit, "clean", "--sanitize=memcheck", "-o", "clean.json"]], args.folder
+    )
     serial = seconds([["compute-sanitizer", "./bugs", "clean"]] * args.tests, args.folder)
-    print(f"{args.tests} tests under memcheck: rlit {parallel:.1f} s, a loop {serial:.1f} s: {serial / parallel:.2f}x")
+    print(
+        f"{args.tests} tests under memcheck: rlit {parallel:.1f} s, a loop {serial:.1f} s: {serial / parallel:.2f}x"
+    )
     return 0 if all(are_right) and serial >= 2 * parallel else 1
 
 
