@@ -18,7 +18,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -110,6 +110,13 @@ class Benchmark:
     def _race(self, title: str, **contenders: Contender) -> dict[str, Cost]:
         """Runs the contenders in turns, so that a slow spell hits all, and takes medians."""
         print(title, flush=True)
+        rlit = self._tool(self.options.rlit)
+        compared = [
+            n for n, c in contenders.items() if self.options.baseline and c.command[0] == rlit
+        ]
+        for name in compared:
+            command = [self._tool(self.options.baseline), *contenders[name].command[1:]]
+            contenders[f"{name}0"] = replace(contenders[name], command=command)
         runs = {name: self.options.runs or each.runs for name, each in contenders.items()}
         samples: dict[str, list[Cost]] = {name: [] for name in contenders}
         for turn in range(max(runs.values())):
@@ -124,6 +131,9 @@ class Benchmark:
                 max(cost.peak_mib for cost in costs),
             )
             print(f"  {name:6}{medians[name]}  ({len(costs)} runs)")
+        for name in compared:
+            ratio = medians[name].seconds / medians[f"{name}0"].seconds
+            judge(f"{name} / baseline", ratio, most=1.05)
         return medians
 
     def _driver(self, name: str, tests: list[Path], code: str, runs: int) -> Contender:
@@ -275,6 +285,7 @@ def parse_arguments() -> argparse.Namespace:
     ):
         default = next(filter(shutil.which, names), names[0])
         parser.add_argument(flag, default=default, metavar="PROGRAM", help=f"default: {default}")
+    parser.add_argument("--baseline", metavar="PROGRAM", help="another rlit to compare with")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--scale", type=float, default=1, help="multiplies every workload's size")
     parser.add_argument("--runs", type=int, help="runs of each program (default: 1 to 21, by cost)")
