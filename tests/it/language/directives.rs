@@ -7,7 +7,7 @@ fn each_directive_gives_its_verdict() {
     let cases = [
         ("RUN: true", "PASS"),
         ("RUN: true\nRUN: false", "FAIL"),
-        ("RUN:", "PASS"),
+        ("RUN:", "UNSUPPORTED"),
         ("no directive", "UNRESOLVED"),
         ("REQUIRES: fast, !slow\nRUN: true", "PASS"),
         ("REQUIRES: fast && slow\nRUN: false", "UNSUPPORTED"),

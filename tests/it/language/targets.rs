@@ -103,7 +103,8 @@ fn a_suite_with_no_backends_gains_only_the_device_words() {
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx1100:16G"]);
     dir.write("large.test", "REQUIRES: gpu-mem>=10G\nRUN: hold 10G 0 | FileCheck %s\nCHECK: on card 1");
     dir.write("huge.test", "REQUIRES: gpu-mem>=17G\nRUN: false").write("word.test", "REQUIRES: hip\nRUN: false");
-    dir.write("branch.test", "RUN: %if no-device %{ false %}").write("text.test", "RUN: echo %{run} | grep run");
+    dir.write("branch.test", "RUN: %if no-device %{ false %} %else %{ true %}")
+        .write("text.test", "RUN: echo %{run} | grep run");
     dir.write("alone.test", "RUN: not printenv ROCR_VISIBLE_DEVICES");
     let answer = hip.rlit(&["-v", "."]);
     answer.exits(0).says("Passed     : 4").gives("word.test", "UNSUPPORTED").says("needs 17 GiB; hip:1 has 16 GiB");
