@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// The queue counts as full when its messages take this many bytes.
-const CAPACITY: usize = 8 << 20;
+const CAPACITY: usize = 1 << 20;
 /// The longest that a message waits for the reporter's thread, if the output is not blocked.
 const REST: Duration = Duration::from_millis(25);
 /// How often a worker that waits for room checks whether the run was stopped.

@@ -137,7 +137,11 @@ impl<'a> Results<'a> {
 
     /// Sends whatever is left, gives the advice and saves what was measured. Returns the run's fault, if it has one.
     pub fn close(self, start_costs: &[(String, Duration)]) -> Option<String> {
-        self.catch_up(InstanceId(self.instances.len()));
+        // In steps, so that a great many results that need no work do not pile up in the queue.
+        for end in (0..self.instances.len()).step_by(512).chain([self.instances.len()]) {
+            self.events.wait_for_room(&|| self.stop.cause().is_some());
+            self.catch_up(InstanceId(end));
+        }
         let states = std::mem::take(&mut self.sent.lock().states);
         let pending = self.instances.iter().enumerate().filter(|(id, _)| states[*id] == State::Pending);
         for (id, instance) in pending {

@@ -66,10 +66,10 @@ fn cases_share_a_process_again_and_only_those_that_did() {
 
 #[test]
 fn a_rerun_alone_and_what_it_taught_do_not_hide_a_shortage() {
-    let hog = format!("hold 6G @$STATE/looked > $STATE/held; rm $STATE/looked $STATE/held");
+    let hog = "hold 6G @$STATE/looked > $STATE/held; rm $STATE/looked $STATE/held";
     let wait = wait_until("[ -s $STATE/held ] || [ -e $STATE/in-ci -a -e $STATE/tried ]");
     let victim = format!("{wait}; hold 6G 0; status=$?; touch $STATE/looked $STATE/tried; exit $status");
-    let Some(dir) = suite(Kind::Files, true, &[("a", hog), ("b", victim)]) else { return };
+    let Some(dir) = suite(Kind::Files, true, &[("a", hog.into()), ("b", victim)]) else { return };
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     dir.write("../state/in-ci", "");
     hip.rlit(&[".", "-j2", "-o", "../ci.json"]).gives("b.test [hip:gfx90a]", "FLAKYPASS");
