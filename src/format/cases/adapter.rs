@@ -60,6 +60,7 @@ pub trait Reader {
     fn console(&mut self, chunk: &[u8], events: &mut Vec<Event>);
 
     /// Takes the next part of what it sent to the socket. All that it printed before has been through `console`.
+    #[cfg_attr(windows, allow(dead_code))]
     fn stream(&mut self, _chunk: &[u8], _events: &mut Vec<Event>) {}
 
     /// The process has ended. Gives an [`Event::Ended`] for each case that has begun and had none.
