@@ -90,6 +90,10 @@ impl Scope {
         self.temporary.as_ref().is_some_and(|folder| path.starts_with(folder))
     }
 
+    pub(super) fn is_temporary_folder(&self, path: &Path) -> bool {
+        self.temporary.as_deref() == Some(path)
+    }
+
     /// Whether `path` lies directly in a folder such as `/tmp`, where programs make files with random names.
     pub(super) fn is_in_shared_temporary(&self, path: &Path) -> bool {
         let mut folders = SHARED_TEMPORARY.iter().map(Path::new).chain(self.shared_temporary.as_deref());

@@ -138,7 +138,8 @@ impl Uses {
             _ => false,
         };
         let is_input = match lists {
-            true => !self.is_replaced(path),
+            // nvcc lists the temporary folder, which is new in each run, to remove its own files.
+            true => !self.is_replaced(path) && !self.scope.is_temporary_folder(path),
             false => !self.is_own(path, found) && !is_made_on_demand(),
         };
         if !is_input || self.scope.ignores(path) {

@@ -146,3 +146,11 @@ fn a_user_without_privileges_can_observe() {
     Answer::of(dir.program("rm").arg("data")).exits(0);
     as_user().ran(&["a.test"]).exits(1);
 }
+
+#[test]
+fn a_test_that_lists_the_temporary_folder_as_nvcc_does_is_cached() {
+    let dir = Dir::suite("");
+    dir.write("a.test", "RUN: sh -c 'ls \"$TMPDIR\"'");
+    cached(&dir, &[]).ran(&["a.test"]);
+    cached(&dir, &[]).ran(&[]);
+}
