@@ -10,16 +10,16 @@ from __future__ import annotations
 
 import argparse
 import collections
-import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+from gpu_benchmark import add_programs, print_targets, work_folder
 
 SOURCE = Path(__file__).resolve().with_suffix(".cu")
 SCENARIOS = ["plain", "learn", "crashes"]
@@ -109,18 +109,6 @@ class Benchmark:
         exact = run.failed() == crashing and {run.verdicts[case] for case in crashing} == {"FAIL"}
         self.targets.append((exact, "exactly the cases that crash fail"))
 
-    def report(self) -> bool:
-        print()
-        for met, target in self.targets:
-            print("met   " if met else "MISSED", target)
-        return all(met for met, _ in self.targets)
-
-
-def program(name: str) -> str:
-    """Absolute where it can be found, since rlit runs in a folder of its own."""
-    found = shutil.which(name)
-    return str(Path(found).absolute()) if found else name
-
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -133,21 +121,15 @@ def main() -> int:
         "--program", type=lambda text: Path(text).resolve(), help="the library, already built"
     )
     parser.add_argument("--backend", default="cuda", help="the backend that --program is built for")
-    for name in ["rlit", "nvcc"]:
-        parser.add_argument(f"--{name}", type=program, default=name, metavar="PROGRAM")
+    add_programs(parser, "rlit", "nvcc")
     options = parser.parse_args()
-    with contextlib.ExitStack() as stack:
-        work = options.work or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    with work_folder(options.work) as work:
         shutil.rmtree(work / "suite", ignore_errors=True)
-        work.mkdir(parents=True, exist_ok=True)
-        try:
-            benchmark = Benchmark(options, work.resolve())
-            plays = [benchmark.plain, benchmark.learn, benchmark.crashes]
-            for scenario in options.only:
-                plays[SCENARIOS.index(scenario)]()
-        except (OSError, subprocess.CalledProcessError) as error:
-            sys.exit(f"case_library.py: {error}")
-        return 0 if benchmark.report() else 1
+        benchmark = Benchmark(options, work)
+        plays = [benchmark.plain, benchmark.learn, benchmark.crashes]
+        for scenario in options.only:
+            plays[SCENARIOS.index(scenario)]()
+    return print_targets(benchmark.targets)
 
 
 if __name__ == "__main__":

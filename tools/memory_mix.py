@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import argparse
 import collections
-import contextlib
 import json
 import random
 import re
@@ -18,11 +17,12 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+from gpu_benchmark import add_programs, print_targets, work_folder
 
 SOURCE = Path(__file__).resolve().with_suffix(".cu")
 # How many tests take how many MiB on an H200. Other cards get the same shares.
@@ -247,21 +247,11 @@ class Benchmark:
         plays = [self.race, self.race, self.learn, self.learn, self.occupied, self.two, self.tree]
         plays[SCENARIOS.index(scenario)](scenario)
 
-    def report(self) -> bool:
+    def print_runs(self) -> None:
         print("\n| scenario | driver | seconds | false failures | reruns | oversize | the rest |")
         print("|---" * 7 + "|")
         for run in sorted(self.runs, key=lambda run: (SCENARIOS.index(run.scenario), run.label)):
             print(run.row())
-        print()
-        for met, target in self.targets:
-            print("met   " if met else "MISSED", target)
-        return all(met for met, _ in self.targets)
-
-
-def program(name: str) -> str:
-    """Absolute where it can be found, since the drivers run in folders of their own."""
-    found = shutil.which(name)
-    return str(Path(found).absolute()) if found else name
 
 
 def main() -> int:
@@ -272,21 +262,16 @@ def main() -> int:
     parser.add_argument("-j", "--jobs", type=int, default=16)
     parser.add_argument("--hold", type=float, default=1.0, help="seconds that a test holds memory")
     parser.add_argument("--work", type=Path, help="keep the suites and logs in this folder")
-    for name in ["rlit", "lit", "ctest", "nvcc"]:
-        parser.add_argument(f"--{name}", type=program, default=name, metavar="PROGRAM")
+    add_programs(parser, "rlit", "lit", "ctest", "nvcc")
     options = parser.parse_args()
     if options.runs < 1:
         parser.error("--runs must be at least 1")
-    with contextlib.ExitStack() as stack:
-        work = options.work or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        work.mkdir(parents=True, exist_ok=True)
-        try:
-            benchmark = Benchmark(options, work.resolve())
-            for scenario in options.only:
-                benchmark.play(scenario)
-        except (OSError, subprocess.CalledProcessError) as error:
-            sys.exit(f"memory_mix.py: {error}")
-        return 0 if benchmark.report() else 1
+    with work_folder(options.work) as work:
+        benchmark = Benchmark(options, work)
+        for scenario in options.only:
+            benchmark.play(scenario)
+    benchmark.print_runs()
+    return print_targets(benchmark.targets)
 
 
 if __name__ == "__main__":

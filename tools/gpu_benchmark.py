@@ -1,0 +1,43 @@
+"""What the benchmarks on a real card share: their programs, their folder and their targets."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def add_programs(parser: argparse.ArgumentParser, *names: str) -> None:
+    """Adds a flag for each program. Its path is made absolute, since runs change folder."""
+
+    def absolute(name: str) -> str:
+        found = shutil.which(name)
+        return str(Path(found).absolute()) if found else name
+
+    for name in names:
+        parser.add_argument(f"--{name}", type=absolute, default=name, metavar="PROGRAM")
+
+
+@contextlib.contextmanager
+def work_folder(kept: Path | None) -> Iterator[Path]:
+    """Gives `kept`, or else a temporary folder. A program that cannot run ends the script."""
+    with tempfile.TemporaryDirectory() as temporary:
+        work = kept or Path(temporary)
+        try:
+            work.mkdir(parents=True, exist_ok=True)
+            yield work.resolve()
+        except (OSError, subprocess.CalledProcessError) as error:
+            sys.exit(f"{Path(sys.argv[0]).name}: {error}")
+
+
+def print_targets(targets: list[tuple[bool, str]]) -> int:
+    """Says whether each target was met, and returns the script's exit status."""
+    print()
+    for met, target in targets:
+        print("met   " if met else "MISSED", target)
+    return 0 if all(met for met, _ in targets) else 1
