@@ -13,11 +13,10 @@ pub use ctest::CTestOptions;
 pub use files::{Names, Present};
 pub use loader::{Loader, Root, ScopeId};
 pub use rules::{Rule, Rules};
-pub use toml::{read_rules, schema};
+pub use toml::{NativeFormat, read_rules, schema};
 
 use crate::backend;
 use crate::dialect::Dialect;
-use crate::executable::Framework;
 use crate::os::Env;
 use crate::script::Substitutions;
 use crate::units::Bytes;
@@ -168,8 +167,8 @@ pub enum Format {
     },
     /// lit's own format for GoogleTest programs, whose tests are shards.
     GoogleTest(Arc<TestPrograms>),
-    /// `[googletest]` and `[catch2]`, whose tests are cases.
-    Cases(Vec<(Framework, Arc<TestPrograms>)>),
+    /// A format that lit does not have.
+    Native(NativeFormat),
     /// Listed and run by the suite's own Python.
     Python,
 }

@@ -19,7 +19,7 @@ pub use context::{Context, LEASE_VARIABLE, Member, Options};
 pub use instance::{Action, Instance, Job, Part, Test};
 pub use planning::{Spread, lint, plan_all, spread};
 
-use crate::config::{self, Folder, python::PythonTest};
+use crate::config::{self, Folder, NativeFormat, python::PythonTest};
 use crate::device::Device;
 use crate::os::Env;
 use crate::outcome::Attempt;
@@ -207,7 +207,7 @@ pub struct Place<'a> {
 /// The tests of a format that finds its own, by asking programs. Other formats take the files with a suffix.
 pub fn list(place: &Place<'_>) -> anyhow::Result<Vec<Test>> {
     match &place.folder.config.format {
-        config::Format::Cases(kinds) => Ok(cases::list(place, kinds)),
+        config::Format::Native(NativeFormat::Cases(kinds)) => Ok(cases::list(place, kinds)),
         config::Format::GoogleTest(settings) => Ok(gtest_shards::list(place, settings)),
         config::Format::Shell { .. } | config::Format::Python => anyhow::bail!(
             "a later config changed the test format of '{}' after its folders were searched",

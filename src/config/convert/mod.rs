@@ -203,8 +203,8 @@ impl Writer {
                     format!("{{ suffix = {suffix}, prefix = {prefix}, subdirs = {subdirs}, run-under = {run_under} }}");
                 vec![("googletest", table)]
             }
-            // Only a TOML config has cases.
-            Format::Python | Format::Cases(_) => Vec::new(),
+            // A Python config cannot choose a native format.
+            Format::Python | Format::Native(_) => Vec::new(),
         };
         let (old, new) = (keys(old), keys(new));
         for (key, value) in new.iter().filter(|entry| !old.contains(entry)) {

@@ -8,6 +8,13 @@ use crate::executable::Framework;
 use anyhow::Result;
 use std::sync::Arc;
 
+/// The formats that only a TOML config can choose, with their settings. Each finds its own tests.
+#[derive(Clone)]
+pub enum NativeFormat {
+    /// `[googletest]` and `[catch2]`, whose tests are cases.
+    Cases(Vec<(Framework, Arc<TestPrograms>)>),
+}
+
 impl Editor<'_> {
     pub fn format(&mut self, settings: &Settings) -> Result<()> {
         let mut kinds = Vec::new();
@@ -20,7 +27,7 @@ impl Editor<'_> {
             kinds.push((framework, Arc::new(self.test_programs(table)?)));
         }
         if !kinds.is_empty() {
-            self.draft.config.format = Format::Cases(kinds);
+            self.draft.config.format = Format::Native(NativeFormat::Cases(kinds));
         }
         if settings.shell.is_some() || settings.preamble.is_some() {
             let (mut external, mut preamble) = match &self.draft.config.format {

@@ -15,6 +15,7 @@ mod values;
 
 pub use environment::defaults;
 pub use file::File;
+pub use formats::NativeFormat;
 pub use keys::schema;
 pub use rules::read_rules;
 
