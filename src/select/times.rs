@@ -54,6 +54,8 @@ impl<'a> Times<'a> {
                 entries.into_iter().flatten().map(|(path, time)| (path.to_owned(), time)).collect()
             });
         }
+        // A lookup in an empty map is free, which counts on the first run of a large suite.
+        times.by_exec_root.retain(|_, times| !times.is_empty());
         times
     }
 
@@ -103,8 +105,11 @@ impl Time {
 /// Merges this run's times into each suite's file.
 pub fn record<'a>(results: impl Iterator<Item = (&'a Instance, Time)>) {
     let mut by_exec_root: IndexMap<&Path, Vec<(&Instance, Time)>> = IndexMap::new();
-    for (instance, time) in results {
-        by_exec_root.entry(&instance.test.suite().exec_root).or_default().push((instance, time));
+    let mut results = results.peekable();
+    while let Some((first, _)) = results.peek() {
+        let suite = first.test.suite();
+        let of_suite = std::iter::from_fn(|| results.next_if(|(next, _)| std::ptr::eq(next.test.suite(), suite)));
+        by_exec_root.entry(&suite.exec_root).or_default().extend(of_suite);
     }
     for (root, mut results) in by_exec_root {
         // Read again: another run may have written since this one started.
