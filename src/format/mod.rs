@@ -26,7 +26,9 @@ use crate::outcome::Attempt;
 use crate::plan::Planner;
 use crate::script::{self, Script};
 use std::any::Any;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -231,7 +233,7 @@ pub fn read_script(test: &Test) -> Result<Script, script::Error> {
     let mut script = Script::default();
     if test.format.has_directives() {
         let path = test.source_path();
-        let source = std::fs::read(&path).map_err(|error| fault(format!("cannot read {}: {error}", path.display())))?;
+        let source = read_source(&path).map_err(|error| fault(format!("cannot read {}: {error}", path.display())))?;
         script = Script::parse(&source, test.suite().dialect, config.gpu_mem_unit)?;
     }
     for (list, texts) in [(&mut script.requires, &config.requires), (&mut script.unsupported, &config.unsupported_if)] {
@@ -242,4 +244,11 @@ pub fn read_script(test: &Test) -> Result<Script, script::Error> {
         }
     }
     Ok(script)
+}
+
+/// `fs::read` without its question about the size, which is a tenth of what it costs to plan a small test.
+fn read_source(path: &Path) -> io::Result<Vec<u8>> {
+    let mut source = Vec::with_capacity(8 << 10);
+    File::open(path)?.take(u64::MAX).read_to_end(&mut source)?;
+    Ok(source)
 }
