@@ -4,7 +4,8 @@
 //! workers call [`Sender::wait_for_room`] between tests.
 //!
 //! Waking a thread costs about as much as a trivial test. So the reporter's thread rests for [`REST`] after each
-//! batch, and senders wake it only when it has been idle for longer than that, or when the queue is full.
+//! batch, and senders wake it only when it has been idle for longer than that, or when the queue is half full.
+//! Senders then fill the other half while it works.
 
 use super::view;
 use crate::event::Event;
@@ -72,6 +73,10 @@ impl State {
     fn is_full(&self) -> bool {
         self.size >= CAPACITY && !self.closed
     }
+
+    fn is_half_full(&self) -> bool {
+        self.size >= CAPACITY / 2
+    }
 }
 
 #[derive(Default)]
@@ -133,7 +138,7 @@ impl Sender {
         }
         state.messages.push(message);
         state.size += size;
-        if std::mem::take(&mut state.receiver_idle) || state.is_full() {
+        if std::mem::take(&mut state.receiver_idle) || state.is_half_full() {
             self.queue.wakes_receiver.notify_one();
         }
         true
@@ -160,7 +165,7 @@ impl Receiver {
         let mut state = state.lock();
         state.size -= self.batch_size;
         wakes_workers.notify_all();
-        if self.batch_size > 0 && !state.closing && !state.is_full() {
+        if self.batch_size > 0 && !state.closing && !state.is_half_full() {
             wakes_receiver.wait_for(&mut state, REST);
         }
         if state.messages.is_empty() && !state.closing {
