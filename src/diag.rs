@@ -131,7 +131,9 @@ pub fn with_symbols<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
 
 /// A message with nothing in it that a terminal would obey. Messages quote the names of users' files.
 pub fn printable(message: &str) -> Cow<'_, str> {
-    with_symbols(message, &['\t', '\n', '\r'])
+    // A listing can be megabytes of plain ASCII. With no early exit, this loop checks many bytes at a time.
+    let is_plain = message.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~' | b'\n'));
+    if is_plain { message.into() } else { with_symbols(message, &['\t', '\n', '\r']) }
 }
 
 /// Writes to standard error in one piece. Unlike `eprint!`, it survives a closed stream.
