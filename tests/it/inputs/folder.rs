@@ -66,7 +66,12 @@ fn a_fresh_checkout_at_another_path_uses_the_cache() {
     dir.write("old/tests/a.test", "RUN: cp %S/../include/h %t\nRUN: FileCheck %s < %t\nCHECK: good");
     dir.write("old/tests/sub/b.test", "RUN: ls %S | grep b.test");
     sh(&dir, "mkdir -p new/deeper; cp -r old/* new/deeper");
-    let run = |path: &str| Run::of(dir.command(&[CACHE, path]));
+    let run = |path: &str| {
+        let mut command = dir.command(&[CACHE, path]);
+        // Cargo's folders may lie near this one, and would then be expected to have moved with it.
+        command.env("PATH", "/usr/bin:/bin").env_remove("LD_LIBRARY_PATH");
+        Run::of(command)
+    };
     run("old/tests").ran(&["a.test", "sub/b.test"]).exits(0);
     run("new/deeper/tests").ran(&[]);
     dir.write("new/deeper/include/h", "evil");
