@@ -6,7 +6,7 @@ use super::journal::Journal;
 use super::prefixes::Prefixes;
 use super::redirect::{Route, Streams};
 use super::syntax::Word;
-use super::tools::{self, Context, Files, Not, Tool, filecheck};
+use super::tools::{self, Context, Files, Not, Tool, cat, filecheck};
 use super::watch::Search;
 use super::{Abort, Shell, paths};
 use crate::dialect::Dialect;
@@ -171,9 +171,10 @@ impl<'a> Stage<'a> {
             && self.streams.stdin.is_none()
             && files.iter().map(Metadata::len).sum::<u64>() <= LARGEST_HANDOVER;
         files.extend(self.streams.stdin.as_ref().and_then(|file| file.metadata().ok()));
+        let holds_input = tool.holds_input() || (tool == Tool::Cat && cat::reads_text(self.dialect));
         is_apart |= files.iter().any(|found| {
             os::is_stream(found)
-                || (tool.holds_input() && found.len() > LARGEST_INPUT)
+                || (holds_input && found.len() > LARGEST_INPUT)
                 || (tool == Tool::Diff && found.is_dir())
         });
         if !is_apart {
@@ -200,6 +201,7 @@ impl<'a> Stage<'a> {
         match name {
             filecheck::VERSION => filecheck::original(self.call.name(), &self.env, self.dialect),
             filecheck::LIMIT_FLAG => self.limit_flag.clone().map(OsString::from),
+            cat::AS_TEXT => cat::reads_text(self.dialect).then(|| "1".into()),
             _ => self.env.get(OsStr::new(name)).cloned(),
         }
     }
@@ -221,7 +223,12 @@ impl<'a> Stage<'a> {
             limits.resources.insert(Resource::CoreSize, Some(0));
         }
         let mut env = self.env.clone();
-        for name in [filecheck::VERSION, filecheck::LIMIT_FLAG].into_iter().filter(|_| self.limit_flag.is_some()) {
+        let own_variables: &[&str] = match self.tool {
+            Some(Tool::FileCheck) => &[filecheck::VERSION, filecheck::LIMIT_FLAG],
+            Some(Tool::Cat) => &[cat::AS_TEXT],
+            _ => &[],
+        };
+        for name in own_variables {
             Arc::make_mut(&mut env).extend(self.tool_variable(name).map(|value| (name.into(), value)));
         }
         let launch = Launch {

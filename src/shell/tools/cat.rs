@@ -1,9 +1,18 @@
 //! lit's `cat`.
 
 use super::{Complaint, Context, copy};
+use crate::dialect::Dialect;
 use crate::shell::getopt;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+
+/// A variable that is set if [`reads_text`] holds. It also reaches a `cat` that has a process of its own.
+pub const AS_TEXT: &str = "RLIT_CAT_AS_TEXT";
+
+/// Whether this lit's `cat` turns CRLF and CR into LF, in each file that is valid UTF-8.
+pub fn reads_text(dialect: Dialect) -> bool {
+    dialect.since(19) && !dialect.since(23)
+}
 
 pub fn run(context: &mut Context<'_>) -> Result<i32, Complaint> {
     let parsed = getopt::parse(context.args, "v", Some(("show-nonprinting", 'v')))
@@ -13,9 +22,10 @@ pub fn run(context: &mut Context<'_>) -> Result<i32, Complaint> {
     if parsed.operands.is_empty() {
         copy(context.stdin, context.stdout, context.stopped).map_err(|error| failed(&"standard input", error))?;
     }
+    let as_text = (context.variable)(AS_TEXT).is_some();
     for name in &parsed.operands {
         let copied =
-            context.files.with(name, File::open).and_then(super::as_it_is_now).and_then(|mut file| {
+            context.files.with(name, File::open).and_then(|file| contents(file, as_text)).and_then(|mut file| {
                 match parsed.has('v') {
                     true => copy(&mut file, &mut Visible(context.stdout), context.stopped),
                     false => copy(&mut file, context.stdout, context.stopped),
@@ -30,6 +40,21 @@ pub fn run(context: &mut Context<'_>) -> Result<i32, Complaint> {
         }
     }
     Ok(0)
+}
+
+/// A pipe or a device may never end, so it is never read as text.
+fn contents(file: File, as_text: bool) -> io::Result<Box<dyn Read>> {
+    let as_text = as_text && file.metadata()?.is_file();
+    let mut file = super::as_it_is_now(file)?;
+    if !as_text {
+        return Ok(Box::new(file));
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    if let Ok(text) = str::from_utf8(&bytes) {
+        bytes = text.replace("\r\n", "\n").replace('\r', "\n").into_bytes();
+    }
+    Ok(Box::new(io::Cursor::new(bytes)))
 }
 
 /// Writes control characters as `^X`, and bytes above 127 as `M-X`.

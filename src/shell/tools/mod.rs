@@ -1,6 +1,6 @@
 //! Programs that rlit has built in: LLVM's `FileCheck`, `not`, `count` and `split-file`, and lit's `cat` and `diff`.
 
-mod cat;
+pub mod cat;
 mod diff;
 pub mod filecheck;
 mod not;

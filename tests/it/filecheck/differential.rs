@@ -5,7 +5,7 @@ use super::{built_in, reference};
 use crate::support::{Answer, Dir, setting};
 
 /// Seeds on which LLVM's match is not the leftmost (docs/filecheck.md has the rule), so that its messages differ.
-const LATE_MATCHES: [u64; 1] = [1_005_861];
+const LATE_MATCHES: [u64; 2] = [8_508, 1_005_861];
 
 /// Whether the messages should be the same too, and not only the exit status.
 fn compares_text(case: &Case, theirs: &Answer) -> bool {

@@ -73,6 +73,7 @@ const COMMON: &str = r#"
     PASS        : anything > f ;; test ! -e f
     PASS        echo a > f ;; cat f >> f ;; cat f f | wc -l | grep -w 4
     PASS        printf '\001\t\211\377' > f ;; cat -v f | grep -x '\^A.M-^IM-^?'
+    PASS        printf 'a\r\n' > f ;; cat f | cmp - f
     PASS        not cat - ;; not cat -n %s ;; not cat missing
     PASS        printf ' a  b\r\n' > f ;; echo a b > g ;; not diff f g ;; diff -b f g ;; diff -w f - < g ;; not diff -q g g
     PASS        printf 'a\r\n' > f ;; echo a > g ;; diff --strip-trailing-cr f g ;; not diff g missing
@@ -104,6 +105,7 @@ const NEWEST: &str = r#"
 "#;
 
 const LIT_18: &str = r#"
+    PASS        printf 'a\r\n' > f ;; cat f | cmp - f
     UNRESOLVED  true ;
     UNRESOLVED  export A=1 B=2
     FAIL        ln -s %S %t ;; rm %t
@@ -123,6 +125,10 @@ const LIT_22: &str = r#"
     PASS        true %%T
     FAIL        export A=1 B=2
     PASS        mkdir d ;; ln -s %S/d %t ;; rm %t
+    PASS        printf 'a\r\nb\rc' > f ;; printf 'a\nb\nc' > g ;; cat f | cmp - g ;; cat -v f | cmp - g
+    FAIL        printf 'a\r\n' > f ;; cat f | cmp - f
+    PASS        printf 'a\r\n' > f ;; cat < f | cmp - f ;; cat /dev/stdin < f | not cmp - f
+    PASS        printf 'a\r\n\377' > f ;; cat f | cmp - f
 "#;
 
 const LIT_15: &str = r#"
