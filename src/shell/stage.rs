@@ -124,8 +124,9 @@ impl<'a> Stage<'a> {
             call,
         };
         stage.limit_flag = (stage.tool == Some(Tool::FileCheck)).then(|| filecheck::limit_flag(&options.scratch));
-        if stage.tool == Some(Tool::Cat) && !options.dialect.since(22) {
-            // Until then, lit's `cat` did not read its standard input.
+        let names_no_file = || stage.argv[1..].iter().all(|arg| arg.as_encoded_bytes().starts_with(b"-"));
+        if stage.tool == Some(Tool::Cat) && !options.dialect.since(22) && names_no_file() {
+            // Until then, lit's `cat` read its standard input only as `/dev/stdin`.
             let null = File::open(os::NULL_DEVICE);
             stage.streams.stdin = Some(null.map_err(|error| Abort::broken(os::NULL_DEVICE, &error))?);
         }

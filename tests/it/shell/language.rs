@@ -116,6 +116,7 @@ const LIT_18: &str = r#"
     FAIL        env -i true
     PASS        test "\$" = '\$'
     PASS        seq 3 | cat | not grep .
+    PASS        seq 3 | cat /dev/stdin | grep 3
     FAIL        umask 077
     PASS        test %{readfile:f} != x
 "#;
