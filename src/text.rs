@@ -22,6 +22,11 @@ pub fn decode(bytes: &[u8]) -> String {
     detector.guess(Some(b"fr"), chardetng::Utf8Detection::Allow).decode(bytes).0.into_owned()
 }
 
+/// Turns CRLF and CR into LF, as Python does when lit reads a file as text.
+pub fn with_lf_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
 /// The known name nearest to `name`, if it is at most `slips` edits away.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>, slips: usize) -> Option<&'a str> {
     known

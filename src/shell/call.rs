@@ -195,7 +195,7 @@ fn insert_files(word: &mut String, cwd: &Path) -> Result<(), Abort> {
         if file.limit() == 0 {
             return Err(io::Error::other("larger than the limit of 16 MiB for a line"));
         }
-        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+        Ok(crate::text::with_lf_line_ends(&text))
     };
     if word.contains("%{") {
         *word = replace_readfiles(word, |name| {

@@ -52,7 +52,7 @@ fn contents(file: File, as_text: bool) -> io::Result<Box<dyn Read>> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     if let Ok(text) = str::from_utf8(&bytes) {
-        bytes = text.replace("\r\n", "\n").replace('\r', "\n").into_bytes();
+        bytes = crate::text::with_lf_line_ends(text).into_bytes();
     }
     Ok(Box::new(io::Cursor::new(bytes)))
 }
