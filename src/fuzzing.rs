@@ -6,6 +6,7 @@ use crate::shell;
 
 /// The first line is a regex substitution's key and the second its template; the whole is a test.
 pub fn directives(data: &[u8]) {
+    let data = &crate::text::without_bom(data);
     near_miss::thorough(data);
     let Ok(script) = Script::parse(data, Dialect::Toml, None) else {
         return;

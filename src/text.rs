@@ -1,17 +1,27 @@
 //! Text as users save it, and names as they mistype them.
 
-use std::borrow::Cow;
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::cell::RefCell;
 use std::collections::HashSet;
+use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
-/// Drops a byte-order mark, and turns UTF-16 that has one into UTF-8. Other bytes are left alone.
-pub fn without_bom(bytes: &[u8]) -> Cow<'_, [u8]> {
-    match encoding_rs::Encoding::for_bom(bytes) {
-        None => Cow::Borrowed(bytes),
-        Some((encoding, length)) if encoding == encoding_rs::UTF_8 => Cow::Borrowed(&bytes[length..]),
-        Some((encoding, _)) => Cow::Owned(encoding.decode(bytes).0.into_owned().into_bytes()),
-    }
+/// Reads to the end, dropping a byte-order mark and turning UTF-16 that has one into UTF-8. Other bytes are left alone.
+pub fn read_without_bom(source: impl BufRead) -> io::Result<Vec<u8>> {
+    let mut text = Vec::with_capacity(8 << 10);
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source).read_to_end(&mut text)?;
+    Ok(text)
+}
+
+/// [`read_without_bom`] for bytes that are in memory already.
+pub fn without_bom(bytes: &[u8]) -> Vec<u8> {
+    read_without_bom(bytes).expect("reading from memory cannot fail")
+}
+
+/// Whether the bytes start with a byte-order mark of UTF-16.
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
 /// Decodes a whole file: UTF-8, UTF-16 with a byte-order mark, or a legacy encoding such as Latin-1.
@@ -63,6 +73,26 @@ pub fn count(n: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_mark_changes_how_bytes_are_read() {
+        let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<_>>();
+        // The long texts cross the decoder's buffer, and end at each distance from the end of the result's.
+        let long = (0..8).map(|extra| format!("{}{}", "é😀語".repeat(3000), "語".repeat(extra)));
+        for text in ["", "a", "語", "RUN: true\r\n"].map(String::from).into_iter().chain(long) {
+            let marked = format!("\u{feff}{text}");
+            for bytes in [utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes)] {
+                assert!(is_utf16(&bytes));
+                assert_eq!(without_bom(&bytes), text.as_bytes());
+            }
+            assert!(!is_utf16(marked.as_bytes()));
+            assert_eq!(without_bom(marked.as_bytes()), text.as_bytes());
+        }
+        assert_eq!(without_bom(b"\xef\xbb\xbfcaf\xe9"), b"caf\xe9");
+        for bytes in [&b""[..], b"\xff", b"\xef\xbb", b"caf\xe9", b"R\0U\0N\0"] {
+            assert_eq!(without_bom(bytes), bytes);
+        }
+    }
 
     #[test]
     fn latin_1_and_utf_8_read_the_same_in_any_place() {

@@ -30,7 +30,6 @@ use options::{Dump, Instead, Options};
 use printer::Printer;
 use report::Reporter;
 use source::{Source, shown};
-use std::borrow::Cow;
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -108,9 +107,7 @@ fn check(
 ) -> Result<(), i32> {
     let check_name = options.check_file.as_deref().unwrap_or_default();
     let saved = files.read("check", check_name, printer)?;
-    let text = crate::text::without_bom(&saved);
-    let was_utf16 = matches!(text, Cow::Owned(_));
-    let check_file = Source::canonical(shown(check_name), text.into_owned(), options.strict_whitespace);
+    let check_file = Source::canonical(shown(check_name), crate::text::without_bom(&saved), options.strict_whitespace);
 
     let defines = Defines::new(&options.defines);
     let implicit_sources = options.implicit_nots.iter();
@@ -141,7 +138,7 @@ fn check(
         return Err(UNUSABLE);
     }
 
-    let input = files.input(options, was_utf16, printer)?;
+    let input = files.input(options, crate::text::is_utf16(&saved), printer)?;
     let mut reporter = Reporter::new(options, &input, printer);
     let mut checker = Checker {
         options,
@@ -158,7 +155,7 @@ fn check(
         printer.over_limit = !(files.stopped)();
         return Err(UNUSABLE);
     }
-    if verdict.is_err() && matches!(crate::text::without_bom(&input.text), Cow::Owned(_)) {
+    if verdict.is_err() && crate::text::is_utf16(&input.text) {
         printer.plain(format!("note: {} is UTF-16, and input is matched byte by byte\n", input.name));
     }
     if options.dump() == Dump::Always || options.dump() == Dump::Fail && verdict.is_err() {
@@ -187,7 +184,7 @@ impl Files<'_> {
         let name = options.input_file.as_deref().unwrap_or(b"-");
         let mut text = self.read("input", name, printer)?;
         if decode {
-            text = crate::text::without_bom(&text).into_owned();
+            text = crate::text::without_bom(&text);
         }
         let name = shown(if name == b"-" { b"<stdin>" } else { name });
         if text.is_empty() && !options.allow_empty {

@@ -27,7 +27,7 @@ use crate::plan::Planner;
 use crate::script::{self, Script};
 use std::any::Any;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -246,9 +246,6 @@ pub fn read_script(test: &Test) -> Result<Script, script::Error> {
     Ok(script)
 }
 
-/// `fs::read` without its question about the size, which is a tenth of what it costs to plan a small test.
 fn read_source(path: &Path) -> io::Result<Vec<u8>> {
-    let mut source = Vec::with_capacity(8 << 10);
-    File::open(path)?.take(u64::MAX).read_to_end(&mut source)?;
-    Ok(source)
+    crate::text::read_without_bom(BufReader::new(File::open(path)?))
 }

@@ -253,7 +253,7 @@ pub(super) fn gpus_asked(
 
 /// `--lint`: what is wrong with a test file on every machine, whatever this one has. Each finding comes with its line.
 pub fn lint(test: &Test, planner: &Planner) -> Vec<(u32, String)> {
-    let source = std::fs::read(test.source_path()).unwrap_or_default();
+    let source = super::read_source(&test.source_path()).unwrap_or_default();
     let mut findings: Vec<_> = near_miss::thorough(&source).iter().map(|miss| (miss.line, miss.to_string())).collect();
     match super::read_script(test) {
         Ok(script) => {

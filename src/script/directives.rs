@@ -54,14 +54,14 @@ impl Piece {
 }
 
 impl Script {
+    /// Takes a source from which [`crate::text::read_without_bom`] has removed any byte-order mark.
     /// A script may have no `RUN:` line: whether that is an error depends on the format.
     pub fn parse(source: &[u8], dialect: Dialect, gpu_mem_unit: Option<Bytes>) -> Result<Script, Error> {
-        let source = crate::text::without_bom(source);
         let keywords = if dialect.since(16) { &Keyword::ALL[..] } else { &Keyword::ALL[..5] };
         let mut script = Script::default();
         let mut steps = Vec::new();
         let mut lists: [Vec<Piece>; 3] = Default::default();
-        for scan::Found { line, content } in scan::scan(&source, keywords) {
+        for scan::Found { line, content } in scan::scan(source, keywords) {
             let (keyword, text) = match content {
                 Content::Directive(keyword, text) => (keyword, text),
                 Content::Label(label) => {
