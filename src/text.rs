@@ -4,13 +4,17 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Write};
 use std::sync::Arc;
 
 /// Reads to the end, dropping a byte-order mark and turning UTF-16 that has one into UTF-8. Other bytes are left alone.
 pub fn read_without_bom(source: impl BufRead) -> io::Result<Vec<u8>> {
-    let mut text = Vec::with_capacity(8 << 10);
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source).read_to_end(&mut text)?;
+    let mut decoder =
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build_with_buffer(source, [0; 1024])?;
+    let mut text = Vec::new();
+    // `read_to_end` fills the vector's spare room with zeros, which costs a third more memory on a large file. `copy` would
+    // call it too if it could see that the writer is a vector.
+    io::copy(&mut decoder, &mut text as &mut dyn Write)?;
     Ok(text)
 }
 
