@@ -87,7 +87,7 @@ impl Script {
                 Keyword::AllowRetries => script.set_retries(&piece)?,
             }
         }
-        if steps.is_empty() && memchr::memmem::find(&source, b"R\0U\0N\0:").is_some() {
+        if steps.is_empty() && memchr::memmem::find(source, b"R\0U\0N\0:").is_some() {
             return Err(Error::at(1, "the file is UTF-16 with no byte-order mark: save it as UTF-8"));
         }
         script.steps = steps.into_iter().map(step).collect::<Result<_, _>>()?;

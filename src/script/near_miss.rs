@@ -82,7 +82,7 @@ pub fn thorough(source: &[u8]) -> Vec<NearMiss> {
         if rest.starts_with(b":") {
             let meant = crate::text::nearest(suffix.filter(|_| !is_check)?, SUFFIXES, 1)?;
             // A prefix such as CHECK-NEON is named again, in the command that uses it.
-            let is_prefix = memchr::memmem::find_iter(&source, word).any(|at| b"=,".contains(&source[at.max(1) - 1]));
+            let is_prefix = memchr::memmem::find_iter(source, word).any(|at| b"=,".contains(&source[at.max(1) - 1]));
             return (!is_prefix).then(|| NearMiss {
                 line,
                 written: format!("{word}:"),
