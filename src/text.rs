@@ -81,7 +81,7 @@ mod tests {
     #[test]
     fn only_a_mark_changes_how_bytes_are_read() {
         let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<_>>();
-        // The long texts cross the decoder's buffer, and end at each distance from the end of the result's.
+        // The long texts fill the decoder's buffer many times, with characters split across its end.
         let long = (0..8).map(|extra| format!("{}{}", "é😀語".repeat(3000), "語".repeat(extra)));
         for text in ["", "a", "語", "RUN: true\r\n"].map(String::from).into_iter().chain(long) {
             let marked = format!("\u{feff}{text}");
