@@ -1,6 +1,6 @@
 //! Text as users save it, and names as they mistype them.
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -28,12 +28,16 @@ pub fn is_utf16(bytes: &[u8]) -> bool {
     Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
-/// Decodes a whole file: UTF-8, UTF-16 with a byte-order mark, or a legacy encoding such as Latin-1.
+/// Decodes a whole file: [`from_bytes`], or UTF-16 if it has that byte-order mark.
 pub fn decode(bytes: &[u8]) -> String {
-    let mut detector = chardetng::EncodingDetector::new(chardetng::Iso2022JpDetection::Deny);
-    detector.feed(bytes, true);
-    // The country only breaks ties, in favour of Latin-1.
-    detector.guess(Some(b"fr"), chardetng::Utf8Detection::Allow).decode(bytes).0.into_owned()
+    from_bytes(&without_bom(bytes))
+}
+
+/// Reads UTF-8, in which each byte that is no part of a character stands for itself in Latin-1 (Windows-1252).
+pub fn from_bytes(bytes: &[u8]) -> String {
+    let pieces =
+        bytes.utf8_chunks().map(|it| [it.valid().into(), WINDOWS_1252.decode_without_bom_handling(it.invalid()).0]);
+    pieces.flatten().collect()
 }
 
 /// Turns CRLF and CR into LF, as Python does when lit reads a file as text.
@@ -110,14 +114,13 @@ mod tests {
             "à côté",
             "è",
             "10 µs",
+            "µµ",
             "£5 €5",
             "© ±2°",
             "“é”",
         ];
         let letters = ('\u{a1}'..='\u{ff}').flat_map(|letter| [format!("{letter}"), format!("a{letter}b")]);
-        let misread = |text: &String| {
-            decode(&encoding_rs::WINDOWS_1252.encode(text).0) != *text || decode(text.as_bytes()) != *text
-        };
+        let misread = |text: &String| decode(&WINDOWS_1252.encode(text).0) != *text || decode(text.as_bytes()) != *text;
         let texts = words.map(String::from).into_iter().chain(letters);
         let texts = texts.flat_map(|word| [format!("name = \"{word}\"\n"), format!("# {word}\n--filter=x\n")]);
         assert_eq!(texts.filter(misread).collect::<Vec<_>>(), [""; 0]);
