@@ -20,6 +20,7 @@ mod format;
 pub mod fuzzing;
 mod inputs;
 mod invocation;
+mod learned;
 mod lease;
 mod os;
 mod outcome;

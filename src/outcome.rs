@@ -1,9 +1,9 @@
 //! What became of a test: the data that running produces and reporting consumes.
 
 use crate::diag::Location;
+use crate::learned::Learned;
 use crate::symptom::Symptoms;
 use crate::units::Bytes;
-use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -162,6 +162,16 @@ pub struct Extra {
     pub built: bool,
     /// A failure of a device program that the test accepted, as under `not`. The pass then needs a working card.
     pub tolerated_failure: bool,
+    /// Why the outcome is no evidence of anything, as when a wrapper never started the program.
+    pub unproven: Option<Arc<str>>,
+    /// A checker such as a sanitizer found an error, whatever the commands made of it.
+    pub checker_found_errors: bool,
+    /// It failed for want of a device, and this is why rlit found none either.
+    pub lacked_device: Option<Reason>,
+    /// The tests whose doings in the same process made it fail.
+    pub culprits: Vec<Arc<str>>,
+    /// The random seed of its test framework.
+    pub seed: Option<u64>,
     /// `--update-tests` rewrote a file, so that a retry that passes is FIXED.
     pub updated: bool,
     /// From a Python test format.
@@ -227,29 +237,10 @@ pub struct Notes {
     /// It passed in an earlier run with the same inputs, and did not run now.
     pub cached: bool,
     pub learned: Option<Learned>,
-}
-
-/// What the runs so far have measured of a test on one kind of device.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Learned {
-    /// How long it last held its lease.
-    pub milliseconds: u32,
-    pub failed: bool,
-    /// The test's `gpu-mem` at the time. The memory figures below hold only while it declares the same.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub declared: Option<Bytes>,
-    /// Peak device memory in the last few runs, newest first, with the process's own cost.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub peaks: Vec<Bytes>,
-    /// What it and its neighbours took together, where the driver does not tell processes apart.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub at_most: Option<Bytes>,
-    /// For how many more runs it has its card to itself.
-    pub runs_alone: u32,
-    /// It skipped itself even with a card to itself, so a skip in company needs no second try.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub skips_alone: bool,
+    /// Why it has its verdict, where the last attempt alone does not show that.
+    pub remark: Option<Arc<str>>,
+    /// It is SKIPPED because a card that is large enough never came free.
+    pub waited_in_vain: bool,
 }
 
 impl TestResult {

@@ -15,6 +15,7 @@ pub struct Guards {
     pub require_device: bool,
     pub max_skipped: Option<usize>,
     pub min_run: Option<usize>,
+    pub fail_on_flaky: bool,
 }
 
 impl Guards {
@@ -24,6 +25,7 @@ impl Guards {
         let verdicts = [
             (Guard::MaxSkipped, self.max_skipped.map(|most| max_skipped(run, most))),
             (Guard::MinRun, self.min_run.map(|least| min_run(run, least))),
+            (Guard::FailOnFlaky, self.fail_on_flaky.then(|| flaky(run))),
         ];
         for (guard, verdict) in verdicts {
             match verdict {
@@ -41,6 +43,12 @@ fn max_skipped(run: &Run, most: usize) -> Option<String> {
     let skipped = verdicts.filter(|v| matches!(v, Verdict::Skipped(_))).count();
     let tests = count(skipped, "test");
     (skipped > most).then(|| format!("{tests} skipped, and --max-skipped allows {most}"))
+}
+
+fn flaky(run: &Run) -> Option<String> {
+    let flaky = run.results.iter().filter(|result| *result.verdict() == Verdict::FlakyPass).count();
+    (flaky > 0)
+        .then(|| format!("{} passed only on a later attempt, and --fail-on-flaky is given", count(flaky, "test")))
 }
 
 /// `--min-run`. Builds count in a build-only run, since building is all that it is for.

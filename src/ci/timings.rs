@@ -1,7 +1,8 @@
 //! `--timings`: what an earlier run's results file can teach a machine that has no history.
 
 use crate::format::Instance;
-use crate::outcome::{Learned, TestName, TestResult};
+use crate::learned::Learned;
+use crate::outcome::{TestName, TestResult};
 use crate::report::Run;
 use crate::select::times::{self, Time, Times};
 use std::collections::HashMap;

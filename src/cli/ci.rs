@@ -106,6 +106,7 @@ impl CiFlags {
                 require_device: self.require_device,
                 max_skipped: self.max_skipped,
                 min_run: self.min_run,
+                fail_on_flaky: false,
             },
             compare: self.compare.clone(),
         })

@@ -2,7 +2,7 @@
 
 use super::shared::lock_within;
 use crate::diag;
-use crate::outcome::Learned;
+use crate::learned::Learned;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};

@@ -1,7 +1,7 @@
 //! How much an instance reserves on a card, from what it declares and what earlier runs measured.
 
 use crate::config::Config;
-use crate::outcome::Learned;
+use crate::learned::Learned;
 use crate::plan::DeviceNeed;
 use crate::schedule::{Demand, PoolId};
 use crate::units::Bytes;

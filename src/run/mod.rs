@@ -25,8 +25,9 @@ pub use timetable::{Slot, Timetable};
 
 use crate::event::Events;
 use crate::format::{self, Instance};
+use crate::learned::Learned;
 use crate::lease::{self, Cards, Clock, RunClock};
-use crate::outcome::{Learned, TestName};
+use crate::outcome::TestName;
 use crate::schedule::Scheduler;
 use crate::{diag, os};
 use dispatcher::Dispatcher;

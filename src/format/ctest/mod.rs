@@ -6,6 +6,7 @@
 
 mod batch;
 mod by_case;
+mod cards;
 mod entry;
 mod execute;
 mod expression;

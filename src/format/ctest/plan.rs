@@ -1,13 +1,14 @@
 //! Gives an entry, or one of its cases, its verdict or its job.
 
 use super::batch::{CaseWork, EntryCase};
+use super::cards::choose_cards;
 use super::entry::Entry;
 use super::execute::{DISABLED, Process};
-use super::{properties, resources};
+use super::properties;
 use crate::device::Kind;
 use crate::format::planning::{self, Candidate};
 use crate::format::{Action, Format, Instance, Job, Test, Work};
-use crate::plan::{Cores, Dependency, DeviceNeed, Lock, Minimum, Mode, Need, Planner, Refusal};
+use crate::plan::{Cores, Dependency, Lock, Minimum, Mode, Need, Planner, Refusal};
 use crate::script::Script;
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -79,15 +80,6 @@ fn plan(test: &EntryTest, instance: &mut Instance, planner: &Planner) -> anyhow:
     planning::settle(instance, &script, implied, planner, |candidate| Ok(decide(test, &candidate).into()))
 }
 
-/// How many cards the entry could use, going by its resource groups or its MPI ranks.
-fn gpus_wanted(entry: &Entry) -> u32 {
-    let wanted = match resources::gpus_wanted(&entry.properties.resource_groups) {
-        0 => entry.mpi_ranks(),
-        of_groups => of_groups,
-    };
-    u32::try_from(wanted).unwrap_or(u32::MAX)
-}
-
 fn decide(test: &EntryTest, candidate: &Candidate<'_>) -> Action {
     let (entry, properties) = (&test.entry, &test.entry.properties);
     let disabled = || (properties.disabled && entry.check_if_disabled().is_ok()).then(|| Refusal::because(DISABLED));
@@ -132,21 +124,4 @@ fn waits(need: &Need) -> bool {
 fn time_limit(entry: &Entry, instance: &Instance) -> Option<Duration> {
     let of_rule = instance.rules.last(|rule| rule.timeout).map(f64::from);
     properties::time_limit(of_rule.or(entry.properties.timeout).or(entry.tree.default_timeout)?)
-}
-
-/// Sets how many cards the entry leases, and from which. Returns whether it is pinned to them.
-///
-/// An entry that picks cards by their numbers on the machine must see them all, and so it leases them all.
-fn choose_cards(entry: &Entry, need: &mut DeviceNeed) -> bool {
-    let usable = entry.tree.resources.usable_cards(&entry.properties.resource_groups, &need.pool);
-    let counts_cards = entry.properties.generated_spec_file.is_some();
-    if entry.chooses_its_cards() || counts_cards || usable.len() < need.count as usize {
-        need.count = need.pool.len() as u32;
-        return false;
-    }
-    need.count = need.count.max(gpus_wanted(entry).min(usable.len() as u32));
-    if usable.len() < need.pool.len() {
-        need.pool = usable.into();
-    }
-    true
 }

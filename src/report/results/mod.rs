@@ -8,7 +8,8 @@ pub mod run;
 use super::RunInfo;
 use super::json::{self, LIT_VERSION, Streamed};
 use super::view::{self, Entry, View};
-use crate::outcome::{Attempt, Learned, Notes, TestResult, Verdict};
+use crate::learned::Learned;
+use crate::outcome::{Attempt, Notes, TestResult, Verdict};
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -175,7 +176,7 @@ fn tests_of(entry: Entry<'_>) -> impl Iterator<Item = Test<'_>> {
     let mut test = describe(result, &result.last, entry.last_log());
     test.allowed_attempts = Some(result.allowed_attempts).filter(|&allowed| allowed != 1);
     if let Some(notes) = result.notes.as_deref().cloned() {
-        let Notes { labels, rule_reason, job, host, culprits, cached, learned } = notes;
+        let Notes { labels, rule_reason, job, host, culprits, cached, learned, .. } = notes;
         test = Test { labels, rule_reason, job, host, culprits, cached, learned: learned.map(Box::new), ..test };
     }
     if !result.earlier.is_empty() {

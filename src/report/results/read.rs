@@ -119,6 +119,7 @@ impl Reader {
             culprits: std::mem::take(&mut test.culprits),
             cached: test.cached,
             learned: test.learned.take().map(|learned| *learned),
+            ..Notes::default()
         };
         let last = self.attempt(test);
 

@@ -97,6 +97,7 @@ pub enum Guard {
     RequireDevice,
     MaxSkipped,
     MinRun,
+    FailOnFlaky,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
