@@ -104,6 +104,11 @@ pub trait Work: Any + Send + Sync {
         None
     }
 
+    /// Whether the suite's own driver runs this case in one process with all the others of its [`Batching::program`].
+    fn splits_a_process(&self) -> bool {
+        false
+    }
+
     /// Whether a paused execution keeps a process alive. The run loop then limits how many such tests are under way.
     fn waits_with_a_process(&self) -> bool {
         false

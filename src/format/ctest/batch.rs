@@ -46,6 +46,10 @@ impl Work for CaseWork {
         (!self.is_isolated).then_some(Batching { program, start_cost: listed.program.start_cost, one_process: false })
     }
 
+    fn splits_a_process(&self) -> bool {
+        self.case.split_from.is_some()
+    }
+
     fn surroundings(&self, context: &Context<'_>, devices: &[Arc<Device>]) -> (PathBuf, Env) {
         self.process.surroundings(context, devices)
     }
