@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 /// The flags that have no use in `--replay`, `--bisect` and `--shell`, by their field names.
-const OTHER_TASKS: [&str; 15] = [
+const OTHER_TASKS: [&str; 16] = [
     "other_mode",
     "merge",
     "slurm",
@@ -18,6 +18,7 @@ const OTHER_TASKS: [&str; 15] = [
     "max_failures",
     "min_run",
     "max_skipped",
+    "fail_on_flaky",
     "require_device",
 ];
 

@@ -30,6 +30,10 @@ pub struct CiFlags {
     #[arg(long, value_name = "N")]
     min_run: Option<usize>,
 
+    /// Fail if a test passed only on a retry (FLAKYPASS)
+    #[arg(long)]
+    fail_on_flaky: bool,
+
     /// Compile where there is no GPU, or run what was compiled there
     #[arg(long, value_enum, default_value_t)]
     pub mode: Mode,
@@ -106,7 +110,7 @@ impl CiFlags {
                 require_device: self.require_device,
                 max_skipped: self.max_skipped,
                 min_run: self.min_run,
-                fail_on_flaky: false,
+                fail_on_flaky: self.fail_on_flaky,
             },
             compare: self.compare.clone(),
         })
@@ -167,7 +171,7 @@ impl CiFlags {
         // Reporting and judging are done here, on the merged results.
         let output = OutputFlags::augment_args(clap::Command::new(""));
         let mut ours = Vec::from_iter(output.get_arguments().filter_map(clap::Arg::get_long));
-        ours.extend(["slurm", "sbatch", "shards", "compare", "max-skipped", "min-run"]);
+        ours.extend(["slurm", "sbatch", "shards", "compare", "max-skipped", "min-run", "fail-on-flaky"]);
         ours.extend(["matrix-job", "matrix-jobs", "ignore-fail"]);
         let mut sbatch = Vec::new();
         for options in &self.sbatch {

@@ -21,6 +21,7 @@ mod spec;
 mod test;
 
 pub use listing::TEST_FILE;
+pub use plan::Links;
 
 use super::Test;
 use crate::config::{self, Config, Folder, SetUp, Suite};
