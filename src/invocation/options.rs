@@ -2,6 +2,7 @@
 
 use crate::ci::guards::Guards;
 use crate::ci::shard::Method;
+use crate::format::Instance;
 use crate::plan::{self, Mode, Planner};
 use crate::report::{self, Shard};
 use crate::shell::BuiltinTools;
@@ -72,6 +73,14 @@ pub struct Sharding {
 }
 
 impl Invocation {
+    /// How many tests may run at once.
+    pub(super) fn workers_for(&self, selected: &[Instance], is_stressed: bool) -> usize {
+        // Counting the cores takes a noticeable part of the time that one small test does.
+        let has_company = selected.len() > 1 || is_stressed;
+        let cores = || has_company.then(std::thread::available_parallelism)?.ok();
+        self.workers.or_else(cores).map_or(1, usize::from)
+    }
+
     /// A planner for this machine's devices, or under [`Mode::BuildOnly`] for the declared archs.
     pub(super) fn planner(&self, mode: Mode) -> Result<Planner> {
         self.planner_for(self.planning.targets.clone(), mode)

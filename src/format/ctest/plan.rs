@@ -27,6 +27,8 @@ pub struct EntryTest {
 
 /// An entry's relations to others, by the paths of tests.
 pub struct Links {
+    /// The entry's own path. The paths of the cases that it is split into lie below it.
+    pub path: Arc<str>,
     pub after: Vec<Dependency>,
     pub is_awaited: bool,
     pub companions: Vec<Arc<str>>,

@@ -32,7 +32,7 @@ pub fn of_entries(entries: &[Arc<Entry>], chosen: &[bool], by_case: bool, folder
 
     let mut tests = Vec::new();
     for (position, entry) in entries.iter().enumerate() {
-        let links = Arc::new(links(&relations[position], &parts));
+        let links = Arc::new(links(&entry_paths[position], &relations[position], &parts));
         let why_whole = match divisions.get(position) {
             Some(Division::Whole(why)) => Some(crate::text::shared(why.lines().next().unwrap_or(why))),
             _ => None,
@@ -50,10 +50,11 @@ pub fn of_entries(entries: &[Arc<Entry>], chosen: &[bool], by_case: bool, folder
 }
 
 /// `parts` has the tests of each entry.
-fn links(relations: &Relations, parts: &[Vec<(Arc<str>, Option<EntryCase>)>]) -> Links {
+fn links(path: &Arc<str>, relations: &Relations, parts: &[Vec<(Arc<str>, Option<EntryCase>)>]) -> Links {
     let paths = |id: &EntryId| parts[id.0].iter().map(|(path, _)| path.clone());
     let dependencies = |(id, &must_pass)| paths(id).map(move |path| Dependency { path, must_pass });
     Links {
+        path: path.clone(),
         after: relations.after.iter().flat_map(dependencies).collect(),
         is_awaited: relations.is_awaited,
         companions: relations.companions.iter().flat_map(paths).collect(),
