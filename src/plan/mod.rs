@@ -9,12 +9,14 @@ pub mod gate;
 pub mod need;
 mod probes;
 mod rules;
+mod sight;
 pub mod spelling;
 
 pub use features::{Features, Hardware, Host};
 pub use gate::{Gate, Refusal};
 pub use need::{Cores, Dependency, DeviceNeed, Lock, Minimum, Need};
 pub use rules::{AppliedRules, Conditions};
+pub use sight::Sight;
 
 use crate::backend::Machine;
 use crate::config::Rules;

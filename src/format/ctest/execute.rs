@@ -27,7 +27,7 @@ pub struct Process {
     /// Whether it sees only its leased cards. If not, it holds a lease on each card that it can see.
     pub is_pinned: bool,
     pub time_limit: Option<Duration>,
-    /// Later entries wait for this one, so what it leaves running lives until the run ends.
+    /// Another entry waits for this one.
     pub keeps_background: bool,
     /// Under `--by-case`, why the entry is still one process.
     pub why_whole: Option<Arc<str>>,
@@ -171,7 +171,7 @@ impl Process {
                 Err(error) => (verdict, remark) = (Verdict::Fail, format!("{error:#}")),
             }
         }
-        if self.keeps_background && tree.stopped().is_none() {
+        if tree.stopped().is_none() {
             entry.tree.background.lock().extend(tree.hand_over());
         }
 
