@@ -133,6 +133,7 @@ impl Flags {
             unsupported_not: list(&selection.unsupported_not, ';').collect(),
             exclude_xfail: selection.exclude_xfail,
             ctest: self.ctest.options(),
+            ..config::Options::default()
         }
     }
 

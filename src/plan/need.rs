@@ -5,6 +5,7 @@
 
 use super::features::{Features, Hardware};
 use super::gate::Gate;
+use super::sight::Sight;
 use crate::device::Device;
 use crate::script::{Expr, Quantity};
 use crate::units::Bytes;
@@ -68,6 +69,8 @@ pub struct DeviceNeed {
     pub exclusive: bool,
     /// The lease is needed before anything runs, rather than after some building.
     pub from_start: bool,
+    /// Which cards the test sees besides its leased ones.
+    pub sight: Sight,
 }
 
 /// The least hardware that a test's conditions ask for.
@@ -122,7 +125,7 @@ impl Minimum {
     pub fn on_devices(self, features: Features<'_>, from_start: bool) -> Option<DeviceNeed> {
         let pool = features.target.filter(|target| !target.devices.is_empty())?.devices[..].into();
         let Minimum { memory, count, exclusive, .. } = self;
-        Some(DeviceNeed { pool, memory, count: count.unwrap_or(1), exclusive, from_start })
+        Some(DeviceNeed { pool, memory, count: count.unwrap_or(1), exclusive, from_start, sight: Sight::Leased })
     }
 
     /// The host's part of this minimum, together with `devices`.

@@ -72,10 +72,16 @@ pub fn combined(demands: impl Iterator<Item = Demand>) -> Option<Demand> {
     })
 }
 
+/// The devices that an instance may lease or see.
+fn devices_in_sight(instance: &Instance) -> impl Iterator<Item = &Arc<Device>> {
+    let need = instance.job().and_then(|job| job.devices());
+    need.into_iter().flat_map(|need| need.pool.iter().chain(need.sight.cards()))
+}
+
 /// Each card once, however many runtimes show it, through the runtime that tells most about it.
 fn cards_of(instances: &[Instance]) -> IndexMap<Arc<str>, Arc<Device>> {
     let mut cards: IndexMap<Arc<str>, Arc<Device>> = IndexMap::new();
-    for device in instances.iter().filter_map(|instance| instance.job()?.devices()).flat_map(|need| &*need.pool) {
+    for device in instances.iter().flat_map(devices_in_sight) {
         if cards.get(&device.card).is_none_or(|known| device.runtime < known.runtime) {
             cards.insert(device.card.clone(), device.clone());
         }
@@ -228,12 +234,8 @@ impl<'a> Tasks<'a> {
 
     /// Cards as the test's own runtime knows them.
     pub fn devices(&self, instance: &Instance, cards: &[CardId]) -> Vec<Arc<Device>> {
-        let own = instance.job().and_then(|job| job.devices()).map_or(&[][..], |need| &need.pool);
-        cards
-            .iter()
-            .filter_map(|&card| own.iter().find(|device| device.card == self.cards[card].card))
-            .cloned()
-            .collect()
+        let own = |&card: &CardId| devices_in_sight(instance).find(|device| device.card == self.cards[card].card);
+        cards.iter().filter_map(own).cloned().collect()
     }
 
     /// The selected instances that this one comes after, each with whether it must pass.
@@ -283,7 +285,9 @@ impl<'a> Tasks<'a> {
         }
         tasks.capacities = resources.0.into_values().collect();
         let totals: Vec<_> = self.cards.iter().map(|card| capacity(card)).collect();
-        let packer = Packer::new(&totals, self.pools.clone(), options.device_wait);
+        let mut packer = Packer::new(&totals, self.pools.clone(), options.device_wait);
+        let mut reservations = self.entries.iter().flat_map(|entry| &entry.reservation);
+        packer.tests_roam = reservations.any(|it| it.need.sight.cards().len() > 1);
         Scheduler::new(tasks, options.workers, packer).map_err(|Cycle(cycle)| {
             let names: Vec<_> = cycle.iter().chain(cycle.first()).map(|&task| self.name(task)).collect();
             anyhow::anyhow!("these tests depend on each other in a cycle: {}", names.join(" -> "))

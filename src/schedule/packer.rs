@@ -95,6 +95,10 @@ pub struct Packer {
     aside: Vec<Aside>,
     leases: HashMap<TaskId, (Vec<CardId>, Load)>,
     waiting: usize,
+    /// Some tests can use cards beyond their leases, so a deferred request is alone only if every card is empty.
+    pub tests_roam: bool,
+    /// The deferred task that has every card to itself.
+    sole: Option<TaskId>,
     held_back: Vec<HeldBack>,
     /// What the last search found, until something changes. Time alone counts only at `alarm` and through `observe`.
     found: Option<Option<(TaskId, Demand, Answer)>>,
@@ -116,6 +120,8 @@ impl Packer {
             fronts: BTreeMap::new(),
             leases: HashMap::new(),
             waiting: 0,
+            tests_roam: false,
+            sole: None,
             held_back: Vec::new(),
             found: None,
             alarm: None,
@@ -133,6 +139,7 @@ impl Packer {
         for card in self.leases.remove(&task).unwrap_or_default().0 {
             self.cards[card].release(task);
         }
+        self.sole.take_if(|sole| *sole == task);
         self.found = None;
     }
 
@@ -202,6 +209,7 @@ impl Packer {
                     self.cards[card].hold(task, demand.load(), now, demand.ends(now));
                     self.cards[card].close(task, now, demand.head_start);
                 }
+                self.sole = (self.tests_roam && demand.deferred).then_some(task);
                 self.leases.insert(task, (cards.clone(), demand.load()));
             }
             Err(_) => {
@@ -316,6 +324,10 @@ impl Packer {
 
     /// The cards with the fewest tests, since tests on one card slow each other; of those, the fullest.
     fn place(&self, demand: &Demand, now: Duration, even_closed: bool) -> Option<Vec<CardId>> {
+        let is_busy = |card: &Card| !card.retired && card.tests() > 0;
+        if self.sole.is_some() || (self.tests_roam && demand.deferred && self.cards.iter().any(is_busy)) {
+            return None;
+        }
         let pool = &self.pools[demand.pool];
         let (load, ends) = (demand.load(), demand.ends(now));
         let open = |&index: &CardId| {
