@@ -1,7 +1,7 @@
 //! From paths to tests.
 
 mod assemble;
-mod ctest;
+pub mod ctest;
 mod listing;
 mod locate;
 mod names;
