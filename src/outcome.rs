@@ -168,6 +168,10 @@ pub struct Extra {
     pub checker_found_errors: bool,
     /// It failed for want of a device, and this is why rlit found none either.
     pub lacked_device: Option<Reason>,
+    /// It belongs to a group of cases of which any may fail: a FAIL is XFAIL, and a pass stays PASS.
+    pub may_fail: bool,
+    /// It ran in a process that rlit had it share, where its own driver gives it one to itself.
+    pub in_shortcut: bool,
     /// The tests whose doings in the same process made it fail.
     pub culprits: Vec<Arc<str>>,
     /// The random seed of its test framework.
@@ -241,6 +245,12 @@ pub struct Notes {
     pub remark: Option<Arc<str>>,
     /// It is SKIPPED because a card that is large enough never came free.
     pub waited_in_vain: bool,
+    /// The run was stopped before the test had a verdict.
+    pub stopped: bool,
+    /// It is a failure outside any test, such as that of a teardown, or a leak that a program reports as it exits.
+    pub outside: bool,
+    /// For a result that no filter can select: the start of the paths of the tests whose run gives it.
+    pub part_of: Option<Arc<str>>,
 }
 
 impl TestResult {

@@ -184,6 +184,7 @@ impl Flags {
         let output_limit = self.parameters().get("output_limit").map(|limit| limit.parse()).transpose();
         Ok(run::Options {
             workers: 1,
+            splits_programs: true,
             max_failures: execution.max_failures.map(usize::from),
             max_time: execution.max_time.map(|seconds| std::time::Duration::from_secs(seconds.get().into())),
             device_wait: self.devices.device_wait,

@@ -51,6 +51,8 @@ pub struct Instance {
     pub(super) shares_exec_path: bool,
     pub rules: AppliedRules,
     pub action: Action,
+    /// In a replay, the random seed that its framework had in the recorded run.
+    pub seed: Option<u64>,
     /// The directives, from when they are first read until the instance is planned.
     pub(super) script: Option<Arc<Script>>,
 }
@@ -107,7 +109,7 @@ impl Instance {
     pub(super) fn plain(test: Test, rules: AppliedRules) -> Instance {
         static EMPTY: LazyLock<Arc<str>> = LazyLock::new(Arc::default);
         let action = Action::Decided(Verdict::Excluded, EMPTY.clone());
-        Instance { test, target: None, named: false, shares_exec_path: false, rules, action, script: None }
+        Instance { test, target: None, named: false, shares_exec_path: false, rules, action, seed: None, script: None }
     }
 
     /// This test on `target`, which becomes part of its name.

@@ -44,6 +44,16 @@ pub trait Format: Any + Send + Sync {
         None
     }
 
+    /// A case's place in its program's own order.
+    fn case_id(&self) -> Option<cases::CaseId> {
+        None
+    }
+
+    /// Set for a CTest entry, and for each case of one.
+    fn links(&self) -> Option<&ctest::Links> {
+        None
+    }
+
     /// The labels that the test gives itself.
     fn labels(&self) -> &[Arc<str>] {
         &[]

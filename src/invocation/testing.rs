@@ -85,10 +85,7 @@ pub fn run(
         Mode::BuildOnly => Some(archive::prepare(&selection.selected, archives.first().map(|path| &**path))?),
         Mode::RunOnly => archive::restore(&mut selection.selected, archives).map(|()| None)?,
     };
-    // Counting the cores takes a noticeable part of the time that one small test does.
-    let has_company = selection.selected.len() > 1 || options.stress.is_some();
-    let cores = || has_company.then(std::thread::available_parallelism)?.ok();
-    options.workers = invocation.workers.or_else(cores).map_or(1, usize::from);
+    options.workers = invocation.workers_for(&selection.selected, options.stress.is_some());
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
     crate::format::wrapper::adapt(&mut selection.selected, &options.execute);
 

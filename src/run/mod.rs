@@ -42,6 +42,8 @@ use tasks::Tasks;
 pub struct Options {
     /// `-j`.
     pub workers: usize,
+    /// A `-j` above 1 was given, so a program's cases may be spread over processes.
+    pub splits_programs: bool,
     pub max_failures: Option<usize>,
     pub max_time: Option<Duration>,
     pub device_wait: Duration,

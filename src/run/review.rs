@@ -217,6 +217,7 @@ impl<'a> Reviewer<'a> {
             exhausted: is_exhausted,
             failed: None,
             skips_alone: (!is_skipped || !had_company).then_some(is_skipped && test.is_case()),
+            ..Measurement::default()
         });
         if is_exhausted && test.retry.alone {
             advice::append(attempt, "note: it ran out of memory alone too, so other tests are not the cause");

@@ -129,7 +129,7 @@ fn sample<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>
     while run_is_over.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
         let (began, is_waiting, held) = (cards.clock.now(), dispatcher.has_waiting(), cards.held());
         let shows = display.is_due(began);
-        cards.read_now(&cards.ids().filter(|card| is_waiting || held.contains(card)).collect::<Vec<_>>());
+        cards.read_now(&cards.ids().filter(|_| is_waiting || !held.is_empty()).collect::<Vec<_>>());
         pause = ((cards.clock.now() - began) * slowness).clamp(least_pause, LONGEST_PAUSE);
         let is_ready = dispatcher.reconsider(|waiting| display.show_waiting(waiting.filter(|_| shows)));
         if shows {
