@@ -139,7 +139,7 @@ impl Temporary {
         self.0.get_or_init(create).as_ref().map(tempfile::TempDir::path)
     }
 
-    fn variables(&self) -> impl Iterator<Item = (String, String)> {
+    pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         let path = std::env::var_os("LIT_PRESERVES_TMP").is_none().then(|| self.path()).flatten();
         let names = ["TMP", "TMPDIR", "TEMP", "TEMPDIR"];
         path.into_iter().flat_map(move |path| names.map(|name| (name.to_owned(), path.to_string_lossy().into_owned())))
