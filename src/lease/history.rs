@@ -36,6 +36,8 @@ pub struct Measurement {
     pub exhausted: bool,
     /// Whether it skipped itself with the card to itself. `None` if it skipped in company, which proves nothing.
     pub skips_alone: Option<bool>,
+    /// It failed only because rlit batched it.
+    pub fails_in_batch: bool,
 }
 
 impl Learned {
@@ -47,7 +49,8 @@ impl Learned {
         if self.declared == declared {
             return self;
         }
-        Learned { milliseconds: self.milliseconds, failed: self.failed, declared, ..Learned::default() }
+        let Learned { milliseconds, failed, fails_in_batch, .. } = self;
+        Learned { milliseconds, failed, fails_in_batch, declared, ..Learned::default() }
     }
 
     /// `contended`: some test of the run was crowded. Until then, rough bounds would slow a suite for nothing.
@@ -67,6 +70,7 @@ impl Learned {
         record.milliseconds = seen.held.as_millis().try_into().unwrap_or(u32::MAX);
         record.failed = seen.failed.unwrap_or(record.failed);
         record.skips_alone = seen.skips_alone.unwrap_or(record.skips_alone);
+        record.fails_in_batch |= seen.fails_in_batch;
         record
     }
 }
