@@ -12,6 +12,7 @@ mod devices;
 mod filecheck;
 mod inputs;
 mod language;
+mod pairs;
 mod reports;
 mod rules;
 mod scheduling;
