@@ -2,7 +2,10 @@
 
 use super::logs::{Logs, Wanted};
 use super::view;
-use crate::outcome::TestResult;
+use crate::event::Event;
+use crate::outcome::{TestResult, Verdict};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub struct Collector {
     pub results: Vec<TestResult>,
@@ -12,6 +15,42 @@ pub struct Collector {
 impl Collector {
     pub fn new(expected_results: usize, wanted: Wanted) -> Collector {
         Collector { results: Vec::with_capacity(expected_results), logs: Logs::new(wanted) }
+    }
+
+    /// Keeps the event's result, if it has one.
+    pub fn take(&mut self, event: Event) {
+        match event {
+            Event::Finished(_, result) => self.add(result),
+            Event::Abandoned(_, mut result) => {
+                result.notes_mut().stopped = true;
+                self.add(result);
+            }
+            Event::Unplanned(mut result) => {
+                result.notes_mut().outside = true;
+                self.add(result);
+            }
+            _ => {}
+        }
+    }
+
+    /// Notes on each failure outside any test which tests lead to it: those below its own path, as a program's cases
+    /// are, or else those of the nearest folder above it that has any.
+    pub fn place_outside_failures(&mut self) {
+        let is_unplaced = |it: &TestResult| it.notes.as_ref().is_some_and(|it| it.outside && it.part_of.is_none());
+        if !self.results.iter().any(is_unplaced) {
+            return;
+        }
+        let tests = self.results.iter().filter(|it| !is_unplaced(it) && *it.verdict() != Verdict::Excluded);
+        let tests: BTreeSet<_> = tests.map(|it| (it.name.suite.clone(), it.name.path.clone())).collect();
+        for result in self.results.iter_mut().filter(|it| is_unplaced(it)) {
+            let (suite, path) = (&result.name.suite, format!("{}/", result.name.path));
+            let has_tests = |start: &Arc<str>| {
+                let next = tests.range((suite.clone(), start.clone())..).next();
+                next.is_some_and(|next| next.0 == *suite && next.1.starts_with(&**start))
+            };
+            let start = path.rmatch_indices('/').map(|(end, _)| Arc::from(&path[..=end])).find(has_tests);
+            result.notes_mut().part_of = Some(start.unwrap_or_default());
+        }
     }
 
     pub fn add(&mut self, result: TestResult) {
@@ -33,7 +72,9 @@ fn with_cases_in_place(mut whole: TestResult) -> impl Iterator<Item = TestResult
     let mut cases = cases.unwrap_or_default();
 
     let mut clock = whole.last.started;
+    let program = (!cases.is_empty()).then(|| Arc::from(program_of_shard(&whole.name.path)));
     for case in &mut cases {
+        case.notes_mut().part_of = program.clone();
         case.last.started = clock;
         case.last.worker = whole.last.worker;
         clock += case.last.elapsed;
@@ -45,4 +86,11 @@ fn with_cases_in_place(mut whole: TestResult) -> impl Iterator<Item = TestResult
         first.last.extra_mut().lease = Some(lease.clone());
     }
     cases.into_iter().chain(stays.then_some(whole))
+}
+
+/// `unit/a-test/` for the shard `unit/a-test/0/4`. A program that is not sharded has its own path.
+fn program_of_shard(path: &str) -> &str {
+    let without_number = |path| str::rsplit_once(path, '/').filter(|(_, last)| last.parse::<u32>().is_ok());
+    let program = without_number(path).and_then(|(rest, _)| without_number(rest));
+    program.map_or(path, |(program, _)| &path[..=program.len()])
 }

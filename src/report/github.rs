@@ -15,7 +15,9 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
-/// GitHub keeps no more annotations than this for a job. It also bounds each list in the summary.
+/// GitHub shows this many errors for a step, and as many warnings and notices. It drops the rest silently.
+const MOST_ANNOTATIONS: usize = 10;
+/// The length of each list in the summary.
 const MOST_ITEMS: usize = 50;
 /// With these, a summary stays under GitHub's 1 MiB even if every character needs an entity.
 const LOG_BYTES: usize = 2000;
@@ -45,8 +47,14 @@ fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
     let failed = chosen(Verdict::is_failure);
     let flaky = chosen(|verdict| *verdict == Verdict::FlakyPass);
 
-    for entry in failed.iter().chain(&flaky).take(MOST_ITEMS) {
-        console::write_verbatim(&annotation(entry));
+    for (entries, kind) in [(&failed, "failed"), (&flaky, "flaky")] {
+        entries.iter().take(MOST_ANNOTATIONS).for_each(|entry| console::write_verbatim(&annotation(entry)));
+        if let more @ 1.. = entries.len().saturating_sub(MOST_ANNOTATIONS) {
+            let more = count(more, &format!("more {kind} test"));
+            console::write_verbatim(&format!(
+                "::notice title=rlit::And {more}: GitHub shows only {MOST_ANNOTATIONS}. See the job summary or the log.\n"
+            ));
+        }
     }
     if let Some(warning) = tally.nothing_ran(&run.info) {
         console::write_verbatim(&format!("::warning title=rlit::{warning}\n"));
@@ -122,6 +130,7 @@ fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: 
 
     let outcome = match (failed.len(), tally.nothing_ran(view.info)) {
         (0, _) if view.fault().is_some() => ":x: the run is incomplete".to_owned(),
+        (0, _) if view.stop.is_some() => ":warning: the run is incomplete".to_owned(),
         (0, Some(warning)) => format!(":warning: {warning}"),
         (0, None) => ":white_check_mark: no test failed".to_owned(),
         (n, _) => format!(":x: {} failed", count(n, "test")),
@@ -135,7 +144,7 @@ fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: 
     if let Some(cached) = tally.cached() {
         let _ = writeln!(text, "{cached}\n");
     }
-    for line in view.fault().iter().chain(&view.info.header).take(MOST_ITEMS) {
+    for line in view.fault().iter().chain(&view.stop).chain(&view.info.header).take(MOST_ITEMS) {
         let _ = writeln!(text, "<p>{}</p>\n", code(line.trim()));
     }
 
@@ -157,6 +166,7 @@ fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: 
     for (title, groups) in [
         ("Known failures that now pass", tally.known_failures(&Verdict::XPass)),
         ("Known failures", tally.known_failures(&Verdict::XFail)),
+        ("Remarks on verdicts", by_reason(tally.results(), notes::remark)),
         ("Why tests did not run", by_reason(tally.results(), notes::why_not_run)),
     ] {
         if groups.is_empty() {

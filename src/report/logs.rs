@@ -1,6 +1,6 @@
 //! Keeps the logs that reports will need, in bounded memory: what does not fit goes to a temporary file.
 
-use super::markup;
+use super::{markup, notes};
 use crate::diag;
 use crate::outcome::TestResult;
 use std::fs::File;
@@ -18,14 +18,15 @@ const EXCERPT: usize = 1 << 10;
 pub enum Wanted {
     #[default]
     None,
-    /// Of tests that failed or were rerun.
+    /// Of tests that failed, were rerun, or were stopped while they ran.
     Troubled,
     All,
 }
 
-/// Whether a test failed or was rerun. Most reports carry the logs of these alone.
+/// Whether a test failed, was rerun, or was stopped while it ran. Most reports carry the logs of these alone.
 pub fn is_troubled(result: &TestResult) -> bool {
-    result.verdict().is_failure() || !result.earlier.is_empty()
+    let was_cut_off = notes::was_stopped(result) && !result.last.elapsed.is_zero();
+    result.verdict().is_failure() || !result.earlier.is_empty() || was_cut_off
 }
 
 /// Where one log lies in the spool.

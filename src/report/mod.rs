@@ -27,6 +27,7 @@ mod workflow_commands;
 mod xunit;
 
 pub use files::{Format, check_files, write_files};
+pub use notes::why_not_run;
 pub use queue::Sender;
 pub use reporter::{Reporter, conclude};
 pub use results::run::*;
@@ -77,6 +78,8 @@ pub struct Options {
     pub files: Vec<(Format, PathBuf)>,
     pub failures_only: bool,
     pub unique_file_names: bool,
+    /// The options and paths to which a `--filter` can be added to run one test again. Empty if they are not known.
+    pub arguments: Vec<String>,
 }
 
 impl Options {
@@ -100,6 +103,7 @@ impl Default for Options {
             files: Vec::new(),
             failures_only: false,
             unique_file_names: false,
+            arguments: Vec::new(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The notes on a result (labels, a rule's reason, job, host, culprits, cached) as the reports word them.
+//! The notes on a result (its remark, labels, job and the like) as the reports word them.
 
 use crate::outcome::{Notes, TestResult};
 use std::borrow::Cow;
@@ -10,6 +10,7 @@ pub fn pairs(result: &TestResult) -> Vec<(&'static str, &str)> {
     };
     let mut pairs = Vec::new();
     pairs.extend(notes.cached.then_some(("cached", "true")));
+    pairs.extend(notes.remark.as_deref().map(|remark| ("remark", remark)));
     pairs.extend(notes.rule_reason.as_deref().map(|reason| ("rule", reason)));
     pairs.extend(notes.culprits.iter().map(|culprit| ("culprit", &**culprit)));
     pairs.extend(notes.job.as_deref().map(|job| ("job", job)));
@@ -29,6 +30,14 @@ fn of(result: &TestResult) -> Option<&Notes> {
 
 pub fn is_cached(result: &TestResult) -> bool {
     of(result).is_some_and(|notes| notes.cached)
+}
+
+pub fn was_stopped(result: &TestResult) -> bool {
+    of(result).is_some_and(|notes| notes.stopped)
+}
+
+pub fn remark(result: &TestResult) -> Option<Cow<'_, str>> {
+    of(result)?.remark.as_deref().map(Cow::from)
 }
 
 pub fn rule_reason(result: &TestResult) -> Option<&str> {

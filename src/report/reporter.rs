@@ -7,9 +7,8 @@ use super::logs::{Logs, Wanted};
 use super::queue::{self, Message, Receiver, Sender};
 use super::sink::Sink;
 use super::terminal::{Terminal, console};
-use super::{Options, Run, RunInfo};
+use super::{Command, Options, Run, RunInfo};
 use crate::diag;
-use crate::event::Event;
 use crate::outcome::TestResult;
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -35,6 +34,7 @@ impl Reporter {
     pub fn start(options: Options, mut info: RunInfo) -> anyhow::Result<Reporter> {
         check_files(&options)?;
         info.started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        info.commands.extend(command(&options));
         let sinks = sinks(&options, Terminal::start(&options, &info));
         let mut wanted = sinks.iter().map(|sink| sink.wanted_logs()).max().unwrap_or_default();
         if options.failures_only {
@@ -74,6 +74,16 @@ impl Reporter {
         sinks.iter_mut().for_each(|sink| sink.finish(&run, &logs));
         run
     }
+}
+
+/// The program is named as the user named it, since it need not be on `PATH`.
+fn command(options: &Options) -> Option<Command> {
+    if options.arguments.is_empty() {
+        return None;
+    }
+    let program = std::env::args_os().next()?.into_string().ok()?;
+    let folder = std::env::current_dir().ok()?.to_string_lossy().into_owned();
+    Some(Command { job: None, folder, words: [&[program], &options.arguments[..]].concat() })
 }
 
 /// Reports a run that is already over, such as a merged one: the logs that were asked for, the summary and the files.
@@ -134,9 +144,7 @@ fn feed(mut receiver: Receiver, mut sinks: Sinks, mut collector: Collector) -> (
             match message {
                 Message::Event(event, sent) => {
                     sinks.iter_mut().for_each(|sink| sink.event(&event, sent));
-                    if let Event::Finished(_, result) | Event::Abandoned(_, result) | Event::Unplanned(result) = event {
-                        collector.add(result);
-                    }
+                    collector.take(event);
                 }
                 Message::Record(result) => collector.add(result),
                 Message::Diagnostic(text) => console::write_error(&text),
@@ -145,5 +153,6 @@ fn feed(mut receiver: Receiver, mut sinks: Sinks, mut collector: Collector) -> (
         }
     }
     sinks.iter_mut().for_each(|sink| sink.end_progress());
+    collector.place_outside_failures();
     (sinks, collector)
 }

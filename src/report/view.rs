@@ -1,9 +1,10 @@
 //! A run as the file formats read it: results in name order, with their logs wherever those are kept.
 
 use super::logs::{Logs, is_troubled};
-use super::{Run, RunInfo};
+use super::{Run, RunInfo, notes};
 use crate::diag::Location;
 use crate::outcome::{Attempt, LeaseRecord, TestName, TestResult, Verdict};
+use crate::text::count;
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::path::PathBuf;
@@ -14,6 +15,8 @@ pub struct View<'a> {
     pub entries: Vec<Entry<'a>>,
     /// Only the failures are among the entries.
     pub failures_only: bool,
+    /// If the run was stopped early: why, and how many tests that left without a verdict.
+    pub stop: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -30,7 +33,13 @@ impl<'a> View<'a> {
             .map(|(index, result)| Entry { result, index, logs })
             .collect();
         entries.sort_by(|a, b| compare_names(&a.result.name, &b.result.name));
+        let mut stopped = run.results.iter().filter(|result| notes::was_stopped(result));
+        let stop = stopped.next().map(|first| {
+            let why = reason(first.verdict()).unwrap_or("the run was stopped");
+            format!("{why} before the end of {}", count(1 + stopped.count(), "test"))
+        });
         View {
+            stop,
             info: &run.info,
             seconds: run.elapsed.as_secs_f64(),
             entries,
@@ -139,6 +148,10 @@ pub fn device(attempt: &Attempt) -> Option<String> {
 
 pub fn failed_at(attempt: &Attempt) -> Option<&Location> {
     attempt.extra.as_ref()?.failed_at.as_ref()
+}
+
+pub fn seed(attempt: &Attempt) -> Option<u64> {
+    attempt.extra.as_ref()?.seed
 }
 
 /// Each micro-result with its own part of the name: `key` in `suite :: path:key`.

@@ -7,7 +7,7 @@ pub use part::Part;
 
 use super::was_only_built;
 use crate::outcome::{TestName, TestResult, Verdict};
-use crate::report::{Run, RunInfo};
+use crate::report::{self, Run, RunInfo};
 use crate::{diag, text};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -42,6 +42,9 @@ pub fn merge(mut parts: Vec<Part>) -> Run {
 /// The results of an earlier merge keep the names that they have.
 fn name_job_and_host(part: &mut Part) {
     let job = Arc::<str>::from(part.job());
+    for command in &mut part.run.info.commands {
+        command.job.get_or_insert_with(|| job.to_string());
+    }
     let host = part.run.info.host.as_deref().map(Arc::<str>::from);
     for result in part.run.results.iter_mut().filter(|result| *result.verdict() != Verdict::Excluded) {
         let notes = result.notes_mut();
@@ -144,6 +147,7 @@ fn absorb(whole: &mut RunInfo, part: RunInfo, origin: &str) {
     whole.stress = whole.stress.max(part.stress);
     whole.failures_only |= part.failures_only;
     whole.devices.extend(part.devices);
+    whole.commands.extend(part.commands);
     for (lines, more) in [(&mut whole.header, part.header), (&mut whole.unmatched_rules, part.unmatched_rules)] {
         for line in more {
             if !lines.contains(&line) {
@@ -159,10 +163,10 @@ fn weight(result: &TestResult) -> u8 {
         Verdict::Excluded => 0,
         Verdict::Unsupported(_) if was_only_built(result) => 1,
         Verdict::Unsupported(_) => 2,
-        Verdict::Skipped(_) => 3,
-        verdict if verdict.is_failure() => 6,
-        Verdict::FlakyPass => 5,
-        _ => 4,
+        Verdict::Skipped(_) => 3 + u8::from(result.notes.as_ref().is_some_and(|notes| notes.waited_in_vain)),
+        verdict if verdict.is_failure() => 7,
+        Verdict::FlakyPass => 6,
+        _ => 5,
     }
 }
 
@@ -180,7 +184,7 @@ pub fn ran_nowhere(run: &Run) -> String {
         }
         let reasons = |built: bool| {
             let results = results.iter().filter(|result| was_only_built(result) == built);
-            BTreeSet::from_iter(results.filter_map(|result| Some(&*result.verdict().reason()?.text)))
+            BTreeSet::from_iter(results.filter_map(|result| report::why_not_run(result)))
         };
         // That a test was only built is the reason only if no job had a better one.
         match [reasons(false), reasons(true)].into_iter().find(|reasons| !reasons.is_empty()) {

@@ -3,6 +3,9 @@
 // RUN lines, and the lines in which compilers, FileCheck, the shell and test frameworks report an error.
 const NOTABLE_LINE = /^(# RUN: at line .*|.*(?:\berror: |\bERROR: |: Failure\b|: FAILED:).*)$/m;
 
+// The lines that are a failure for certain, whereas a program may print "error:" and go on.
+const FAILURE_LINE = /: Failure\b|: FAILED:|ERROR: \w+Sanitizer|: error: [\w-]+: (?:expected|excluded) string/;
+
 function highlighted(text) {
   const pre = element("pre");
   // The odd pieces are the notable lines.
@@ -26,11 +29,13 @@ function attemptElement(attempt, place, all) {
     attempt.code.kind === "cached" && "from the cache; it did not run now",
     all.length > 1 && `attempt ${place + 1} of ${all.length}`,
     attempt.seconds && duration(attempt.seconds),
+    attempt.seed && `seed ${attempt.seed}`,
     attempt.lease && describeLease(attempt.lease),
   );
   const badge = element("span", `badge ${attempt.code.kind}`, visible(attempt.code.name));
   const made = element("div", "attempt", badge, element("small", "", facts));
-  made.classList.toggle("failed", attempt.code.kind === "fail");
+  made.classList.toggle("failed", attempt.code.kind === "fail" || (attempt === selected.last && wasCutOff(selected)));
+  made.attempt = attempt;
   if (attempt.reason !== undefined) {
     made.append(element("p", "reason", visible(attempt.reason) + (attempt.line ? ` (line ${attempt.line})` : "")));
   }
@@ -41,29 +46,40 @@ function attemptElement(attempt, place, all) {
 }
 
 // A culprit leads to its own result, and a label to all tests that have it.
-function noteElements({ job, host, rule, culprits, labels }) {
+function noteElements({ job, host, remark, rule, culprits, labels }) {
   const culprit = (name) => {
     const [result] = resultsNamed(name);
     return result ? button("link", () => select(result), visible(name)) : element("span", "", visible(name));
   };
-  const label = (name) => button("link", () => update({ search: `label:${name}`, expanded: false }), visible(name));
+  const term = (name) => `label:${/\s/.test(name) ? `"${name}"` : name}`;
+  const label = (name) => button("link", () => refilter({ search: term(name), expanded: false }), visible(name));
   const line = (title, parts) => parts.length > 0 && element("p", "note", element("b", "", title), ...parts);
   return [
     (job || host) && element("p", "dim", dotted(job && `job ${job}`, host && `host ${host}`)),
+    line("Remark: ", remark ? [visible(remark)] : []),
     line("Rule: ", rule ? [visible(rule)] : []),
     line("Made to fail by: ", culprits.map(culprit)),
     line("Labels: ", labels.map(label)),
   ].filter(Boolean);
 }
 
-// Scrolls to the first error of the last failed attempt, or else to the end of its log.
+// The line of a log that says best why its attempt failed. In a log that was cut off, the end matters most.
+function decisiveLine(log) {
+  const { at, code } = log.parentElement.attempt;
+  const errors = code.kind === "fail" ? [...log.querySelectorAll(".error")] : [];
+  const place = at && `${at.split(/[\\/]/).at(-1)}:`;
+  const first = (fits) => errors.find((line) => fits(line.textContent));
+  return first((text) => FAILURE_LINE.test(text)) ?? first((text) => place && text.includes(place)) ?? errors[0];
+}
+
+// Scrolls to the failure in the last failed attempt, or else to the end of its log.
 function revealError() {
   const panel = $("attempts");
   panel.scrollTop = 0;
   const log = [...panel.querySelectorAll(".failed > pre")].at(-1);
   if (!log) return;
   const view = panel.getBoundingClientRect();
-  const error = log.querySelector(".error");
+  const error = decisiveLine(log);
   const offset = (error ? error.getBoundingClientRect().top : log.getBoundingClientRect().bottom) - view.top;
   if (!error) panel.scrollTop = offset - view.height;
   else if (offset > view.height * 0.6) panel.scrollTop = offset - view.height / 3;

@@ -1,36 +1,14 @@
-// The controls that filter the grid, and which results pass them.
+// The controls that filter the grid.
 
-const FILTERS = ["search", "target", "order", "nowhere", "code", "reason"];
 const MOST_REASONS = 200;
-
-// Made when the result is first searched.
-function searchText({ name, last, notes, attempts }) {
-  const parts = [name, last.code.name, last.code.label, last.reason, notes.searchText];
-  return [...parts, ...attempts.map((attempt) => attempt.log)].join("\n").toLowerCase();
-}
-
-// Excluded tests can far outnumber the others, so they appear only when they are asked or searched for.
-const showsExcluded = () => state.code.includes("EXCLUDED") || state.search.trim() !== "";
-
-// A function that says whether a result passes the present filters.
-function currentFilter() {
-  const { code, reason, target, nowhere, search } = state;
-  const terms = search.toLowerCase().split(/\s+/).filter(Boolean);
-  const withExcluded = showsExcluded();
-  return (result) =>
-    (withExcluded || !result.excluded) &&
-    (!code.length || code.includes(result.last.code.id)) &&
-    (!reason.length || reason.includes(result.reason)) &&
-    (!target || target === result.column) &&
-    !(nowhere && result.row.test.ran) &&
-    terms.every((term) => (result.searchText ??= searchText(result)).includes(term));
-}
+// The drop-down lists.
+const CHOICES = ["target", "job", "host", "order"];
 
 // A button that adds `value` to the list `state[part]`, and takes it out again.
 function toggle(part, value, className, ...children) {
   const flip = () => {
     const others = state[part].filter((each) => each !== value);
-    update({ [part]: state[part].includes(value) ? others : [...others, value] });
+    refilter({ [part]: state[part].includes(value) ? others : [...others, value] });
   };
   const made = button(className, flip, ...children);
   watch([part], () => (made.ariaPressed = String(state[part].includes(value))));
@@ -70,21 +48,24 @@ if (about.unmatchedRules.length) $("reasons").append(element("h2", "", "Rules th
 for (const rule of about.unmatchedRules) $("reasons").append(element("p", "", visible(rule)));
 $("reasons").hidden = !$("reasons").children.length;
 
-for (const column of columns) $("target").append(new Option(visible(column), column));
-for (const id of ["target", "order"]) $(id).oninput = () => update({ [id]: $(id).value });
-$("nowhere").oninput = () => update({ nowhere: $("nowhere").checked });
+for (const [id, values] of Object.entries({ target: columns, job: jobs, host: hosts })) {
+  for (const value of values) $(id).append(new Option(visible(value), value));
+  $(id).hidden = id !== "target" && values.length < 2;
+}
+for (const id of CHOICES) $(id).oninput = () => refilter({ [id]: $(id).value });
+$("nowhere").oninput = () => refilter({ nowhere: $("nowhere").checked });
 
 // All the keystrokes of one search make one step for Back.
 let typing = false;
 $("search").oninput = () => {
-  update({ search: $("search").value }, { amend: typing });
+  refilter({ search: $("search").value }, { amend: typing });
   typing = true;
 };
 $("search").onblur = () => (typing = false);
 addEventListener("popstate", () => (typing = false));
 
 watch(FILTERS, () => {
-  for (const id of ["search", "target", "order"]) {
+  for (const id of ["search", ...CHOICES]) {
     if ($(id).value !== state[id]) $(id).value = state[id];
   }
   $("nowhere").checked = state.nowhere;

@@ -17,13 +17,22 @@ const cellButtons = () => [...$("rows").querySelectorAll("button")];
 // A text that loses its start, not its end, if it is too long: similar names usually differ at the end.
 const keepingEnd = (text) => element("span", "keeps-end", element("bdi", "", visible(text)));
 
+// In these orders every cell shows the figure that it is sorted by, for which the columns are wider.
+const showsFigures = () => ["time", "memory"].includes(state.order);
+
+function cellAside({ last, seconds, peak }) {
+  if (last.code.kind === "cached") return "cached";
+  if (state.order === "memory") return peak && size(peak);
+  return (last.reason === undefined || showsFigures()) && seconds && duration(seconds);
+}
+
 function cellElement(result) {
   const cell = Object.assign(element("div"), { role: "gridcell" });
   if (!result) return cell;
-  const { code, reason, seconds } = result.last;
+  const { last: { code }, reason } = result;
   const made = button(`badge ${code.kind}`, () => select(result), visible(code.name));
-  const aside = code.kind === "cached" ? "cached" : reason === undefined && seconds && duration(seconds);
-  if (aside && code.name.length < 8) made.append(element("small", "", aside));
+  const aside = cellAside(result);
+  if (aside && (code.name.length < 8 || showsFigures())) made.append(element("small", "", aside));
   made.classList.toggle("unmatched", !passesFilter(result));
   cell.append(Object.assign(made, { result, title: visible(reason ?? result.name) }));
   return cell;
@@ -100,18 +109,6 @@ function revealSelected() {
   else drawRows();
 }
 
-function chooseRows() {
-  const matching = rows.filter((row) => row.results.some(passesFilter));
-  // A row is ordered by the results that pass the filters.
-  const keyOf = {
-    trouble: (results) => Math.min(...results.map(({ last }) => last.code.rank)),
-    time: (results) => -Math.max(...results.map(({ last }) => last.seconds)),
-  }[state.order];
-  if (!keyOf) return matching;
-  for (const row of matching) row.key = keyOf(row.results.filter(passesFilter));
-  return matching.sort((a, b) => a.key - b.key);
-}
-
 function chooseColumns(inPlay) {
   if (state.target) return [state.target];
   const columnsOf = (chosen) => new Set(results.filter(chosen).map((result) => result.column));
@@ -121,15 +118,16 @@ function chooseColumns(inPlay) {
 }
 
 function showGrid() {
-  const withExcluded = showsExcluded();
+  const withExcluded = showsExcluded(state);
   const inPlay = (result) => withExcluded || !result.excluded;
-  passesFilter = currentFilter();
-  [shownRows, shownColumns] = [chooseRows(), chooseColumns(inPlay)];
+  passesFilter = filterOf(state);
+  [shownRows, shownColumns] = [listedRows(passesFilter, state.order), chooseColumns(inPlay)];
 
   const total = rows.filter((row) => row.results.some(inPlay)).length;
   $("shown").textContent = (shownRows.length < total ? `${number(shownRows.length)} of ` : "") + plural(total, "test");
   $("columns").replaceChildren(...["Test", ...shownColumns].map(titleElement));
   $("grid").style.setProperty("--targets", Math.max(1, shownColumns.length));
+  $("grid").classList.toggle("figures", showsFigures());
   $("grid").ariaRowCount = shownRows.length + 1;
   $("rows").replaceChildren(...(shownRows.length ? [] : [element("p", "dim", "No test matches.")]));
   $("rows").style.height = `${shownRows.length * ROW_HEIGHT}px`;

@@ -3,8 +3,8 @@
 function outcomeOfRun() {
   const total = (...kinds) => codes.reduce((sum, code) => sum + (kinds.includes(code.kind) ? code.count : 0), 0);
   const failures = total("fail") ? `${plural(total("fail"), "test")} failed` : "";
-  if (about.fault) return ["fail", [failures, visible(about.fault)].filter(Boolean).join("; ")];
-  if (failures) return ["fail", failures];
+  const trouble = [failures, about.stop && `Incomplete: ${about.stop}`, about.fault].filter(Boolean).join("; ");
+  if (trouble) return [failures || about.fault ? "fail" : "flaky", visible(trouble)];
   if (!total("pass", "cached", "flaky") && !about.failuresOnly) return ["flaky", "No test ran"];
   return ["pass", "No test failed"];
 }

@@ -11,15 +11,18 @@ use super::view::{self, Entry, View};
 use crate::outcome::{Attempt, Verdict};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// In the order in which they run. Each uses only names from those before it.
-const SCRIPTS: [&str; 8] = [
+const SCRIPTS: [&str; 10] = [
     include_str!("model.js"),
     include_str!("state.js"),
+    include_str!("listing.js"),
     include_str!("headline.js"),
+    include_str!("command.js"),
     include_str!("details.js"),
     include_str!("filters.js"),
     include_str!("grid.js"),
@@ -49,6 +52,8 @@ struct Tables<'a> {
     /// By the code's name, and whether the result came from the cache.
     codes: IndexMap<(&'a str, bool), &'a Verdict>,
     notes: IndexSet<Vec<(&'a str, &'a str)>>,
+    /// Each suite's source root.
+    roots: IndexMap<&'a str, Cow<'a, str>>,
 }
 
 impl<'a> Tables<'a> {
@@ -80,6 +85,9 @@ fn write_run(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         // As text, because JavaScript's numbers have only 53 bits.
         "seed": info.seed.map(|seed| seed.to_string()),
         "fault": view.fault(),
+        "stop": view.stop,
+        "commands": info.commands,
+        "roots": tables.roots,
         "workers": info.workers,
         "started": info.started,
         "header": info.header,
@@ -129,7 +137,11 @@ fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Va
     let suite = tables.word(&result.name.suite);
     let backend = tables.word(&result.backend);
     let target = result.name.target.as_ref().map(|target| tables.word(target));
-    match tables.notes.insert_full(notes::pairs(result)).0 {
+    tables.roots.entry(&result.name.suite).or_insert_with(|| result.source_root.to_string_lossy());
+    let mut pairs = notes::pairs(result);
+    pairs.extend(notes::was_stopped(result).then_some(("stopped", "")));
+    pairs.extend(result.notes.as_ref().and_then(|notes| Some(("part of", notes.part_of.as_deref()?))));
+    match tables.notes.insert_full(pairs).0 {
         0 => json!([suite, result.name.path, backend, target, attempts]),
         notes => json!([suite, result.name.path, backend, target, attempts, notes]),
     }
@@ -146,6 +158,9 @@ fn attempt<'a>(attempt: &'a Attempt, log: Option<&str>, cached: bool, tables: &m
     }
     if let Some(at) = view::failed_at(attempt) {
         rest["at"] = at.to_string().into();
+    }
+    if let Some(seed) = view::seed(attempt).filter(|_| log.is_some()) {
+        rest["seed"] = seed.to_string().into();
     }
     if let Some(lease) = view::lease(attempt) {
         let devices: Vec<_> = lease.devices.iter().map(|label| tables.word(label)).collect();

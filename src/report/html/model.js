@@ -31,7 +31,9 @@ const naturalOrder = (a, b) => a.localeCompare(b, "en", { numeric: true });
 function size(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB"];
   const power = Math.min(units.length - 1, Math.floor(Math.log2(bytes || 1) / 10));
-  return `${+(bytes / 1024 ** power).toFixed(1)} ${units[power]}`;
+  // A tie goes to the even digit, as it does in the logs that are shown beside this figure.
+  const tenths = (bytes * 10) / 1024 ** power;
+  return `${(tenths % 2 === 0.5 ? Math.floor(tenths) : Math.round(tenths)) / 10} ${units[power]}`;
 }
 
 function duration(seconds) {
@@ -43,6 +45,7 @@ function duration(seconds) {
 function describeLease(lease) {
   return [
     `${size(lease.reserved)} reserved on ${lease.devices.join(", ")}`,
+    `from ${+lease.from.toFixed(3)} s into the run`,
     lease.peak !== null && `peak ${size(lease.peak)}`,
     lease.free !== null && `${size(lease.free)} free at the start`,
   ].filter(Boolean).join(", ");
@@ -61,12 +64,15 @@ for (const code of codes) Object.assign(code, { rank: KINDS.indexOf(code.kind), 
 const noteSets = about.notes.map((pairs) => {
   const all = (name) => pairs.filter((pair) => pair[0] === name).map((pair) => pair[1]);
   return {
+    remark: all("remark")[0],
     rule: all("rule")[0],
     job: all("job")[0] ?? about.job,
     host: all("host")[0] ?? about.host,
     labels: all("label"),
     culprits: all("culprit"),
-    searchText: pairs.map((pair) => pair.join(":")).join("\n"),
+    stopped: all("stopped").length > 0,
+    partOf: all("part of")[0],
+    searchText: pairs.filter((pair) => pair[0] !== "part of").map((pair) => pair.join(":")).join("\n"),
   };
 });
 
@@ -74,7 +80,7 @@ function readLease([devices, from, until, reserved, peak, free]) {
   return { devices: devices.map((device) => words[device]), from, until, reserved, peak, free };
 }
 
-function readAttempt([code, millis, { reason, log, at, lease } = {}]) {
+function readAttempt([code, millis, { reason, log, at, seed, lease } = {}]) {
   return {
     code: codes[code],
     seconds: millis / 1000,
@@ -82,9 +88,13 @@ function readAttempt([code, millis, { reason, log, at, lease } = {}]) {
     line: reason?.[1],
     log,
     at,
+    seed,
     lease: lease && readLease(lease),
   };
 }
+
+// Why a test did not run, followed by its rule's reason unless the text already has that.
+const withRule = (why, rule) => (why === undefined || !rule || why.includes(rule) ? why : `${why} (${rule})`);
 
 // In the order of their names.
 const results = stored.results.map(([suite, path, backend, target, listed, noteSet = 0]) => {
@@ -99,9 +109,12 @@ const results = stored.results.map(([suite, path, backend, target, listed, noteS
     attempts,
     last,
     notes,
+    // Of all its attempts.
+    seconds: attempts.reduce((sum, attempt) => sum + attempt.seconds, 0),
+    peak: attempts.reduce((most, attempt) => Math.max(most, attempt.lease?.peak ?? 0), 0),
     excluded: last.code.kind === "excluded",
     // Why it did not run, or why it is a known failure.
-    reason: last.reason ?? (["XFAIL", "XPASS"].includes(last.code.name) ? notes.rule : undefined),
+    reason: withRule(last.reason, notes.rule) ?? (["XFAIL", "XPASS"].includes(last.code.name) ? notes.rule : undefined),
   };
 });
 
@@ -110,6 +123,9 @@ const resultsNamed = (name) => results.filter((result) => result.name === name);
 
 const suites = [...new Set(results.map((result) => result.suite))];
 const columns = [...new Set(results.map((result) => result.column))].sort(naturalOrder);
+
+const distinct = (note) => [...new Set(results.map(({ notes }) => notes[note]))].filter(Boolean).sort(naturalOrder);
+const [jobs, hosts] = [distinct("job"), distinct("host")];
 
 // One row for each test. If a test has two results on one target, the second starts another row.
 const rows = [];

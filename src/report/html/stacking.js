@@ -8,13 +8,19 @@ function mostHeld(holds) {
   return most;
 }
 
-// Gives `block` the lowest gap that fits in `stack`. If there is none below `top`, the other blocks first move down.
-function stackUp(block, stack, top) {
+// The bottom of the lowest gap in `stack` that `amount` fits in.
+function lowestGap(stack, amount) {
   let floor = 0;
   for (const other of stack) {
-    if (other.bottom - floor >= block.hold.amount) break;
+    if (other.bottom - floor >= amount) break;
     floor = other.bottom + other.hold.amount;
   }
+  return floor;
+}
+
+// Gives `block` the lowest gap that fits in `stack`. If there is none below `top`, the other blocks first move down.
+function stackUp(block, stack, top) {
+  let floor = lowestGap(stack, block.hold.amount);
   if (floor + block.hold.amount > top) {
     floor = 0;
     stack = stack.map((other) => {
@@ -27,21 +33,26 @@ function stackUp(block, stack, top) {
 }
 
 // The blocks for the time from `start` to `end`, with `x` and `width` in pixels and `bottom` in the holds' unit.
-// One instant is sampled for each column of pixels, so the number of blocks does not grow with the run.
-// A hold that had to move down has a block for each place.
+// One instant is sampled for each column of pixels. A hold that lies between two of them gets a block one pixel wide,
+// which comes after the others and may cover them. A hold that had to move down has a block for each place.
 function layOut({ holds, top }, [start, end], width) {
-  const blocks = [];
+  const [blocks, brief] = [[], []];
   let [stack, next] = [[], 0];
+  const briefBlock = (hold, x) => {
+    return { hold, x, width: 1, bottom: Math.min(lowestGap(stack, hold.amount), top - hold.amount) };
+  };
   for (let x = 0; x < width; x++) {
-    const time = start + ((x + 0.5) / width) * (end - start);
+    const time = x + 1 < width ? start + ((x + 0.5) / width) * (end - start) : end - (end - start) * 1e-9;
     stack = stack.filter((block) => block.hold.until > time);
     while (next < holds.length && holds[next].from <= time) {
       const hold = holds[next++];
       if (hold.until > time) stack = stackUp({ hold, x, width: 0 }, stack, top);
+      else if (hold.until >= start) brief.push(briefBlock(hold, x));
     }
     for (const block of stack) {
       if (block.width++ === 0) blocks.push(block);
     }
   }
-  return blocks;
+  for (; next < holds.length && holds[next].from <= end; next++) brief.push(briefBlock(holds[next], width - 1));
+  return [...blocks, ...brief];
 }

@@ -1,7 +1,6 @@
 // What the user has selected, filtered and zoomed. The address holds all of it, so that links, reloads and Back work.
 
-const ORDERS = ["trouble", "name", "time"];
-const firstFailure = results.find((result) => result.last.code.kind === "fail");
+const ORDERS = ["trouble", "name", "time", "memory"];
 
 let state = {};
 const listeners = [];
@@ -23,13 +22,16 @@ function show(next) {
 function readAddress() {
   const address = new URLSearchParams(location.hash.slice(1));
   const zoom = address.get("zoom")?.split("~").map(Number);
+  const oneOf = (values, part) => values.find((value) => value === address.get(part));
   return {
     // The selected result: its name, and which of the results with that name it is.
-    test: address.get("test") ?? firstFailure?.name ?? "",
-    nth: Number(address.get("nth")) || (address.has("test") ? 1 : selection(firstFailure).nth),
+    test: address.get("test") ?? "",
+    nth: Number(address.get("nth")) || 1,
     search: address.get("search") ?? "",
-    target: columns.includes(address.get("target")) ? address.get("target") : "",
-    order: ORDERS.includes(address.get("order")) ? address.get("order") : ORDERS[0],
+    target: oneOf(columns, "target") ?? "",
+    job: oneOf(jobs, "job") ?? "",
+    host: oneOf(hosts, "host") ?? "",
+    order: oneOf(ORDERS, "order") ?? ORDERS[0],
     nowhere: address.has("nowhere"),
     // Values that this report lacks are dropped, since no button could turn them off.
     code: address.getAll("code").filter((id) => codes.some((code) => code.id === id)),
@@ -39,12 +41,14 @@ function readAddress() {
   };
 }
 
-function addressOf({ test, nth, search, target, order, nowhere, code, reason, zoom, expanded }) {
+function addressOf({ test, nth, search, target, job, host, order, nowhere, code, reason, zoom, expanded }) {
   const pairs = [
     ["test", test],
     ["nth", nth > 1 && nth],
     ["search", search],
     ["target", target],
+    ["job", job],
+    ["host", host],
     ["order", order !== ORDERS[0] && order],
     ["nowhere", nowhere && 1],
     ...code.map((id) => ["code", id]),
@@ -67,10 +71,13 @@ function selection(result) {
   return { test: result?.name ?? "", nth: result ? resultsNamed(result.name).indexOf(result) + 1 : 1 };
 }
 
-const select = (result) => update(selection(result));
+// In a narrow window the details lie below the grid.
+const revealDetails = () => $("details").scrollIntoView({ block: "nearest" });
+
+function select(result) {
+  update(selection(result));
+  revealDetails();
+}
 
 let selected;
 watch(["test", "nth"], () => (selected = resultsNamed(state.test)[state.nth - 1]));
-
-// This script comes before those that watch the state, so the first drawing waits until all have run.
-for (const event of ["DOMContentLoaded", "popstate"]) addEventListener(event, () => show(readAddress()));

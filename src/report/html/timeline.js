@@ -3,6 +3,8 @@
 const MARGIN = { left: 58, right: 4, top: 8, bottom: 18 };
 // The stylesheet has this many colours for leases that passed.
 const HUES = 4;
+// The least width and height of a lease that failed or is selected. Any other has one pixel at least.
+const LEAST_MARK = 4;
 // A drag of fewer pixels than this is a click.
 const SHORTEST_DRAG = 6;
 
@@ -13,7 +15,7 @@ for (const result of results) {
   for (const attempt of result.attempts) {
     const { lease } = attempt;
     for (const label of lease?.devices ?? []) {
-      if (!cards.has(label)) cards.set(label, { label, host: result.notes.host, holds: [], blocks: [] });
+      if (!cards.has(label)) cards.set(label, { label, notes: result.notes, holds: [], blocks: [] });
       const amount = Math.max(lease.reserved, lease.peak ?? 0);
       cards.get(label).holds.push({ result, attempt, amount, from: lease.from, until: lease.until });
       runEnd = Math.max(runEnd, lease.until);
@@ -75,6 +77,8 @@ function drawNames(pen, blocks, colour) {
   }
 }
 
+const standsOut = ({ result, attempt }) => attempt.code.kind === "fail" || result === selected;
+
 function drawCard(card) {
   const { canvas } = card;
   const [width, height] = [plotWidth(card), canvas.clientHeight - MARGIN.top - MARGIN.bottom];
@@ -83,14 +87,18 @@ function drawCard(card) {
   canvas.height = canvas.clientHeight * devicePixelRatio;
   const pen = canvas.getContext("2d");
   const style = getComputedStyle(canvas);
-  const colour = (name) => style.getPropertyValue(`--${name}`);
+  const colours = {};
+  const colour = (name) => (colours[name] ??= style.getPropertyValue(`--${name}`));
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.translate(MARGIN.left, MARGIN.top);
   Object.assign(pen, { font: `10.5px ${style.fontFamily}`, textBaseline: "middle" });
 
-  card.blocks = layOut(card, span(), width);
+  // Those that stand out are drawn last, so that no other covers them.
+  card.blocks = layOut(card, span(), width).sort((a, b) => standsOut(a.hold) - standsOut(b.hold));
   for (const block of card.blocks) {
-    block.height = (block.hold.amount / card.top) * height;
+    const least = standsOut(block.hold) ? LEAST_MARK : 1;
+    block.width = Math.max(least, block.width);
+    block.height = Math.max(least, (block.hold.amount / card.top) * height);
     block.y = height - (block.bottom / card.top) * height - block.height;
   }
   drawAxes(pen, card, width, height, colour);
@@ -106,11 +114,11 @@ function pointIn(card, event) {
   return { x: event.clientX - box.left - MARGIN.left, y: event.clientY - box.top - MARGIN.top };
 }
 
-// The hold under the mouse. A block can be thinner than a pixel, so one that is very near counts too.
+// The hold under the mouse, as it is drawn. A block can be one pixel wide, so one that is very near counts too.
 function holdAt(card, event) {
   const { x, y } = pointIn(card, event);
-  const distance = (block) => Math.max(0, block.y - y, y - block.y - block.height);
-  const near = card.blocks.filter((block) => x >= block.x && x < block.x + block.width && distance(block) < 2);
+  const distance = (it) => Math.max(0, it.y - y, y - it.y - it.height, it.x - x, x - it.x - it.width);
+  const near = card.blocks.filter((block) => distance(block) < 2).reverse();
   return near.sort((a, b) => distance(a) - distance(b))[0]?.hold;
 }
 
@@ -183,6 +191,16 @@ function listen(card) {
   };
 }
 
+// Scrolls the list of cards to one that the selected result held, unless one is in view. A failed attempt's comes first.
+function revealCard() {
+  const leased = selected?.attempts.filter((attempt) => attempt.lease) ?? [];
+  const { lease } = leased.findLast((attempt) => attempt.code.kind === "fail") ?? leased.at(-1) ?? {};
+  const view = $("cards").getBoundingClientRect();
+  const shift = (box) => Math.min(box.top - view.top, Math.max(0, box.bottom - view.bottom));
+  const shifts = (lease?.devices ?? []).map((label) => shift(cards.get(label).box.getBoundingClientRect()));
+  $("cards").scrollTop += shifts.sort((a, b) => Math.abs(a) - Math.abs(b))[0] ?? 0;
+}
+
 // Sets the card's vertical scale, and returns a caption for it.
 function chooseScale(card, total) {
   // A device with no memory of its own, such as a CPU, shows how many tests held it.
@@ -202,7 +220,7 @@ for (const card of [...cards.values()].sort((a, b) => naturalOrder(a.label, b.la
   card.holds.sort((a, b) => a.from - b.from).forEach((hold, place) => (hold.hue = place % HUES));
   const device = about.devices.find((each) => each.label === card.label);
   const caption = dotted(
-    card.host !== about.host && card.host,
+    card.notes.host !== about.host && card.notes.host,
     device?.name,
     !device?.name.includes(device.arch) && device?.arch,
     chooseScale(card, device?.total_bytes ?? 0),
@@ -211,14 +229,16 @@ for (const card of [...cards.values()].sort((a, b) => naturalOrder(a.label, b.la
   card.canvas.ariaLabel = `${plural(card.holds.length, "lease")} on ${visible(card.label)} over time`;
   card.band = Object.assign(element("div", "band"), { hidden: true });
   const title = element("h3", "", visible(card.label), element("small", "", caption));
-  $("cards").append(element("div", "", title, element("div", "plot", card.canvas, card.band)));
+  card.box = $("cards").appendChild(element("div", "", title, element("div", "plot", card.canvas, card.band)));
   listen(card);
 }
 $("memory").hidden = !cards.size;
 $("zoom-out").onclick = () => update({ zoom: null });
 new ResizeObserver(drawCards).observe($("cards"));
 matchMedia("(prefers-color-scheme: dark)").onchange = drawCards;
-watch(["test", "nth", "zoom"], drawCards);
+watch(["job", "host"], () => cards.forEach((card) => (card.box.hidden = !fitsPlace(state, card.notes))));
+watch(["test", "nth", "zoom", "job", "host"], drawCards);
+watch(["test", "nth", "expanded"], revealCard);
 watch(["zoom"], () => {
   $("zoom-out").hidden = !state.zoom;
   $("zoom-out").textContent = `Zoom out of ${describeRange(span())}`;

@@ -9,7 +9,7 @@ use super::RunInfo;
 use super::json::{self, LIT_VERSION, Streamed};
 use super::view::{self, Entry, View};
 use crate::learned::Learned;
-use crate::outcome::{Attempt, Notes, TestResult, Verdict};
+use crate::outcome::{Attempt, TestResult, Verdict};
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -94,7 +94,9 @@ struct Test<'a> {
     /// It was compiled and not run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     built: bool,
-    // The next seven keys are the fields of `outcome::Notes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seed: Option<u64>,
+    // The keys from here to `attempts` are the fields of `outcome::Notes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     labels: Vec<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,6 +111,16 @@ struct Test<'a> {
     cached: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     learned: Option<Box<Learned>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remark: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    waited_in_vain: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    stopped: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    outside: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part_of: Option<Arc<str>>,
     /// All of them, oldest first, if there was more than one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attempts: Vec<Test<'a>>,
@@ -176,8 +188,21 @@ fn tests_of(entry: Entry<'_>) -> impl Iterator<Item = Test<'_>> {
     let mut test = describe(result, &result.last, entry.last_log());
     test.allowed_attempts = Some(result.allowed_attempts).filter(|&allowed| allowed != 1);
     if let Some(notes) = result.notes.as_deref().cloned() {
-        let Notes { labels, rule_reason, job, host, culprits, cached, learned, .. } = notes;
-        test = Test { labels, rule_reason, job, host, culprits, cached, learned: learned.map(Box::new), ..test };
+        test = Test {
+            labels: notes.labels,
+            rule_reason: notes.rule_reason,
+            job: notes.job,
+            host: notes.host,
+            culprits: notes.culprits,
+            cached: notes.cached,
+            learned: notes.learned.map(Box::new),
+            remark: notes.remark,
+            waited_in_vain: notes.waited_in_vain,
+            stopped: notes.stopped,
+            outside: notes.outside,
+            part_of: notes.part_of,
+            ..test
+        };
     }
     if !result.earlier.is_empty() {
         test.attempts = (view::attempts(result).enumerate())
@@ -223,6 +248,7 @@ fn describe<'a>(result: &TestResult, attempt: &'a Attempt, log: Cow<'a, str>) ->
             })
         }),
         built: attempt.extra.as_ref().is_some_and(|extra| extra.built),
+        seed: view::seed(attempt),
         ..Test::default()
     }
 }

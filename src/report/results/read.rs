@@ -119,7 +119,11 @@ impl Reader {
             culprits: std::mem::take(&mut test.culprits),
             cached: test.cached,
             learned: test.learned.take().map(|learned| *learned),
-            ..Notes::default()
+            remark: test.remark.as_deref().map(|remark| self.shared(remark)),
+            waited_in_vain: test.waited_in_vain,
+            stopped: test.stopped,
+            outside: test.outside,
+            part_of: test.part_of.as_deref().map(|start| self.shared(start)),
         };
         let last = self.attempt(test);
 
@@ -166,6 +170,7 @@ impl Reader {
         let extra = Extra {
             metrics: test.metrics,
             built: test.built,
+            seed: test.seed,
             failed_at: test.failed_at.map(|at| Location { file: at.file.into(), line: at.line }),
             lease: test.lease.map(|lease| LeaseRecord {
                 devices: lease.devices,

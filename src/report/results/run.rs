@@ -54,6 +54,9 @@ pub struct RunInfo {
     /// The rules that match no discovered test, each as the summary is to name it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unmatched_rules: Vec<String>,
+    /// How to run a test again. A merged run has one for each job.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<Command>,
     /// Read from a file that `--report-failures-only` trimmed.
     pub failures_only: bool,
     /// Read from a file that lit wrote, which has no skipped or excluded tests.
@@ -79,6 +82,17 @@ impl RunInfo {
         }
         self.errors.extend(errors);
     }
+}
+
+/// A command line to which a `--filter` can be added to run one test of a job again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Command {
+    /// In a merged run, the job as its results name it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    /// Where the job was started.
+    pub folder: String,
+    pub words: Vec<String>,
 }
 
 /// The tests that were dealt to the shards and that this job's `--device` leaves out.

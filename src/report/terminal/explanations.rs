@@ -7,7 +7,6 @@ use super::stopped::Stopped;
 use super::summary::digits;
 use crate::diag;
 use crate::outcome::{TestResult, Verdict};
-use crate::report::logs::is_troubled;
 use crate::report::markup::{self, one_line};
 use crate::report::tally::{Group, ReasonGroup, Tally, by_name, by_reason};
 use crate::report::{Options, RunInfo, Show, left_out, notes, view};
@@ -28,6 +27,7 @@ pub fn print(options: &Options, info: &RunInfo, tally: &Tally<'_>, stopped: &Sto
     print_groups(options, "Why tests did not run", not_run, "--show-unsupported and --show-skipped list all");
     print_groups(options, "Known failures", tally.known_failures(&Verdict::XFail), "--show-xfail lists all");
     print_groups(options, "Known failures that now pass", tally.known_failures(&Verdict::XPass), "");
+    print_groups(options, "Remarks on verdicts", by_reason(tally.results(), notes::remark), "-o FILE keeps all");
     if !options.terse {
         print_list("Rules that match no test", &info.unmatched_rules);
     }
@@ -58,12 +58,12 @@ fn print_list(title: &str, items: &[String]) {
 
 /// A line for each failed or rerun test that has notes.
 fn notes_on_trouble(tally: &Tally<'_>) -> Vec<String> {
-    let troubled: Vec<_> = tally.results().filter(|result| result.notes.is_some() && is_troubled(result)).collect();
+    let troubled: Vec<_> = tally.results().filter(|it| it.notes.is_some() && Show::FailedOrFlaky.covers(it)).collect();
     let mut lines = Vec::new();
     for result in by_name(&troubled) {
         let mut pairs = notes::pairs(result);
-        // The reason of a known failure that passed has a list of its own.
-        pairs.retain(|(name, _)| *name != "rule" || *result.verdict() != Verdict::XPass);
+        // Remarks, and the reason of a known failure that passed, have lists of their own.
+        pairs.retain(|(name, _)| *name != "remark" && (*name != "rule" || *result.verdict() != Verdict::XPass));
         // Labels alone do not help to find a cause.
         if pairs.iter().any(|(name, _)| *name != "label") {
             let notes: Vec<_> = pairs.iter().map(|(name, value)| format!("{name}: {value}")).collect();

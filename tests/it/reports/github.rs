@@ -102,3 +102,27 @@ fn a_tripped_guard_is_not_shown_as_green() {
     assert!(summary.contains(":x:") && summary.contains("--min-run"), "{summary}");
     assert!(dir.read("r.html").contains("--min-run"));
 }
+
+#[test]
+fn failures_beyond_those_that_a_step_shows_are_counted() {
+    for (failures, more) in [(10, None), (11, Some("1 more failed test:")), (60, Some("50 more failed tests:"))] {
+        let dir = Dir::new();
+        let test =
+            |n| serde_json::json!({ "name": format!("s :: {n}"), "code": if n == 0 { "FLAKYPASS" } else { "FAIL" } });
+        dir.write("r.json", serde_json::json!({ "tests": Vec::from_iter((0..=failures).map(test)) }).to_string());
+        let found = commands(&on_github(&dir, &["--merge", "r.json"]));
+        let of_kind = |start| Vec::from_iter(found.iter().filter(|line| line.starts_with(start)));
+        assert_eq!((of_kind("::error").len(), of_kind("::warning").len()), (10, 1));
+        assert_eq!(of_kind("::notice").len(), more.iter().len());
+        assert!(more.is_none_or(|more| of_kind("::notice")[0].contains(more)), "{found:#?}");
+    }
+}
+
+#[test]
+fn a_stopped_run_is_not_shown_as_green() {
+    let dir = Dir::suite("");
+    dir.write("a.test", "RUN: sleep 300\n").write("b.test", "RUN: true\n");
+    on_github(&dir, &["--max-time=1", "."]);
+    let summary = dir.read("summary.md");
+    assert!(summary.contains("the run is incomplete") && summary.contains("--max-time"), "{summary}");
+}

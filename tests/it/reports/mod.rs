@@ -7,6 +7,8 @@ mod github;
 mod like_lit;
 mod notes;
 mod page;
+mod page_filters;
+mod page_runs;
 mod page_use;
 mod screen;
 mod terminal;

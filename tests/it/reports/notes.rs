@@ -93,3 +93,22 @@ fn the_page_has_them_and_leads_from_one_to_the_next() {
     assert!(page.text("#notes").contains("Rule: wrong rounding <bug 4711>"));
     assert_eq!(page.incidents, Vec::<Value>::new());
 }
+
+#[test]
+fn remarks_are_grouped_in_the_summary_and_survive_a_merge() {
+    let tests = json!([
+        { "name": "s :: a", "code": "PASS", "remark": "it fails only in a batch" },
+        { "name": "s :: b", "code": "PASS", "remark": "it fails only in a batch" },
+        { "name": "s :: c", "code": "SKIPPED", "reason": "busy", "waited_in_vain": true },
+        { "name": "s :: d", "code": "FAIL", "seed": 4000000000u32 },
+        { "name": "s :: e", "code": "UNSUPPORTED", "reason": "needs 20 GiB", "rule_reason": "big buffers" },
+    ]);
+    let dir = Dir::new();
+    dir.write("r.json", json!({ "tests": tests }).to_string());
+    let answer = dir.rlit(&["--merge", "r.json", "-o", "all.json"]);
+    answer.says("Remarks on verdicts:\n  2 passed: it fails only in a batch\n      a, b\n");
+    answer.says("  s :: e: needs 20 GiB (big buffers)\n");
+    for (place, key) in [(0, "remark"), (2, "waited_in_vain"), (3, "seed")] {
+        assert_eq!(dir.json("all.json")["tests"][place][key], tests[place][key]);
+    }
+}

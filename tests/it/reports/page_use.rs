@@ -85,13 +85,10 @@ fn the_address_holds_the_selection_and_the_filters(page: &mut Browser) {
     page.click("#codes .fail");
     page.choose("#order", 1);
     page.search("merge");
-    page.click("#rows .fail");
     let link = page.address();
 
     page.back();
-    assert_eq!((page.text(SELECTED), page.texts(NAMES).len()), (first.into(), 1));
-    page.back();
-    assert_eq!((page.eval("search.value"), page.texts(NAMES).len()), ("".into(), 2));
+    assert_eq!((page.text(SELECTED), page.eval("search.value"), page.texts(NAMES).len()), (first.into(), "".into(), 2));
 
     page.visit(&link);
     assert_eq!((page.text(SELECTED), page.texts(NAMES).len()), (second.into(), 1));
