@@ -1,6 +1,6 @@
 //! `--bisect`: answers the questions of `search` with trials, and puts its answer into words.
 
-use super::record::Relation;
+use super::record::{Record, Relation};
 use super::replay::Finding;
 use super::scene::{Scene, Timing};
 use super::search::{self, Cause, Rate, SuspectId};
@@ -13,6 +13,8 @@ use crate::{ci, diag};
 const MOST_CLEANSING_RUNS: u32 = 6;
 /// The `--stress` of the printed command, for a failure that does not show in each run.
 const RUNS_TO_SHOW: u32 = 60;
+/// Another test is cleared of a failure outside any test once that would have shown this often with it.
+const RUNS_WITH_ANOTHER: u32 = 7;
 
 struct Oracle<'o, 'a> {
     runner: &'o mut Runner,
@@ -73,7 +75,12 @@ impl Oracle<'_, '_> {
 }
 
 /// `command` is the start of a `--replay` command for the same file and paths.
-pub fn bisect(runner: &mut Runner, scene: &Scene<'_>, command: &[String]) -> Result<Finding, Halt> {
+pub fn bisect<'a>(
+    runner: &mut Runner,
+    record: &Record<'a>,
+    scene: &Scene<'a>,
+    command: &[String],
+) -> Result<Finding, Halt> {
     let (trials_before, fewest) = (runner.trials, scene.suspects.len());
     let mut oracle = Oracle { runner, scene, timing: 0, may_have_leftovers: false, shown: None, fewest };
     let cause = match search::search(scene.suspects.len(), |chosen| oracle.fails(chosen)) {
@@ -93,8 +100,29 @@ pub fn bisect(runner: &mut Runner, scene: &Scene<'_>, command: &[String]) -> Res
         let names = culprits.iter().map(|id| scene.suspects[id.0].recorded.result.name.to_string().into());
         result.notes_mut().culprits = names.collect();
     }
+    // Such a failure cannot be tried with no test at all, so "alone" was with one, which may be the culprit.
+    if let (Some(Cause::Itself(rate)), Some(other)) = (&cause, scene.with_another_test(record)) {
+        let (name, other_name) = (&scene.failure.result.name, &other.failure.result.name);
+        if fails_in_any_run(runner, &other, RUNS_WITH_ANOTHER * rate.runs / rate.failures)? {
+            lines.push(format!("It does so after {name}, and after {other_name} too."));
+        } else {
+            let Rate { failures, runs } = rate;
+            lines = vec![format!("It fails in {failures} of {runs} runs with"), format!("  {name}")];
+            lines.push(format!("and never with {other_name} in its place."));
+            result.notes_mut().culprits = vec![name.to_string().into()];
+        }
+    }
     lines.push(format!("The search took {}.", count((runner.trials - trials_before) as usize, "run")));
     Ok(Finding { result, lines })
+}
+
+fn fails_in_any_run(runner: &mut Runner, scene: &Scene<'_>, runs: u32) -> Result<bool, Halt> {
+    for _ in 0..runs {
+        if runner.run(scene, &[], Timing::Recorded)?.result.verdict().is_failure() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn describe(cause: &Cause, scene: &Scene<'_>, command: &[String]) -> Vec<String> {
@@ -120,7 +148,8 @@ fn describe(cause: &Cause, scene: &Scene<'_>, command: &[String]) -> Vec<String>
 fn describe_culprits(culprits: &[SuspectId], rate: Rate, scene: &Scene<'_>, command: &[String]) -> Vec<String> {
     let Rate { failures, runs } = rate;
     let mut lines = vec![format!("It fails only with others: in {failures} of {runs} runs with")];
-    let name = scene.failure.instance.map_or(scene.failure.result.name.clone(), |instance| instance.name());
+    let failure = scene.outside.unwrap_or(scene.failure);
+    let name = failure.instance.map_or(failure.result.name.clone(), |instance| instance.name());
     let mut words = command.to_vec();
     words.push(format!("--filter=^{}$", regex::escape(&name.to_string())));
     for suspect in culprits.iter().map(|id| &scene.suspects[id.0]) {

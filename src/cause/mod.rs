@@ -14,7 +14,7 @@ mod search;
 mod shell;
 mod trial;
 
-pub use record::{Names, has_failed};
+pub use record::{Names, has_failed, is_outside};
 pub use scene::some_names;
 pub use shell::open_shell;
 
@@ -65,11 +65,16 @@ pub fn investigate(request: &Request<'_>, options: run::Options) -> Result<Outco
     for &failure in failures {
         let scene = Scene::new(&record, failure, is_wanted);
         let (before, beside) = (count(scene.count(Relation::Before), "test"), scene.count(Relation::Beside));
-        say(&format!("{} had {before} before it and {beside} beside it.", failure.name), 0);
+        let last_test = scene.outside.map(|_| format!(" came after {}, which", scene.failure.result.name));
+        let last_test = last_test.unwrap_or_default();
+        say(&format!("{}{last_test} had {before} before it and {beside} beside it.", failure.name), 0);
+        if let Some(seed) = scene.outside.unwrap_or(scene.failure).seed() {
+            say(&format!("It gets the random seed that it had, {seed}."), 2);
+        }
         scene.differences.iter().for_each(|difference| say(&format!("Not the same: {difference}."), 2));
         let finding = match method {
             Method::Replay => replay::replay(&mut runner, &scene, stress),
-            Method::Bisect(command) => bisect::bisect(&mut runner, &scene, command),
+            Method::Bisect(command) => bisect::bisect(&mut runner, &record, &scene, command),
         };
         let why = match finding {
             Ok(finding) => {
@@ -97,7 +102,7 @@ pub fn investigate(request: &Request<'_>, options: run::Options) -> Result<Outco
         });
     }
     for folder in &runner.moved_to {
-        diag::note(format_args!("files that appeared beside the tests as they ran were moved to {}", folder.display()));
+        diag::note(format_args!("files that the tests left beside them were moved to {}", folder.display()));
     }
     Ok(outcome)
 }

@@ -31,6 +31,10 @@ impl<'a> Recorded<'a> {
         self.attempt.extra.as_ref()?.lease.as_ref()
     }
 
+    pub fn seed(&self) -> Option<u64> {
+        self.attempt.extra.as_ref()?.seed
+    }
+
     /// This machine's instance, if that has something to run.
     pub fn runnable(&self) -> Option<&'a Instance> {
         self.instance.filter(|instance| instance.job().is_some())
@@ -54,7 +58,8 @@ impl<'a> Recorded<'a> {
             let lease = it.lease().map(|lease| (&lease.devices, lease.reserved));
             Some((program, settings, instance.rules.env(), lease, it.job(), it.attempt.worker))
         };
-        key(self).is_some_and(|own| Some(own) == key(previous))
+        let seeds_agree = self.seed().zip(previous.seed()).is_none_or(|(own, other)| own == other);
+        seeds_agree && key(self).is_some_and(|own| Some(own) == key(previous))
     }
 }
 
@@ -81,6 +86,11 @@ pub fn span_of(attempt: &Attempt) -> (Duration, Duration) {
 /// Whether the test failed in any attempt. A pass after a retry is the usual form of a flaky test.
 pub fn has_failed(result: &TestResult) -> bool {
     result.verdict().is_failure() || *result.verdict() == Verdict::FlakyPass
+}
+
+/// Whether it is a failure outside any test, such as that of a teardown.
+pub fn is_outside(result: &TestResult) -> bool {
+    result.notes.as_ref().is_some_and(|notes| notes.outside)
 }
 
 /// Finds this machine's instance for a recorded result.
@@ -119,7 +129,7 @@ impl<'a> Record<'a> {
         // lit records no times.
         let ran = run.results.iter().filter(|it| !run.info.from_lit && !it.notes.as_ref().is_some_and(|it| it.cached));
         let mut attempts: Vec<_> = ran.flat_map(|result| record.attempts_of(result)).collect();
-        attempts.retain(|it| !it.attempt.elapsed.is_zero());
+        attempts.retain(|it| !it.attempt.elapsed.is_zero() && !is_outside(it.result));
         attempts.sort_by_key(|it| (it.job(), it.attempt.worker, it.attempt.started));
         let mut in_batch = HashSet::new();
         for place in 0..attempts.len() {
@@ -153,6 +163,24 @@ impl<'a> Record<'a> {
         let rank = |it: &Recorded<'_>| (!it.attempt.verdict.is_failure(), is_unlike(it.attempt), it.attempt.started);
         let failure = self.attempts_of(result).min_by_key(rank).expect("a result has an attempt");
         self.attempts.iter().find(|it| std::ptr::eq(it.attempt, failure.attempt)).copied().unwrap_or(failure)
+    }
+
+    /// For a failure outside any test: the attempts that may have led to it and can run here, the last to end first.
+    /// They are the cases of the program that failed, or the tests of the folder whose teardown did.
+    pub fn leading_to(&self, result: &'a TestResult) -> Vec<Recorded<'a>> {
+        let start = result.notes.as_ref().and_then(|notes| notes.part_of.as_deref()).filter(|_| is_outside(result));
+        let Some(start) = start else { return Vec::new() };
+        let (name, job) = (&result.name, self.failure(result).job());
+        // A teardown follows the tests of all targets, but each target has a process of its own.
+        let is_program = start.strip_suffix('/') == Some(&name.path);
+        let leads = |it: &&Recorded<'a>| {
+            let other = &it.result.name;
+            let is_below = other.suite == name.suite && other.path.starts_with(start);
+            is_below && it.job() == job && it.runnable().is_some() && (!is_program || other.target == name.target)
+        };
+        let mut leading = Vec::from_iter(self.attempts.iter().filter(leads).copied());
+        leading.sort_by_key(|it| std::cmp::Reverse((it.ended(), it.attempt.started)));
+        leading
     }
 
     /// The tests that ran before or beside `failure` in its job, each once, in the order in which they started.

@@ -19,7 +19,7 @@ pub struct Finding {
 pub fn replay(runner: &mut Runner, scene: &Scene<'_>, stress: Option<u32>) -> Result<Finding, Halt> {
     let timings = if scene.count(Relation::Beside) > 0 { &Timing::ALL[..] } else { &Timing::ALL[..1] };
     let most = stress.unwrap_or(timings.len() as u32) as usize;
-    let mut never_beside: Vec<_> = overlapping_then(scene).collect();
+    let mut never_beside: Vec<_> = overlapping_then(scene).filter(|_| scene.outside.is_none()).collect();
     let mut runs = 0;
     loop {
         let trial = runner.run(scene, &scene.all(), timings[runs % timings.len()])?;

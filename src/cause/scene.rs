@@ -31,6 +31,8 @@ impl Timing {
 
 pub struct Scene<'a> {
     pub failure: Recorded<'a>,
+    /// Set for a failure outside any test. `failure` is then a test that leads to it, and need not have failed itself.
+    pub outside: Option<Recorded<'a>>,
     /// By [`SuspectId`]: the neighbours that can run on this machine.
     pub suspects: Vec<Neighbour<'a>>,
     /// What could not be made the same.
@@ -62,7 +64,27 @@ pub fn some_names(names: impl ExactSizeIterator<Item = impl ToString>) -> String
 impl<'a> Scene<'a> {
     /// `is_wanted` says which neighbours may run.
     pub fn new(record: &Record<'a>, result: &'a TestResult, is_wanted: impl Fn(&Recorded<'_>) -> bool) -> Scene<'a> {
-        let (failure, info) = (record.failure(result), &record.run.info);
+        let failure = record.failure(result);
+        match record.leading_to(result).first() {
+            Some(last) => Scene::around(record, *last, Some(failure), is_wanted),
+            None => Scene::around(record, failure, None, is_wanted),
+        }
+    }
+
+    /// For a failure outside any test: a scene with only another test that may lead to it.
+    pub fn with_another_test(&self, record: &Record<'a>) -> Option<Scene<'a>> {
+        let leading = record.leading_to(self.outside?.result);
+        let other = leading.into_iter().find(|it| it.result.name != self.failure.result.name)?;
+        Some(Scene::around(record, other, self.outside, |_| false))
+    }
+
+    fn around(
+        record: &Record<'a>,
+        failure: Recorded<'a>,
+        outside: Option<Recorded<'a>>,
+        is_wanted: impl Fn(&Recorded<'_>) -> bool,
+    ) -> Scene<'a> {
+        let (result, info) = (failure.result, &record.run.info);
         let mut neighbours = record.neighbours(&failure);
         neighbours.retain(|it| is_wanted(&it.recorded));
         // Several recorded targets may have only one here. The neighbours beside the failure get the first choice.
@@ -97,7 +119,7 @@ impl<'a> Scene<'a> {
         } else if info.failures_only {
             differences.push("the file lacks the tests that passed, because of --report-failures-only".to_owned());
         }
-        Scene { failure, suspects, differences, cards }
+        Scene { failure, outside, suspects, differences, cards }
     }
 
     pub fn all(&self) -> Vec<SuspectId> {
@@ -141,8 +163,13 @@ impl<'a> Scene<'a> {
             let delay = Duration::from_secs_f64(self.start_of(group, timing) - earliest);
             slot(group, order.last_to_end(Duration::MAX, before.len()), Some(delay))
         }));
-        let members = before.iter().chain(&beside).flat_map(|group| &group.members);
-        (members.filter_map(|it| self.instance_for(it)).collect(), Timetable { slots })
+        let mut instances = Vec::new();
+        for Group { members, .. } in before.iter().chain(&beside) {
+            // A process has one seed, which may be recorded only with what failed in it.
+            let seed = members.iter().rev().chain(&self.outside).find_map(Recorded::seed);
+            instances.extend(members.iter().filter_map(|it| self.instance_for(it, seed)));
+        }
+        (instances, Timetable { slots })
     }
 
     /// When the group's process should start, in seconds from the start of the failing test.
@@ -158,8 +185,9 @@ impl<'a> Scene<'a> {
     }
 
     /// This machine's instance, with one attempt, on the card that stands for the recorded one.
-    fn instance_for(&self, recorded: &Recorded<'_>) -> Option<Instance> {
+    fn instance_for(&self, recorded: &Recorded<'_>, seed: Option<u64>) -> Option<Instance> {
         let mut instance = recorded.instance?.clone();
+        instance.seed = seed;
         if let Action::Run(job) = &mut instance.action {
             job.retries = 0;
             if let Some(need) = &mut job.need {

@@ -1,15 +1,16 @@
 //! Runs a failing test once with some of its suspects. That is a trial.
 
-use super::leftovers::Snapshot;
+use super::leftovers::{Snapshot, Witness};
+use super::record::is_outside;
 use super::scene::{Scene, Timing};
 use super::search::SuspectId;
 use crate::event::{Event, Events};
 use crate::format::Instance;
-use crate::outcome::{TestName, TestResult};
+use crate::outcome::{Attempt, TestName, TestResult, Verdict};
 use crate::select::order;
 use crate::{os, run};
 use parking_lot::Mutex;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -36,7 +37,7 @@ pub struct Collected(pub Mutex<HashMap<TestName, TestResult>>);
 
 impl Events for Collected {
     fn send(&self, event: Event) {
-        if let Event::Finished(_, result) = event {
+        if let Event::Finished(_, result) | Event::Unplanned(result) = event {
             self.0.lock().insert(result.name.clone(), result);
         }
     }
@@ -63,6 +64,8 @@ pub struct Runner {
     deadline: Option<Instant>,
     /// Set by a signal that comes between two trials.
     interrupted: Arc<AtomicBool>,
+    /// One serves all trials, since a thread or process that one of them starts may work for the next too.
+    witness: Arc<Witness>,
     /// The folders that now hold files which tests had left behind.
     pub moved_to: BTreeSet<PathBuf>,
     pub trials: u32,
@@ -77,6 +80,7 @@ impl Runner {
             recorded_workers,
             fixtures: instances.iter().filter(|it| needed.contains(&it.test.path)).cloned().collect(),
             interrupted: Arc::default(),
+            witness: Arc::default(),
             moved_to: BTreeSet::new(),
             trials: 0,
         }
@@ -84,8 +88,28 @@ impl Runner {
 
     /// Each trial has a new temporary folder, runs the config's `setup` and `teardown`, and is cleared up after.
     pub fn run(&mut self, scene: &Scene<'_>, chosen: &[SuspectId], timing: Timing) -> Result<Trial, Halt> {
-        let failing =
-            scene.failure.instance.ok_or_else(|| Halt::CannotRun("the given paths have no such test".into()))?;
+        let mut created = None;
+        let (trial, was_disturbed) = self.run_once(scene, chosen, timing, &mut created)?;
+        if was_disturbed && trial.result.verdict().is_failure() {
+            return Ok(self.run_once(scene, chosen, timing, &mut created)?.0);
+        }
+        Ok(trial)
+    }
+
+    /// `created` are the files to clear afterwards. If they are not known, the tests are observed to learn them.
+    /// Also returns whether that may have disturbed the tests.
+    fn run_once(
+        &mut self,
+        scene: &Scene<'_>,
+        chosen: &[SuspectId],
+        timing: Timing,
+        created: &mut Option<HashSet<PathBuf>>,
+    ) -> Result<(Trial, bool), Halt> {
+        let lack = match is_outside(scene.failure.result) {
+            true => "none of the tests that led to it is in both the results file and the given paths",
+            false => "the given paths have no such test",
+        };
+        let failing = scene.failure.instance.ok_or_else(|| Halt::CannotRun(lack.into()))?;
         if let crate::format::Action::Decided(verdict, log) = &failing.action {
             let why = verdict.reason().map_or(&**log, |reason| &reason.text);
             return Err(Halt::CannotRun(format!("it is {} here: {}", verdict.code(), why.trim_end())));
@@ -103,20 +127,35 @@ impl Runner {
 
         let (snapshot, collected) = (Snapshot::take(&instances), Collected::default());
         let prepared = run::Run::prepare(&instances, &self.options);
-        let ending = prepared.map_err(|error| Halt::CannotRun(format!("{error:#}")))?.run(&collected);
-        let interrupted = self.interrupted.clone();
-        os::on_interrupt(move || interrupted.store(true, Ordering::Relaxed));
-        snapshot.restore(failing, &mut self.moved_to);
+        let prepared = prepared.map_err(|error| Halt::CannotRun(format!("{error:#}")))?;
+        // What lasts as long as rlit does is started here, where it does not become observed.
+        os::prepare();
+        self.watch_for_signals();
+        self.witness.take();
+        let run = || prepared.run(&collected);
+        let ending = if created.is_some() { run() } else { os::observe(self.witness.clone(), run) };
+        let seen = self.witness.take();
+        self.watch_for_signals();
+        snapshot.restore(created.get_or_insert(seen.created), failing, &mut self.moved_to);
         self.trials += 1;
 
         let mut others = collected.0.into_inner();
-        match (others.remove(&failing.name()), ending.fault) {
+        let mut result = others.remove(&failing.name());
+        if let Some(outside) = scene.outside {
+            result = result.map(|own| result_outside(&outside.result.name, failing, own, &others));
+        }
+        match (result, ending.fault) {
             _ if ending.interrupted || self.interrupted.load(Ordering::Relaxed) => Err(Halt::Interrupted),
-            (Some(result), _) if result.verdict().is_failure() => Ok(Trial { result, others }),
+            (Some(result), _) if result.verdict().is_failure() => Ok((Trial { result, others }, seen.was_disturbed)),
             (_, Some(fault)) => Err(Halt::CannotRun(fault)),
-            (Some(result), None) => Ok(Trial { result, others }),
+            (Some(result), None) => Ok((Trial { result, others }, seen.was_disturbed)),
             (None, None) => Err(Halt::OutOfTime),
         }
+    }
+
+    fn watch_for_signals(&self) {
+        let interrupted = self.interrupted.clone();
+        os::on_interrupt(move || interrupted.store(true, Ordering::Relaxed));
     }
 
     fn add_fixtures(&self, instances: &mut Vec<Instance>) {
@@ -127,4 +166,22 @@ impl Runner {
         let mut absent = self.fixtures.iter().filter(|it| !present.contains(&it.name())).cloned().collect();
         order::add_companions(instances, &mut absent);
     }
+}
+
+/// What a trial showed of the failure outside any test that is called `name`. `own` is the result of `leading`.
+fn result_outside(
+    name: &TestName,
+    leading: &Instance,
+    own: TestResult,
+    others: &HashMap<TestName, TestResult>,
+) -> TestResult {
+    let mut result = match others.values().find(|it| it.name.suite == name.suite && it.name.path == name.path) {
+        Some(failure) => failure.clone(),
+        // The test did not run, and so neither did what follows it.
+        None if matches!(own.verdict(), Verdict::Unresolved | Verdict::Unsupported(_)) => own,
+        None if own.notes.as_ref().is_some_and(|notes| notes.waited_in_vain) => own,
+        None => leading.result(Attempt::new(Verdict::Pass, "It did not fail this time.\n")),
+    };
+    result.name = name.clone();
+    result
 }

@@ -1,7 +1,7 @@
 //! The tasks of `--replay`, `--bisect` and `--shell`.
 
 use super::ending::Ending;
-use super::options::Invocation;
+use super::options::{Filters, Invocation};
 use super::selection::{Selection, Timings};
 use crate::cause::{self, Method, Names};
 use crate::ci::archive;
@@ -14,6 +14,7 @@ use crate::report::{self, Reporter, Run, RunInfo};
 use crate::run;
 use crate::select::order;
 use anyhow::{Result, ensure};
+use fancy_regex::Regex;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -38,7 +39,7 @@ pub fn find_cause(invocation: &Invocation, inquiry: &Inquiry, mut options: run::
 
     let planner = invocation.planner(invocation.planning.mode)?;
     let mut selection = invocation.filter(&planner, Timings::default())?;
-    let failures = choose(&recorded, &mut selection);
+    let failures = choose(&recorded, &mut selection, &invocation.filters);
     ensure!(!failures.is_empty(), "the filters leave none of the failures in {}", inquiry.results.display());
     plan(invocation, &planner, &mut selection, &mut options)?;
     let Inquiry { method, only_with, .. } = inquiry;
@@ -62,19 +63,34 @@ pub fn find_cause(invocation: &Invocation, inquiry: &Inquiry, mut options: run::
 }
 
 /// Returns the failures that the filters select, and then selects every test that the recorded run had.
-fn choose<'r>(recorded: &'r Run, selection: &mut Selection) -> Vec<&'r TestResult> {
+fn choose<'r>(recorded: &'r Run, selection: &mut Selection, filters: &Filters) -> Vec<&'r TestResult> {
     let left_out: HashSet<_> = selection.excluded.iter().map(Instance::name).collect();
     let names = Names::of(selection.selected.iter().chain(&selection.excluded));
     let here: Vec<_> = recorded.results.iter().map(|result| names.find(result).map(Instance::name)).collect();
     // A failure that this machine lacks is reported as such, unless the filters ask for particular tests.
     let failures = recorded.results.iter().zip(&here).filter(|(result, name)| {
-        cause::has_failed(result) && name.as_ref().map_or(left_out.is_empty(), |name| !left_out.contains(name))
+        cause::has_failed(result)
+            && match name {
+                Some(name) => !left_out.contains(name),
+                None if cause::is_outside(result) => name_fits(filters, result),
+                None => left_out.is_empty(),
+            }
     });
     let failures = failures.map(|(result, _)| result).collect();
     let here: HashSet<_> = here.into_iter().flatten().collect();
     selection.selected.append(&mut selection.excluded);
     selection.retain(|instance| here.contains(&instance.name()));
     failures
+}
+
+/// Whether the filters select a failure outside any test, which has a name but no labels.
+fn name_fits(filters: &Filters, result: &TestResult) -> bool {
+    let name = &result.name;
+    let names = [name.to_string(), format!("{} :: {}", name.suite, name.path)];
+    let matches = |regex: &Regex| names.iter().any(|name| regex.is_match(name).unwrap_or(false));
+    filters.labels.is_empty()
+        && filters.name.as_ref().is_none_or(matches)
+        && !filters.name_out.as_ref().is_some_and(matches)
 }
 
 /// Plans the selected instances and their fixtures.

@@ -2,6 +2,8 @@
 
 mod bisect;
 mod faults;
+mod leftovers;
+mod outside;
 mod replay;
 mod shell;
 mod wrappers;

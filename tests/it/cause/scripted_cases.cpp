@@ -1,6 +1,7 @@
 // A GoogleTest program whose cases are listed in the file PROGRAM.cases, a line `NAME COMMAND` for each.
 //
 // A case passes if its shell command does. The command `export NAME` sets a variable for the later cases of the process.
+// After `export LEAK`, the program fails as it exits.
 #include <cstdlib>
 #include <fstream>
 #include <gtest/gtest.h>
@@ -23,5 +24,5 @@ int main(int argc, char **argv) {
   for (std::string name, command; list >> name >> std::ws && getline(list, command);)
     testing::RegisterTest("all", name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
                           [=]() -> Scripted * { return new Scripted(command); });
-  return RUN_ALL_TESTS();
+  return RUN_ALL_TESTS() | (getenv("LEAK") ? 23 : 0);
 }
