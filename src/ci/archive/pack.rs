@@ -56,7 +56,7 @@ pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<
 
 impl Pending {
     /// Packs the builds, and records why each of the others has none.
-    /// A test whose files cannot be packed becomes UNRESOLVED in `run`.
+    /// A test whose files cannot be packed is a fault of `run`, and UNRESOLVED under `--mode run-only`.
     pub fn pack(self, selected: &[Instance], observed: &crate::run::Sources, run: &mut Run) -> anyhow::Result<()> {
         // Two suites may share a name, and variants of one suite share its folder too.
         let mut positions: HashMap<(TestName, PathBuf), Vec<usize>> = HashMap::new();
@@ -65,7 +65,7 @@ impl Pending {
         }
         let mut sources = Sources::default();
         let contested = contested_files(selected);
-        let (mut outputs, mut count) = (Outputs::default(), 0);
+        let (mut outputs, mut count, mut unpacked) = (Outputs::default(), 0, Vec::new());
         let mut archives: BTreeMap<PathBuf, Vec<(Build, PathBuf)>> = BTreeMap::new();
         archives.extend(self.archive.clone().map(|path| (path, Vec::new())));
         for (position, mut build) in self.builds {
@@ -92,13 +92,18 @@ impl Pending {
                     Err(error) => {
                         let log = format!("{error:#}");
                         diag::warn(format!("{}: {log}", instance.name()));
-                        own.iter().for_each(|&position| refuse(&mut run.results[position]));
+                        unpacked.push(instance.name());
                         build.unbuilt = Some(Unbuilt { code: Verdict::Unresolved.code().into(), log });
                     }
                 }
             }
             let path = self.archive.clone().unwrap_or_else(|| identity::kept_at(instance, &build.arch));
             archives.entry(path).or_default().push((build, outputs::folder(instance)));
+        }
+        if let Some(example) = unpacked.first() {
+            let fault = format!("{} could not be packed, such as {example}", text::count(unpacked.len(), "build"));
+            diag::print(&format!("rlit: error: {fault}\n"));
+            run.info.add_fault(&fault);
         }
         let level = if self.archive.is_some() { Compression::fast() } else { Compression::none() };
         archives.iter().try_for_each(|(path, builds)| format::write(path, builds, level))?;
@@ -123,11 +128,6 @@ fn contested_files(selected: &[Instance]) -> HashMap<usize, String> {
         format!("another test builds with {} too; give each its own output to use --mode", path.display())
     };
     claims.iter().flat_map(|(path, claimants)| claimants.iter().map(|&position| (position, why(path)))).collect()
-}
-
-fn refuse(result: &mut TestResult) {
-    result.last.verdict = Verdict::Unresolved;
-    result.last.extra_mut().built = false;
 }
 
 fn unbuilt(result: &TestResult) -> Unbuilt {

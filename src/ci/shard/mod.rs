@@ -5,6 +5,7 @@
 //! which depends on local history. All the instances of a test go to one shard, and so do all tests with one key.
 
 mod balance;
+mod culprits;
 
 use crate::format::Instance;
 use crate::report::{OutOfReach, Run, Shard};
@@ -71,7 +72,10 @@ impl Deal {
             Method::Balanced => balance::deal(&costs(&keys, instances, timings), count as usize, rounds),
             Method::InTurn => (0..keys.len()).map(|position| position % count as usize).collect(),
         };
-        let owners = keys.iter().cloned().zip(shards.into_iter().map(|shard| shard as u32 + 1)).collect();
+        let mut owners = keys.iter().cloned().zip(shards.into_iter().map(|shard| shard as u32 + 1)).collect();
+        if let Some(run) = timings.filter(|_| method == Method::Balanced) {
+            culprits::join_their_victims(run, instances, &mut owners);
+        }
         Deal { method, keys, owners }
     }
 

@@ -1,6 +1,7 @@
 //! What is submitted: the batch script, and the options that ask for its GPUs.
 
 use super::client::{self, Array};
+use super::resources::Resources;
 use crate::ci::arguments;
 use anyhow::{Context, ensure};
 use std::collections::BTreeSet;
@@ -38,23 +39,17 @@ pub struct Batch {
     options: Vec<String>,
     /// The numbers of GPUs to ask for, the first choice last. Empty if we ask for none.
     gpus: Vec<u32>,
+    asked: Resources,
     script: String,
 }
 
 impl Batch {
     /// Writes the script into `folder`, where each task leaves `ARRAY-SHARD.{log,json,status}`.
     pub fn new(request: &Request, gpus: &BTreeSet<u32>, folder: &Path) -> anyhow::Result<Batch> {
-        let given = |starts: &[&str]| {
-            let mut options = request.sbatch.iter();
-            options.find(|option| starts.iter().any(|start| option.starts_with(start)))
-        };
         request.sbatch.iter().try_for_each(|option| check_option(option))?;
-        let gpu_variables = ["GRES", "GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK"];
-        let user_chose_gpus = given(&["--gres=", "--gpus", "-G", "--tres-per-task"]).is_some()
-            || request.sbatch.iter().any(|option| option == "--gres")
-            || gpu_variables.iter().any(|name| std::env::var_os(format!("SBATCH_{name}")).is_some());
-        let managed = !user_chose_gpus && client::manages_gpus();
-        if !managed && !user_chose_gpus && !gpus.is_empty() {
+        let asked = Resources::of(&request.sbatch, |name| std::env::var(name).ok());
+        let managed = client::manages_gpus();
+        if !managed && !asked.decide_gpus && !gpus.is_empty() {
             crate::diag::note("this cluster has no GPU resource, so the jobs ask for none");
         }
 
@@ -73,7 +68,8 @@ impl Batch {
         options.extend(request.sbatch.iter().cloned());
         Ok(Batch {
             options,
-            gpus: gpus.iter().copied().filter(|_| managed).collect(),
+            gpus: gpus.iter().copied().filter(|_| managed && !asked.decide_gpus).collect(),
+            asked,
             script: arguments::path(&script)?,
         })
     }
@@ -83,18 +79,20 @@ impl Batch {
         let indices = Vec::from_iter(shards.iter().map(u32::to_string)).join(",");
         loop {
             let mut arguments = vec![format!("--array={indices}")];
-            arguments.extend(self.gpus.last().map(|count| format!("--gres=gpu:{count}")));
-            arguments.extend(self.options.iter().chain([&self.script]).cloned());
+            arguments.extend(self.options.iter().cloned());
+            // Only the last `--gres` counts, so this one repeats the user's.
+            arguments.extend(self.gpus.last().map(|&count| self.asked.with_gpus(count)));
+            arguments.push(self.script.clone());
             match (client::submit(&arguments), &self.gpus[..]) {
                 (Err(error), [.., fewer, most]) if refuses_resources(&error) => {
                     crate::diag::warn(format!("no node gives {most} GPUs; asking for {fewer}"));
                     self.gpus.pop();
                 }
                 (Err(error), [.., most]) if refuses_resources(&error) => {
-                    let asked = format!("--gres=gpu:{most}");
-                    return Err(
-                        error.context(format!("the jobs asked for {asked} (--sbatch=--gres=... replaces that)"))
-                    );
+                    let asked = self.asked.with_gpus(*most);
+                    return Err(error.context(format!(
+                        "the jobs asked for {asked} (--sbatch=--gres=gpu:... or --device none changes that)"
+                    )));
                 }
                 (answer, _) => return answer,
             }

@@ -4,6 +4,8 @@
 
 mod batch;
 mod client;
+mod lost;
+mod resources;
 mod watch;
 
 pub use batch::Request;
@@ -12,6 +14,7 @@ use super::merge;
 use crate::device::Runtime;
 use crate::diag;
 use crate::format::Instance;
+use crate::plan::Planner;
 use crate::report::Run;
 use anyhow::Context;
 use batch::Batch;
@@ -25,6 +28,16 @@ use watch::{Cluster, Watch};
 pub fn may_use_gpu(instance: &Instance) -> bool {
     instance.test.config().backends.is_empty()
         || super::spec_of(instance).is_some_and(|spec| spec.runtime != Runtime::Host)
+}
+
+/// Each number of GPUs that some test asks for. A Python config may look for a card by itself and leave its tests out
+/// if it finds none, so its tests ask for one at least.
+pub fn gpu_counts(instances: &[Instance], planner: &Planner) -> BTreeSet<u32> {
+    let wanted = |instance: &Instance| {
+        let is_written_for_rlit = instance.test.suite().config_file.extension().is_some_and(|it| it == "toml");
+        instance.test.format.gpus_wanted(instance, planner).max(u32::from(!is_written_for_rlit))
+    };
+    instances.iter().filter(|instance| may_use_gpu(instance)).map(wanted).filter(|&count| count > 0).collect()
 }
 
 /// Returns the merged results, whose `fault` says if they are not whole. `gpus` are the counts that tests ask for.

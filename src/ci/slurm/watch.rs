@@ -166,11 +166,12 @@ impl<'a> Watch<'a> {
             is_complete.then(|| (array.clone(), status))
         });
         if let Some((array, status)) = done {
+            let others = Vec::from_iter(task.earlier.iter().chain([&latest]).filter(|it| **it != array).cloned());
             if array != latest && task.ended.is_none() {
                 self.cancel(&latest);
             }
             self.tasks.remove(&shard);
-            self.collect(&array, shard, status);
+            self.collect(&array, shard, status, &others);
             return Ok(());
         }
         let was_signalled = task.ended.is_some() && self.status(&latest, shard).is_some_and(|status| status >= 128);
@@ -188,7 +189,8 @@ impl<'a> Watch<'a> {
         Ok(())
     }
 
-    fn collect(&mut self, array: &Array, shard: u32, status: u8) {
+    /// `others` are the arrays of the shard's other attempts.
+    fn collect(&mut self, array: &Array, shard: u32, status: u8, others: &[Array]) {
         let name = self.name(shard);
         let run = Run::read(&self.file(array, shard, "json"));
         if run.is_err() || status > 1 {
@@ -200,7 +202,10 @@ impl<'a> Watch<'a> {
                 self.warn_once(line.to_owned());
             }
         }
-        let Ok(run) = run else { return };
+        let Ok(mut run) = run else { return };
+        for lost in others.iter().filter_map(|other| Run::read(&self.file(other, shard, "json")).ok()) {
+            super::lost::keep_failures(lost, &mut run);
+        }
         let failed = run.results.iter().filter(|result| result.verdict().is_failure());
         let (tests, failed) = (text::count(run.info.selected, "test"), failed.count());
         self.say(format_args!("{name}: done, {tests}, {failed} failed; {} to go", self.tasks.len()));

@@ -144,3 +144,22 @@ fn response_files_that_double_at_each_level_are_refused() {
     dir.rlit(&["@0", "."]).exits(2).says("included more than 10000 times");
     dir.rlit(&["@25", "."]).exits(0);
 }
+
+#[test]
+fn a_test_stays_in_one_shard_with_its_known_culprits() {
+    let dir = Dir::suite("");
+    let culprits = [("a", vec![]), ("b", vec!["s :: a.test"]), ("c", vec!["s :: b.test", "s :: gone"]), ("d", vec![])];
+    let tests = culprits.map(|(name, culprits)| {
+        dir.write(&format!("{name}.test"), "RUN: true\n");
+        json!({ "name": format!("s :: {name}.test"), "code": "FAIL", "elapsed": 1, "culprits": culprits })
+    });
+    dir.write("times.json", json!({ "tests": tests }).to_string());
+    let shard = |index| {
+        dir.rlit(&words(&format!(". --shard {index}/4 --timings times.json -o out.json"))).exits(0);
+        Vec::from_iter(tests_in(&dir, "out.json")).join(" ")
+    };
+    assert_eq!(
+        BTreeSet::from([1, 2, 3, 4].map(shard)),
+        ["", "a.test b.test c.test", "d.test"].map(String::from).into()
+    );
+}

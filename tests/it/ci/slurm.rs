@@ -172,3 +172,18 @@ fn a_ctest_tree_runs_as_shards_on_cards() {
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
     slurm.run(hip.command(&words(". --slurm --shards 2 -v --min-run 5"))).exits(0).says("shard 2/2: done");
 }
+
+/// No cluster is needed: this `sbatch` keeps what it is given, and refuses it.
+#[test]
+fn another_resource_does_not_take_the_place_of_the_gpus() {
+    let dir = hip_suite("");
+    dir.write("suite/a.hip", KERNEL).write("suite/b.test", "RUN: true\n");
+    dir.script("bin/sinfo", "#!/bin/sh\necho gpu:2,lscratch:100\n");
+    dir.script("bin/sbatch", "#!/bin/sh\necho \"$@\" > asked; for last; do :; done; cp \"$last\" script; exit 1\n");
+    let path = format!("{}:{}", dir.path("bin").display(), std::env::var("PATH").unwrap());
+    for (tests, gres) in [("suite", "--gres=gpu:1,lscratch:10"), ("suite/b.test", "--gres=lscratch:10")] {
+        Answer::of(dir.command(&[tests, "--slurm", "--sbatch=--gres=lscratch:10"]).env("PATH", &path)).exits(2);
+        assert_eq!(dir.read("asked").split(' ').rfind(|word| word.starts_with("--gres")), Some(gres));
+        assert!(dir.read("script").contains("export CUDA_VISIBLE_DEVICES= "));
+    }
+}
