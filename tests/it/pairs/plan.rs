@@ -259,7 +259,9 @@ impl Trial {
     }
 
     fn suite(&self, rng: &mut Rng, number: usize) -> Suite {
-        let mut steps = vec![Step::End(PASSES); rng.usize(1..=2)];
+        // A program needs many cases before a second process looks worth its start.
+        let has_many = self.format == Format::Program && !self.has(Shortcut::Cache);
+        let mut steps = vec![Step::End(PASSES); rng.usize(if has_many { 10..=60 } else { 1..=2 })];
         for number in 0..rng.u8(1..=4) {
             let mut from = 0;
             for step in self.feature(rng, number) {

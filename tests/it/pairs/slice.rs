@@ -46,5 +46,8 @@ fn the_slice_has_each_kind_of_test_that_a_fast_default_gets_wrong() {
         has(|trial, _, step| trial.has(Shortcut::RerunFailed) && trial.earlier == earlier && fails(step));
     }
     has(|trial, _, step| trial.has_run_lines() && step == Step::WriteLate(3000));
-    has(|trial, _, step| trial.format == Format::Program && matches!(step, Step::Mind(Trace::Variable, _)));
+    has(|trial, _, step| {
+        let is_plain_run = trial.format == Format::Program && trial.shortcuts.is_empty();
+        is_plain_run && matches!(step, Step::Mind(Trace::Variable, _) | Step::Need(Trace::Variable, _))
+    });
 }
