@@ -3,6 +3,7 @@
 mod convert;
 mod ctest;
 mod files;
+mod globs;
 mod loader;
 pub mod python;
 mod rules;

@@ -1,8 +1,9 @@
 //! Rules: what a config or a `--rules` file says about tests that cannot say it themselves.
 
+use super::globs::Globs;
 use crate::diag::Location;
 use crate::script::Condition;
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -36,7 +37,7 @@ pub struct Rules {
 }
 
 struct Index {
-    globs: GlobSet,
+    globs: Globs,
     /// What each glob stands for, in the order of `globs`.
     patterns: Vec<Pattern>,
 }
@@ -63,20 +64,23 @@ impl Rules {
 
     /// The rules that apply to the test at `path` in its suite. `case` is its own name in its framework, if it has one.
     pub fn matching(&self, path: &str, case: Option<&str>) -> Vec<Arc<Rule>> {
+        self.matching_in(None, path, case)
+    }
+
+    /// As [`Rules::matching`], for a case of the CTest entry at the path `entry`. A glob may name either.
+    pub fn matching_in(&self, entry: Option<&str>, path: &str, case: Option<&str>) -> Vec<Arc<Rule>> {
         if self.list.is_empty() {
             return Vec::new();
         }
         let index = self.index.get_or_init(|| Index::of(&self.list));
-        let hits = |name: &str| index.globs.matches(name).into_iter().map(|glob| &index.patterns[glob]);
-        let by_path = hits(path).filter(|pattern| !pattern.in_filter);
+        let hits = |name: &str| index.globs.matching(name).into_iter().map(|glob| &index.patterns[glob]);
+        let by_path = entry.into_iter().chain([path]).flat_map(hits).filter(|pattern| !pattern.in_filter);
         let hits: Vec<&Pattern> = by_path.chain(case.into_iter().flat_map(hits)).collect();
 
-        let is_taken_back = |hit: &Pattern| {
-            hits.iter().any(|other| other.negative && (other.rule, other.item) == (hit.rule, hit.item) && hit.in_filter)
-        };
-        let standing = || hits.iter().filter(|hit| !is_taken_back(hit));
-        let is_excepted = |rule| standing().any(|hit| hit.rule == rule && hit.item.is_none());
-        let mut rules: Vec<usize> = standing().map(|hit| hit.rule).filter(|&rule| !is_excepted(rule)).collect();
+        let negated: HashSet<_> = hits.iter().filter(|hit| hit.negative).map(|hit| (hit.rule, hit.item)).collect();
+        let standing = || hits.iter().filter(|hit| !(hit.in_filter && negated.contains(&(hit.rule, hit.item))));
+        let excepted: HashSet<_> = standing().filter(|hit| hit.item.is_none()).map(|hit| hit.rule).collect();
+        let mut rules: Vec<usize> = standing().map(|hit| hit.rule).filter(|rule| !excepted.contains(rule)).collect();
         rules.sort_unstable();
         rules.dedup();
         let rules: Vec<_> = rules.into_iter().map(|rule| self.list[rule].clone()).collect();
@@ -87,18 +91,18 @@ impl Rules {
 
 impl Index {
     fn of(rules: &[Arc<Rule>]) -> Index {
-        let (mut globs, mut patterns) = (GlobSetBuilder::new(), Vec::new());
+        let (mut globs, mut patterns) = (Vec::new(), Vec::new());
         for (position, rule) in rules.iter().enumerate() {
             let wanted = rule.tests.iter().enumerate().map(|(item, text)| (Some(item), text));
             for (item, text) in wanted.chain(rule.except.iter().map(|text| (None, text))) {
                 let parts = filter_parts(text).into_iter().map(|(part, negative)| (part, true, negative));
                 for (part, in_filter, negative) in [(text.as_str(), false, false)].into_iter().chain(parts) {
-                    globs.add(glob(part));
+                    globs.push(part);
                     patterns.push(Pattern { rule: position, item, in_filter, negative });
                 }
             }
         }
-        Index { globs: globs.build().expect("the number of globs was checked with the rules"), patterns }
+        Index { globs: Globs::new(&globs), patterns }
     }
 }
 
@@ -114,19 +118,6 @@ fn filter_parts(text: &str) -> Vec<(&str, bool)> {
     let positive = if positive.is_empty() { "*" } else { positive };
     let wanted = positive.split(':').map(|part| (part, false));
     wanted.chain(negative.split(':').map(|part| (part, true))).filter(|(part, _)| !part.is_empty()).collect()
-}
-
-/// Only `*` and `?` are special, since the names of cases hold brackets and braces.
-fn glob(text: &str) -> globset::Glob {
-    let mut escaped = String::new();
-    for c in text.chars() {
-        match c {
-            '*' if escaped.ends_with('*') => {}
-            '[' | ']' | '{' | '}' | '\\' => escaped.extend(['\\', c]),
-            _ => escaped.push(c),
-        }
-    }
-    GlobBuilder::new(&escaped).backslash_escape(true).build().expect("every special character is escaped")
 }
 
 #[cfg(test)]
