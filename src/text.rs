@@ -40,6 +40,23 @@ pub fn from_bytes(bytes: &[u8]) -> String {
     pieces.flatten().collect()
 }
 
+/// Whether the lines end in a carriage return alone, as on old Macs.
+pub fn has_cr_line_ends(bytes: &[u8]) -> bool {
+    !bytes.contains(&b'\n') && bytes.contains(&b'\r')
+}
+
+/// Turns each carriage return that is no part of a CRLF into LF.
+pub fn lone_crs_to_lf(bytes: &mut [u8]) {
+    let mut before_lf = false;
+    for byte in bytes.iter_mut().rev() {
+        match *byte {
+            b'\r' if !before_lf => *byte = b'\n',
+            b'\r' => {}
+            other => before_lf = other == b'\n',
+        }
+    }
+}
+
 /// Turns CRLF and CR into LF, as Python does when lit reads a file as text.
 pub fn with_lf_line_ends(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")

@@ -107,7 +107,12 @@ fn check(
 ) -> Result<(), i32> {
     let check_name = options.check_file.as_deref().unwrap_or_default();
     let saved = files.read("check", check_name, printer)?;
-    let check_file = Source::canonical(shown(check_name), crate::text::without_bom(&saved), options.strict_whitespace);
+    let decode = decoding(&saved);
+    let mut checks = decode.unwrap_or(crate::text::without_bom)(&saved);
+    if crate::text::has_cr_line_ends(&checks) {
+        crate::text::lone_crs_to_lf(&mut checks);
+    }
+    let check_file = Source::canonical(shown(check_name), checks, options.strict_whitespace);
 
     let defines = Defines::new(&options.defines);
     let implicit_sources = options.implicit_nots.iter();
@@ -138,7 +143,7 @@ fn check(
         return Err(UNUSABLE);
     }
 
-    let input = files.input(options, crate::text::is_utf16(&saved), printer)?;
+    let input = files.input(options, decode, printer)?;
     let mut reporter = Reporter::new(options, &input, printer);
     let mut checker = Checker {
         options,
@@ -168,6 +173,22 @@ fn check(
     verdict.map_err(|_| FAILED)
 }
 
+type Decode = fn(&[u8]) -> Vec<u8>;
+
+/// How to read a check file that cannot be matched as bytes, and the input beside it, which may be the same file.
+///
+/// LLVM's FileCheck cannot read UTF-16. And a command that is written in Latin-1 runs as UTF-8, so the checks in its
+/// file must be UTF-8 too; lit refuses such a command.
+fn decoding(check_file: &[u8]) -> Option<Decode> {
+    let is_command =
+        |line: &[u8]| ["RUN:", "DEFINE:"].iter().any(|it| memchr::memmem::find(line, it.as_bytes()).is_some());
+    let is_latin_1 = |text: &[u8]| std::str::from_utf8(text).is_err();
+    let mut lines = check_file.split(|byte| b"\r\n".contains(byte));
+    let has_latin_1_command = is_latin_1(check_file) && lines.any(|line| is_latin_1(line) && is_command(line));
+    let decode: Decode = |bytes| crate::text::decode(bytes).into_bytes();
+    (crate::text::is_utf16(check_file) || has_latin_1_command).then_some(decode)
+}
+
 /// The reading half of an [`Invocation`].
 struct Files<'a> {
     args: &'a [OsString],
@@ -178,13 +199,12 @@ struct Files<'a> {
 }
 
 impl Files<'_> {
-    /// Input stays bytes, since a test may be about its encoding. Only beside a UTF-16 check file, which
-    /// LLVM's FileCheck cannot read and which may be the same file, is it decoded too.
-    fn input(&mut self, options: &Options, decode: bool, printer: &mut Printer<'_>) -> Result<Source, i32> {
+    /// Input stays bytes, since a test may be about its encoding, unless the check file was decoded.
+    fn input(&mut self, options: &Options, decode: Option<Decode>, printer: &mut Printer<'_>) -> Result<Source, i32> {
         let name = options.input_file.as_deref().unwrap_or(b"-");
         let mut text = self.read("input", name, printer)?;
-        if decode {
-            text = crate::text::without_bom(&text);
+        if let Some(decode) = decode {
+            text = decode(&text);
         }
         let name = shown(if name == b"-" { b"<stdin>" } else { name });
         if text.is_empty() && !options.allow_empty {

@@ -58,6 +58,7 @@ impl Script {
     /// A script may have no `RUN:` line: whether that is an error depends on the format.
     pub fn parse(source: &[u8], dialect: Dialect, gpu_mem_unit: Option<Bytes>) -> Result<Script, Error> {
         let keywords = if dialect.since(16) { &Keyword::ALL[..] } else { &Keyword::ALL[..5] };
+        let source = &*scan::with_lf_line_ends(source);
         let mut script = Script::default();
         let mut steps = Vec::new();
         let mut lists: [Vec<Piece>; 3] = Default::default();
@@ -69,16 +70,9 @@ impl Script {
                     continue;
                 }
             };
-            let text = std::str::from_utf8(text).map_err(|error| {
-                let (name, byte) = (keyword.name(), text[error.valid_up_to()]);
-                Error::at(line, format!("the {name}: line is not UTF-8 (byte 0x{byte:02X}): save the file as UTF-8"))
-            })?;
-            if scan::hides_directive(text, keywords) {
-                let cause =
-                    "line runs into another after a lone carriage return: save the file with LF or CRLF line ends";
-                return Err(Error::at(line, format!("the {}: {cause}", keyword.name())));
-            }
-            let piece = Piece { keyword, line, text: text.trim_end().to_owned() };
+            let mut text = crate::text::from_bytes(text);
+            text.truncate(text.trim_end().len());
+            let piece = Piece { keyword, line, text };
             match keyword {
                 Keyword::Run | Keyword::Define | Keyword::Redefine => add_step(&mut steps, piece)?,
                 Keyword::Requires => add_items(&mut lists[0], piece)?,
@@ -235,6 +229,14 @@ mod tests {
     }
 
     #[test]
+    fn a_carriage_return_is_text_only_where_it_cannot_end_a_line() {
+        assert_eq!(texts("RUN: a\rtext\r"), [" a"]);
+        assert_eq!(texts("RUN: a\rRUN: b\r\nRUN: c\n"), [" a", " b", " c"]);
+        assert_eq!(texts("title\rRUN: a\rtext\n"), [" a"]);
+        assert_eq!(texts("RUN: a\rb\r\r\n"), [" a\rb"]);
+    }
+
+    #[test]
     fn continuations_join_as_their_keyword_says() {
         assert_eq!(texts("RUN: a\\  \nprose\nREQUIRES: x\nRUN:b \\\nRUN:  c"), [" ab   c"]);
         assert_eq!(texts("DEFINE: %{a} = x  \\\nDEFINE:   y=z"), ["x y=z"]);
@@ -259,7 +261,7 @@ mod tests {
             (b"ALLOW_RETRIES: -1", 1, "needs a count"),
             (b"DEFINE: %{1} = x", 1, "malformed"),
             (b"DEFINE: %{a}", 1, "does not contain '='"),
-            (b"caf\xe9:\nRUN: caf\xe9", 2, "not UTF-8 (byte 0xE9)"),
+            (b"caf\xe9:\r\rALLOW_RETRIES: \xb5", 3, "not 'µ'"),
         ] {
             let error = parse(source).unwrap_err();
             assert_eq!(error.line, Some(line), "{error:?}");

@@ -17,7 +17,7 @@ pub fn unused_checks(source: &[u8], path: &Path, lines: &[Line]) -> Vec<(u32, St
         let suffix = r"-(?:NEXT|SAME|EMPTY|NOT|DAG|LABEL|COUNT-\d+)";
         Regex::new(&format!(r"^[^\w'\x22]*([A-Z][\w-]*?)({suffix})?(?:\{{LITERAL\}})?:")).expect("the pattern is valid")
     });
-    let source = String::from_utf8_lossy(source);
+    let source = crate::text::from_bytes(&super::scan::with_lf_line_ends(source));
     let Some(mut known) = used_prefixes(&source, path, lines) else { return Vec::new() };
     let finding = |(text, number): (&str, u32)| {
         let found = CHECK_LINE.captures(text)?;

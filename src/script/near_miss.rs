@@ -72,6 +72,7 @@ pub(super) fn without_prefixes<'a>(
 /// The slower search of `--lint`: directives and CHECK lines that lack their colon or misspell their suffix.
 pub fn thorough(source: &[u8]) -> Vec<NearMiss> {
     const SUFFIXES: [&str; 7] = ["NEXT", "SAME", "EMPTY", "NOT", "DAG", "LABEL", "COUNT"];
+    let source = &*super::scan::with_lf_line_ends(source);
     let of_line = |(text, line): (&[u8], u32)| {
         let rest = after_leader(text)?.1;
         let length = rest.iter().position(|&byte| !(byte.is_ascii_alphanumeric() || b"-_".contains(&byte)));

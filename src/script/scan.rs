@@ -1,5 +1,8 @@
 //! Finds the directives in a file's bytes.
 
+use crate::text;
+use std::borrow::Cow;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keyword {
     Run,
@@ -59,10 +62,19 @@ pub fn scan<'a>(source: &'a [u8], keywords: &'a [Keyword]) -> impl Iterator<Item
     })
 }
 
-/// Whether a directive's text holds further ones, because the file's lines end in a carriage return alone.
-/// lit would pass them all as arguments to the first command.
-pub fn hides_directive(text: &str, keywords: &[Keyword]) -> bool {
-    text.split_once('\r').is_some_and(|(_, rest)| leftmost_keyword(rest.as_bytes(), keywords).is_some())
+/// `source` with LF for each carriage return that ends a line. In a file that has LF too, one does so only if a
+/// directive follows some such carriage return. Otherwise it is text, as in lit.
+pub fn with_lf_line_ends(source: &[u8]) -> Cow<'_, [u8]> {
+    let hides_directive = |line: &[u8]| {
+        let line = line.trim_ascii();
+        memchr::memchr(b'\r', line).is_some_and(|at| leftmost_keyword(&line[at..], &Keyword::ALL).is_some())
+    };
+    let has_cr = memchr::memchr(b'\r', source).is_some();
+    let mut source = Cow::Borrowed(source);
+    if has_cr && (text::has_cr_line_ends(&source) || source.split(|&byte| byte == b'\n').any(hides_directive)) {
+        text::lone_crs_to_lf(source.to_mut());
+    }
+    source
 }
 
 fn line_around(source: &[u8], at: usize) -> (usize, usize) {

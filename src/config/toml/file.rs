@@ -34,7 +34,8 @@ impl File {
     fn parse(path: &Path, parse: impl Fn(&str) -> Result<Settings, ::toml::de::Error>) -> anyhow::Result<File> {
         files::check(path)?;
         let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
-        let text = text::decode(&bytes);
+        // TOML allows a carriage return only before LF, so one that stands alone can only end a line.
+        let text = text::with_lf_line_ends(&text::decode(&bytes));
         let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
         let mut file = File { path: path.to_owned(), text, line_ends, settings: Settings::default() };
         file.settings =

@@ -60,8 +60,9 @@ fn a_skip_is_blamed_on_its_line() {
 fn however_a_test_is_saved_it_gives_the_same_verdict() {
     let source = "RUN: echo \\\nRUN: x | FileCheck %s\nXFAIL: never\nCHECK: {{^x$}}\nRUN: test -f %s\n";
     let wide = |bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{source}").encode_utf16().flat_map(bytes).collect();
-    let forms: [Vec<u8>; 6] = [
+    let forms: [Vec<u8>; 7] = [
         source.replace('\n', "\r\n").into(),
+        source.replace('\n', "\r").into(),
         format!("\u{feff}{source}").into(),
         [b"caf\xe9\n", source.as_bytes()].concat(),
         source.trim_end().into(),
@@ -72,19 +73,38 @@ fn however_a_test_is_saved_it_gives_the_same_verdict() {
     for (number, form) in forms.iter().enumerate() {
         dir.write(&format!("{number}.test"), form);
     }
-    dir.rlit(&["-v", "."]).exits(0).says("Passed: 6");
+    dir.rlit(&["-v", "."]).exits(0).says("Passed: 7");
 }
 
 #[test]
-fn line_ends_that_would_hide_commands_are_refused() {
+fn line_ends_and_encodings_hide_no_command() {
     let dir = Dir::suite("");
-    dir.write("cr.test", "RUN: true\rRUN: false\r");
+    dir.write("cr.test", "RUN: true\rRUN: false\r").write("mixed.test", "RUN: true\rRUN: false\n");
+    dir.write("lines.test", "\rRUN: printf '%(line)\\nb\\n' | FileCheck %s\rCHECK: [[@LINE-1]]\rCHECK-NEXT: b\r");
     dir.write("wide.test", "RUN: false\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     let answer = dir.rlit(&["-v", "."]);
-    answer
-        .gives("cr.test", "UNRESOLVED")
-        .says("cr.test:1: the RUN: line runs into another after a lone carriage return");
+    answer.gives("cr.test", "FAIL").gives("mixed.test", "FAIL").gives("lines.test", "PASS");
     answer.gives("wide.test", "UNRESOLVED").says("UTF-16");
+}
+
+#[test]
+fn a_test_with_latin_1_in_a_command_gives_the_verdict_of_the_clean_file() {
+    let tests = [
+        ("bytes", "RUN: printf µ | wc -c | grep -x 2\n", "PASS"),
+        ("check", "RUN: echo 10 µs | FileCheck %s\nCHECK: 10 µs\n", "PASS"),
+        ("other", "RUN: echo 10 µs | FileCheck %s\nCHECK: 10 és\n", "FAIL"),
+        ("not", "RUN: echo 10 µs | FileCheck %s\nCHECK-NOT: µs\n", "FAIL"),
+        ("itself", "RUN: FileCheck -DX=µ %s < %s\nCHECK: {{^}}[[X]]é\nµé\n", "PASS"),
+    ];
+    let dir = Dir::suite("");
+    for (name, source, _) in tests {
+        dir.write(&format!("clean/{name}.test"), source);
+        dir.write(&format!("latin/{name}.test"), Vec::from_iter(source.chars().map(|c| c as u8)));
+    }
+    let answer = dir.rlit(&["-v", "."]);
+    for (name, _, code) in tests {
+        answer.gives(&format!("clean/{name}.test"), code).gives(&format!("latin/{name}.test"), code);
+    }
 }
 
 #[test]
