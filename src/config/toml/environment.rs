@@ -105,13 +105,23 @@ impl Editor<'_> {
             if uses_query(variable) == after_queries {
                 let value = self.variable(name, variable)?;
                 let env = Arc::make_mut(&mut self.draft.config.env);
-                match value {
-                    Some(value) => env.insert(name.as_str().into(), value),
-                    None => env.remove(OsStr::new(name.as_str())),
-                };
+                if let Some(value) = value {
+                    env.insert(name.as_str().into(), value);
+                } else {
+                    env.remove(OsStr::new(name.as_str()));
+                    self.draft.removed.insert(name.as_str().into());
+                }
             }
         }
         Ok(())
+    }
+
+    /// Hands on each variable that the config has neither set nor removed, as a shell does to a program run by hand.
+    pub fn pass_whole_environment(&mut self) {
+        let env = Arc::make_mut(&mut self.draft.config.env);
+        for (name, value) in std::env::vars_os().filter(|(name, _)| !self.draft.removed.contains(name)) {
+            env.entry(name).or_insert(value);
+        }
     }
 
     fn variable(&self, name: &Text, variable: &Variable) -> Result<Option<OsString>> {

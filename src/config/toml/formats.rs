@@ -28,6 +28,7 @@ impl Editor<'_> {
         }
         if !kinds.is_empty() {
             self.draft.config.format = Format::Native(NativeFormat::Cases(kinds));
+            self.pass_whole_environment();
         }
         if settings.shell.is_some() || settings.preamble.is_some() {
             let (mut external, mut preamble) = match &self.draft.config.format {

@@ -38,6 +38,8 @@ pub struct Draft {
     pub source_root: PathBuf,
     exec_root: Option<PathBuf>,
     pub group_sizes: BTreeMap<String, u32>,
+    /// The variables that `[env]` has removed.
+    removed: BTreeSet<std::ffi::OsString>,
     params: BTreeMap<String, String>,
     queries: BTreeMap<String, String>,
     substitutions: Option<substitutions::Lists>,

@@ -4,6 +4,8 @@ mod convert;
 mod discovery;
 mod errors;
 mod layers;
+#[cfg(unix)]
+mod programs;
 mod python;
 #[cfg(target_os = "linux")]
 mod python_devices;
