@@ -1,5 +1,6 @@
 //! One `add_test` of a build tree, and the program, folder and variables that CTest would start it with.
 
+use super::listing::{Version, bytes};
 use super::properties::Properties;
 use super::resources::{COUNT_VARIABLE, Resources};
 use crate::os::{Env, Tree};
@@ -11,6 +12,9 @@ use std::sync::Arc;
 
 /// The folders in which CTest looks for a program when no configuration is chosen.
 const USUAL_CONFIGS: [&str; 6] = ["Release", "Debug", "MinSizeRel", "RelWithDebInfo", "Deployment", "Development"];
+
+/// From this ctest on, `ENVIRONMENT_MODIFICATION` extends nothing after an `unset`. Before, it extends the earlier value.
+const UNSET_FORGETS: Version = Version(4, 4);
 
 /// The program of an entry that has no command in the chosen configuration.
 const NOT_AVAILABLE: &str = "NOT_AVAILABLE";
@@ -31,7 +35,7 @@ pub struct BuildTree {
 pub struct Entry {
     pub tree: Arc<BuildTree>,
     pub name: String,
-    /// As it was written.
+    /// As it was written, with the escapes of [`bytes`].
     pub command: Vec<String>,
     pub properties: Properties,
 }
@@ -92,13 +96,20 @@ impl Entry {
         {
             return Err(format!("its required file {} does not exist", file.display()));
         }
-        let program = self.find_program(&folder).ok_or(format!("cannot find its program {}", self.command[0]))?;
-        Ok([program.into()].into_iter().chain(self.command[1..].iter().map(OsString::from)).collect())
+        let program = self
+            .find_program(&folder)
+            .ok_or_else(|| format!("cannot find its program {}", bytes::shown(&self.command[0])))?;
+        Ok([program.into()].into_iter().chain(self.command[1..].iter().map(|word| bytes::for_system(word))).collect())
+    }
+
+    /// Whether an argument is not UTF-8, so that only [`Entry::argv`] has it right.
+    pub fn has_raw_argument(&self) -> bool {
+        self.command.iter().skip(1).any(|word| bytes::has_escape(word))
     }
 
     /// Looks in the working directory and in folders named after configurations, and last on the `PATH` that the entry inherits.
     fn find_program(&self, folder: &Path) -> Option<PathBuf> {
-        let written = Path::new(&self.command[0]);
+        let written = PathBuf::from(bytes::for_system(&self.command[0]));
         let (parent, name) = (written.parent()?, written.file_name()?);
         let mut folders = vec![parent.to_owned()];
         match &self.tree.build_config {
@@ -122,23 +133,27 @@ impl Entry {
         }
         for item in &self.properties.environment {
             let (name, value) = item.split_once('=').map_or((item.as_str(), None), |(name, value)| (name, Some(value)));
-            changes.insert(name.into(), value.map(OsString::from));
+            changes.insert(bytes::for_system(name), value.map(bytes::for_system));
         }
         let unmodified = changes.clone();
         for item in &self.properties.environment_modification {
-            let bad = || format!("cannot understand '{item}' in its ENVIRONMENT_MODIFICATION");
+            let bad = || format!("cannot understand '{}' in its ENVIRONMENT_MODIFICATION", bytes::shown(item));
             let (name, action) = item.split_once('=').ok_or_else(bad)?;
             let (operation, operand) = action.split_once(':').ok_or_else(bad)?;
-            let value_under = |changes: &Changes| {
-                changes.get(OsStr::new(name)).cloned().unwrap_or_else(|| inherited.get(OsStr::new(name)).cloned())
-            };
+            let (name, operand) = (bytes::for_system(name), bytes::for_system(operand));
+            let value_under =
+                |changes: &Changes| changes.get(&name).cloned().unwrap_or_else(|| inherited.get(&name).cloned());
+            let before_unset = || value_under(&unmodified).filter(|_| self.properties.version < UNSET_FORGETS);
             let value = match operation {
                 "reset" => value_under(&unmodified),
-                "set" => Some(operand.into()),
+                "set" => Some(operand),
                 "unset" => None,
-                _ => Some(extend(value_under(&changes).unwrap_or_default(), operation, operand).ok_or_else(bad)?),
+                _ => {
+                    let old = value_under(&changes).or_else(before_unset).unwrap_or_default();
+                    Some(extend(old, operation, &operand).ok_or_else(bad)?)
+                }
             };
-            changes.insert(name.into(), value);
+            changes.insert(name, value);
         }
         Ok(changes)
     }
@@ -180,7 +195,7 @@ impl Entry {
 }
 
 /// `old` with `operand` added by one of the `_append` and `_prepend` operations. `None` for any other operation.
-fn extend(old: OsString, operation: &str, operand: &str) -> Option<OsString> {
+fn extend(old: OsString, operation: &str, operand: &OsStr) -> Option<OsString> {
     let (kind, side) = operation.rsplit_once('_')?;
     let separator = match kind {
         "string" => "",
@@ -190,8 +205,8 @@ fn extend(old: OsString, operation: &str, operand: &str) -> Option<OsString> {
     };
     let separator = OsStr::new(if old.is_empty() { "" } else { separator });
     match side {
-        "append" => Some([&*old, operand.as_ref()].join(separator)),
-        "prepend" => Some([operand.as_ref(), &*old].join(separator)),
+        "append" => Some([&*old, operand].join(separator)),
+        "prepend" => Some([operand, &*old].join(separator)),
         _ => None,
     }
 }

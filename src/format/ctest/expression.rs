@@ -10,8 +10,8 @@ use std::fmt::Write;
 const DEPTH_LIMIT: usize = 64;
 
 /// The error says why CMake would refuse the expression.
-pub fn compile(expression: &str) -> Result<Regex, String> {
-    let mut translator = Translator { rest: expression.as_bytes(), translated: String::new() };
+pub fn compile(expression: impl AsRef<[u8]>) -> Result<Regex, String> {
+    let mut translator = Translator { rest: expression.as_ref(), translated: String::new() };
     translator.alternatives(0)?;
     if !translator.rest.is_empty() {
         return Err("a `)` closes nothing".into());

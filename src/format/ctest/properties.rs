@@ -1,7 +1,7 @@
 //! The test properties of CMake's manual, read from ctest's listing.
 
 use super::expression;
-use super::listing::{ListedProperty, Version};
+use super::listing::{ListedProperty, Version, bytes};
 use super::spec::Requirement;
 use crate::diag;
 use anyhow::{Context, Result};
@@ -19,7 +19,7 @@ const NEWEST_KNOWN: Version = Version(4, 5);
 /// CTest accepts no longer wait between a timeout's signal and the kill.
 const LONGEST_GRACE: f64 = 60.0;
 
-/// The fields are CTest's properties of the same names.
+/// The fields are CTest's properties of the same names. The items of the environment have the escapes of [`bytes`].
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "SCREAMING_SNAKE_CASE")]
 pub struct Properties {
@@ -46,6 +46,9 @@ pub struct Properties {
     pub timeout: Option<f64>,
 
     // `Reader` fills in the rest.
+    /// That of the ctest whose meaning the properties have.
+    #[serde(skip)]
+    pub version: Version,
     /// `None` if the entry has no such property, so that its exit status decides.
     #[serde(skip)]
     pub pass_expressions: Option<Vec<Arc<Expression>>>,
@@ -66,6 +69,20 @@ pub struct Properties {
     /// Why CTest would not start the entry, if a property has a bad value.
     #[serde(skip)]
     pub fault: Option<String>,
+}
+
+impl Properties {
+    fn undo_escapes(&mut self) {
+        let paths = self.required_files.iter_mut().chain([&mut self.working_directory]);
+        for path in paths.chain(&mut self.generated_spec_file) {
+            *path = bytes::for_system(&path.to_string_lossy()).into();
+        }
+        let measured = self.measurement.iter_mut().flat_map(|it| [&mut it.measurement, &mut it.value]);
+        let fixtures = [&mut self.fixtures_cleanup, &mut self.fixtures_required, &mut self.fixtures_setup];
+        let names = fixtures.into_iter().chain([&mut self.depends, &mut self.resource_lock]).flatten();
+        names.chain(measured).for_each(|text| *text = bytes::shown(text));
+        self.labels.iter_mut().for_each(|label| *label = bytes::shown(label).into());
+    }
 }
 
 #[derive(Deserialize)]
@@ -97,9 +114,10 @@ impl Expression {
     }
 }
 
-/// CTest takes zero and less for no limit.
+/// CTest takes zero and less for no limit. One of over a century is none either, and would overflow when lengthened.
 pub fn time_limit(seconds: f64) -> Option<Duration> {
-    Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero())
+    const CENTURY: f64 = 3.2e9;
+    Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero() && seconds < CENTURY)
 }
 
 /// Reads the properties of all the entries of a tree, compiling each distinct expression once.
@@ -116,17 +134,21 @@ impl Reader {
     }
 
     pub fn read(&mut self, entry: &str, listed: Vec<ListedProperty>) -> Result<Properties> {
-        let listed: Map<_, _> = listed.into_iter().map(|property| (property.name, property.value)).collect();
+        // ctest lists `nan` as null.
+        let listed = listed.into_iter().filter(|property| !property.value.is_null());
+        let listed: Map<_, _> = listed.map(|property| (property.name, property.value)).collect();
         for name in listed.keys() {
             if let Some(why) = self.why_ignored(name) {
                 self.ignored.entry(name.clone()).or_insert((why, Vec::new())).1.push(entry.to_owned());
             }
         }
+        let version = self.version;
         let mut expressions = |texts: Option<&Value>| {
             let texts = texts?.as_array()?.iter().filter_map(Value::as_str);
             Some(texts.map(|text| self.expression(entry, text)).collect::<Vec<_>>())
         };
         let mut properties = Properties {
+            version,
             pass_expressions: expressions(listed.get("PASS_REGULAR_EXPRESSION")),
             fail_expressions: expressions(listed.get("FAIL_REGULAR_EXPRESSION")).unwrap_or_default(),
             skip_expressions: expressions(listed.get("SKIP_REGULAR_EXPRESSION")).unwrap_or_default(),
@@ -140,10 +162,11 @@ impl Reader {
         let repeated = properties.measurement.extract_if(.., |it| it.measurement.starts_with("rlit:"));
         let repeated = repeated.map(|it| (it.measurement["rlit:".len()..].to_owned(), it.value)).collect();
         self.add_unlisted(&mut properties, repeated);
+        properties.undo_escapes();
         Ok(properties)
     }
 
-    /// Takes the properties that `listing.cmake` repeated. As under CTest, those newer than the project's ctest do nothing.
+    /// Takes the properties that `tree.cmake` repeated. As under CTest, those newer than the project's ctest do nothing.
     fn add_unlisted(&self, properties: &mut Properties, mut values: HashMap<String, String>) {
         let mut value = |name: &str, since| values.remove(name).filter(|_| self.version >= since);
         properties.timeout = properties.timeout.or(value("TIMEOUT", Version(3, 0)).map(|_| 0.0));
@@ -162,12 +185,13 @@ impl Reader {
 
     fn expression(&mut self, entry: &str, text: &str) -> Arc<Expression> {
         let compile = || {
-            let regex = expression::compile(text).inspect_err(|cause| {
+            let (regex, text) = (expression::compile(bytes::exact(text)), bytes::shown(text));
+            let regex = regex.inspect_err(|cause| {
                 diag::warn(format_args!(
                     "the expression '{text}' of the test {entry} matches nothing, because {cause}"
                 ));
             });
-            Arc::new(Expression { text: text.to_owned(), regex: regex.ok() })
+            Arc::new(Expression { text, regex: regex.ok() })
         };
         self.expressions.entry(text.to_owned()).or_insert_with(compile).clone()
     }

@@ -1,29 +1,48 @@
 //! A CTest resource spec file, and the search for resources that meet an entry's requirements.
 
+use super::listing::Version;
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 const SIZE_LIMIT: u64 = 16 << 20;
+
+/// From this ctest on, a spec file is plain JSON. Before, it may have comments, trailing commas and text after its end.
+const STRICT_SINCE: Version = Version(3, 27);
 
 /// So many slots of a single resource of one type.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 pub struct Requirement {
     #[serde(rename = ".type")]
     pub kind: String,
+    #[serde(deserialize_with = "listed_slots")]
     pub slots: u64,
 }
 
 #[derive(Clone, Deserialize)]
 pub struct Resource {
     pub id: String,
-    #[serde(default = "one")]
+    #[serde(default = "one", deserialize_with = "whole_number")]
     pub slots: u64,
 }
 
 fn one() -> u64 {
     1
+}
+
+/// ctest takes `2.0` for 2.
+fn whole_number<'de, D: Deserializer<'de>>(source: D) -> Result<u64, D::Error> {
+    let number = f64::deserialize(source)?;
+    match f64::from(number as u32) == number {
+        true => Ok(number as u64),
+        false => Err(de::Error::custom(format_args!("{number} is not a whole number from 0 to {}", u32::MAX))),
+    }
+}
+
+/// ctest lists a count of 2^31 or more as a negative one.
+fn listed_slots<'de, D: Deserializer<'de>>(source: D) -> Result<u64, D::Error> {
+    Ok(u64::from(i64::deserialize(source)? as u32))
 }
 
 /// The resources of each type.
@@ -37,25 +56,44 @@ struct File {
 
 #[derive(Deserialize)]
 struct FileVersion {
-    major: u32,
-    minor: u32,
+    #[serde(deserialize_with = "whole_number")]
+    major: u64,
+    #[serde(deserialize_with = "whole_number")]
+    minor: u64,
 }
 
 impl Spec {
+    /// Reads a file that an entry generated, which only a strict ctest lets it do.
     pub fn read(file: &Path) -> Result<Spec> {
-        let read = || Spec::parse(&crate::text::decode(&crate::os::read_regular_file(file, SIZE_LIMIT)?));
+        Spec::read_as(file, STRICT_SINCE)
+    }
+
+    /// Takes what that version of ctest takes.
+    pub fn read_as(file: &Path, version: Version) -> Result<Spec> {
+        let read = || Spec::parse(&crate::text::decode(&crate::os::read_regular_file(file, SIZE_LIMIT)?), version);
         read().with_context(|| format!("cannot use the resource spec file {}", file.display()))
     }
 
-    fn parse(text: &str) -> Result<Spec> {
-        let file: File = serde_json::from_str(text)?;
+    fn parse(text: &str, version: Version) -> Result<Spec> {
+        // Every ctest takes line ends and other control characters in a string.
+        let source = serde_json_lenient::de::SliceRead::new(text.as_bytes(), false, true, true, false, false);
+        let mut reader = serde_json_lenient::Deserializer::new(source);
+        let is_strict = version >= STRICT_SINCE;
+        reader.set_allow_comments(!is_strict);
+        reader.set_ignore_trailing_commas(!is_strict);
+        let file = match is_strict {
+            true => File::deserialize(&mut reader).and_then(|file| reader.end().map(|()| file))?,
+            // A `Value` keeps the last of two equal keys.
+            false => File::deserialize(serde_json::Value::deserialize(&mut reader)?)?,
+        };
         ensure!((file.version.major, file.version.minor) == (1, 0), "its version must be 1.0");
         ensure!(file.local.len() <= 1, "`local` must have one element");
         let is_name =
             |text: &str| !text.is_empty() && text.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+        let is_kind = |text: &str| is_name(text) && !text.starts_with(|c: char| c.is_ascii_digit());
         let mut kinds = BTreeMap::new();
         // CTest passes over other members, which serve as comments.
-        for (kind, list) in file.local.into_iter().flatten().filter(|(kind, _)| is_name(kind)) {
+        for (kind, list) in file.local.into_iter().flatten().filter(|(kind, _)| is_kind(kind)) {
             let resources: Vec<Resource> = serde_json::from_value(list).with_context(|| format!("in `{kind}`"))?;
             for Resource { id, .. } in &resources {
                 ensure!(is_name(id), "the id '{id}' in `{kind}` may hold only lower-case letters, digits and _");

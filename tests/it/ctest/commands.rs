@@ -96,3 +96,54 @@ fn the_custom_file_ignores_tests_and_runs_commands_around_the_rest() {
     dir.write("CTestCustom.cmake", "set(CTEST_CUSTOM_PRE_TEST false)");
     dir.rlit(&["."]).exits(1).gives("a", "UNRESOLVED");
 }
+
+#[test]
+fn the_custom_file_reads_relative_paths_and_sets_variables_of_several_lines() {
+    let script = r#"[ "$TWO" = "$(printf 'a\nB=c;\265')" -a "${B-unset}" = unset -a "$SEEN" = yes ]"#;
+    let Some(dir) = tree(&(entry("a", script, "") + &entry("b", "false", "") + "set(ENV{SEEN} $ENV{FOUND})")) else {
+        return;
+    };
+    dir.write("CTestCustom.cmake", "include(more.cmake)\nif(EXISTS more.cmake)\nset(ENV{FOUND} yes)\nendif()\n");
+    dir.write("more.cmake", b"set(CTEST_CUSTOM_TESTS_IGNORE b)\nset(ENV{TWO} \"a\\nB=c;\xb5\")\n");
+    assert_eq!(ran(dir.rlit(&["-v", "."]).exits(0)), ["a"]);
+    Answer::of(&mut dir.program("ctest")).exits(0);
+}
+
+#[test]
+fn tests_that_ctest_discovers_keep_their_program_arguments_and_properties() {
+    let Some(ctest) = super::recent_ctest() else { return };
+    let dir = Dir::new();
+    let text = "discover_tests(COMMAND sh driver µ DISCOVERY_ARGS list DISCOVERY_PROPERTIES ENVIRONMENT LAST=µ\n\
+        DISCOVERY_MATCH \"^case (.*)$\" TEST_NAME [[t.\\1]] TEST_ARGS test \"\" [[\\1]]\n\
+        TEST_PROPERTIES FAIL_REGULAR_EXPRESSION \"ran µ\")\n";
+    let driver = "[ $1 = µ ] || exit 1\n[ $2 = list ] && printf 'case %s\\n' good bad é $LAST && exit\n\
+        echo ran $4; [ $2 = test -a -z \"$3\" ] && [ $4 = good -o $4 = é -o $4 = µ ]\n";
+    let latin_1 = |text: &str| Vec::from_iter(text.chars().map(|c| c as u8));
+    for encode in [|text: &str| text.as_bytes().to_vec(), latin_1] {
+        super::configure_with(dir.write("CTestTestfile.cmake", encode(text)).write("driver", encode(driver)), &ctest);
+        let answer = dir.rlit(&["-v", "."]);
+        answer.gives("t.good", "PASS").gives("t.bad", "FAIL").gives("t.é", "PASS").gives("t.µ", "FAIL");
+    }
+    dir.write("driver", "exit 1").rlit(&["."]).exits(2).says("cannot list the tests");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_signal_during_the_listing_leaves_nothing_behind() {
+    use crate::support::{Running, wait_until};
+    let Some(dir) = tree("execute_process(COMMAND sh -c [[echo $$ > new; mv new pid; exec sleep 600]])") else {
+        return;
+    };
+    for signal in ["TERM", "INT"] {
+        let temporary = Dir::new();
+        let mut command = dir.command(&["."]);
+        command.env("TMPDIR", temporary.root());
+        let run = Running::start(command);
+        wait_until("the program starts", || dir.path("pid").exists());
+        run.signal(signal);
+        run.finish().exits(130);
+        assert!(!std::path::Path::new("/proc").join(dir.read("pid").trim()).exists());
+        assert_eq!(std::fs::read_dir(temporary.root()).unwrap().count(), 0);
+        std::fs::remove_file(dir.path("pid")).unwrap();
+    }
+}

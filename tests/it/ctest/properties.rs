@@ -94,3 +94,76 @@ fn a_timeout_sends_its_signal_before_it_kills() {
     let answer = dir.rlit(&["-v", "."]);
     answer.gives("tidy", "TIMEOUT").says("ready\ntidied\n").gives("deaf", "TIMEOUT").gives("unknown", "UNRESOLVED");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn latin_1_keeps_its_bytes_in_names_arguments_and_properties() {
+    use std::os::unix::ffi::OsStrExt;
+    let is_micro = |word: &str| format!(r#"[ "{word}" = "$(printf '\265b')" ]"#);
+    let entries = [
+        ("fails µ", r"printf 'a\265b'".to_owned(), "FAIL_REGULAR_EXPRESSION aµb", "FAIL"),
+        ("in a range", r"printf '\300'".to_owned(), "FAIL_REGULAR_EXPRESSION [=[[µ-é]]=]", "FAIL"),
+        ("not UTF-8", r"printf '\303\251x'".to_owned(), "PASS_REGULAR_EXPRESSION éx", "FAIL"),
+        ("argument", is_micro("µb"), "", "PASS"),
+        ("variable", is_micro("$A$B"), "ENVIRONMENT A=µ ENVIRONMENT_MODIFICATION B=set:b", "PASS"),
+        ("folder", "test -f here".to_owned(), "WORKING_DIRECTORY µb REQUIRED_FILES ../µb/here LABELS µ", "PASS"),
+        ("setup", "false".to_owned(), "FIXTURES_SETUP µ", "FAIL"),
+        ("user", "true".to_owned(), "FIXTURES_REQUIRED µ", "UNRESOLVED"),
+    ];
+    let text: String = entries.iter().map(|(name, script, properties, _)| entry(name, script, properties)).collect();
+    let Some(dir) = tree("") else { return };
+    dir.write("CTestTestfile.cmake", Vec::from_iter((text + "subdirs(µb)").chars().map(|c| c as u8)));
+    dir.write("new/here", "").write("new/CTestTestfile.cmake", entry("below", "test -f here", ""));
+    std::fs::rename(dir.path("new"), dir.root().join(std::ffi::OsStr::from_bytes(b"\xb5b"))).unwrap();
+    let answer = dir.rlit(&["-v", "."]);
+    for (name, _, _, code) in entries {
+        answer.gives(name, code);
+    }
+    answer.gives("below", "PASS").says("FAIL_REGULAR_EXPRESSION aµb");
+    dir.rlit(&["--label", "µ", "."]).exits(0).gives("folder", "PASS");
+}
+
+#[test]
+fn a_number_out_of_every_range_stops_nothing() {
+    let properties =
+        ["COST", "TIMEOUT"].map(|name| ["1e99", "-1e99", "nan", "inf", "1e18"].map(|it| format!("{name} {it}")));
+    let others = ["TIMEOUT_AFTER_MATCH \"inf;x\"", "TIMEOUT_AFTER_MATCH \"nan;x\"", "RESOURCE_GROUPS disks:4294967295"];
+    let all = properties.iter().flatten().map(String::as_str).chain(others);
+    let text: String = all.map(|properties| entry(properties, r#"echo x '"value" : 1e+9999'"#, properties)).collect();
+    let Some(dir) = tree(&text) else { return };
+    dir.rlit(&["-a", "-j2", "."]).exits(0).says("Passed: 13").never_says("1e300");
+}
+
+#[test]
+fn what_differs_between_versions_follows_the_trees_own_ctest() {
+    let (Some(old), Some(recent)) = (crate::support::need(&["ctest"]), recent_ctest()) else { return };
+    let spec = |version: &str, slots: &str| {
+        format!(
+            r#"{{"version": {{"major": {version}, "minor": 0}}, "local": [{{"disks": [{{"id": "a", "slots": {slots}}}]}}]}}"#
+        )
+    };
+    let specs = [
+        spec("1.0", "2.0"),
+        spec("1", "2.5"),
+        spec("1", "2,"),
+        spec("1", "2 // two\n"),
+        spec("1", "2, \"note\": \"a\nb\""),
+        spec("1", "2") + " more",
+    ];
+    for ctest in [old, recent] {
+        let dir = Dir::new();
+        configure_with(&dir, &ctest);
+        let agree = |args: &[&str]| {
+            let (theirs, ours) = (Answer::of(dir.program(&ctest).args(args)), dir.rlit(args));
+            assert_eq!(ours.status == Some(0), theirs.status == Some(0), "{}\n{}", ours.text(), theirs.text());
+        };
+        let properties = "ENVIRONMENT A=a ENVIRONMENT_MODIFICATION [[A=unset:;A=string_append:b]]";
+        dir.write("CTestTestfile.cmake", entry("a", "[ $A = b ]", properties));
+        agree(&["-R", "a"]);
+        dir.write("CTestTestfile.cmake", entry("a", "true", "RESOURCE_GROUPS disks:2"));
+        for spec in &specs {
+            dir.write("spec.json", spec);
+            agree(&["--resource-spec-file", "spec.json"]);
+        }
+    }
+}
