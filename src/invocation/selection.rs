@@ -9,6 +9,7 @@ use crate::discover::{self, Discovery};
 use crate::format::{self, Action, Instance, Test};
 use crate::plan::{Mode, Planner, Refusal};
 use crate::report::{Run, RunInfo};
+use crate::select::rerun::Rerun;
 use crate::select::times::Times;
 use crate::select::{order, unused};
 use crate::{backend, diag};
@@ -71,16 +72,25 @@ impl Invocation {
         if let Some(run) = timings.run.filter(|_| timings.restore) {
             timings::restore_times(run, &selected);
         }
-        let only_failed = filters.only_failed || filters.rerun_failed;
-        let uses_times = only_failed || (order == Order::Smart && selected.len() > 1);
+        let uses_times = filters.only_failed || filters.rerun_failed || (order == Order::Smart && selected.len() > 1);
         let suites = discovery.suites.clone();
         let times = Times::read(suites.iter().filter(|_| uses_times).map(|suite| &**suite));
         order::sort(&mut selected, order, seed.unwrap_or_default(), &times);
 
+        let all = || selected.iter().chain(&excluded);
+        let reruns =
+            filters.rerun_failed && !(discovery.is_whole && timings.run.is_some_and(|run| lacks_a_failure(all(), run)));
+        let rerun = reruns.then(|| Rerun::new(&times, all(), discovery.is_whole));
         let mut selection = Selection { selected, excluded, info, _discovery: discovery };
         selection.retain(|instance| {
-            name_fits(filters, instance) && labels_fit(filters, instance) && (!only_failed || times.of(instance) < 0.0)
+            name_fits(filters, instance)
+                && labels_fit(filters, instance)
+                && (!filters.only_failed || times.of(instance) < 0.0)
         });
+        if let Some(rerun) = rerun {
+            let mut is_chosen = rerun.choose(&selection.selected).into_iter();
+            selection.retain(|_| is_chosen.next() == Some(true));
+        }
         if let Some(file) = &filters.changed_tests {
             let changed: HashSet<PathBuf> = serde_json::from_slice(&std::fs::read(file)?).context("--changed-tests")?;
             selection.retain(|instance| changed.contains(&instance.test.source_path()));
@@ -160,13 +170,24 @@ impl Invocation {
     }
 }
 
+/// Whether `run` has a failure that none of `instances` could be. `--rerun-failed` then runs them all.
+fn lacks_a_failure<'a>(instances: impl Iterator<Item = &'a Instance>, run: &Run) -> bool {
+    let names: HashSet<_> = instances.map(Instance::name).collect();
+    run.results.iter().any(|result| result.verdict().is_failure() && !names.contains(&result.name))
+}
+
 fn name_fits(filters: &Filters, instance: &Instance) -> bool {
     if filters.name.is_none() && filters.name_out.is_none() {
         return true;
     }
     let name = instance.name();
     // A pattern written for lit may end in `$`, just after the file's name.
-    let names = [name.to_string(), format!("{} :: {}", name.suite, name.path)];
+    let mut names = vec![name.to_string(), format!("{} :: {}", name.suite, name.path)];
+    // The name of a CTest entry covers the cases that it is split into.
+    if let Some(links) = instance.test.format.links().filter(|links| links.path != name.path) {
+        names.push(format!("{} :: {}", name.suite, links.path));
+        names.push(crate::outcome::TestName { path: links.path.clone(), ..name }.to_string());
+    }
     let names = || names.iter().map(String::as_str).chain(instance.test.format.case_name());
     let matches = |regex: &Regex| names().any(|name| regex.is_match(name).unwrap_or(false));
     filters.name.as_ref().is_none_or(matches) && !filters.name_out.as_ref().is_some_and(matches)

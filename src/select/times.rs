@@ -1,35 +1,66 @@
 //! `.lit_test_times.txt`: how long each test took last time, and whether it failed. lit reads and writes it too.
+//!
+//! Each run moves its tests to the end, so the lines are in the order in which the tests last ran.
 
 use crate::config::Suite;
 use crate::diag;
 use crate::format::Instance;
 use indexmap::IndexMap;
 use std::borrow::Cow;
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const FILE_NAME: &str = ".lit_test_times.txt";
 
-/// The files of all the suites in a run. A negative time marks a failure.
+/// The name of a failure that may have been any test's, or none's. lit never asks for it.
+pub(super) const UNKNOWN_FAILURE: &str = "(a failure that no line records)";
+
+/// The files of all the suites in a run.
 #[derive(Default)]
 pub struct Times<'a> {
-    by_exec_root: HashMap<&'a Path, HashMap<String, f64>>,
+    by_exec_root: HashMap<&'a Path, HashMap<String, Entry>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    /// Negative for a failure.
+    pub seconds: f64,
+    pub line: usize,
 }
 
 /// An instance on a target has an entry of its own, which lit never asks for.
 fn key(instance: &Instance) -> Cow<'_, str> {
-    match instance.target_label() {
+    let key: Cow<'_, str> = match instance.target_label() {
         Some(label) => format!("{} [{label}]", instance.test.path).into(),
         None => Cow::Borrowed(&instance.test.path),
+    };
+    match key.contains(['\n', '\r']) || key.starts_with(char::is_whitespace) {
+        true => format!("{key:?}").into(),
+        false => key,
     }
 }
 
+/// A suite's file, with a last line for [`UNKNOWN_FAILURE`] if it may lack a failure.
 fn read(suite: &Suite) -> String {
-    let file = [&*suite.exec_root, &suite.source_root]
-        .into_iter()
-        .find_map(|root| crate::os::read_regular_file(&root.join(FILE_NAME), 1 << 30).ok());
-    crate::text::decode(&file.unwrap_or_default())
+    let read = |root: &Path| crate::os::read_regular_file(&root.join(FILE_NAME), 1 << 30).ok();
+    let own = read(&suite.exec_root);
+    // A file among the sources comes from some other build.
+    let is_own = own.is_some();
+    let mut text = crate::text::decode(&own.or_else(|| read(&suite.source_root)).unwrap_or_default());
+    let is_whole = || text.ends_with('\n') && text.lines().all(|line| entry(line).is_some());
+    if !text.is_empty() && (!is_own || !is_whole() || outdated_mark(&suite.exec_root).exists()) {
+        let line_end = if text.ends_with('\n') { "" } else { "\n" };
+        text += &format!("{line_end}-1e-6 {UNKNOWN_FAILURE}\n");
+    }
+    text
+}
+
+/// An empty file that exists while the suite's own file lacks a failure, because it could not be written.
+fn outdated_mark(exec_root: &Path) -> PathBuf {
+    let hash = blake3::hash(exec_root.as_os_str().as_encoded_bytes()).to_hex();
+    std::env::temp_dir().join(format!("rlit-outdated-times-{}", &hash[..16]))
 }
 
 fn entry(line: &str) -> Option<(&str, f64)> {
@@ -51,7 +82,8 @@ impl<'a> Times<'a> {
                     let root = suite.exec_root.display();
                     diag::warn(format!("line {} of {FILE_NAME} for {root} is damaged, and is left out", line + 1));
                 }
-                entries.into_iter().flatten().map(|(path, time)| (path.to_owned(), time)).collect()
+                let numbered = entries.into_iter().flatten().enumerate();
+                numbered.map(|(line, (path, seconds))| (path.to_owned(), Entry { seconds, line })).collect()
             });
         }
         // A lookup in an empty map is free, which counts on the first run of a large suite.
@@ -59,10 +91,20 @@ impl<'a> Times<'a> {
         times
     }
 
-    /// Zero for a test that has not run.
+    /// Negative for a failure, and zero for a test that has not run.
     pub fn of(&self, instance: &Instance) -> f64 {
-        let times = self.by_exec_root.get(&*instance.test.suite().exec_root);
-        times.and_then(|times| times.get(&*key(instance))).copied().unwrap_or(0.0)
+        self.entry(instance).map_or(0.0, |entry| entry.seconds)
+    }
+
+    pub(super) fn entry(&self, instance: &Instance) -> Option<Entry> {
+        self.by_exec_root.get(&*instance.test.suite().exec_root)?.get(&*key(instance)).copied()
+    }
+
+    /// The line of each failure, by its exec root and its key.
+    pub(super) fn failures(&self) -> HashMap<(&Path, &str), usize> {
+        let all = self.by_exec_root.iter().flat_map(|(root, entries)| entries.iter().map(move |entry| (*root, entry)));
+        let failures = all.filter(|(_, (_, entry))| entry.seconds < 0.0);
+        failures.map(|(root, (key, entry))| ((root, key.as_str()), entry.line)).collect()
     }
 
     /// How long the instance took when it last ran.
@@ -88,7 +130,7 @@ impl Time {
         Time { seconds: -elapsed.as_secs_f32().max(1e-6), was_run: true }
     }
 
-    /// For a test that was unsupported, only built or only read. It leaves any earlier entry as it was.
+    /// For a test that had its turn, but was unsupported, skipped or cached. It keeps any earlier time or failure.
     pub fn not_run(elapsed: Duration) -> Time {
         Time { was_run: false, ..Time::passed(elapsed) }
     }
@@ -111,30 +153,74 @@ pub fn record<'a>(results: impl Iterator<Item = (&'a Instance, Time)>) {
         let of_suite = std::iter::from_fn(|| results.next_if(|(next, _)| std::ptr::eq(next.test.suite(), suite)));
         by_exec_root.entry(&suite.exec_root).or_default().extend(of_suite);
     }
-    for (root, mut results) in by_exec_root {
+    for results in by_exec_root.into_values() {
+        let suite = results[0].0.test.suite();
         // Read again: another run may have written since this one started.
-        let old = read(results[0].0.test.suite());
+        let old = read(suite);
         // This run's times stay out of the map, which would add a tenth to a large run's memory.
         // So a test that ran twice gets two lines, of which readers take the last.
-        let mut others: IndexMap<&str, f64> = old.lines().filter_map(entry).collect();
-        results.retain(|(instance, time)| time.was_run || !others.contains_key(&*key(instance)));
+        let mut others = entries_in_order(&old);
+        let seconds = |(instance, time): &(&Instance, Time)| {
+            let earlier = (!time.was_run).then(|| others.get(&*key(instance)).copied()).flatten();
+            earlier.flatten().unwrap_or(time.seconds)
+        };
+        let seconds: Vec<f32> = results.iter().map(seconds).collect();
         for (instance, _) in &results {
-            others.swap_remove(&*key(instance));
+            others.get_mut(&*key(instance)).map(Option::take);
         }
-        let path = root.join(FILE_NAME);
-        let written = std::fs::create_dir_all(root).and_then(|()| {
-            if path.metadata().is_ok_and(|about| !about.is_file()) {
-                return Err(std::io::Error::other("it is not a regular file"));
-            }
-            crate::os::write_atomically(&path, |file| {
-                let others = others.iter().map(|(path, time)| (Cow::Borrowed(*path), *time as f32));
-                let ours = results.iter().map(|(instance, time)| (key(instance), time.seconds));
-                let mut entries = others.chain(ours).filter(|(path, _)| !path.contains('\n'));
-                entries.try_for_each(|(path, time)| writeln!(file, "{} {path}", scientific(time)))
-            })
-        });
-        if let Err(error) = written {
+        let others = others.iter().filter_map(|(key, seconds)| Some((Cow::Borrowed(*key), (*seconds)?)));
+        let ours = results.iter().zip(&seconds).map(|((instance, _), seconds)| (key(instance), *seconds));
+        // Failures go last, so that no test of this run counts as having run since them.
+        let (passes, failures) = (ours.clone().filter(|it| it.1 >= 0.0), ours.filter(|it| it.1 < 0.0));
+        write(suite, others.chain(passes).chain(failures), seconds.iter().any(|seconds| *seconds < 0.0));
+    }
+}
+
+/// Records that a run of `selected` was red, unless one of them failed and so says that already.
+pub fn record_red_run(selected: &[Instance], has_failure: bool) {
+    let suites = || selected.iter().map(|instance| instance.test.suite());
+    if has_failure {
+        let times = Times::read(suites());
+        if selected.iter().any(|instance| times.of(instance) < 0.0) {
+            return;
+        }
+    }
+    let mut roots = HashSet::new();
+    for suite in suites().filter(|suite| roots.insert(&suite.exec_root)) {
+        let text = format!("{}-1e-6 {UNKNOWN_FAILURE}\n", read(suite));
+        let entries = entries_in_order(&text);
+        write(suite, entries.iter().filter_map(|(key, seconds)| Some((Cow::Borrowed(*key), (*seconds)?))), true);
+    }
+}
+
+/// The last line of each key, in order. Every time is there, until a caller takes it out.
+fn entries_in_order(text: &str) -> IndexMap<&str, Option<f32>> {
+    let mut entries = IndexMap::new();
+    for (key, seconds) in text.lines().rev().filter_map(entry) {
+        entries.entry(key).or_insert(Some(seconds as f32));
+    }
+    entries.reverse();
+    entries
+}
+
+fn write<'a>(suite: &Suite, mut entries: impl Iterator<Item = (Cow<'a, str>, f32)>, has_new_failure: bool) {
+    let (path, mark) = (suite.exec_root.join(FILE_NAME), outdated_mark(&suite.exec_root));
+    let written = std::fs::create_dir_all(&suite.exec_root).and_then(|()| {
+        if path.metadata().is_ok_and(|about| !about.is_file()) {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        crate::os::write_atomically(&path, |file| {
+            entries.try_for_each(|(key, seconds)| writeln!(file, "{} {key}", scientific(seconds)))
+        })
+    });
+    match written {
+        Ok(()) => drop(std::fs::remove_file(mark)),
+        Err(error) => {
             diag::warn(format!("Could not save test time: {}: {error}", path.display()));
+            // If no mark can be left either, the old file must go, since it would hide the failure.
+            if has_new_failure && path.is_file() && std::fs::File::create_new(&mark).is_err() && !mark.exists() {
+                let _ = std::fs::remove_file(path);
+            }
         }
     }
 }

@@ -4,4 +4,5 @@ mod directives;
 mod flags;
 mod limits;
 mod modes;
+mod rerun;
 mod targets;
