@@ -19,6 +19,9 @@ pub struct Learned {
     /// What it and its neighbours took together, where the driver does not tell processes apart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at_most: Option<Bytes>,
+    /// How many of the cards that it sees it used in the last few runs, newest first. Empty if never more than one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cards: Vec<u32>,
     /// For how many more runs it has its card to itself.
     pub runs_alone: u32,
     /// It skipped itself even with a card to itself, so a skip in company needs no second try.

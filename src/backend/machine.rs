@@ -5,7 +5,7 @@ use super::pool::pools;
 use super::setup::Setup;
 use super::target::{BuildArch, Target};
 use super::{Selection, Spec};
-use crate::device::{Device, Filter, Found, HOST_ARCH, Inventory, Runtime, UNKNOWN_ARCH, Variables};
+use crate::device::{Device, Filter, Found, HOST_ARCH, Inventory, Lookup, Runtime, UNKNOWN_ARCH, Variables, Variant};
 use crate::os::Env;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
@@ -67,7 +67,24 @@ impl Machine {
         if setup.spec.runtime != Runtime::Host && self.filter().is_some_and(Filter::hides_all) {
             return Some(Err("--device none hides every device".into()));
         }
-        Some(self.inventory.devices(&setup.source()?))
+        let mut source = setup.source()?;
+        let names_cpu = setup.spec.archs.iter().chain(&self.selection.archs).any(|arch| arch == HOST_ARCH)
+            || self.filter().is_some_and(|filter| filter.asks_for_cpu(&setup.spec.names()));
+        if source.runtime == Runtime::OpenMp && names_cpu {
+            source.variant = Variant::WithCpu;
+        }
+        Some(self.inventory.devices(&source))
+    }
+
+    /// Whether `--device` was given.
+    pub fn has_filter(&self) -> bool {
+        self.filter().is_some()
+    }
+
+    /// The ids of the cards that a program with these variables would see through the runtime of `device`.
+    /// `None` if there is no telling.
+    pub fn cards_seen(&self, device: &Device, variables: Lookup) -> Option<Arc<[Arc<str>]>> {
+        self.inventory.cards_seen(device, variables)
     }
 
     pub(super) fn keeps(&self, spec: &Spec, device: Option<&Device>) -> bool {
@@ -177,6 +194,10 @@ impl Machine {
         for (name, mut pool) in pools {
             pool.retain(|device| self.keeps(&setup.spec, Some(device)));
             let Some(first) = pool.first() else { continue };
+            let visible: Arc<[_]> = devices.iter().filter(|device| device.shares_driver_with(first)).cloned().collect();
+            let others = visible.iter().filter(|device| pool.iter().all(|own| own.index != device.index));
+            let others = others.filter(|device| self.keeps(&setup.spec, Some(device)));
+            let allowed: Arc<[_]> = pool.iter().chain(others).cloned().collect();
             let mut archs: Vec<&str> = named.iter().copied().filter(|arch| covers(arch, &first.arch)).collect();
             if archs.is_empty() && asked.is_empty() {
                 archs.push(if first.arch == UNKNOWN_ARCH { setup.default_arch() } else { &first.arch });
@@ -190,7 +211,9 @@ impl Machine {
                     None => name.clone(),
                 };
                 targets.push(match self.settings_for(&pool, &arch.full) {
-                    Ok(settings) => Target::pool(setup, &name, &arch, pool.clone(), settings),
+                    Ok(settings) => {
+                        Target::pool(setup, &name, &arch, pool.clone(), settings).beside(&visible, &allowed)
+                    }
                     Err(why) => Target::elsewhere(setup, &name, &arch, why),
                 });
             }

@@ -140,18 +140,24 @@ impl Machine {
     /// Variables that every line of every test gets, and that hide the devices which `--device` excludes.
     /// A target's pinning is set on top of them.
     pub fn hiding(&self) -> Vec<(String, String)> {
+        self.hidden.get_or_init(|| self.hiding_for(&Vec::from_iter(self.declared.get().into_iter().flatten()))).clone()
+    }
+
+    /// [`Machine::hiding`] for a program that runs before all suites are known, such as one that lists its cases.
+    /// `declared` are the backends of its own suite.
+    pub fn hiding_for(&self, declared: &[&Spec]) -> Variables {
         match self.filter() {
             Some(filter) if filter.hides_all() => device::hiding(&Runtime::ALL),
-            Some(filter) if !self.selection.build_only => self.hidden.get_or_init(|| self.hide(filter)).clone(),
+            Some(filter) if !self.selection.build_only => self.hide(filter, declared),
             _ => Vec::new(),
         }
     }
 
     /// A card stays visible if some backend keeps it, and no `!` term names it through any backend.
-    fn hide(&self, filter: &Filter) -> Variables {
+    fn hide(&self, filter: &Filter, declared: &[&Spec]) -> Variables {
         const VENDORS: [Runtime; 2] = [Runtime::Hip, Runtime::Cuda];
         let env = std::env::vars_os().collect();
-        let declared = self.declared.get().into_iter().flatten().filter(|spec| spec.runtime != Runtime::Host);
+        let declared = declared.iter().copied().filter(|spec| spec.runtime != Runtime::Host);
         let mut specs: Vec<Spec> = declared.cloned().collect();
         // A declared backend stands for its runtime, because its compiler may be what leads to the library.
         for builtin in self.named_builtins().into_iter().chain(VENDORS.map(Spec::builtin)) {

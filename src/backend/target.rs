@@ -33,6 +33,10 @@ pub struct Target {
     /// What `%{build}` compiles for.
     pub arch: String,
     pub devices: Vec<Arc<Device>>,
+    /// All the devices of their vendor that the user's variables leave visible.
+    pub visible: Arc<[Arc<Device>]>,
+    /// Those of `visible` that `--device` keeps, starting with `devices`.
+    pub allowed: Arc<[Arc<Device>]>,
     /// Why `devices` is empty.
     pub no_device: Option<String>,
     /// The backend's name, `gpu` or `cpu`, `arch-NAME`, `vendor-NAME`, `no-device`.
@@ -59,6 +63,8 @@ impl Target {
             label: label.into(),
             arch: arch.full.clone(),
             devices: Vec::new(),
+            visible: Arc::default(),
+            allowed: Arc::default(),
             no_device: None,
             features,
             settings: Vec::new(),
@@ -119,6 +125,10 @@ impl Target {
         Target { devices, settings, ..target }
     }
 
+    pub(super) fn beside(self, visible: &Arc<[Arc<Device>]>, allowed: &Arc<[Arc<Device>]>) -> Target {
+        Target { visible: visible.clone(), allowed: allowed.clone(), ..self }
+    }
+
     pub(super) fn setup(&self) -> &Setup {
         &self.setup
     }
@@ -135,15 +145,23 @@ impl Target {
     /// The variables that pin a program to `devices` and forbid a fallback to the CPU. With none, they hide every card.
     pub fn pinning(&self, devices: &[Arc<Device>]) -> Vec<(String, String)> {
         if !devices.is_empty() {
-            let mut variables = device::pinning(devices);
-            variables.retain(|(name, _)| self.settings.iter().all(|(own, _)| own != name));
-            [variables, self.settings.clone()].concat()
+            self.with_settings(device::pinning(devices))
         } else if self.runtime == Runtime::Host && *self.backend != *Runtime::Host.name() {
             // A backend of the suite's own may well reach a card in a way that rlit does not know.
             Vec::new()
         } else {
             device::hiding(&[self.runtime])
         }
+    }
+
+    /// The variables under which a program sees `devices` in this order: see [`device::reordering`].
+    pub fn reordering(&self, devices: &[Arc<Device>], leased: usize, replaces_own: bool) -> Variables {
+        self.with_settings(device::reordering(devices, leased, replaces_own))
+    }
+
+    fn with_settings(&self, mut variables: Variables) -> Variables {
+        variables.retain(|(name, _)| self.settings.iter().all(|(own, _)| own != name));
+        [variables, self.settings.clone()].concat()
     }
 
     /// `%{run}`: `env RLIT_TARGET=label`, the pinning, and the suite's launcher.

@@ -31,6 +31,8 @@ pub struct Card {
     pub id: Option<String>,
     /// The kernel driver's number for the card.
     pub kernel_id: Option<u64>,
+    /// HIP only: its place among the cards that the kernel driver lets this user open.
+    pub kernel_place: Option<usize>,
     /// HIP only: the runtime sits on ROCr, and so obeys `ROCR_VISIBLE_DEVICES`.
     pub on_rocr: bool,
     /// OpenCL only: the library of the device's platform.

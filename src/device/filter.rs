@@ -1,6 +1,6 @@
 //! `--device`: a comma list of `BACKEND[:gpu|cpu|INDEX|ARCH]`, with `*` for any and `!` to exclude, or `none`.
 
-use super::names::Kind;
+use super::names::{HOST_ARCH, Kind};
 use super::view::Device;
 use std::fmt;
 
@@ -127,6 +127,12 @@ impl Filter {
     /// Whether the filter asks for devices of this backend by name.
     pub fn asks_for(&self, names: &[&str]) -> bool {
         self.including().any(|term| term.backend.is_some() && term.covers(names))
+    }
+
+    /// Whether the filter asks for CPU devices of this backend, by their kind or their arch.
+    pub fn asks_for_cpu(&self, names: &[&str]) -> bool {
+        let is_cpu = |which: &Which| *which == Which::Kind(Kind::Cpu) || *which == Which::Arch(HOST_ARCH.into());
+        self.including().any(|term| term.covers(names) && is_cpu(&term.which))
     }
 
     /// Whether the filter could keep a device of this backend, whatever devices that has.

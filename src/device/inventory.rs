@@ -1,16 +1,21 @@
 //! The devices of each runtime, probed once and on first need. A card keeps one identity through all runtimes.
 
-use super::card::Failure;
-use super::pin::Variables;
+use super::card::{Card, Failure, Report};
+use super::child;
+use super::pin::{Lookup, VISIBILITY_VARIABLES, Variables};
 use super::runtime::{self, Search, Source};
 use super::view::{Device, Found};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+/// The ids of the cards that a program sees. `None` if its runtime gave no answer.
+type Seen = Option<Arc<[Arc<str>]>>;
+
 #[derive(Default)]
 pub struct Inventory {
     found: Mutex<HashMap<Source, Arc<OnceLock<Found>>>>,
+    seen: Mutex<HashMap<Source, Arc<OnceLock<Seen>>>>,
     unreachable: Mutex<indexmap::IndexSet<String>>,
 }
 
@@ -36,6 +41,27 @@ impl Inventory {
             note_unreachable: &|why| _ = self.unreachable.lock().insert(why),
         };
         runtime::of(source.runtime).devices(&search)
+    }
+
+    /// Asks the runtime of `device` which cards a program with these variables would see.
+    pub fn cards_seen(&self, device: &Device, variables: Lookup) -> Seen {
+        let origin = device.access.origin.as_ref()?;
+        let setting = |name: &str| Some((name.to_owned(), variables(name)?));
+        let settings = VISIBILITY_VARIABLES.into_iter().filter_map(setting).collect();
+        let source = Source { path: origin.path.clone(), settings, ..Source::of(origin.runtime) };
+        let cell = Arc::clone(self.seen.lock().entry(source.clone()).or_default());
+        let probe =
+            || match child::probe(source.runtime, source.path.as_deref(), &source.settings, &VISIBILITY_VARIABLES) {
+                Ok(Report { cards, .. }) => {
+                    let id = |card: &Card| Device::new(source.runtime, card, &cards, card.ordinal).card;
+                    // A card with neither of these cannot be recognised under other variables.
+                    let is_known = |card: &Card| card.id.is_some() || card.uuid.is_some();
+                    cards.iter().map(|card| is_known(card).then(|| id(card))).collect()
+                }
+                Err(Failure::Absent(_)) => Some(Arc::default()),
+                Err(_) => None,
+            };
+        cell.get_or_init(probe).clone()
     }
 
     /// For each card that the kernel has and that the runtimes probed so far cannot reach, the reason.

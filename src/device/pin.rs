@@ -57,6 +57,11 @@ impl Pin {
         set.fold(self, |pin, (name, value)| pin.whole(name, value))
     }
 
+    /// Whether the variable only counts the cards that another has left.
+    pub fn is_place(&self, name: &str) -> bool {
+        self.0.iter().any(|(other, value)| *other == name && *value == Value::Place)
+    }
+
     /// What this device contributes to a variable, as the test's device number `place`.
     pub fn text(&self, name: &str, place: usize) -> Option<String> {
         let (_, value) = self.0.iter().find(|(other, _)| *other == name)?;

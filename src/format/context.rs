@@ -1,10 +1,11 @@
 //! What an execution is given: its members, its processes, and the settings of the run.
 
 use super::{Instance, Job, wrapper::tool::Wrapper};
-use crate::device::Device;
+use crate::device::{Device, VISIBILITY_VARIABLES};
 use crate::diag;
 use crate::inputs::Recorder;
 use crate::os::{Env, Tree};
+use crate::plan::{Sight, TestVariables};
 use crate::shell::{BuiltinTools, Shell};
 use std::ffi::OsString;
 use std::path::Path;
@@ -64,6 +65,20 @@ pub struct Member<'a> {
     pub job: &'a Job,
 }
 
+impl<'a> Member<'a> {
+    /// The variables of the test's config and rules.
+    pub fn own_variables(&self) -> TestVariables<'a> {
+        let instance = self.instance;
+        TestVariables { of_config: &instance.test.config().env, of_entry: None, of_rules: instance.rules.env() }
+    }
+
+    /// The variables that put the test on the cards that it has `leased`.
+    pub fn placing(&self, leased: &[Arc<Device>]) -> Vec<(String, String)> {
+        let leasing = self.instance.target.as_ref().zip(self.job.devices());
+        leasing.map(|(target, need)| need.sight.placing(target, leased, self.own_variables())).unwrap_or_default()
+    }
+}
+
 pub struct Context<'a> {
     /// One instance, or the cases of a batch. They have the same folder, target and variables.
     pub members: Vec<Member<'a>>,
@@ -96,17 +111,25 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// What a test gets on top of its config's environment. With `pinned`, the test sees only those devices.
-    pub fn variables(&self, pinned: &[Arc<Device>]) -> Vec<(String, String)> {
-        let instance = self.first().instance;
+    /// What a test gets on top of its config's environment. `leased` is empty before its lease.
+    pub fn variables(&self, leased: &[Arc<Device>]) -> Vec<(String, String)> {
+        let member @ Member { instance, job } = self.first();
         let mut variables = instance.rules.env().to_vec();
-        variables.extend(self.options.hiding.iter().cloned());
+        let sight = job.devices().map(|need| &need.sight);
+        if let Some(Sight::Reordered(_)) = sight {
+            // lit drops the caller's lists, and the lease was chosen within them.
+            let inherited = VISIBILITY_VARIABLES.into_iter().filter(|name| !member.own_variables().sets(name));
+            variables.extend(inherited.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))));
+        }
+        if !matches!(sight, Some(Sight::Given(_))) {
+            variables.extend(self.options.hiding.iter().cloned());
+        }
         if instance.test.suite().dialect.since(22) && self.members.len() == 1 {
             variables.push(("LIT_CURRENT_TESTCASE".to_owned(), instance.name().to_string()));
         }
         variables.extend(self.options.temporary.variables());
-        if let Some(target) = instance.target.as_ref().filter(|_| !pinned.is_empty()) {
-            variables.extend(target.pinning(pinned));
+        if !leased.is_empty() {
+            variables.extend(member.placing(leased));
             variables.push(self.lease_variable());
         }
         variables
@@ -119,9 +142,9 @@ impl<'a> Context<'a> {
     }
 
     /// The config's environment with [`Context::variables`] on top.
-    pub fn environment(&self, pinned: &[Arc<Device>]) -> Env {
+    pub fn environment(&self, leased: &[Arc<Device>]) -> Env {
         let mut env = Env::clone(&self.first().instance.test.config().env);
-        env.extend(self.variables(pinned).into_iter().map(|(name, value)| (name.into(), value.into())));
+        env.extend(self.variables(leased).into_iter().map(|(name, value)| (name.into(), value.into())));
         env
     }
 }

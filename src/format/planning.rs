@@ -5,12 +5,15 @@
 
 use super::{Action, Instance, Job, Part, Test, Work};
 use crate::backend::Target;
+use crate::config::Config;
+use crate::dialect::Dialect;
 use crate::outcome::Verdict;
 use crate::plan::spelling::Misspelling;
 use crate::plan::{
-    AppliedRules, Conditions, Features, Gate, Hardware, Minimum, Names, Planner, Refusal, features, need,
+    AppliedRules, Conditions, Features, Gate, Hardware, Minimum, Names, Planner, Refusal, Sight, TestVariables,
+    features, need,
 };
-use crate::script::{Expr, Quantity, Script, near_miss};
+use crate::script::{Atom, Expr, Quantity, Script, near_miss};
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
@@ -88,6 +91,7 @@ pub(super) fn on_host(plain: Instance, planner: &Planner) -> Vec<Instance> {
 pub fn plan_all(instances: &mut [Instance], planner: &Planner) -> anyhow::Result<()> {
     let plan = |instance: &mut Instance| {
         instance.test.format.clone().plan(instance, planner)?;
+        settle_cards(instance, planner);
         instance.script = None;
         Ok(())
     };
@@ -95,6 +99,36 @@ pub fn plan_all(instances: &mut [Instance], planner: &Planner) -> anyhow::Result
         ..PARALLEL_FROM => instances.iter_mut().try_for_each(plan),
         _ => instances.par_iter_mut().try_for_each(plan),
     }
+}
+
+/// Says which cards a planned test sees, unless its format has.
+fn settle_cards(instance: &mut Instance, planner: &Planner) {
+    let Instance { test, target: Some(target), rules, action: Action::Run(job), named, .. } = instance else { return };
+    let features = Features::new(planner, &test.folder, Some(target));
+    // What a rule has asked of one kind of card must hold of the card that the test then uses.
+    let has_unlike_cards = !*named && target.allowed.len() > target.devices.len();
+    if has_unlike_cards && job.devices().is_none() && rules_ask_target(rules, test.config()) {
+        job.need.get_or_insert_default().devices = Minimum::default().on_devices(features, true);
+    }
+    let Some(need) = &mut job.need else { return };
+    let Some(devices) = need.devices.as_mut().filter(|it| matches!(it.sight, Sight::Leased)) else { return };
+    let own = TestVariables { of_config: &test.config().env, of_entry: None, of_rules: rules.env() };
+    let is_written_for_rlit = test.format.has_directives() && test.suite().dialect == Dialect::Toml;
+    if test.config().backends.is_empty() && !is_written_for_rlit {
+        devices.sight = Sight::Reordered(target.allowed.clone());
+    }
+    match devices.follow_choice(own, features) {
+        Ok(true) => {}
+        Ok(false) => need.devices = None,
+        Err(refusal) => instance.action = refusal.into(),
+    }
+}
+
+/// Whether a condition of the rules names a feature of a target, such as its arch.
+fn rules_ask_target(rules: &AppliedRules, config: &Config) -> bool {
+    let conditions = rules.iter().flat_map(|rule| [&rule.requires, &rule.unsupported, &rule.xfail]).flatten();
+    let is_asked = |atom: &Atom| features::asks_target(atom, config) && !features::asks_device(atom, config);
+    conditions.flat_map(|condition| condition.expr.atoms()).any(is_asked)
 }
 
 /// The verdict of every test in a folder that its config switches off.
@@ -144,7 +178,7 @@ impl<'a> Candidate<'a> {
 
     pub fn expects_failure(&self) -> bool {
         let options = &self.features.planner.options;
-        let listed = self.conditions.xfail.iter().any(|condition| self.features.value(&condition.expr) == Some(true));
+        let listed = self.conditions.xfail.iter().any(|condition| self.features.meets(condition) == Some(true));
         (listed || self.is_named_in(&options.xfail)) && !self.is_named_in(&options.xfail_not)
     }
 
@@ -197,7 +231,9 @@ pub(super) fn asks_for_implied_target(instance: &Instance, script: &Script, plan
     let mut atoms = conditions.all().flat_map(|condition| condition.expr.atoms());
     config.backends.is_empty()
         && !instance.named
-        && (planner.options.pin_all || atoms.any(|atom| features::asks_device(atom, config)))
+        && (planner.options.pin_all
+            || atoms.any(|atom| features::asks_device(atom, config))
+            || rules_ask_target(&instance.rules, config))
 }
 
 /// Sets the instance's action to what `decide` gives on its own target.
@@ -212,7 +248,7 @@ pub(super) fn settle(
     decide: impl Fn(Candidate<'_>) -> anyhow::Result<Decision>,
 ) -> anyhow::Result<()> {
     let decide_on = |target: Option<&Target>| decide(Candidate::new(instance, script, target, planner));
-    if !implied {
+    if !implied || instance.named {
         instance.action = decide_on(instance.target.as_deref())?.action;
         return Ok(());
     }
@@ -246,6 +282,7 @@ pub(super) fn gpus_asked(
     let (config, conditions) = (instance.test.config(), Conditions::of(script, &instance.rules));
     let exprs = conditions.all().map(|condition| &condition.expr).chain(branches);
     let asks = exprs.flat_map(Expr::atoms).any(|atom| features::asks_device(atom, config));
+    let asks = asks || (config.backends.is_empty() && rules_ask_target(&instance.rules, config));
     let most = need::thresholds(conditions.gate(), &[], Quantity::Count).pop().unwrap_or(0);
     let one = uses_device || asks || (planner.options.pin_all && config.backends.is_empty());
     u32::try_from(most).unwrap_or(u32::MAX).max(u32::from(one))

@@ -9,6 +9,7 @@ use super::table::{LATE_FREEING, Table};
 use crate::device::{Device, Monitor, Reading};
 use crate::diag;
 use crate::os::Tree;
+use crate::plan::{DeviceNeed, Sight};
 use crate::schedule::{CardId, Load, Packer, Pool, TaskId};
 use crate::units::Bytes;
 use parking_lot::Mutex;
@@ -211,19 +212,50 @@ impl Cards {
         }
     }
 
+    fn id_of(&self, device: &Device) -> Option<CardId> {
+        self.ids().find(|&card| self.devices[card].card == device.card)
+    }
+
+    /// For a test that says it ran out of memory: makes the tests on every card that it sees its company, since an
+    /// allocation that fails on a card that it has not leased leaves no trace there.
+    pub fn widen(&self, need: &DeviceNeed, observed: &mut Observed) {
+        let in_sight: Vec<_> = need.sight.cards().iter().filter_map(|device| self.id_of(device)).collect();
+        if !observed.elsewhere.is_empty() && in_sight.iter().any(|&card| !observed.is_on(card)) {
+            observed.beside.append(&mut observed.elsewhere);
+            observed.taken_by_others = observed.taken_by_others.max(observed.taken_elsewhere);
+            observed.in_sight = in_sight;
+        }
+    }
+
+    /// How many cards a test must lease to cover those that it was seen on. 0 if it was seen on none.
+    pub fn used_by(&self, need: &DeviceNeed, observed: &Observed) -> u32 {
+        let is_leased = |device: &Device| self.id_of(device).is_some_and(|card| observed.cards.contains(&card));
+        let is_used = |device: &Arc<Device>| self.id_of(device).is_some_and(|card| observed.used.contains(&card));
+        let cards = need.sight.in_order(is_leased);
+        let count = match need.sight {
+            // It goes by the cards' own numbers, which no choice of fewer cards would cover.
+            Sight::Given(_) if cards.iter().any(|device| is_used(device) && !is_leased(device)) => cards.len(),
+            Sight::Given(_) => observed.used.len(),
+            _ => cards.iter().rposition(is_used).map_or(0, |place| place + 1),
+        };
+        count as u32
+    }
+
     /// For a test that says it ran out of memory beside others: watches for a moment, until those are seen to hold
     /// a `convincing` amount. Sampling can miss an allocation that came just before the failure.
     pub fn look_for_shortage(&self, task: TaskId, observed: &mut Observed, convincing: Bytes) {
         let deadline = self.clock.now() + SHORTAGE_WATCH;
+        let cards: Vec<_> =
+            self.ids().filter(|&card| observed.is_on(card) || observed.in_sight.contains(&card)).collect();
         loop {
-            self.read_now(&observed.cards);
+            self.read_now(&cards);
             // Readings cannot contradict the test if there are none, or if a neighbour came and went between two.
             let in_use = |table: &Table, card: CardId| {
                 let is_seen =
                     !table.left_unmeasured(card, task, observed.until.saturating_sub(BLIND_SPOT).max(observed.from));
                 capacity(&self.devices[card]).saturating_sub(table.free(card).filter(|_| is_seen).unwrap_or_default())
             };
-            let most = self.with_table(|table| observed.cards.iter().map(|&card| in_use(table, card)).max());
+            let most = self.with_table(|table| cards.iter().map(|&card| in_use(table, card)).max());
             observed.taken_by_others = observed.taken_by_others.max(most.unwrap_or_default());
             if observed.taken_by_others >= convincing || self.clock.now() >= deadline {
                 return;

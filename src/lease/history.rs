@@ -30,6 +30,8 @@ pub struct Measurement {
     pub cost: Bytes,
     pub peak: Option<Bytes>,
     pub at_most: Option<Bytes>,
+    /// How many cards a lease needs to cover those that it was seen on. 0 if it was seen on none.
+    pub cards: u32,
     /// It ran out of memory in company, and not alone.
     pub crowded: bool,
     /// It ran out of memory alone too. Starting it alone next time saves the rerun.
@@ -45,12 +47,17 @@ impl Learned {
         self.peaks.iter().copied().max()
     }
 
+    /// The most cards that it used in the last few runs.
+    pub fn cards_used(&self) -> u32 {
+        self.cards.iter().copied().max().unwrap_or(1)
+    }
+
     pub fn for_declaration(self, declared: Option<Bytes>) -> Learned {
         if self.declared == declared {
             return self;
         }
-        let Learned { milliseconds, failed, fails_in_batch, .. } = self;
-        Learned { milliseconds, failed, fails_in_batch, declared, ..Learned::default() }
+        let Learned { milliseconds, failed, fails_in_batch, cards, .. } = self;
+        Learned { milliseconds, failed, fails_in_batch, cards, declared, ..Learned::default() }
     }
 
     /// `contended`: some test of the run was crowded. Until then, rough bounds would slow a suite for nothing.
@@ -64,6 +71,11 @@ impl Learned {
         };
         record.peaks.splice(..0, seen.peak);
         record.peaks.truncate(PEAKS_KEPT);
+        record.cards.splice(..0, Some(seen.cards).filter(|&cards| cards > 0));
+        record.cards.truncate(PEAKS_KEPT);
+        if record.cards_used() == 1 {
+            record.cards.clear();
+        }
         let bounded = record.peaks.is_empty() && (contended || record.at_most.is_some());
         let bounds = record.at_most.into_iter().chain(seen.at_most);
         record.at_most = bounds.min().filter(|_| bounded);
@@ -216,6 +228,12 @@ mod tests {
         assert_eq!(after(&[peak(0, true)]).runs_alone, RUNS_ALONE);
         let twice = [peak(1, true), peak(1, true), peak(1, false)];
         assert_eq!(after(&twice).runs_alone, RUNS_ALONE - 1);
+    }
+
+    #[test]
+    fn a_second_card_is_remembered_until_three_runs_have_used_one() {
+        let runs = [1, 2, 1, 0, 1, 1].map(|cards| Measurement { cards, ..Measurement::default() });
+        assert_eq!((after(&runs[..1]).cards, after(&runs[..5]).cards_used(), after(&runs).cards), (vec![], 2, vec![]));
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod clock;
 mod health;
 pub mod history;
 mod observed;
+mod own_file;
 mod reservation;
 mod shared;
 mod table;

@@ -11,7 +11,12 @@ const MOST_NAMES: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
+    /// The cards that it leased.
     pub cards: Vec<CardId>,
+    /// The cards that its processes were seen on, leased or not.
+    pub used: BTreeSet<CardId>,
+    /// The cards on which it may have lacked memory without leaving a trace: see `Cards::widen`.
+    pub in_sight: Vec<CardId>,
     pub from: Duration,
     pub until: Duration,
     /// What the lease reserved on each card.
@@ -25,6 +30,8 @@ pub struct Observed {
     pub at_most: Option<Bytes>,
     /// The most that anything else was seen to use of its card, or had reserved.
     pub taken_by_others: Bytes,
+    /// The same for the cards that it was not on.
+    pub taken_elsewhere: Bytes,
     /// Another program took memory meanwhile.
     pub intruded: bool,
     /// The tests that shared a card with it.
@@ -36,8 +43,13 @@ pub struct Observed {
 }
 
 impl Observed {
+    /// Whether it has leased the card, or was seen on it.
+    pub fn is_on(&self, card: CardId) -> bool {
+        self.cards.contains(&card) || self.used.contains(&card)
+    }
+
     pub fn shares_a_card_with(&self, other: &Observed) -> bool {
-        self.cards.iter().any(|card| other.cards.contains(card))
+        self.cards.iter().chain(&self.used).any(|&card| other.is_on(card))
     }
 
     pub fn had_company(&self) -> bool {
@@ -46,12 +58,14 @@ impl Observed {
 
     /// Notes a test that runs at the same time.
     pub(super) fn meet(&mut self, name: &Arc<str>, load: Load, on_same_card: bool) {
-        if on_same_card {
-            self.taken_by_others = self.taken_by_others.max(load.memory);
-        }
+        let taken = if on_same_card { &mut self.taken_by_others } else { &mut self.taken_elsewhere };
+        *taken = load.memory.max(*taken);
         let names = if on_same_card { &mut self.beside } else { &mut self.elsewhere };
         if names.len() < MOST_NAMES {
             names.insert(name.clone());
+        }
+        if self.beside.contains(name) {
+            self.elsewhere.remove(name);
         }
     }
 }

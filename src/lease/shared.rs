@@ -4,13 +4,17 @@
 //! drops that lock however the run ends, so a page whose lock is free counts for nothing. Pages are read and written
 //! under the folder's `lock`, which also makes "see what is free, then take it" one step.
 //!
+//! Only its owner can write a page. Everyone can read it, so the names of its tests are kept in `ID.names`, which only
+//! the owner can read.
+//!
 //! Every release must be able to read every other's page, so the version stays 1 and new fields are optional.
 
+use super::own_file::{OwnFile, Readers};
 use crate::os;
 use crate::schedule::Load;
 use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
-use std::io::{self, Seek, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,6 +22,8 @@ use std::time::{Duration, Instant};
 pub const VERSION: u32 = 1;
 /// A run whose heartbeat is older than this many milliseconds counts as stopped.
 const SILENCE_MS: u64 = 10_000;
+/// What a page calls each of its tests.
+const NAMELESS: &str = "a test";
 const LARGEST_PAGE: u64 = 16 << 20;
 /// The lock is held for well under a millisecond, so a run that holds it this long has been stopped.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -85,11 +91,27 @@ pub fn folder() -> PathBuf {
     }
 }
 
+/// A run's files in the folder. They are removed on drop, in this order.
+struct Files {
+    names: OwnFile,
+    page: OwnFile,
+    alive: OwnFile,
+}
+
+impl Files {
+    fn create(folder: &Path) -> io::Result<Files> {
+        // Containers that share the folder may have the same process ids.
+        let id = folder.join(format!("{}-{:08x}", std::process::id(), fastrand::u32(..)));
+        let alive = OwnFile::create(id.with_extension("alive"), Readers::All)?;
+        alive.file.try_lock()?;
+        let page = OwnFile::create(id.with_extension("json"), Readers::All)?;
+        Ok(Files { names: OwnFile::create(id.with_extension("names"), Readers::Owner)?, page, alive })
+    }
+}
+
 pub struct SharedFolder {
     folder: PathBuf,
-    path: PathBuf,
-    page: File,
-    _alive: File,
+    files: Files,
     written: Page,
     /// The folder's lock could not be had last time, and is not waited for again until it has been.
     stalled: bool,
@@ -100,19 +122,11 @@ impl SharedFolder {
         os::create_shared_dir(folder)?;
         let lock = os::open_shared(&folder.join("lock"))?;
         let stalled = !lock_within(&lock, PATIENCE);
-        // Containers that share the folder may have the same process ids.
-        let id = format!("{}-{:08x}", std::process::id(), fastrand::u32(..));
-        let path = folder.join(id).with_extension("json");
-        let alive = os::open_shared(&path.with_extension("alive"))?;
-        alive.try_lock()?;
-        Ok(SharedFolder {
-            folder: folder.to_owned(),
-            page: os::open_shared(&path)?,
-            path,
-            _alive: alive,
-            written: Page::default(),
-            stalled,
-        })
+        // An older release removes only the other two files of a run that has died.
+        let paths = std::fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+        let names = paths.filter(|path| path.extension().is_some_and(|end| end == "names") && owner(path).is_some());
+        names.filter(|path| !path.with_extension("alive").exists()).for_each(|path| _ = std::fs::remove_file(path));
+        Ok(SharedFolder { folder: folder.to_owned(), files: Files::create(folder)?, written: Page::default(), stalled })
     }
 
     /// Keeps other runs out until the value is dropped.
@@ -132,13 +146,15 @@ impl SharedFolder {
         let mut peers = Peers::default();
         for alive in files.filter(|path| path.extension().is_some_and(|end| end == "alive")) {
             let path = alive.with_extension("json");
-            let Some(alive) = (path != self.path).then(|| File::open(&alive).ok()).flatten() else { continue };
+            let Some(alive) = (path != self.files.page.path).then(|| File::open(&alive).ok()).flatten() else {
+                continue;
+            };
             if alive.try_lock_shared().is_ok() {
                 remove(&path);
             } else if !owner(&path).is_some_and(|pid| pid != std::process::id() && os::is_suspended(pid)) {
                 match read(&path) {
                     Some(page) if page.heartbeat.is_some_and(|beat| beat + SILENCE_MS < now_ms) => {}
-                    Some(page) => peers.pages.push(page),
+                    Some(page) => peers.pages.push(with_names(page, &path)),
                     None => peers.unreadable = Some(path),
                 }
             }
@@ -147,12 +163,16 @@ impl SharedFolder {
     }
 
     pub fn write(&mut self, page: Page) -> io::Result<()> {
+        // The folder's owner can remove anyone's files, and so can a cleaner of temporary folders.
+        if !(self.files.page.is_in_place() && self.files.alive.is_in_place()) {
+            os::create_shared_dir(&self.folder)?;
+            (self.files, self.written) = (Files::create(&self.folder)?, Page::default());
+        }
         if page != self.written {
-            // Spaces cover the rest of the last page, so that one write takes the file from one whole page to the next.
-            let mut text = serde_json::to_vec(&page)?;
-            text.resize(text.len().max(self.page.stream_position()? as usize), b' ');
-            self.page.rewind()?;
-            self.page.write_all(&text)?;
+            let mut public = page.clone();
+            let names = public.leases.iter_mut().map(|lease| std::mem::replace(&mut lease.test, NAMELESS.into()));
+            self.files.names.replace_json(&Vec::from_iter(names))?;
+            self.files.page.replace_json(&public)?;
             self.written = page;
         }
         Ok(())
@@ -186,14 +206,17 @@ fn read(path: &Path) -> Option<Page> {
 }
 
 fn remove(page: &Path) {
-    let _ = std::fs::remove_file(page);
-    let _ = std::fs::remove_file(page.with_extension("alive"));
+    for ending in ["names", "json", "alive"] {
+        let _ = std::fs::remove_file(page.with_extension(ending));
+    }
 }
 
-impl Drop for SharedFolder {
-    fn drop(&mut self) {
-        remove(&self.path);
-    }
+/// The page at `path` with the names of its tests, if this user may read them.
+fn with_names(mut page: Page, path: &Path) -> Page {
+    let text = os::read_regular_file(&path.with_extension("names"), LARGEST_PAGE).unwrap_or_default();
+    let names: Vec<Arc<str>> = serde_json::from_slice(&text).unwrap_or_default();
+    page.leases.iter_mut().zip(names).for_each(|(lease, name)| lease.test = name);
+    page
 }
 
 #[cfg(test)]
@@ -220,9 +243,9 @@ mod tests {
             (SharedFolder::open(folder.path()).unwrap(), SharedFolder::open(folder.path()).unwrap());
         ours.write(sample()).unwrap();
         assert_eq!((ours.peers(0).pages, theirs.peers(0).pages), (vec![Page::default()], vec![sample()]));
-        ours._alive.unlock().unwrap();
+        ours.files.alive.file.unlock().unwrap();
         assert_eq!(theirs.peers(0).pages, []);
-        assert!(!ours.path.exists());
+        assert!(!ours.files.page.path.exists());
     }
 
     #[test]
@@ -232,7 +255,7 @@ mod tests {
             (SharedFolder::open(folder.path()).unwrap(), SharedFolder::open(folder.path()).unwrap());
         ours.write(Page { heartbeat: Some(1000), ..sample() }).unwrap();
         assert_eq!((theirs.peers(2000).pages.len(), theirs.peers(20_000).pages.len()), (1, 0));
-        ours.page.set_len(20).unwrap();
-        assert_eq!(theirs.peers(0).unreadable.as_ref(), Some(&ours.path));
+        ours.files.page.file.set_len(20).unwrap();
+        assert_eq!(theirs.peers(0).unreadable.as_ref(), Some(&ours.files.page.path));
     }
 }

@@ -1,21 +1,20 @@
 //! The lease table: the leases on each card, ours and other runs', with what each test was seen to use.
 
+mod other_runs;
+
 use super::clock::Clock;
 use super::observed::Observed;
-use super::shared::{self, Page, Peers, SharedLease, WaitingFor};
+use super::shared::{Peers, SharedLease, WaitingFor};
 use super::usage::{Holder, Usage, used_by};
 use super::{NOISE, capacity};
 use crate::device::{Device, Reading};
 use crate::os::Tree;
-use crate::schedule::{CardId, HeldBack, Load, TaskId, View};
+use crate::schedule::{CardId, Load, TaskId, View};
 use crate::units::Bytes;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How often the times on our page are renewed, and how long another run's request for room holds without that.
-const RENEWAL_MS: u64 = 1000;
-const WAITING_LIFE_MS: u64 = 5000;
 /// How long a driver that frees memory late may take over it.
 pub const LATE_FREEING: Duration = Duration::from_secs(1);
 /// How many of the tests that last left a card are remembered for the logs of later ones.
@@ -100,17 +99,13 @@ impl Table {
     }
 
     fn holds_on(&self, card: CardId) -> impl Iterator<Item = (&TaskId, &Hold)> {
-        self.holds.iter().filter(move |(_, hold)| hold.observed.cards.contains(&card))
-    }
-
-    fn peers_on(&self, card: CardId) -> impl Iterator<Item = &SharedLease> {
-        let leases = self.peers.pages.iter().flat_map(|page| &page.leases);
-        leases.filter(move |lease| lease.card == self.accounts[card].device.card)
+        self.holds.iter().filter(move |(_, hold)| hold.observed.is_on(card))
     }
 
     /// What all runs have reserved on a card. `None` if it has no lease.
     pub fn reserved(&self, card: CardId) -> Option<Bytes> {
-        let ours = self.holds_on(card).map(|(_, hold)| hold.observed.load);
+        let ours =
+            self.holds.values().filter(|hold| hold.observed.cards.contains(&card)).map(|hold| hold.observed.load);
         Some(ours.chain(self.peers_on(card).map(|lease| lease.load)).reduce(|sum, load| sum + load)?.memory)
     }
 
@@ -128,49 +123,10 @@ impl Table {
         self.accounts[card].owners.keys().copied()
     }
 
-    /// Our leases as other runs see them. A CPU device is nothing for runs to share out.
-    fn own_leases(&self, card: CardId) -> impl Iterator<Item = SharedLease> {
-        let account = &self.accounts[card];
-        let holds = self.holds_on(card).filter(|_| account.device.total.is_some());
-        holds.map(move |(&task, hold)| {
-            let owned = account.owners.iter().filter(|(_, owner)| **owner == Some(task));
-            let mut pids: Vec<u32> = owned.map(|(&pid, _)| pid).collect();
-            pids.sort_unstable();
-            let (card, test) = (account.device.card.clone(), hold.name.clone());
-            SharedLease { card, test, load: hold.observed.load, pids: account.traced.then_some(pids) }
-        })
-    }
-
-    pub fn page(&self) -> Page {
-        Page {
-            version: shared::VERSION,
-            pid: std::process::id(),
-            endings: self.endings,
-            leases: (0..self.accounts.len()).flat_map(|card| self.own_leases(CardId(card))).collect(),
-            waiting_for: self.waiting_for.clone(),
-            heartbeat: Some(self.clock.wall_ms().next_multiple_of(RENEWAL_MS)),
-        }
-    }
-
-    pub fn set_peers(&mut self, peers: Peers) {
-        self.peers = peers;
-        self.meet_peers();
-    }
-
-    /// Notes the other runs' tests as neighbours of ours.
-    fn meet_peers(&mut self) {
-        for (page, lease) in self.peers.pages.iter().flat_map(|page| page.leases.iter().map(move |it| (page, it))) {
-            let name = format!("{} (rlit process {})", lease.test, page.pid).into();
-            let same = |&card: &CardId| self.accounts[card].device.card == lease.card;
-            for hold in self.holds.values_mut().filter(|hold| hold.observed.cards.iter().any(same)) {
-                hold.observed.meet(&name, lease.load, true);
-            }
-        }
-    }
-
     /// Takes in a new reading of a card.
     pub fn digest(&mut self, card: CardId, reading: &Reading) {
         self.find_owners(card, reading);
+        self.note_users(card, reading);
         // Another run lists a process only once it has seen it, which we may do first.
         let as_seen = |lease: &SharedLease| {
             let present = |pids: &Vec<u32>| pids.iter().any(|pid| self.accounts[card].owners.contains_key(pid));
@@ -194,8 +150,13 @@ impl Table {
         let unknown = account.usage.untraced.saturating_sub(account.usage.outside);
         let in_use = account.usage.free.map(|free| capacity(&account.device).saturating_sub(free)).unwrap_or_default();
         let seen = |used: Bytes| Some(used).filter(|&used| used > Bytes::ZERO);
-        for (&task, hold) in self.holds.iter_mut().filter(|(_, hold)| hold.observed.cards.contains(&card)) {
-            let (used, observed) = (used_by(reading, |pid| account.owners[&pid] == Some(task)), &mut hold.observed);
+        for (&task, hold) in &mut self.holds {
+            let observed = &mut hold.observed;
+            if !observed.is_on(card) {
+                observed.taken_elsewhere = observed.taken_elsewhere.max(in_use);
+                continue;
+            }
+            let used = used_by(reading, |pid| account.owners[&pid] == Some(task));
             observed.peak = observed.peak.max(seen(used));
             observed.at_most = observed.at_most.max(seen(unknown)).filter(|_| !account.traced);
             observed.taken_by_others = observed.taken_by_others.max(in_use.saturating_sub(used));
@@ -211,7 +172,7 @@ impl Table {
             // A Python worker outlives a lease, and may be the next test's.
             Some(&owner) if owner.is_none_or(|task| self.holds.contains_key(&task)) => owner,
             _ => {
-                let mut holds = self.holds_on(card);
+                let mut holds = self.holds.iter();
                 holds.find(|(_, hold)| hold.tree.as_ref().is_some_and(|tree| tree.owns(pid))).map(|found| *found.0)
             }
         };
@@ -220,6 +181,24 @@ impl Table {
         account.traced |= owners.values().any(Option::is_some);
         account.traced &= reading.processes.is_some();
         account.owners = owners;
+    }
+
+    /// Notes which tests have a process on the card. One that has not leased it becomes company for those that are there.
+    fn note_users(&mut self, card: CardId, reading: &Reading) {
+        let owners = &self.accounts[card].owners;
+        let users: BTreeSet<TaskId> = owners.values().flatten().copied().collect();
+        for task in users {
+            let Some(mut hold) = self.holds.remove(&task) else { continue };
+            if !hold.observed.is_on(card) {
+                let taken = Load::memory(used_by(reading, |pid| owners[&pid] == Some(task)));
+                for other in self.holds.values_mut().filter(|other| other.observed.is_on(card)) {
+                    other.observed.meet(&hold.name, taken, true);
+                    hold.observed.meet(&other.name, other.observed.load, true);
+                }
+            }
+            hold.observed.used.insert(card);
+            self.holds.insert(task, hold);
+        }
     }
 
     /// The card as the scheduler sees it: all that is on it besides this run's leases.
@@ -238,18 +217,6 @@ impl Table {
         view
     }
 
-    /// What the runs that have waited longer than this one want of a card.
-    fn awaited_by_others(&self, card: CardId) -> impl Iterator<Item = Load> {
-        let now = self.clock.wall_ms();
-        let ours = (self.waiting_for.as_ref().map_or(u64::MAX, |waiting| waiting.since), std::process::id());
-        let loads = self.peers.pages.iter().filter_map(move |page| {
-            let theirs = page.waiting_for.as_ref()?;
-            let is_live = theirs.renewed.abs_diff(now) < WAITING_LIFE_MS;
-            (is_live && (theirs.since, page.pid) < ours).then_some(&theirs.loads)
-        });
-        loads.flatten().filter(move |(id, _)| *id == self.accounts[card].device.card).map(|(_, load)| *load)
-    }
-
     /// How much of an APU's free memory is promised to tests on other APUs, which draw on the same host memory.
     /// `None` if there are no such tests.
     fn promised_of_host(&self, card: CardId) -> Option<Bytes> {
@@ -260,34 +227,6 @@ impl Table {
         let promised = others.filter_map(unspent).reduce(|sum, more| sum + more)?;
         let beyond_card = host.saturating_sub(self.accounts[card].usage.free?);
         Some(promised.saturating_sub(beyond_card))
-    }
-
-    /// Who keeps our tests off a card, if anyone may.
-    pub fn obstacles(&self, card: CardId) -> Vec<String> {
-        if let Some(page) = &self.peers.unreadable {
-            return vec![format!("another rlit's leases cannot be read from {}", page.display())];
-        }
-        let (device, outside) = (&self.accounts[card].device, self.view(card).outside);
-        let programs = (outside > NOISE).then(|| format!("other programs hold {outside} of {}", device.label));
-        let runs = self.peers.pages.iter().filter_map(|page| {
-            let loads = page.leases.iter().filter(|lease| lease.card == device.card).map(|lease| lease.load);
-            let held = loads.reduce(|sum, load| sum + load)?.memory;
-            Some(format!("rlit process {} holds {held} of {}", page.pid, device.label))
-        });
-        programs.into_iter().chain(runs).collect()
-    }
-
-    /// Asks other runs to leave free what the scheduler holds back for our waiting tests.
-    pub fn wait_for(&mut self, held_back: &[HeldBack]) {
-        let now = self.clock.wall_ms();
-        let (since, renewed) = match &self.waiting_for {
-            Some(waiting) if waiting.renewed.abs_diff(now) < RENEWAL_MS => (waiting.since, waiting.renewed),
-            Some(waiting) => (waiting.since, now),
-            None => (now, now),
-        };
-        let loads: Vec<_> = held_back.iter().map(|it| (self.accounts[it.card].device.card.clone(), it.load)).collect();
-        self.waiting_for = (!loads.is_empty()).then_some(WaitingFor { since, renewed, loads });
-        self.waiting = held_back.iter().map(|it| it.task).collect();
     }
 
     pub fn grant(&mut self, task: TaskId, name: Arc<str>, cards: Vec<CardId>, load: Load) {

@@ -4,7 +4,7 @@ use super::{Mode, Planner};
 use crate::backend::Target;
 use crate::config::{Config, Folder};
 use crate::device::{Kind, Runtime};
-use crate::script::{Atom, Expr, Quantity};
+use crate::script::{Atom, Condition, Expr, Quantity};
 use crate::units::Bytes;
 use std::sync::LazyLock;
 
@@ -94,7 +94,7 @@ pub fn target_words(config: &Config) -> impl Iterator<Item = &str> {
     config.backends.iter().map(|spec| spec.name.as_str()).chain(built_in.map(|word| -> &str { word }))
 }
 
-/// Whether the atom may differ between the targets of a suite with backends.
+/// Whether the atom may differ between targets.
 pub fn asks_target(atom: &Atom, config: &Config) -> bool {
     let in_family = |family| {
         if atom.name().is_some() { atom.text.starts_with(family) } else { atom.text.contains(family) }
@@ -115,6 +115,8 @@ pub struct Features<'a> {
     pub without_limits: bool,
     /// The test's format may define features of its own, so a name that the config lacks is unknown, not false.
     pub open_ended: bool,
+    /// The expression is from a setting that only rlit reads, so it sees the target even in a suite with no backends.
+    is_of_setting: bool,
 }
 
 impl<'a> Features<'a> {
@@ -122,7 +124,7 @@ impl<'a> Features<'a> {
         let elsewhere =
             planner.options.mode == Mode::BuildOnly && target.is_some_and(|target| target.runtime != Runtime::Host);
         let hardware = (!elsewhere).then(|| Hardware::of(target));
-        Features { planner, folder, target, hardware, without_limits: false, open_ended: false }
+        Features { planner, folder, target, hardware, without_limits: false, open_ended: false, is_of_setting: false }
     }
 
     pub fn supposing(self, hardware: Option<Hardware>) -> Features<'a> {
@@ -134,10 +136,29 @@ impl<'a> Features<'a> {
         expr.evaluate(&|atom| self.holds(atom))
     }
 
+    /// The value of a directive's or a rule's condition. `None` if it cannot be known here.
+    pub fn meets(&self, condition: &Condition) -> Option<bool> {
+        Features { is_of_setting: condition.line.is_none(), ..*self }.value(&condition.expr)
+    }
+
+    /// The same features, except that a name which the config lacks is unknown.
+    pub fn with_open_end(self) -> Features<'a> {
+        Features { open_ended: true, ..self }
+    }
+
+    /// Whether the atom names a feature of the device that a suite with no backends runs on.
+    pub fn is_of_implied_device(&self, atom: &Atom) -> bool {
+        let has_device = |target: &&Target| !target.devices.is_empty() && self.folder.config.backends.is_empty();
+        self.target.filter(has_device).is_some_and(|target| target.features.iter().any(|it| atom.matches(it)))
+    }
+
     fn holds(&self, atom: &Atom) -> Option<bool> {
         let config = &*self.folder.config;
         if asks_hardware(atom, config) {
             return self.hardware?.answer(atom);
+        }
+        if self.is_of_setting && self.is_of_implied_device(atom) {
+            return Some(true);
         }
         if self.open_ended {
             return atom.is_among(&config.features).then_some(true);

@@ -39,7 +39,7 @@ impl<'a> Gate<'a> {
 
     /// An unknown condition does not shut the gate.
     pub fn is_open(self, features: Features<'_>) -> bool {
-        self.conditions().all(|(condition, wanted)| features.value(&condition.expr) != Some(!wanted))
+        self.conditions().all(|(condition, wanted)| features.meets(condition) != Some(!wanted))
     }
 
     /// Why the test may not run, if it may not.
@@ -54,8 +54,7 @@ impl<'a> Gate<'a> {
             ),
         ];
         for (list, wanted, log, summary) in lists {
-            let against: Vec<_> =
-                list.iter().filter(|condition| features.value(&condition.expr) == Some(!wanted)).collect();
+            let against: Vec<_> = list.iter().filter(|condition| features.meets(condition) == Some(!wanted)).collect();
             let Some(first) = against.first() else {
                 continue;
             };
@@ -70,8 +69,9 @@ impl<'a> Gate<'a> {
             return Some(Refusal { reason, log: shared(&log) });
         }
         let limits = &features.folder.config.limit_to_features;
-        let without = Features { without_limits: true, ..features };
-        if limits.is_empty() || self.requires.iter().any(|condition| without.value(&condition.expr) != Some(true)) {
+        let mut without = features;
+        without.without_limits = true;
+        if limits.is_empty() || self.requires.iter().any(|condition| without.meets(condition) != Some(true)) {
             return None;
         }
         let limits = limits.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
@@ -95,7 +95,7 @@ pub fn no_device(features: Features<'_>) -> String {
 /// What the hardware lacks, with both figures, if other hardware would meet the condition.
 fn shortfall(condition: &Condition, wanted: bool, features: Features<'_>) -> Option<String> {
     let actual = features.hardware?;
-    let would_do = |hardware| features.supposing(Some(hardware)).value(&condition.expr) == Some(wanted);
+    let would_do = |hardware| features.supposing(Some(hardware)).meets(condition) == Some(wanted);
     let device = features.target.and_then(|target| target.devices.first());
     for comparison in condition.expr.atoms().into_iter().filter_map(|atom| atom.comparison()) {
         let (quantity, threshold) = (comparison.quantity, comparison.threshold);

@@ -16,7 +16,7 @@ pub use features::{Features, Hardware, Host};
 pub use gate::{Gate, Refusal};
 pub use need::{Cores, Dependency, DeviceNeed, Lock, Minimum, Need};
 pub use rules::{AppliedRules, Conditions};
-pub use sight::Sight;
+pub use sight::{Sight, TestVariables};
 
 use crate::backend::Machine;
 use crate::config::Rules;

@@ -1,5 +1,6 @@
 // hold SIZE TIME [FAULT]: takes SIZE of memory on every card that it can see, keeps it for TIME, and gives it back.
 //
+// With HOLD_ON=0,2 it uses only the cards that it numbers so.
 // SIZE is bytes, or a number with K, M, G or T. TIME is seconds, or @FILE to wait until that file exists.
 // FAULT comes at the end of TIME: `poison` makes this process's calls fail, and `crash` aborts every process on its card.
 // It prints `holding SIZE on card N` for each card, or the runtime's error, with exit status 1.
@@ -58,9 +59,12 @@ int main(int argc, char **argv) {
     size *= 1024;
 
   int count;
-  void *blocks[64];
+  void *blocks[64] = {0};
   check(hipGetDeviceCount(&count));
+  const char *wanted = getenv("HOLD_ON");
   for (int device = 0; device < count; device++) {
+    if (wanted && (device > 9 || !strchr(wanted, '0' + device)))
+      continue;
     check(hipSetDevice(device));
     check(hipMalloc(&blocks[device], (size_t)size));
     printf("holding %s on card %d\n", argv[1], fakeHipCardNumber(device));
@@ -74,6 +78,8 @@ int main(int argc, char **argv) {
     fakeHipCrashCard();
 
   for (int device = 0; device < count; device++) {
+    if (!blocks[device])
+      continue;
     check(hipSetDevice(device));
     check(hipFree(blocks[device]));
   }

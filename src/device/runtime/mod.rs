@@ -85,6 +85,8 @@ pub enum Variant {
     /// HIP with `HIP_PLATFORM=nvidia`, whose programs are CUDA programs.
     OnCuda,
     AdaptiveCpp,
+    /// OpenMP with its CPU devices, which are otherwise listed only where there is no GPU.
+    WithCpu,
 }
 
 impl Source {

@@ -1,14 +1,14 @@
-//! OpenMP offload: the cards of HIP and CUDA, or else the CPU devices of LLVM's offload runtime.
+//! OpenMP offload: the cards of HIP and CUDA, and the CPU devices of LLVM's offload runtime.
 //!
 //! That runtime brings up only the devices that a registered program has code for (so LLVM 19's own lister prints
 //! nothing). The probe therefore registers an empty image for this machine's processor, and then asks for the count.
 #![allow(unsafe_code)]
 
 use super::library::{self, Library};
-use super::{DeviceRuntime, Search, hip};
+use super::{DeviceRuntime, Search, Source, Variant, hip};
 use crate::device::card::{Card, Failure, Report};
 use crate::device::names::{HOST_ARCH, Kind, Runtime, Vendor};
-use crate::device::pin::OFFLOAD;
+use crate::device::pin::{CUDA, HIP, NO_DEVICES, OFFLOAD, Pin, ROCR};
 use crate::device::view::Device;
 use std::ffi::c_int;
 use std::io::Read;
@@ -20,10 +20,23 @@ impl DeviceRuntime for OpenMp {
     fn devices(&self, search: &Search) -> Result<Vec<Device>, Failure> {
         // OpenMP calls ROCr directly, so HIP's own list would not bind it.
         let mut devices: Vec<_> = search.borrow_gpus().into_iter().map(hip::pinned_through_rocr).collect();
-        if devices.is_empty() {
-            for card in search.cards()? {
+        // The runtime numbers GPUs before its CPU devices, so those are counted and used with every GPU hidden.
+        let hidden: &[&str] = if devices.is_empty() { &[] } else { &[ROCR, HIP, CUDA] };
+        if devices.is_empty() || search.source.variant == Variant::WithCpu {
+            let settings = hidden.iter().map(|&name| (name.into(), NO_DEVICES.into())).collect();
+            let source = Source { settings, ..search.source.clone() };
+            let cards = match (Search { source: &source, ..*search }).cards() {
+                Err(Failure::Broken(why)) if !devices.is_empty() => {
+                    crate::diag::warn(format!("{why}; going on with no CPU device"));
+                    Vec::new()
+                }
+                Err(_) if !devices.is_empty() => Vec::new(),
+                cards => cards?,
+            };
+            for card in cards {
+                let pin = hidden.iter().fold(Pin::default(), |pin, name| pin.whole(name, NO_DEVICES));
                 let device = Device::new(Runtime::OpenMp, &card, &[], card.ordinal);
-                devices.push(device.pinned(|pin| pin.whole("OMP_DEFAULT_DEVICE", card.ordinal)));
+                devices.push(device.pinned(|_| pin.whole("OMP_DEFAULT_DEVICE", card.ordinal)));
             }
         }
         Ok(search.adopt(devices.into_iter().map(|device| device.pinned(|pin| pin.whole(OFFLOAD, "MANDATORY")))))

@@ -1,5 +1,6 @@
 //! Runs an entry as one process, the way CTest does, and judges it by CTest's rules.
 
+use super::cards::Placed;
 use super::entry::{self, Changes, Entry};
 use super::output::{Collected, MATCH_BYTES, Output, Text};
 use super::properties::Properties;
@@ -24,7 +25,6 @@ pub const DISABLED: &str = "the test is DISABLED";
 #[derive(Clone)]
 pub struct Process {
     pub entry: Arc<Entry>,
-    /// Whether it sees only its leased cards. If not, it holds a lease on each card that it can see.
     pub is_pinned: bool,
     pub time_limit: Option<Duration>,
     /// Another entry waits for this one.
@@ -64,6 +64,15 @@ impl Work for Process {
 }
 
 impl Process {
+    pub fn new(
+        entry: Arc<Entry>,
+        time_limit: Option<Duration>,
+        keeps_background: bool,
+        why_whole: Option<Arc<str>>,
+    ) -> Self {
+        Process { entry, is_pinned: true, time_limit, keeps_background, why_whole }
+    }
+
     /// A line that runs `command` as the entry would be run, after a comment for each property that judges it.
     pub fn explain(&self, member: Member<'_>, devices: &[Arc<Device>], command: &str) -> String {
         let (entry, properties) = (&self.entry, &self.entry.properties);
@@ -80,9 +89,9 @@ impl Process {
         comments.extend(properties.skip_return_code.map(|code| format!("SKIP_RETURN_CODE: {code}")));
         comments.extend(properties.will_fail.then(|| "WILL_FAIL".to_owned()));
         comments.extend(entry.argv().err().map(|cause| format!("It cannot run now: {cause}")));
-        let grant = entry.tree.resources.preview(&properties.resource_groups, self.pinned(devices));
         let line =
-            grant.and_then(|grant| self.changes(member, devices, &grant)).map(|it| command_line(entry, &it, command));
+            self.changes(member, devices, &[], |ids| entry.tree.resources.preview(&properties.resource_groups, ids));
+        let line = line.map(|(_, changes)| command_line(entry, &changes, command));
         let line = line.unwrap_or_else(|cause| format!("# It cannot run: {cause}"));
         comments.iter().map(|comment| format!("# {comment}\n")).chain([line + "\n"]).collect()
     }
@@ -91,19 +100,23 @@ impl Process {
         self.time_limit.map(|limit| context.options.lengthened(limit))
     }
 
-    fn pinned<'a>(&self, leased: &'a [Arc<Device>]) -> &'a [Arc<Device>] {
-        if self.is_pinned { leased } else { &[] }
-    }
-
-    /// What the entry, its rules, its resources and its lease change in the caller's environment.
-    fn changes(&self, member: Member<'_>, leased: &[Arc<Device>], grant: &Grant<'_>) -> Result<Changes, String> {
-        let instance = member.instance;
-        let mut changes = self.entry.environment_changes()?;
-        let target = instance.target.as_ref().filter(|_| grant.allows_pinning && !self.pinned(leased).is_empty());
-        let pinning = target.map(|target| target.pinning(leased)).unwrap_or_default();
-        let variables = instance.rules.env().iter().chain(&grant.variables).chain(&pinning);
-        changes.extend(variables.map(|(name, value)| (name.into(), Some(value.into()))));
-        Ok(changes)
+    /// The resources that `acquire` finds among the ids of the entry's cards, and what the entry, its rules, those
+    /// resources and its lease change in the caller's environment.
+    fn changes<'a>(
+        &self,
+        member: Member<'_>,
+        leased: &[Arc<Device>],
+        hiding: &[(String, String)],
+        acquire: impl FnOnce(&[Vec<String>]) -> Result<Grant<'a>, String>,
+    ) -> Result<(Grant<'a>, Changes), String> {
+        let own = self.entry.environment_changes();
+        let placed = own.as_ref().ok().and_then(|own| Placed::new(&self.entry, member, leased, own));
+        let grant = acquire(&placed.as_ref().map(Placed::id_sets).unwrap_or_default())?;
+        let as_change = |(name, value): &(String, String)| (name.into(), Some(value.into()));
+        let of_cards = placed.map_or_else(|| hiding.iter().map(as_change).collect(), |placed| placed.changes(hiding));
+        let mut changes = own?;
+        changes.extend(member.instance.rules.env().iter().chain(&grant.variables).map(as_change).chain(of_cards));
+        Ok((grant, changes))
     }
 
     /// Waits for the entry's resources. Returns them with its variables, or else the attempt that says why it cannot run.
@@ -117,18 +130,18 @@ impl Process {
         // The clock stops during the wait. Only a new limit clears the timeout of a batch's earlier process.
         context.tree.set_time_limit(Some(Duration::from_secs(3600)));
         context.tree.set_time_limit(None);
-        let grant = self.entry.tree.resources.acquire(&properties.resource_groups, self.pinned(leased), &context.tree);
-        let grant = grant.map_err(|cause| match properties.skips_without_resources {
-            true => Attempt::new(Verdict::Skipped(cause.as_str().into()), cause),
-            false => not_run(&cause),
-        })?;
-        let mut changes = self.changes(member, leased, &grant).map_err(|cause| not_run(&cause))?;
-        let is_pinned = grant.allows_pinning && !self.pinned(leased).is_empty();
-        for (name, value) in &context.options.hiding {
-            if !(is_pinned && changes.contains_key(std::ffi::OsStr::new(name))) {
-                changes.insert(name.into(), Some(value.into()));
+        let mut lacks_resources = false;
+        let acquire = |ids: &[Vec<String>]| {
+            let grant = self.entry.tree.resources.acquire(&properties.resource_groups, ids, &context.tree);
+            grant.inspect_err(|_| lacks_resources = true)
+        };
+        let (grant, mut changes) = match self.changes(member, leased, &context.options.hiding, acquire) {
+            Ok(prepared) => prepared,
+            Err(cause) if lacks_resources && properties.skips_without_resources => {
+                return Err(Attempt::new(Verdict::Skipped(cause.as_str().into()), cause));
             }
-        }
+            Err(cause) => return Err(not_run(&cause)),
+        };
         if !leased.is_empty() {
             let (name, value) = context.lease_variable();
             changes.insert(name.into(), Some(value.into()));
@@ -161,26 +174,22 @@ impl Process {
         let (status, output) = spawn(entry, &argv, &entry::apply(&changes, &config.env), context)
             .map_err(|error| not_run(&format!("cannot start {}: {error}", argv[0].display())))?;
         let elapsed = os::since(began);
-        let (mut verdict, mut remark) = match tree.stopped() {
+        let (verdict, remark) = match tree.stopped() {
             Some(Stop::TimedOut) => (Verdict::Timeout, self.timeout_remark(&output, context)),
-            _ => judge(properties, status, &output.text),
+            _ => self.take_generated_spec(judge(properties, status, &output.text)),
         };
-        if let (Verdict::Pass, Some(file)) = (&verdict, &properties.generated_spec_file) {
-            match Spec::read(&entry.tree.root.join(file)) {
-                Ok(spec) => entry.tree.resources.set_spec(spec),
-                Err(error) => (verdict, remark) = (Verdict::Fail, format!("{error:#}")),
-            }
-        }
-        if tree.stopped().is_none() {
-            entry.tree.background.lock().extend(tree.hand_over());
-        }
-
+        // An entry that passes may have found its card full, and left its work undone.
         let symptoms = match verdict {
-            Verdict::Fail | Verdict::Skipped(_) => {
+            Verdict::Pass if leased.is_empty() => Symptoms::default(),
+            Verdict::Pass | Verdict::Fail | Verdict::Skipped(_) => {
                 Symptoms::in_output(&output.excerpt, config.out_of_memory_patterns.as_deref())
             }
             _ => Symptoms::default(),
         };
+        // What an entry that ran out of memory has left would be in the way of its rerun.
+        if tree.stopped().is_none() && (verdict == Verdict::Pass || !symptoms.out_of_memory) {
+            entry.tree.background.lock().extend(tree.hand_over());
+        }
         let shown = if verdict.is_failure() {
             output.excerpt
         } else {
@@ -199,6 +208,17 @@ impl Process {
             attempt.extra_mut().metrics.insert(measured.measurement.clone(), measured.value.as_str().into());
         }
         Ok(attempt)
+    }
+
+    /// Reads the resource spec file that an entry which passed was to write. The entry fails if that cannot be done.
+    fn take_generated_spec(&self, judged: (Verdict, String)) -> (Verdict, String) {
+        let file = self.entry.properties.generated_spec_file.as_ref().filter(|_| judged.0 == Verdict::Pass);
+        match file.map(|file| Spec::read(&self.entry.tree.root.join(file))) {
+            Some(Ok(spec)) => self.entry.tree.resources.set_spec(spec),
+            Some(Err(error)) => return (Verdict::Fail, format!("{error:#}")),
+            None => {}
+        }
+        judged
     }
 
     fn timeout_remark(&self, output: &Collected, context: &Context<'_>) -> String {

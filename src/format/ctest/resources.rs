@@ -1,12 +1,10 @@
 //! Meets an entry's `RESOURCE_GROUPS`, and writes the `CTEST_RESOURCE_GROUP_*` variables.
 //!
-//! The scheduler chooses an entry's cards. The ids that the entry is told count within those cards, since they are all
-//! that it sees. With no spec file, slots limit nothing. With one, slots are counted here, and an entry that has its
-//! lease may still have to wait for them.
+//! The scheduler chooses an entry's cards, and `cards` says which ids stand for them. With no spec file, slots limit
+//! nothing. With one, slots are counted here, and an entry that has its lease may still have to wait for them.
 
 use super::properties::ResourceGroup;
 use super::spec::{self, Requirement, Resource, Spec};
-use crate::device::Device;
 use crate::os::Tree;
 use crate::plan::Lock;
 use parking_lot::{Condvar, Mutex};
@@ -34,18 +32,9 @@ pub struct Grant<'a> {
     resources: &'a Resources,
     held: Vec<((String, String), u64)>,
     pub variables: Vec<(String, String)>,
-    /// False if the spec file's ids are not those of the leased cards. The entry must then see every card.
-    pub allows_pinning: bool,
 }
 
-/// A resource that an entry may be given.
-struct Offer {
-    resource: Resource,
-    /// What the entry is told.
-    shown_id: String,
-}
-
-type Offers<'a> = BTreeMap<&'a str, Vec<Offer>>;
+type Offers<'a> = BTreeMap<&'a str, Vec<Resource>>;
 
 fn requirements(groups: &[ResourceGroup]) -> impl Iterator<Item = &Requirement> {
     groups.iter().flat_map(|group| &group.requirements)
@@ -58,6 +47,11 @@ fn slots_wanted(groups: &[ResourceGroup], kind: &str) -> Vec<u64> {
 /// Whether a resource type stands for cards. Projects call it `gpus`, or name it after the arch, as in `gfx90a`.
 fn is_gpu(kind: &str) -> bool {
     kind.contains("gpu") || kind.starts_with("gfx")
+}
+
+/// Whether there are groups, and they ask for nothing but cards.
+pub fn all_are_gpus(groups: &[ResourceGroup]) -> bool {
+    !groups.is_empty() && requirements(groups).all(|it| is_gpu(&it.kind))
 }
 
 /// How many cards the groups could use: one for each requirement.
@@ -74,17 +68,18 @@ impl Resources {
         self.spec.lock().clone()
     }
 
-    /// The cards of `pool` that the spec file lists with enough slots for some requirement; all, if there is no file.
-    pub fn usable_cards(&self, groups: &[ResourceGroup], pool: &[Arc<Device>]) -> Vec<Arc<Device>> {
-        let Some(spec) = self.spec().filter(|_| gpus_wanted(groups) > 0) else {
-            return pool.to_vec();
-        };
-        let suits = |device: &Device, wanted: &Requirement| {
-            let id = device.index.to_string();
-            is_gpu(&wanted.kind)
-                && spec.resources(&wanted.kind).iter().any(|it| it.id == id && it.slots >= wanted.slots)
-        };
-        pool.iter().filter(|device| requirements(groups).any(|wanted| suits(device, wanted))).cloned().collect()
+    /// The ids that the spec file has for the kinds of card that `groups` ask for. `None` if there is no file.
+    pub fn gpu_ids(&self, groups: &[ResourceGroup]) -> Option<Vec<String>> {
+        let spec = self.spec()?;
+        let kinds: BTreeSet<_> = requirements(groups).map(|it| it.kind.as_str()).filter(|kind| is_gpu(kind)).collect();
+        Some(kinds.into_iter().flat_map(|kind| spec.resources(kind)).map(|it| it.id.clone()).collect())
+    }
+
+    /// Whether the spec file gives the card with this id enough slots for some requirement of `groups`.
+    pub fn has_slots_on(&self, groups: &[ResourceGroup], id: &str) -> bool {
+        let Some(spec) = self.spec() else { return false };
+        let mut wanted = requirements(groups).filter(|it| is_gpu(&it.kind));
+        wanted.any(|wanted| spec.resources(&wanted.kind).iter().any(|it| it.id == id && it.slots >= wanted.slots))
     }
 
     /// Each type's slots as one lock, so that the scheduler seldom starts an entry that would wait for slots.
@@ -101,10 +96,11 @@ impl Resources {
         kinds.into_iter().map(lock).filter(|lock| (1..=lock.capacity).contains(&lock.amount)).collect()
     }
 
-    /// Waits for the slots that `groups` ask for, on the `pinned` cards if it can. The error says what is lacking.
-    pub fn acquire(&self, groups: &[ResourceGroup], pinned: &[Arc<Device>], tree: &Tree) -> Result<Grant<'_>, String> {
+    /// Waits for the slots that `groups` ask for, on the first of `id_sets` that has enough cards, or with no such
+    /// set on any card. The error says what is lacking.
+    pub fn acquire(&self, groups: &[ResourceGroup], id_sets: &[Vec<String>], tree: &Tree) -> Result<Grant<'_>, String> {
         let mut grant = self.offer_nothing();
-        let Some((offers, allows_pinning)) = self.offers(groups, pinned)? else {
+        let Some(offers) = self.offers(groups, id_sets)? else {
             return Ok(grant);
         };
         let mut used = self.used.lock();
@@ -118,66 +114,52 @@ impl Resources {
         };
         if self.spec().is_some() {
             for (wanted, offer) in requirements(groups).zip(&chosen) {
-                let key = (wanted.kind.clone(), offer.resource.id.clone());
+                let key = (wanted.kind.clone(), offer.id.clone());
                 *used.entry(key.clone()).or_default() += wanted.slots;
                 grant.held.push((key, wanted.slots));
             }
         }
         drop(used);
-        (grant.variables, grant.allows_pinning) = (variables(groups, &chosen), allows_pinning);
+        grant.variables = variables(groups, &chosen);
         Ok(grant)
     }
 
     /// What [`Resources::acquire`] would give on an idle machine. It holds no slots.
-    pub fn preview(&self, groups: &[ResourceGroup], pinned: &[Arc<Device>]) -> Result<Grant<'_>, String> {
+    pub fn preview(&self, groups: &[ResourceGroup], id_sets: &[Vec<String>]) -> Result<Grant<'_>, String> {
         let mut grant = self.offer_nothing();
-        if let Some((offers, allows_pinning)) = self.offers(groups, pinned)? {
+        if let Some(offers) = self.offers(groups, id_sets)? {
             let chosen = choose(groups, &offers, &HashMap::new())?;
-            (grant.variables, grant.allows_pinning) = (variables(groups, &chosen), allows_pinning);
+            grant.variables = variables(groups, &chosen);
         }
         Ok(grant)
     }
 
     fn offer_nothing(&self) -> Grant<'_> {
-        Grant { resources: self, held: Vec::new(), variables: Vec::new(), allows_pinning: true }
+        Grant { resources: self, held: Vec::new(), variables: Vec::new() }
     }
 
-    /// What the entry may be given, and whether that agrees with pinning it.
-    /// `None` if it gets no variables, as under CTest with no spec file.
-    fn offers<'a>(
-        &self,
-        groups: &'a [ResourceGroup],
-        pinned: &[Arc<Device>],
-    ) -> Result<Option<(Offers<'a>, bool)>, String> {
-        let for_each_kind = |offers: &dyn Fn(&str) -> Vec<Offer>| -> Offers<'a> {
+    /// What the entry may be given. `None` if it gets no variables, as under CTest with no spec file.
+    fn offers<'a>(&self, groups: &'a [ResourceGroup], id_sets: &[Vec<String>]) -> Result<Option<Offers<'a>>, String> {
+        let for_each_kind = |offers: &dyn Fn(&str) -> Vec<Resource>| -> Offers<'a> {
             requirements(groups).map(|it| (it.kind.as_str(), offers(&it.kind))).collect()
         };
         let Some(spec) = self.spec() else {
-            let all_are_gpus = !groups.is_empty() && requirements(groups).all(|it| is_gpu(&it.kind));
-            let unlimited = |place: usize| Offer {
-                resource: Resource { id: place.to_string(), slots: u64::MAX },
-                shown_id: place.to_string(),
-            };
-            let offers = for_each_kind(&|_| (0..pinned.len()).map(unlimited).collect());
-            return Ok((all_are_gpus && !pinned.is_empty()).then_some((offers, true)));
+            let unlimited = |id: &String| Resource { id: id.clone(), slots: u64::MAX };
+            return Ok(id_sets.first().map(|ids| for_each_kind(&|_| ids.iter().map(unlimited).collect())));
         };
-        let as_written = |kind: &str| {
-            spec.resources(kind).iter().map(|it| Offer { resource: it.clone(), shown_id: it.id.clone() }).collect()
+        let within = |ids: Option<&Vec<String>>| {
+            let offers = for_each_kind(&|kind| {
+                let is_offered = |it: &&Resource| !is_gpu(kind) || ids.is_none_or(|ids| ids.contains(&it.id));
+                spec.resources(kind).iter().filter(is_offered).cloned().collect()
+            });
+            choose(groups, &offers, &HashMap::new())?;
+            Ok::<_, String>(Some(offers))
         };
-        let among_pinned = |resource: &Resource| {
-            let place = pinned.iter().position(|device| device.index.to_string() == resource.id)?;
-            Some(Offer { resource: resource.clone(), shown_id: place.to_string() })
-        };
-        let on_cards = for_each_kind(&|kind| match is_gpu(kind) {
-            true => spec.resources(kind).iter().filter_map(among_pinned).collect(),
-            false => as_written(kind),
-        });
-        if choose(groups, &on_cards, &HashMap::new()).is_ok() {
-            return Ok(Some((on_cards, true)));
+        let anywhere = within(None)?;
+        match id_sets.iter().find_map(|ids| within(Some(ids)).ok()) {
+            None if id_sets.is_empty() => Ok(anywhere),
+            found => found.ok_or("the resource spec file has too few slots on the cards that --device leaves".into()),
         }
-        let anywhere = for_each_kind(&as_written);
-        choose(groups, &anywhere, &HashMap::new())?;
-        Ok(Some((anywhere, false)))
     }
 }
 
@@ -186,11 +168,11 @@ fn choose<'a>(
     groups: &[ResourceGroup],
     offers: &'a Offers<'_>,
     used: &HashMap<(String, String), u64>,
-) -> Result<Vec<&'a Offer>, String> {
+) -> Result<Vec<&'a Resource>, String> {
     let mut places = HashMap::new();
     for (&kind, offers) in offers {
-        let in_use = |offer: &Offer| used.get(&(kind.to_owned(), offer.resource.id.clone())).copied().unwrap_or(0);
-        let free: Vec<_> = offers.iter().map(|offer| offer.resource.slots.saturating_sub(in_use(offer))).collect();
+        let in_use = |offer: &Resource| used.get(&(kind.to_owned(), offer.id.clone())).copied().unwrap_or(0);
+        let free: Vec<_> = offers.iter().map(|offer| offer.slots.saturating_sub(in_use(offer))).collect();
         let wanted = slots_wanted(groups, kind);
         let short = || format!("it asks for {wanted:?} slots of {kind}, and the resource spec file has {free:?}");
         let found = spec::place(&wanted, &free).ok_or_else(short)?;
@@ -199,13 +181,13 @@ fn choose<'a>(
     Ok(requirements(groups).filter_map(|it| places.get_mut(it.kind.as_str())?.next()).collect())
 }
 
-fn variables(groups: &[ResourceGroup], chosen: &[&Offer]) -> Vec<(String, String)> {
+fn variables(groups: &[ResourceGroup], chosen: &[&Resource]) -> Vec<(String, String)> {
     let mut variables = vec![(COUNT_VARIABLE.to_owned(), groups.len().to_string())];
     let mut chosen = chosen.iter();
     for (number, group) in groups.iter().enumerate() {
         let mut by_kind: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for (wanted, offer) in group.requirements.iter().zip(&mut chosen) {
-            by_kind.entry(&wanted.kind).or_default().push(format!("id:{},slots:{}", offer.shown_id, wanted.slots));
+            by_kind.entry(&wanted.kind).or_default().push(format!("id:{},slots:{}", offer.id, wanted.slots));
         }
         let name = format!("CTEST_RESOURCE_GROUP_{number}");
         variables.push((name.clone(), Vec::from_iter(by_kind.keys().copied()).join(",")));

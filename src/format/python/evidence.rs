@@ -12,6 +12,8 @@ pub struct Evidence {
     failure: Option<Symptoms>,
     /// The symptoms of the failures after which the test went on. `None` if there was no such failure.
     tolerated: Option<Symptoms>,
+    /// A program that succeeded said that it had run out of memory.
+    passed_short: bool,
     failed_at: Option<Location>,
     /// Whether any script has failed.
     pub has_failed_script: bool,
@@ -36,28 +38,28 @@ impl Evidence {
         let has_failed = *ending != Ending::Success;
         self.replace_failure(has_failed.then(|| shell.symptoms()));
         self.tolerate(shell.tolerated_a_failure().then(|| shell.tolerated_symptoms()));
+        self.passed_short |= shell.tolerated_symptoms().out_of_memory;
         self.failed_at = shell.failed_check().or(last_line).filter(|_| has_failed);
         self.has_failed_script |= has_failed;
     }
 
-    /// A process that the format started itself has ended. `output` is what it printed, if it failed.
-    pub fn process_ended(&mut self, words: &[String], output: Option<&str>, config: &Config) {
+    /// A process that the format started itself has ended. `output` is the end of what it printed.
+    pub fn process_ended(&mut self, words: &[String], failed: bool, output: &str, config: &Config) {
         let tools = HostTools::new(&config.host_tools);
         let line = Vec::from_iter(words.iter().map(|word| shell::quote(word))).join(" ");
         let commands = shell::outline(&line);
         // The output of a compiler or text tool repeats the test's files, and `not` fails when its program passes.
         let is_own_output = commands.iter().all(|command| tools.needs_device(&command.words))
             && !words.iter().any(|word| word == "not" || word.ends_with("/not"));
-        match output {
-            Some(output) if is_own_output => {
-                let paths = commands.iter().flat_map(|command| &command.words).filter(|word| word.contains('/'));
-                let output = paths.fold(output.to_owned(), |output, path| output.replace(path, ""));
-                let symptoms = Symptoms::in_output(output.as_bytes(), config.out_of_memory_patterns.as_deref());
-                self.replace_failure(Some(symptoms));
-            }
-            // A tool that cleans up after a failure does not make that failure an accepted one.
-            None if !tools.needs_device(words) => {}
-            _ => self.replace_failure(None),
+        let symptoms = is_own_output.then(|| {
+            let paths = commands.iter().flat_map(|command| &command.words).filter(|word| word.contains('/'));
+            let output = paths.fold(output.to_owned(), |output, path| output.replace(path, ""));
+            Symptoms::in_output(output.as_bytes(), config.out_of_memory_patterns.as_deref())
+        });
+        self.passed_short |= !failed && symptoms.is_some_and(|it| it.out_of_memory);
+        // A tool that cleans up after a failure does not make that failure an accepted one.
+        if failed || tools.needs_device(words) {
+            self.replace_failure(symptoms.filter(|_| failed));
         }
     }
 
@@ -72,7 +74,8 @@ impl Evidence {
             Verdict::XFail => (self.failure, self.failure.is_some()),
             _ => (self.failure, self.tolerated.is_some()),
         };
-        let symptoms = symptoms.unwrap_or_default();
+        let mut symptoms = symptoms.unwrap_or_default();
+        symptoms.out_of_memory |= self.passed_short && matches!(attempt.verdict, Verdict::Pass | Verdict::FlakyPass);
         if symptoms.any() || tolerated_failure {
             (attempt.extra_mut().symptoms, attempt.extra_mut().tolerated_failure) = (symptoms, tolerated_failure);
         }

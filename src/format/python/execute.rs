@@ -62,8 +62,8 @@ struct InWorker<'a> {
     /// How many scripts have begun.
     scripts: u32,
     evidence: Evidence,
-    /// A verdict that replaces the format's, because lit has no way to say it.
-    decided: Option<Attempt>,
+    /// How the test ended, with its log, if rlit stopped the format because lit has no way to say that.
+    decided: Option<(Verdict, Vec<u8>)>,
 }
 
 enum Request {
@@ -128,8 +128,7 @@ impl<'a> InWorker<'a> {
     }
 
     fn lease_began(&mut self, devices: &[Arc<Device>]) {
-        let target = self.context.first().instance.target.iter();
-        self.pin(target.flat_map(|target| target.pinning(devices)).chain([self.context.lease_variable()]).collect());
+        self.pin(self.context.first().placing(devices).into_iter().chain([self.context.lease_variable()]).collect());
         self.restart_clock_of_later_script();
     }
 
@@ -184,7 +183,7 @@ impl<'a> InWorker<'a> {
                 }
                 Event::Process(_) => self.answer(None),
                 Event::Exited { words, failed, output } => {
-                    self.evidence.process_ended(&words, failed.then_some(&output), config);
+                    self.evidence.process_ended(&words, failed, &output, config);
                 }
                 _ => {}
             }
@@ -203,11 +202,11 @@ impl<'a> InWorker<'a> {
             }
             Request::OwnProcess if !self.context.wrapper.is_empty() => {
                 let log = "The test format starts a program itself, so --run-under and --sanitize cannot wrap it.\n";
-                self.decided = Some(Attempt::new(Verdict::Unresolved, log));
+                self.decided = Some((Verdict::Unresolved, log.into()));
                 self.answer(None);
             }
             Request::OwnProcess if self.awaits_pinning && self.context.tree.stopped().is_some() => {
-                self.decided = Some(Attempt::new(Verdict::Unresolved, "The test was stopped before it had a lease.\n"));
+                self.decided = Some((Verdict::Unresolved, "The test was stopped before it had a lease.\n".into()));
                 self.answer(None);
             }
             Request::OwnProcess if self.awaits_pinning => return Some(request),
@@ -236,7 +235,7 @@ impl<'a> InWorker<'a> {
         let at = line.map(|line| Location { file: self.context.first().instance.test.source_path(), line });
         self.evidence.script_ended(&script.shell, ending, at);
         let Some(verdict) = verdict else { return Some(script.into_result(ending, self.timeout())) };
-        self.decided = Some(Attempt::new(verdict, script.shell.into_log(ending)));
+        self.decided = Some((verdict, script.shell.into_log(ending)));
         None
     }
 
@@ -251,20 +250,23 @@ impl<'a> InWorker<'a> {
     }
 
     fn conclude(&mut self, outcome: Result<FormatResult, String>) -> Attempt {
-        let stop = self.context.tree.stopped();
+        let (stop, decided) = (self.context.tree.stopped(), self.decided.take());
         self.worker = None;
-        let mut attempt = self.decided.take().unwrap_or_else(|| match outcome {
-            Ok(result) => result.into_attempt(self.context.first().instance),
-            Err(cause) => Attempt::new(Verdict::Unresolved, cause + "\n"),
-        });
-        match stop {
-            Some(Stop::Cancelled) => return Attempt::new(Verdict::Skipped("the run was stopped".into()), ""),
-            Some(Stop::TimedOut) if attempt.verdict != Verdict::Timeout => {
-                let heading = format!("Timeout: Reached timeout of {} seconds\n", self.timeout());
-                attempt = Attempt::new(Verdict::Timeout, [heading.as_bytes(), &attempt.output].concat());
-            }
-            _ => {}
-        }
+        let timed_out = |log: &[u8]| {
+            let heading = format!("Timeout: Reached timeout of {} seconds\n", self.timeout());
+            Attempt::new(Verdict::Timeout, [heading.as_bytes(), log].concat())
+        };
+        let outcome = match decided {
+            Some(decided) => Err(decided),
+            None => outcome.map_err(|cause| (Verdict::Unresolved, (cause + "\n").into_bytes())),
+        };
+        let mut attempt = match (stop, outcome) {
+            (Some(Stop::Cancelled), _) => return Attempt::new(Verdict::Skipped("the run was stopped".into()), ""),
+            (Some(Stop::TimedOut), Ok(result)) if !result.is_timeout() => timed_out(result.output.as_bytes()),
+            (Some(Stop::TimedOut), Err((_, log))) => timed_out(&log),
+            (_, Ok(result)) => result.into_attempt(self.context.first().instance),
+            (_, Err((verdict, log))) => Attempt::new(verdict, log),
+        };
         self.evidence.add_to(&mut attempt);
         attempt
     }

@@ -62,13 +62,13 @@ fn decide(test: &Arc<PythonTest>, mut whole: Candidate<'_>, hides_cards: bool) -
 fn added_conditions<'a>(test: &PythonTest, whole: &Candidate<'a>) -> (Candidate<'a>, FormatConditions) {
     let mut added = Candidate::new(whole.instance, whole.script, whole.features.target, whole.features.planner);
     added.features = whole.features;
-    let open_ended = Features { open_ended: true, ..whole.features };
+    let open_ended = whole.features.with_open_end();
     let own = whole.script.conditions().filter(|condition| condition.line.is_some());
     let own: Vec<_> = own.map(std::ptr::from_ref).collect();
     let share_out = |conditions: &mut Vec<&Condition>| {
         conditions.retain(|&condition| !own.contains(&std::ptr::from_ref(condition)));
-        let is_for_format = |it: &mut &Condition| test.runs_scripts && open_ended.value(&it.expr).is_none();
-        conditions.extract_if(.., is_for_format).map(|condition| condition.text.clone()).collect()
+        let is_for_format = |it: &mut &Condition| test.runs_scripts && open_ended.meets(it).is_none();
+        conditions.extract_if(.., is_for_format).map(|condition| text_for_format(condition, open_ended)).collect()
     };
     let for_format = FormatConditions {
         requires: share_out(&mut added.conditions.requires),
@@ -76,4 +76,18 @@ fn added_conditions<'a>(test: &PythonTest, whole: &Candidate<'a>) -> (Candidate<
         xfail: share_out(&mut added.conditions.xfail),
     };
     (added, for_format)
+}
+
+/// A rule's condition with `true` in place of each feature of the device, which the format does not know.
+fn text_for_format(condition: &Condition, features: Features<'_>) -> String {
+    let known: Vec<_> = condition.expr.atoms().into_iter().filter(|it| features.is_of_implied_device(it)).collect();
+    let is_separator = |c: char| c.is_whitespace() || "&|!()".contains(c);
+    // A pattern may hold separators of its own.
+    let patterns = known.iter().filter(|atom| atom.name().is_none());
+    let text = patterns.fold(condition.text.clone(), |text, atom| text.replace(&atom.text, "true"));
+    let replaced = |piece: &str| {
+        let (word, separator) = piece.split_at(piece.trim_end_matches(is_separator).len());
+        [if known.iter().any(|atom| atom.text == word) { "true" } else { word }, separator].concat()
+    };
+    text.split_inclusive(is_separator).map(replaced).collect()
 }

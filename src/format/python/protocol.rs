@@ -52,7 +52,7 @@ pub struct FormatResult {
     code: String,
     label: String,
     is_failure: bool,
-    output: String,
+    pub output: String,
     elapsed: f64,
     metrics: serde_json::Map<String, Value>,
     micro: Vec<(String, FormatResult)>,
@@ -62,6 +62,10 @@ pub struct FormatResult {
 }
 
 impl FormatResult {
+    pub fn is_timeout(&self) -> bool {
+        self.code == Verdict::Timeout.code()
+    }
+
     /// The verdict is the format's, with the XFAIL lines that it read already applied.
     pub fn into_attempt(self, instance: &Instance) -> Attempt {
         let first_line = self.output.lines().map(str::trim).find(|line| !line.is_empty());

@@ -1,5 +1,7 @@
 use super::*;
 use crate::lease::ManualClock;
+use crate::lease::shared::Page;
+use other_runs::WAITING_LIFE_MS;
 
 const CARD: CardId = CardId(0);
 const TASK: TaskId = TaskId(0);

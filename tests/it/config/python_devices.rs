@@ -1,4 +1,4 @@
-//! Leases under Python configs: where they begin, what they pin, and which failures they excuse.
+//! Leases under Python configs: where they begin, which cards they show, and which failures they excuse.
 
 use super::{STAGED, all_pass, suite_with_formats};
 use crate::support::fake_hip::FakeHip;
@@ -54,7 +54,7 @@ fn tests_that_fill_the_card_compile_side_by_side() {
         let dir = suite(config);
         let meet = "#!/bin/sh\ncd \"$(dirname \"$0\")\"; touch began-$1\n\
                     until test -e began-a -a -e began-b -a -e began-c; do sleep 0.02; done\n";
-        dir.script("mycc", meet).script("pinned", "#!/bin/sh\ntest -n \"$HIP_VISIBLE_DEVICES\" && exec hold 6G 0.1\n");
+        dir.script("mycc", meet).script("pinned", "#!/bin/sh\ntest -n \"$RLIT_LEASED_BYTES\" && exec hold 6G 0.1\n");
         for name in ["a", "b", "c"] {
             let text = format!("REQUIRES: gpu-mem>=6G\nRUN: %S/mycc {name}{joint}%{{run}} %S/pinned\n");
             dir.write(&format!("{name}.test"), text);
@@ -67,7 +67,7 @@ fn tests_that_fill_the_card_compile_side_by_side() {
 }
 
 #[test]
-fn whatever_starts_the_program_it_is_leased_and_pinned() {
+fn whatever_starts_the_program_it_has_its_leased_card_first() {
     let Some(python) = need_lit(23) else { return };
     let starting = |call: &str| {
         format!(
@@ -82,13 +82,12 @@ fn whatever_starts_the_program_it_is_leased_and_pinned() {
         (starting("os.waitpid(os.posix_spawnp('hold', ['hold', '6G', '0.1'], env), 0)[1]"), "-Da=b"),
         (starting("os.spawnvpe(os.P_WAIT, 'hold', ['hold', '6G', '0.1'], env)"), "-Da=b"),
     ] {
-        let dir = suite(&config);
+        let dir = suite(&format!("config.environment['HOLD_ON'] = os.environ['HOLD_ON'] = '0'\n{config}"));
         for name in ["a", "b", "c"] {
             dir.write(&format!("{name}.test"), "REQUIRES: gpu-mem>=6G\nRUN: %{run} hold 6G 0.1\n");
         }
         let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
         all_pass(&run(&hip, &python, &["-j3", stage]), 3);
-        // A program that saw both cards would have allocated on both.
         let allocations = hip.allocations();
         assert!(allocations.len() == 3 && allocations.iter().all(|it| it.fitted), "{config}\n{allocations:?}");
     }
@@ -204,5 +203,46 @@ fn a_wrapper_goes_before_each_device_program_or_the_test_is_unresolved() {
         let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
         run(&hip, &python, &["--run-under", dir.path("wrap").to_str().unwrap()]).gives("a.test", code);
         assert_eq!(dir.read("wrapped"), wrapped);
+    }
+}
+
+#[test]
+fn a_leased_test_sees_every_card_unless_its_config_chooses() {
+    let Some(python) = need_lit(23) else { return };
+    for config in [PLAIN, STAGED, OWN_PROCESSES] {
+        for (setting, args, cards) in [
+            ("", &[][..], &[1, 0, 2][..]),
+            ("", &["--device=!hip:2"], &[1, 0]),
+            ("config.environment['HIP_VISIBLE_DEVICES'] = '2'", &[], &[2]),
+            ("config.environment['CUDA_VISIBLE_DEVICES'] = '2,1'", &["--device=!hip:1"], &[2]),
+        ] {
+            let dir = suite(&format!("{setting}\n{config}"));
+            dir.write("a.test", "REQUIRES: gpu-mem>=4G\nRUN: %{run} hold 1M 0\n");
+            let hip = FakeHip::new(&dir, &["gfx90a:8G"; 3]);
+            let _outsider = hip.outsider(0, "7G");
+            all_pass(&run(&hip, &python, args), 1);
+            assert_eq!(Vec::from_iter(hip.allocations()[1..].iter().map(|it| it.card)), cards, "{setting}\n{config}");
+        }
+    }
+}
+
+#[test]
+fn rules_see_the_card_and_directives_keep_lits_meaning() {
+    let Some(python) = need_lit(23) else { return };
+    for config in [PLAIN, STAGED] {
+        let dir = suite(config);
+        let rule = |name, text| format!("[[rule]]\ntests = ['{name}.test']\n{text}\n");
+        let rules = [
+            rule("arch", "requires = 'arch-gfx90a && !(other || arch-gfx1100)'"),
+            rule("wrong", "requires = 'arch-gfx1100'"),
+            rule("xfail", "xfail = 'vendor-amd'"),
+        ];
+        dir.write("rules.toml", rules.concat())
+            .write("arch.test", "UNSUPPORTED: hip\nRUN: %{run} env HOLD_ON=0 hold 1G 0\n")
+            .write("wrong.test", "RUN: true\n")
+            .write("xfail.test", "RUN: false\n");
+        let hip = FakeHip::new(&dir, &["gfx1036:512M:apu:vram=512M", "gfx90a:8G"]);
+        let answer = run(&hip, &python, &["--rules=rules.toml"]);
+        answer.gives("arch.test", "PASS").gives("wrong.test", "UNSUPPORTED").gives("xfail.test", "XFAIL");
     }
 }

@@ -1,8 +1,8 @@
-//! Leases, pinning and resource groups, on the fake runtime.
+//! Leases, the cards that an entry sees, and resource groups, on the fake runtime.
 
-use super::{configure_with, entry, recent_ctest, tree};
+use super::{configure_with, entry, recent_ctest, tree, wait_for};
 use crate::support::fake_hip::FakeHip;
-use crate::support::{Dir, RLIT, need, project};
+use crate::support::{Answer, Dir, RLIT, need, project};
 
 /// Writes the entry's resource variables, and the cards that it sees, to the file `name`.
 fn noting(name: &str, properties: &str) -> String {
@@ -15,8 +15,8 @@ fn spec(resources: &str) -> String {
 }
 
 #[test]
-fn entries_that_declare_nothing_are_pinned_and_their_memory_is_learned() {
-    let text: String = (0..4).map(|number| entry(&format!("t{number}"), "hold 6G 0.3", "")).collect();
+fn entries_that_declare_nothing_are_spread_and_their_memory_is_learned() {
+    let text: String = (0..4).map(|number| entry(&format!("t{number}"), "HOLD_ON=0 hold 6G 0.3", "")).collect();
     let Some(dir) = tree(&text) else { return };
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
     hip.rlit(&["-j4", "-v", "."]).exits(0);
@@ -28,7 +28,7 @@ fn entries_that_declare_nothing_are_pinned_and_their_memory_is_learned() {
 }
 
 #[test]
-fn groups_get_live_cards_under_the_ids_that_their_pinning_gives() {
+fn with_no_spec_file_groups_get_the_real_numbers_of_their_cards() {
     let text = [
         noting("plain", ""),
         noting("one", "RESOURCE_GROUPS gpus:50"),
@@ -36,18 +36,121 @@ fn groups_get_live_cards_under_the_ids_that_their_pinning_gives() {
         noting("other", "RESOURCE_GROUPS gpus:1,chips:1"),
     ];
     let Some(dir) = tree(&text.concat()) else { return };
-    let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G", "gfx90a:8G"]);
-    hip.rlit(&["-v", "--device", "hip:1,hip:2", "."]).exits(0);
-    let without_card = |name| dir.read(name).trim_end_matches(['1', '2', '\n']).to_owned();
-    assert_eq!(without_card("plain"), "card ");
-    assert_eq!(without_card("other"), "card ");
-    assert_eq!(without_card("one"), "0=gpus 0_GPUS=id:0,slots:50 COUNT=1 card ");
-    let three = "0=gpus 0_GPUS=id:1,slots:1 1=gpus 1_GPUS=id:1,slots:1 2=gpus 2_GPUS=id:0,slots:7 COUNT=3 card ";
-    assert!(
-        [format!("{three}1 card 2\n"), format!("{three}2 card 1\n")].contains(&dir.read("three")),
-        "{}",
-        dir.read("three")
-    );
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"; 3]);
+    hip.rlit(&["-v", "-j1", "--device", "hip:1,hip:2", "."]).exits(0);
+    assert_eq!([dir.read("plain"), dir.read("other")], ["card 1 card 2\n"; 2]);
+    assert_eq!(dir.read("one"), "0=gpus 0_GPUS=id:1,slots:50 COUNT=1 card 0 card 1 card 2\n");
+    let three = "0=gpus 0_GPUS=id:2,slots:1 1=gpus 1_GPUS=id:2,slots:1 2=gpus 2_GPUS=id:1,slots:7 COUNT=3 card 0";
+    assert!(dir.read("three").starts_with(three), "{}", dir.read("three"));
+}
+
+#[test]
+fn an_entry_sees_every_allowed_card_with_its_own_first() {
+    let two = entry("two", "test $(hold 1M 0 | wc -l) -ge 2 || exit 77; false", "SKIP_RETURN_CODE 77");
+    let hides = entry("hides", "! CUDA_VISIBLE_DEVICES=-1 hold 1M 0", "");
+    let Some(dir) = tree(&[two, hides, noting("order", "")].concat()) else { return };
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"; 4]);
+    hip.rlit(&["-j1", "."]).exits(1).gives("two", "FAIL").gives("hides", "PASS");
+    assert_eq!(dir.read("order"), "card 0 card 1 card 2 card 3\n");
+
+    let _outsiders = [0, 3].map(|card| hip.outsider(card, "8G"));
+    dir.write("CTestTestfile.cmake", entry("order", "HOLD_ON=0,1 hold 0 0 | cut -d' ' -f4- | xargs >order", ""));
+    for (variable, list, args, order) in [
+        ("UNUSED", "", &["."][..], "card 1 card 0\n"),
+        ("HIP_VISIBLE_DEVICES", "3,2", &["."], "card 2 card 3\n"),
+        ("CUDA_VISIBLE_DEVICES", "3,0,2", &["--device=!hip:0", "."], "card 2 card 0\n"),
+        ("ROCR_VISIBLE_DEVICES", "0,2", &["--device=hip:1", "."], "card 2\n"),
+    ] {
+        Answer::of(hip.command(args).env(variable, list)).exits(0);
+        assert_eq!(dir.read("order"), order, "{variable}");
+    }
+}
+
+#[test]
+fn each_device_gives_a_result_from_each_card() {
+    let text = entry("first", "HOLD_ON=0 hold 1M 0 | grep 'card 0'", "")
+        + &entry("own", "hold 1M 0", "ENVIRONMENT HIP_VISIBLE_DEVICES=1")
+        + &entry("group", "echo $CTEST_RESOURCE_GROUP_0_GPUS | grep id:0", "RESOURCE_GROUPS gpus:1");
+    let Some(dir) = tree(&text) else { return };
+    let answer = FakeHip::new(&dir, &["gfx90a:8G"; 2]).rlit(&["--each-device", "-j1", "."]);
+    answer.gives("first [hip:0]", "PASS").gives("first [hip:1]", "FAIL");
+    answer.gives("own [hip:0]", "UNSUPPORTED").gives("own [hip:1]", "PASS");
+    answer.gives("group [hip:0]", "PASS").gives("group [hip:1]", "FAIL");
+}
+
+#[test]
+fn a_launcher_that_copies_its_id_into_a_list_lands_on_the_leased_card() {
+    // Neither entry ends until both have begun, so that they are leased different cards.
+    let launcher = |name: &str| {
+        let id = "id=${CTEST_RESOURCE_GROUP_0_GPUS#id:}; export $LIST=${id%,*}";
+        let script = format!("{id}; hold 1M 0 | cut -d' ' -f5 >{name}; {}; {}", wait_for("a"), wait_for("b"));
+        entry(name, &script, "RESOURCE_GROUPS gpus:1")
+    };
+    let Some(dir) = tree(&(launcher("a") + &launcher("b"))) else { return };
+    dir.write("all.json", spec(r#""gpus": [{"id": "0"}, {"id": "1"}, {"id": "2"}, {"id": "3"}]"#));
+    dir.write("listed.json", spec(r#""gpus": [{"id": "2"}, {"id": "3"}]"#));
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"; 4]);
+    let (hip_list, cuda_list) = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES");
+    for (args, callers, launchers, cards) in [
+        (&[][..], None, cuda_list, [0, 1]),
+        (&["--device=hip:2,hip:3"], None, cuda_list, [2, 3]),
+        (&["--device=hip:1,hip:3", "--resource-spec-file=all.json"], None, hip_list, [1, 3]),
+        (&[], Some(hip_list), cuda_list, [2, 3]),
+        (&[], Some("ROCR_VISIBLE_DEVICES"), hip_list, [2, 3]),
+        (&["--resource-spec-file=listed.json"], Some(cuda_list), cuda_list, [2, 3]),
+    ] {
+        let mut command = hip.command(args);
+        command.args(["-j2", "-v", "."]).env("LIST", launchers).envs(callers.map(|name| (name, "2,3")));
+        Answer::of(&mut command).exits(0);
+        let mut found = ["a", "b"].map(|name| dir.read(name).trim().parse::<u32>().unwrap());
+        found.sort();
+        assert_eq!(found, cards, "{args:?} {callers:?}");
+        ["a", "b"].into_iter().for_each(|name| std::fs::remove_file(dir.path(name)).unwrap());
+    }
+    let answer = hip.rlit(&["-v", "--device=hip:0", "--resource-spec-file=listed.json", "."]);
+    answer.exits(1).gives("a", "UNRESOLVED").says("on the cards that --device leaves");
+}
+
+#[test]
+fn an_entry_that_uses_a_second_card_crowds_others_once_and_then_reserves_there() {
+    // In the first run, `late` allocates only once `early` holds its memory, and `early` waits for it to have tried.
+    let early = |on| format!("HOLD_ON={on} hold 6G @tried >held && HOLD_ON={on} hold 6G 0.5");
+    let late = |on| {
+        format!(
+            "until [ -e tried -o -s held ]; do sleep 0.02; done; HOLD_ON={on} hold 6G 0.5; s=$?; sleep 1; >tried; exit $s"
+        )
+    };
+    for (early_on, late_on) in [("0,1", "0"), ("0", "0,1")] {
+        let text = entry("early", &early(early_on), "") + &entry("late", &late(late_on), "");
+        let Some(dir) = tree(&text) else { return };
+        let hip = FakeHip::new(&dir, &["gfx90a:8G"; 2]);
+        hip.rlit(&["-j2", "-v", "."]).exits(0).gives("early", "PASS").gives("late", "FLAKYPASS");
+        let first_run = hip.allocations().len();
+        hip.rlit(&["-j2", "-v", "."]).gives("early", "PASS").gives("late", "PASS");
+        assert!(hip.allocations()[first_run..].iter().all(|allocation| allocation.fitted));
+    }
+}
+
+#[test]
+fn rules_see_the_features_of_the_card() {
+    let names = ["arch", "others", "wrong", "unsupported", "xfail"];
+    let Some(dir) = tree(&names.map(|name| entry(name, &format!("test {name} != xfail"), "")).concat()) else { return };
+    let rules = [
+        "requires = 'arch-gfx90a'",
+        "requires = 'hip && gpu && vendor-amd && {{arch-gfx9.*}} && !cuda'",
+        "requires = 'arch-gfx1100'",
+        "unsupported = 'vendor-amd'",
+        "xfail = 'arch-gfx90a'",
+    ];
+    let text = names.iter().zip(rules).map(|(name, rule)| format!("[[rule]]\ntests = ['{name}']\n{rule}\n"));
+    dir.write("rules.toml", text.collect::<String>());
+    for (cards, codes) in [
+        (&["gfx90a:8G"][..], ["PASS", "PASS", "UNSUPPORTED", "UNSUPPORTED", "XFAIL"]),
+        (&[], ["UNSUPPORTED", "UNSUPPORTED", "UNSUPPORTED", "PASS", "FAIL"]),
+    ] {
+        let answer = FakeHip::new(&dir, cards).rlit(&["--rules=rules.toml", "."]);
+        names.iter().zip(codes).for_each(|(name, code)| _ = answer.gives(name, code));
+    }
 }
 
 #[test]
@@ -64,7 +167,10 @@ fn a_spec_file_chooses_the_cards_and_limits_the_slots() {
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G", "gfx90a:8G"]);
     let answer = hip.rlit(&["-v", "-j4", "--resource-spec-file", "spec.json", "."]);
     answer.gives("large", "UNRESOLVED").says("it asks for [5] slots of gpus").never_says("FAIL:");
-    assert_eq!(dir.read("both"), "0=chips,gpus 0_CHIPS=id:x,slots:1 0_GPUS=id:0,slots:2 COUNT=1 card 1\n");
+    assert_eq!(
+        dir.read("both"),
+        "0=chips,gpus 0_CHIPS=id:x,slots:1 0_GPUS=id:1,slots:2 COUNT=1 card 0 card 1 card 2\n"
+    );
 
     dir.write("spec.json", spec(r#""gpus": [{"id": "GPU-1"}]"#));
     hip.rlit(&["--resource-spec-file", "spec.json", "."]).exits(2).says("spec.json").says("'GPU-1'");
@@ -95,7 +201,7 @@ fn a_generated_spec_file_is_read_once_its_entry_has_seen_every_card() {
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
     hip.rlit(&["."]).gives("small", "PASS").gives("large", "UNRESOLVED");
     assert_eq!(dir.read("cards"), "2\n");
-    assert!(dir.read("small").starts_with("0=gpus 0_GPUS=id:0,slots:100 COUNT=1 card "));
+    assert!(dir.read("small").ends_with(",slots:100 COUNT=1 card 0 card 1\n"));
     hip.rlit(&["--resource-spec-file", "spec.json", "."]).exits(2).says("generates the resource spec file");
     dir.write("spec.json", "{");
     hip.rlit(&["-v", "."]).gives("count", "FAIL").says("made.json").gives("small", "UNRESOLVED");
@@ -142,8 +248,6 @@ fn the_mpi_example_gives_each_rank_a_card() {
     answer.exits(0).says("rank 0 of 2 uses device 0").says("rank 1 of 2 uses device 1");
     hip.rlit(&["-a", "build/ring_4"]).exits(0).says("rank 2 of 4 uses device 2").says("rank 3 of 4 uses device 0");
 
-    dir.write("plain/CTestTestfile.cmake", "add_test(ranks mpiexec -n 2 hold 1M 0)");
-    hip.rlit(&["-v", "plain"]).exits(0);
-    let cards: std::collections::BTreeSet<_> = hip.allocations().iter().map(|allocation| allocation.card).collect();
-    assert_eq!(cards.len(), 2);
+    dir.write("plain/CTestTestfile.cmake", "add_test(ranks mpiexec -n 2 true)");
+    hip.rlit(&["--explain", "plain"]).says("lease: 2 devices");
 }

@@ -217,7 +217,12 @@ fn a_test_gets_amds_variables_and_lists_that_agree() {
         .envs(passed.map(|name| (name, "3")))
         .envs(["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"].map(|name| (name, "2")));
     Answer::of(&mut command).exits(0);
-    let lists = ["ROCR_VISIBLE_DEVICES=2", "HIP_VISIBLE_DEVICES=0", "CUDA_VISIBLE_DEVICES=0", "GPU_DEVICE_ORDINAL=0"];
+    let lists = [
+        "ROCR_VISIBLE_DEVICES=GPU-fa4e000000000002",
+        "HIP_VISIBLE_DEVICES=0",
+        "CUDA_VISIBLE_DEVICES=0",
+        "GPU_DEVICE_ORDINAL=0",
+    ];
     let env = dir.read("env");
     for line in passed.map(|name| format!("{name}=3")).iter().map(String::as_str).chain(lists) {
         assert!(env.lines().any(|other| other == line), "no {line} in:\n{env}");

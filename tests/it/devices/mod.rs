@@ -2,6 +2,7 @@
 
 mod amd;
 mod check;
+mod choosing;
 mod cuda;
 mod faults;
 mod hip;

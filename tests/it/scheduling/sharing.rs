@@ -166,3 +166,29 @@ fn an_apu_has_no_more_than_the_host_has_free() {
     hip.rlit(&["--device-wait=0", "."]).exits(0).says("needs 900 TiB");
     assert!(hip.allocations().is_empty());
 }
+
+#[test]
+fn other_users_can_read_a_runs_leases_but_not_its_names_and_can_write_neither() {
+    use std::os::unix::fs::PermissionsExt;
+    let dir = hip_suite("");
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
+    dir.write("secret.test", format!("RUN: {}\n", hold_until(&dir, "1M", "go")));
+    dir.write("b.test", "RUN: %{run} false\n");
+    let run = Running::start(hip.command(&["secret.test"]));
+    wait_until("the run has its lease", || hip.allocations().len() == 1);
+    let files = || {
+        let paths = std::fs::read_dir(dir.path("../leases")).unwrap().map(|entry| entry.unwrap().path());
+        paths.filter(|path| !path.ends_with("lock"))
+    };
+    for path in files() {
+        let mode = path.metadata().unwrap().permissions().mode() & 0o777;
+        let has_name = std::fs::read_to_string(&path).unwrap().contains("secret");
+        assert_eq!(mode, if has_name { 0o600 } else { 0o644 }, "{}", path.display());
+    }
+    hip.rlit(&["-v", "b.test"]).says("s :: secret.test [hip:gfx90a] (rlit process");
+
+    Vec::from_iter(files()).into_iter().for_each(|path| _ = std::fs::remove_file(path));
+    wait_until("the run shows its lease again", || lease_pages(&dir).iter().any(|page| page["leases"][0].is_object()));
+    release(&dir, "go");
+    run.finish().exits(0);
+}

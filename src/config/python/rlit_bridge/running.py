@@ -12,7 +12,7 @@ import lit.Test
 
 from rlit_bridge import wire
 
-# Of a longer output of a process that failed, this many characters of the end go to rlit.
+# Of a process's longer output, this many characters of the end go to rlit.
 OUTPUT_END = 1 << 16
 
 
@@ -90,12 +90,12 @@ class RunningTest:
                 self.ask_to_run("process", words)
 
     def after_process(self, words: list[str], status: int, streams: tuple[object, ...]) -> None:
-        """Tells rlit how a process ended, and what it printed if it failed."""
+        """Tells rlit how a process ended, and what it printed."""
         if self.order["watch_processes"] and self.is_in_worker():
             texts = (
                 it.decode("utf-8", "replace") if isinstance(it, bytes) else it for it in streams
             )
-            output = "\n".join(str(text)[-OUTPUT_END:] for text in texts if text and status)
+            output = "\n".join(str(text)[-OUTPUT_END:] for text in texts if text)
             with self.lock:
                 wire.send("exited", {"words": words, "failed": status != 0, "output": output})
 

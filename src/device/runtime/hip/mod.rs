@@ -40,7 +40,8 @@ impl DeviceRuntime for Hip {
         let mut cards = search.cards()?;
         identify_among_hidden(&mut cards, search.source.path.as_deref());
         let device = |card: &Card| {
-            let pin = pin_card(card, card.unique_uuid(&cards), card.on_rocr);
+            let in_rocr = card.on_rocr.then(|| name_in_rocr(card, &cards, search.source.path.as_deref())).flatten();
+            let pin = pin_card(card, in_rocr.as_deref(), card.on_rocr);
             search.device(card, &cards, card.ordinal).pinned(|_| pin)
         };
         Ok(cards.iter().map(device).collect())
@@ -85,9 +86,24 @@ impl DeviceRuntime for Hip {
     }
 }
 
-fn pin_card(card: &Card, uuid: Option<&str>, through_rocr: bool) -> Pin {
+/// The card's UUID if no other has it, hidden cards included. Else its place in the driver's list, if that differs from
+/// HIP's count and a probe confirms it.
+fn name_in_rocr(card: &Card, visible: &[Card], compiler: Option<&Path>) -> Option<String> {
+    let hides_none = system::settings(&visibility::VARIABLES).is_empty();
+    if let Some(uuid) = card.unique_uuid(visible).filter(|_| hides_none || card.id == card.uuid) {
+        return Some(uuid.into());
+    }
+    let place = card.kernel_place?.to_string();
+    if place == visibility::rocr_item(card.ordinal, &variable) {
+        return None;
+    }
+    let report = child::probe(Runtime::Hip, compiler, &[(ROCR.into(), place.clone())], &visibility::VARIABLES).ok()?;
+    report.cards.iter().any(|other| other.kernel_id == card.kernel_id).then_some(place)
+}
+
+fn pin_card(card: &Card, in_rocr: Option<&str>, through_rocr: bool) -> Pin {
     let beside_nvidia = cfg!(windows) || system::path(NVIDIA_NODE).exists();
-    visibility::pin(visibility::Target { ordinal: card.ordinal, uuid, through_rocr, beside_nvidia }, &variable)
+    visibility::pin(visibility::Target { ordinal: card.ordinal, in_rocr, through_rocr, beside_nvidia }, &variable)
 }
 
 /// Gives an AMD card a pin that also binds programs that call ROCr without HIP. Other devices stay as they are.
@@ -98,12 +114,12 @@ pub fn pinned_through_rocr(device: Device) -> Device {
     }
 }
 
-/// Gives ids to cards that have no UUID, where there is no kernel topology to go by (as on Windows).
+/// Gives ids to cards where there is no kernel topology to go by (as on Windows).
 ///
 /// An id must not depend on which cards are visible, or two runs could lease one card under two names. So the runtime
-/// is asked again without the user's lists, to learn whether a hidden card has the same address.
+/// is asked again without the user's lists, to learn whether a hidden card has the same address or UUID.
 fn identify_among_hidden(cards: &mut [Card], compiler: Option<&Path>) {
-    let in_doubt = |card: &Card| card.id.is_none() && card.uuid.is_none();
+    let in_doubt = |card: &Card| card.id.is_none() && (card.uuid.is_none() || card.on_rocr);
     if !cards.iter().any(in_doubt) || system::settings(&visibility::VARIABLES).is_empty() {
         return;
     }

@@ -13,6 +13,7 @@ pub fn complete(card: &mut Card, gpus: &[Gpu]) {
     if let Some(position) = position {
         card.pci = Some(gpus[position].pci.clone());
         card.kernel_id = Some(gpus[position].id);
+        card.kernel_place = Some(gpus[..position].iter().filter(|gpu| gpu.unreachable.is_none()).count());
         card.id = Some(identity(card, position, gpus));
     }
     let gpu = position.map(|position| &gpus[position]);

@@ -23,8 +23,8 @@ pub fn rocr_item(ordinal: u32, user: Lookup) -> String {
 #[derive(Clone, Copy, Default)]
 pub struct Target<'a> {
     pub ordinal: u32,
-    /// Given if it tells the card from the others.
-    pub uuid: Option<&'a str>,
+    /// What ROCr calls the card, if that is known. The ordinal may not tell: HIP leaves out a card that it cannot set up.
+    pub in_rocr: Option<&'a str>,
     pub through_rocr: bool,
     /// The machine may have NVIDIA cards too, so CUDA's variable is not just another name for HIP's.
     pub beside_nvidia: bool,
@@ -33,9 +33,7 @@ pub struct Target<'a> {
 pub fn pin(target: Target, user: Lookup) -> Pin {
     let pin = Pin::default().inheriting(&["HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK", ROCR], user);
     let (pin, in_hip) = if target.through_rocr {
-        // Unlike an index, a UUID still names the card after another has dropped off the bus.
-        let uuid = target.uuid.filter(|_| VARIABLES.iter().all(|name| user(name).is_none()));
-        let in_rocr = uuid.map_or_else(|| rocr_item(target.ordinal, user), String::from);
+        let in_rocr = target.in_rocr.map_or_else(|| rocr_item(target.ordinal, user), String::from);
         (pin.with(ROCR, Value::Item(in_rocr)).with(HIP, Value::Place).with(AMD_OPENCL, Value::Place), Value::Place)
     } else {
         let in_hip = Value::Item(hip_item(target.ordinal, user));
