@@ -32,8 +32,9 @@ pub struct Spread {
 
 fn with_rules(test: Test, planner: &Planner) -> Instance {
     let case = test.format.case_name();
-    let mut rules = test.config().rules.matching(&test.path, case);
-    rules.extend(planner.options.rules.matching(&test.path, case));
+    let entry = test.format.links().map(|links| &*links.path).filter(|entry| *entry != &*test.path);
+    let mut rules = test.config().rules.matching_in(entry, &test.path, case);
+    rules.extend(planner.options.rules.matching_in(entry, &test.path, case));
     Instance::plain(test, AppliedRules::new(rules))
 }
 
