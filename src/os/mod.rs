@@ -12,8 +12,6 @@ mod program;
 mod pump;
 mod stamp;
 mod tree;
-#[cfg(all(test, target_os = "linux"))]
-mod tree_tests;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -33,11 +31,11 @@ pub use pump::{KILLED, Member, Outlet, Pump, Unread};
 pub use stamp::Stamp;
 pub use sys::{
     NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, forbid_core_dumps, host_memory,
-    is_executable, is_exhaustion, is_owned_by_user_or_root, is_stream, is_suspended, link_program, max_parallel_tests,
-    on_interrupt, open_shared, own_program, pipe, prepare, set_nonblocking, signal_description, signal_name,
-    signal_number, silence_stderr, status_number,
+    is_executable, is_exhaustion, is_owned_by_user_or_root, is_stream, is_suspended, is_writable, link_program,
+    max_parallel_tests, on_interrupt, open_shared, own_program, pipe, prepare, set_nonblocking, signal_description,
+    signal_name, signal_number, silence_stderr, spawn_as_stand_in, status_number,
 };
-pub use tree::{Leftovers, Stop, Tree};
+pub use tree::{Leftovers, Stop, Tree, end_survivors};
 
 use crate::units::Bytes;
 use std::collections::BTreeMap;
@@ -65,6 +63,31 @@ pub struct Limits {
     pub umask: Option<u32>,
     /// `None` lifts the limit.
     pub resources: BTreeMap<Resource, Option<u64>>,
+}
+
+/// How the programs of a tree are started and waited for, where test drivers differ.
+#[derive(Clone, Debug, Default)]
+pub struct Conventions {
+    pub signals: Signals,
+    /// [`Tree::run_into`] gives a program rlit's own standard input, unless that is a terminal.
+    pub inherits_input: bool,
+    /// A program's output is not waited for to its end if a process that the program left holds it open.
+    /// This is for programs that may start a server, and whose late output decides nothing.
+    pub allows_background: bool,
+    /// Set to the test's name if [`Tree::finish`] is to leave its processes running until [`end_survivors`].
+    pub survives_as: Option<std::sync::Arc<str>>,
+}
+
+/// Which signals a program starts with ignored or blocked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Signals {
+    /// Those that rlit was started with, as under a shell.
+    #[default]
+    Inherited,
+    /// The inherited ones, but SIGINT is always ignored and SIGXFSZ never.
+    AsUnderLit,
+    /// None, as under ctest.
+    Reset,
 }
 
 /// Everything needed to start one program.

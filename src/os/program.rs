@@ -2,7 +2,7 @@
 
 use super::{BoundedOutput, Env, Launch, Limits, Outlet, Pump, Tree, sys};
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -42,14 +42,16 @@ pub fn run_with_limit(
 
 impl Tree {
     /// Runs one program to its end with empty input. Of each stream, the head and tail are kept, `keep` bytes in all.
+    /// This is for asking a program something, so the tree then [allows background processes](Tree::allow_background).
     pub fn capture(&self, argv: &[OsString], env: &Env, cwd: Option<&Path>, keep: usize) -> io::Result<Captured> {
+        self.allow_background();
         let sinks = (0..2).map(|_| BoundedOutput::new(keep, None));
         let (status, sinks) = self.run_into(argv, env, cwd, sinks)?;
         let mut texts = sinks.into_iter().map(|output| output.finish().text);
         Ok(Captured { status, stdout: texts.next().unwrap_or_default(), stderr: texts.next().unwrap_or_default() })
     }
 
-    /// Runs one program to its end with empty input. Its output goes to the first sink, and its errors to the last.
+    /// Runs one program to its end. Its output goes to the first sink, and its errors to the last.
     pub fn run_into<S: io::Write>(
         &self,
         argv: &[OsString],
@@ -59,7 +61,8 @@ impl Tree {
     ) -> io::Result<(i32, Vec<S>)> {
         let mut pump = Pump::new(self);
         let program = pump.member();
-        let empty = sys::pipe()?.0;
+        let inherits_input = self.conventions().inherits_input && !io::stdin().is_terminal();
+        let input = (!inherits_input).then(sys::pipe).transpose()?.map(|(read, _)| read);
         let mut ends = Vec::new();
         for sink in sinks {
             let (read, write) = sys::pipe()?;
@@ -71,7 +74,7 @@ impl Tree {
             argv,
             env,
             cwd,
-            streams: [Some(&empty), ends.first(), ends.last()],
+            streams: [input.as_ref(), ends.first(), ends.last()],
             limits: &Limits::default(),
         };
         pump.spawn(program, &launch)?;

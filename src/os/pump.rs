@@ -1,17 +1,24 @@
 //! Waits for the members of one pipeline and empties their pipes, all on the calling thread.
 //!
-//! A pipeline is over when its members have ended, not when its pipes close: a process that a member
-//! left behind may hold them for ever. It gets a short grace, in which what it prints still counts.
+//! As under lit and ctest, a pipeline is over when its members have ended and its pipes have closed. So what a process
+//! that a member left behind prints still counts, however late, and only a time limit ends the wait.
 
-use super::tree::TICK;
+use super::tree::{TICK, reap_heirs};
 use super::{Interest, Launch, Tree, clock, stopped_error, sys};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// How long a process that was left behind may keep a pipe open.
+/// How long a pipe is waited for after the last member has ended, in a tree that allows background processes.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// After waiting this long for a pipe alone, the pump says which process holds it.
+const LONG_WAIT: Duration = Duration::from_secs(10);
+
+/// How much one read takes, and how many reads empty the largest pipe and find its end.
+const CHUNK: usize = 1 << 16;
+const READS_TO_EMPTY: usize = 17;
 
 /// The status of a program that rlit killed.
 pub const KILLED: i32 = -9;
@@ -42,20 +49,25 @@ pub struct Outlet<S> {
     pipe: Option<File>,
     writer: Member,
     unread: Option<Unread>,
-    /// When the pump last looked for leaked writers.
-    inspected: Option<Instant>,
+    /// How long it is waited for after the last member has ended. `None` means until it closes.
+    patience: Option<Duration>,
     sink: S,
 }
 
 impl<S> Outlet<S> {
     pub fn new(pipe: File, writer: Member, sink: S) -> Outlet<S> {
-        Outlet { pipe: Some(pipe), writer, unread: None, inspected: None, sink }
+        Outlet { pipe: Some(pipe), writer, unread: None, patience: None, sink }
     }
 
     /// Leaves the pipe to another member for as long as that runs.
     pub fn after(self, unread: Unread) -> Outlet<S> {
         let unread = Some(unread);
         Outlet { unread, ..self }
+    }
+
+    /// Waits for the pipe to close for only `patience` after the last member has ended.
+    pub fn with_patience(self, patience: Duration) -> Outlet<S> {
+        Outlet { patience: Some(patience), ..self }
     }
 }
 
@@ -67,6 +79,7 @@ pub struct Pump<'a, S> {
     /// When the tree was last killed, or its ended processes collected.
     checked_at: Instant,
     killed: bool,
+    has_named_holder: bool,
 }
 
 impl<'a, S: Write> Pump<'a, S> {
@@ -78,6 +91,7 @@ impl<'a, S: Write> Pump<'a, S> {
             buffer: Vec::new(),
             checked_at: clock::now(),
             killed: false,
+            has_named_holder: false,
         }
     }
 
@@ -87,7 +101,8 @@ impl<'a, S: Write> Pump<'a, S> {
         Member(self.members.len() - 1)
     }
 
-    pub fn add(&mut self, outlet: Outlet<S>) {
+    pub fn add(&mut self, mut outlet: Outlet<S>) {
+        outlet.patience = outlet.patience.or_else(|| self.tree.conventions().allows_background.then_some(GRACE));
         self.outlets.push(outlet);
     }
 
@@ -111,9 +126,20 @@ impl<'a, S: Write> Pump<'a, S> {
         }
     }
 
-    /// The sinks of the outlets, in the order that they were added.
+    /// The sinks of the outlets, in the order that they were added. What still comes through a pipe is thrown away,
+    /// so that its writer is not broken off.
     pub fn into_sinks(self) -> impl Iterator<Item = S> {
-        self.outlets.into_iter().map(|outlet| outlet.sink)
+        self.into_sinks_and_open_pipes().map(|(sink, pipe)| {
+            if let Some(mut pipe) = pipe {
+                let _ = std::thread::Builder::new().spawn(move || io::copy(&mut pipe, &mut io::sink()));
+            }
+            sink
+        })
+    }
+
+    /// The sink of each outlet, with its pipe if that outlasted the pump's patience.
+    pub fn into_sinks_and_open_pipes(self) -> impl Iterator<Item = (S, Option<File>)> {
+        self.outlets.into_iter().map(|outlet| (outlet.sink, outlet.pipe))
     }
 
     /// Waits for every member. Those that were the caller's to do count as done.
@@ -123,10 +149,25 @@ impl<'a, S: Write> Pump<'a, S> {
                 *member = Progress::Ended(0, clock::now());
             }
         }
-        while self.all_ended().is_none() || self.outlets.iter().any(|it| it.pipe.is_some()) {
+        while !self.is_over() {
             self.step(None);
         }
+        for index in 0..self.outlets.len() {
+            for _ in 0..READS_TO_EMPTY {
+                if (self.outlets[index].pipe.as_ref()).is_some_and(has_data) {
+                    self.drain(index);
+                }
+            }
+        }
         self.tree.reap();
+    }
+
+    fn is_over(&self) -> bool {
+        let Some(ended) = self.all_ended() else { return false };
+        // Patience must not be what makes a test run out of time.
+        let most = || self.tree.deadline().map_or(Duration::MAX, |at| at.saturating_duration_since(ended) / 3);
+        let is_spent = |patience: Duration| clock::since(ended) >= patience.min(most());
+        self.outlets.iter().all(|outlet| outlet.pipe.is_none() || outlet.patience.is_some_and(is_spent))
     }
 
     /// `file` as a stream that keeps the pump going while it waits, and fails once the tree is stopped.
@@ -197,7 +238,7 @@ impl<'a, S: Write> Pump<'a, S> {
             self.drain(index);
         }
         if !self.members.is_empty() {
-            self.check_timers(deadline);
+            self.check_timers();
         }
         ready.next() == Some(true)
     }
@@ -205,12 +246,12 @@ impl<'a, S: Write> Pump<'a, S> {
     fn drain(&mut self, index: usize) {
         let outlet = &mut self.outlets[index];
         let Some(pipe) = &mut outlet.pipe else { return };
-        self.buffer.resize(1 << 16, 0);
+        self.buffer.resize(CHUNK, 0);
         let length = match pipe.read(&mut self.buffer) {
             Err(error) if is_transient(&error) => return,
             length => length.unwrap_or(0),
         };
-        let taken = outlet.sink.write_all(&self.buffer[..length]).is_ok();
+        let taken = outlet.sink.write_all(&self.buffer[..length]).and_then(|()| outlet.sink.flush()).is_ok();
         let spent = outlet.unread.as_mut().is_some_and(|unread| {
             unread.allowance = unread.allowance.saturating_sub(length as u64);
             unread.allowance == 0
@@ -220,8 +261,8 @@ impl<'a, S: Write> Pump<'a, S> {
         }
     }
 
-    /// Kills the tree if it was stopped, and closes pipes that leaked processes have held beyond the grace period.
-    fn check_timers(&mut self, deadline: Option<Instant>) {
+    /// Kills the tree if it was stopped, and otherwise collects the processes that have ended.
+    fn check_timers(&mut self) {
         let (now, stopped) = (clock::now(), self.tree.stopped().is_some());
         if now - self.checked_at >= TICK || (stopped && !self.killed) {
             self.checked_at = now;
@@ -229,37 +270,29 @@ impl<'a, S: Write> Pump<'a, S> {
             if !stopped {
                 // A test that waits for a daemon to go would wait for ever on its zombie.
                 self.tree.reap();
+                reap_heirs();
+                self.name_holder();
             } else if !self.tree.kill() {
                 self.give_up();
             }
         }
-        // The grace must not be what makes a test run out of time.
-        let grace_is_over = |since: Instant| {
-            let left = deadline.map(|at| at.saturating_duration_since(since) / 3);
-            now.saturating_duration_since(since) > left.map_or(GRACE, |left| left.clamp(TICK, GRACE))
-        };
-        if self.all_ended().is_some_and(grace_is_over) {
-            for index in 0..self.outlets.len() {
-                if (self.outlets[index].pipe.as_ref()).is_some_and(has_data) {
-                    self.drain(index);
-                }
-                self.outlets[index].pipe = None;
-            }
+    }
+
+    /// Explains a long wait for the output of a member that has ended, which would look like a hang with no cause.
+    fn name_holder(&mut self) {
+        let is_overdue = |outlet: &&Outlet<S>| self.ended(outlet.writer).is_some_and(|at| clock::since(at) > LONG_WAIT);
+        let mut overdue = self.outlets.iter().filter(is_overdue).filter(|it| it.patience.is_none());
+        let held = |outlet: &Outlet<S>| -> Option<(u32, String)> { self.tree.writer_of(outlet.pipe.as_ref()?) };
+        if self.has_named_holder || !overdue.clone().any(|it| it.pipe.as_ref().is_some_and(|pipe| !has_data(pipe))) {
+            return;
         }
-        for index in 0..self.outlets.len() {
-            let outlet = &self.outlets[index];
-            let since = outlet.inspected.or(self.ended(outlet.writer));
-            if let Some(pipe) = &outlet.pipe
-                && !self.is_ours(outlet)
-                && since.is_some_and(grace_is_over)
-            {
-                // A pipe with no writer left is readable, and so is one whose reader is behind.
-                if !has_data(pipe) {
-                    self.tree.end_writers(pipe);
-                }
-                self.outlets[index].inspected = Some(now);
-            }
+        if let Some((pid, command)) = overdue.find_map(held) {
+            crate::diag::note(format_args!(
+                "a test waits for process {pid} ({command}), which still holds the output of a command that has ended; \
+                 to leave a process running, redirect its output and its errors"
+            ));
         }
+        self.has_named_holder = true;
     }
 
     /// Stops waiting for programs that cannot be killed. The tree remembers them.

@@ -90,7 +90,7 @@ impl Group {
     }
 
     /// The program joins the job just after it starts. What it starts in that instant ends only with rlit.
-    pub fn spawn(&mut self, launch: &Launch<'_>, _attended: bool) -> io::Result<Child> {
+    pub fn spawn(&mut self, launch: &Launch<'_>, _: super::Signals, _attended: bool) -> io::Result<Child> {
         let mut limits = launch.limits.clone();
         limits.resources.remove(&super::Resource::CoreSize);
         if limits != Limits::default() {
@@ -157,6 +157,15 @@ pub(super) fn command(pid: u32) -> Option<String> {
 /// A helper's descendants stay in the helper's own job.
 pub(super) fn may_have_children(_pid: u32) -> bool {
     false
+}
+
+/// There are no signals to pass on.
+pub fn spawn_as_stand_in(command: &mut Command) -> io::Result<std::process::Child> {
+    command.spawn()
+}
+
+pub(super) fn ended_orphans() -> Vec<u32> {
+    Vec::new()
 }
 
 pub(super) fn may_write_to(_pid: u32, _pipe: &File) -> bool {
@@ -269,6 +278,11 @@ pub fn is_owned_by_user_or_root(_found: &Metadata) -> bool {
 
 pub(super) fn open_without_waiting(path: &Path) -> io::Result<File> {
     File::open(path)
+}
+
+/// Only an attempt to write can tell otherwise.
+pub fn is_writable(_folder: &Path) -> bool {
+    true
 }
 
 pub fn is_executable(found: &Metadata) -> bool {

@@ -7,8 +7,8 @@
 use super::gate::Spawning;
 use super::image::Image;
 use super::{kernel, reap, to_pid};
-use crate::os::Launch;
 use crate::os::process::Process;
+use crate::os::{Launch, Signals};
 use libc::pid_t;
 use parking_lot::Mutex;
 use rustix::process::{Signal, kill_process_group};
@@ -74,8 +74,8 @@ impl Group {
     }
 
     /// If `attended`, the program is killed when this thread ends.
-    pub fn spawn(&mut self, launch: &Launch<'_>, attended: bool) -> io::Result<Child> {
-        let image = Image::new(launch, self.mark, kernel::mark_as_limit(self.mark))?;
+    pub fn spawn(&mut self, launch: &Launch<'_>, signals: Signals, attended: bool) -> io::Result<Child> {
+        let image = Image::new(launch, signals, self.mark, kernel::mark_as_limit(self.mark))?;
         let mut pause = Duration::from_millis(1);
         let pid = loop {
             let spawning = Spawning::begin();

@@ -1,7 +1,8 @@
 //! What a new process does between `fork` and `exec`.
 
+use super::dispositions::Dispositions;
 use super::{MARK_VARIABLE, check, descriptors};
-use crate::os::{Launch, Resource};
+use crate::os::{Launch, Resource, Signals};
 use libc::{c_char, c_int, pid_t};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -19,11 +20,17 @@ pub struct Image {
     streams: [Option<c_int>; 3],
     umask: Option<u32>,
     limits: Vec<(c_int, libc::rlimit)>,
+    dispositions: Dispositions,
 }
 
 impl Image {
     /// The program carries `mark` in `mark_limit` if there is one, and otherwise in its environment.
-    pub fn new(launch: &Launch<'_>, mark: u64, mark_limit: Option<(c_int, libc::rlimit)>) -> io::Result<Image> {
+    pub fn new(
+        launch: &Launch<'_>,
+        signals: Signals,
+        mark: u64,
+        mark_limit: Option<(c_int, libc::rlimit)>,
+    ) -> io::Result<Image> {
         let (mut text, mut starts) = (Vec::with_capacity(4096), Vec::with_capacity(64));
         let mut add = |parts: &[&OsStr]| {
             starts.push((!parts.is_empty()).then_some(text.len()));
@@ -64,13 +71,13 @@ impl Image {
             streams: launch.streams.map(|stream| stream.map(File::as_raw_fd)),
             umask: launch.limits.umask,
             limits: mark_limit.into_iter().chain(original).chain(wanted).collect(),
+            dispositions: Dispositions::of(signals),
         })
     }
 
     /// Turns a new process into the program, and returns only the reason why it could not.
     /// It neither allocates nor locks, so it may run between `fork` and `exec`.
     pub fn enter(&self, process_group: pid_t) -> io::Result<std::convert::Infallible> {
-        use libc::{SIG_DFL, SIG_IGN, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGTTIN, SIGTTOU, SIGXFSZ};
         // SAFETY: every pointer leads into `self`, both lists end in a null, and all calls are async-signal-safe.
         unsafe {
             check(libc::setpgid(0, process_group))?;
@@ -85,16 +92,7 @@ impl Image {
             for (resource, limit) in &self.limits {
                 check(libc::setrlimit(*resource as _, limit))?;
             }
-            for signal in [SIGPIPE, SIGXFSZ, SIGTERM, SIGHUP] {
-                libc::signal(signal, SIG_DFL);
-            }
-            // lit's programs ignore SIGINT. The others would stop a program that touches the terminal, for ever.
-            for signal in [SIGINT, SIGTTIN, SIGTTOU] {
-                libc::signal(signal, SIG_IGN);
-            }
-            let mut none = std::mem::zeroed();
-            libc::sigemptyset(&mut none);
-            libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+            self.dispositions.apply();
             let (argv, env) = (&self.pointers[2..], &self.pointers[self.env_start..]);
             libc::execve(self.pointers[0], argv.as_ptr(), env.as_ptr());
         }

@@ -2,7 +2,7 @@
 
 use super::group::RUN;
 use super::whole_run::end_run;
-use super::{descriptors, kernel, signals};
+use super::{descriptors, dispositions, kernel, signals};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use std::ffi::OsString;
@@ -21,6 +21,7 @@ static GUARD: Mutex<Option<Child>> = Mutex::new(None);
 pub fn prepare() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
+        dispositions::remember();
         // SAFETY: no handler is installed, and `at_exit` is a plain function.
         unsafe {
             // If SIGCHLD came to us ignored, exit statuses would be lost.

@@ -6,6 +6,7 @@ mod bsd;
 #[cfg(target_os = "linux")]
 mod cgroup;
 mod descriptors;
+mod dispositions;
 mod gate;
 mod group;
 mod image;
@@ -15,6 +16,7 @@ mod linux;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(super) mod seccomp;
 mod signals;
+mod stand_in;
 mod whole_run;
 
 #[cfg(not(target_os = "linux"))]
@@ -29,6 +31,7 @@ pub use kernel::{available_memory, host_memory, is_suspended, own_program};
 pub(super) use kernel::{command, may_have_children, may_write_to};
 pub use lifetime::{child_main, die_by_signal, forbid_core_dumps, prepare};
 pub use signals::on_interrupt;
+pub use stand_in::spawn_as_stand_in;
 
 use super::{Access, Interest};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -79,6 +82,14 @@ fn reap(pid: u32) -> Option<i32> {
         // Its status is lost, so it must not count as a success.
         Err(_) => Some(super::KILLED),
     }
+}
+
+/// The adopted processes that have ended and that nobody has collected.
+pub(super) fn ended_orphans() -> Vec<u32> {
+    use rustix::process::{WaitId, WaitIdOptions, waitid};
+    let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let has_ended = |pid| matches!(waitid(WaitId::Pid(pid), look), Ok(Some(_)));
+    kernel::adopted().into_iter().filter(|&pid| to_pid(pid).is_some_and(has_ended)).collect()
 }
 
 pub(super) fn file(end: impl Into<OwnedFd>) -> File {
@@ -199,6 +210,11 @@ pub fn is_owned_by_user_or_root(found: &Metadata) -> bool {
 pub fn is_exhaustion(error: &io::Error) -> bool {
     use libc::{EAGAIN, EMFILE, ENFILE, ENOMEM};
     matches!(error.raw_os_error(), Some(EMFILE | ENFILE | EAGAIN | ENOMEM))
+}
+
+/// Whether this user may create files in `folder`.
+pub fn is_writable(folder: &Path) -> bool {
+    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok()
 }
 
 pub fn is_executable(found: &Metadata) -> bool {

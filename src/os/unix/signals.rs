@@ -1,5 +1,6 @@
 //! The signals that rlit handles: those that interrupt a run, and Ctrl-Z. One thread serves them all.
 
+use super::dispositions::{self, was_ignored};
 use super::gate;
 use super::group::RUN;
 use super::whole_run::{end_run, while_suspended};
@@ -54,18 +55,19 @@ fn handle(signal: c_int) {
 /// Calls `on_first` on another thread at the first INT, TERM or HUP. A second signal ends every test and rlit at once.
 /// A later call replaces the earlier one's callback.
 pub fn on_interrupt(on_first: impl FnOnce() + Send + 'static) {
+    dispositions::remember();
     *ON_INTERRUPT.lock() = Some(Box::new(on_first));
     handle(SIGINT);
     handle(SIGTERM);
     // `nohup` asks for SIGHUP to be ignored.
-    if !is_ignored(SIGHUP) {
+    if !was_ignored(SIGHUP) {
         handle(SIGHUP);
     }
 }
 
 /// Makes Ctrl-Z stop the tests and the clock along with rlit.
 pub fn handle_suspension() {
-    if THREAD.is_some() && !is_ignored(SIGTSTP) {
+    if THREAD.is_some() && !was_ignored(SIGTSTP) {
         for signal in [SIGTSTP, SIGCONT] {
             let _ = signal_hook::flag::register_usize(signal, LAST_JOB_SIGNAL.clone(), signal as usize);
         }
@@ -85,14 +87,5 @@ fn suspend_self() {
         libc::sigaction(SIGTSTP, &default, &mut ours);
         libc::raise(SIGTSTP);
         libc::sigaction(SIGTSTP, &ours, std::ptr::null_mut());
-    }
-}
-
-fn is_ignored(signal: c_int) -> bool {
-    // SAFETY: with no new action, the call only fills in the old one.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut action);
-        action.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -1,7 +1,9 @@
 //! Stages, parking and time limits, on real processes.
 
-use super::*;
+use crate::os::*;
+use std::ffi::OsString;
 use std::time::Duration;
+use std::{fs, io};
 
 /// Leaves a process running in `tree`, and returns its id.
 fn leave_running(tree: &Tree) -> u32 {
@@ -49,4 +51,15 @@ fn a_program_that_outlasts_its_limit_is_an_error() {
     let argv = ["sleep", "300"].map(OsString::from);
     let result = run_with_limit(&argv, &Env::new(), None, Duration::from_millis(50), 100);
     assert_eq!(result.err().unwrap().kind(), io::ErrorKind::TimedOut);
+}
+
+#[test]
+fn a_later_tree_sees_a_process_go_that_was_handed_over() {
+    let (tree, later) = (Tree::default(), Tree::default());
+    leave_running(&later);
+    let server = leave_running(&tree);
+    let _heir = tree.hand_over().unwrap();
+    let argv = ["sh", "-c", &format!("kill {server}; while kill -0 {server}; do sleep 0.02; done")].map(OsString::from);
+    later.set_time_limit(Some(Duration::from_secs(100)));
+    assert_eq!(later.capture(&argv, &std::env::vars_os().collect(), None, 100).unwrap().status, 0);
 }

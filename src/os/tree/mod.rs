@@ -1,12 +1,19 @@
 //! All the processes of one test: starting them, finding them wherever they went, and ending them.
 
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+mod upkeep;
+
+pub use upkeep::end_survivors;
+pub(super) use upkeep::reap_heirs;
+
 use super::process::{Process, living_family, with_descendants};
-use super::{Launch, clock, stopped_error, sys};
+use super::{Conventions, Launch, clock, stopped_error, sys};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -62,7 +69,7 @@ struct State {
     host: Option<u32>,
     /// The processes that were alive when the current stage began.
     before_stage: BTreeSet<u32>,
-    /// Leaks that were ended before the test was, to unblock a pipeline.
+    /// Leaks that were ended and not yet reported.
     leaked: Vec<(u32, String)>,
     /// Processes of a former host that would not die.
     stuck: Vec<u32>,
@@ -74,6 +81,8 @@ struct State {
     timeout_signal: Option<(i32, Duration)>,
     /// When that time is over, once the signal was sent.
     grace_ends: Option<Instant>,
+    conventions: Conventions,
+    heirs: Vec<Tree>,
 }
 
 impl State {
@@ -159,17 +168,22 @@ impl State {
         if self.before_stage.is_empty() || self.stopped().is_some() {
             return self.end();
         }
+        self.end_some(|state| state.of_stage(on_card))
+    }
+
+    /// Ends the processes that `choose` gives, and those that it gives then.
+    fn end_some(&mut self, choose: impl Fn(&mut State) -> Vec<Process>) -> Leftovers {
         let start = clock::now();
-        let mut doomed = self.of_stage(on_card);
+        let mut doomed = choose(self);
         while !doomed.is_empty() && clock::since(start) < LEAK_GRACE {
             thread::sleep(LEAK_GRACE / 4);
-            doomed = self.of_stage(on_card);
+            doomed = choose(self);
         }
         doomed.iter().for_each(|process| self.note_leak(process.pid));
         while !doomed.is_empty() && clock::since(start) < KILL_TIMEOUT {
             doomed.iter().for_each(|process| sys::kill(process.pid));
             thread::sleep(LEAK_GRACE / 10);
-            doomed = self.of_stage(on_card);
+            doomed = choose(self);
         }
         self.before_stage.clear();
         self.take_leftovers(&doomed)
@@ -243,15 +257,17 @@ impl Tree {
         self.state().timeout_signal = Some((signal, grace));
     }
 
-    /// Moves whatever still runs into a new tree, which has no deadline. `None` if nothing runs.
-    pub fn hand_over(&self) -> Option<Tree> {
-        let mut state = self.state();
-        state.reap().then(|| {
-            let heir = Tree::default();
-            heir.state().group = state.group.take();
-            heir.state().children = std::mem::take(&mut state.children);
-            heir
-        })
+    pub fn set_conventions(&self, conventions: Conventions) {
+        self.state().conventions = conventions;
+    }
+
+    pub(super) fn conventions(&self) -> Conventions {
+        self.state().conventions.clone()
+    }
+
+    /// Sets [`Conventions::allows_background`].
+    pub fn allow_background(&self) {
+        self.state().conventions.allows_background = true;
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
@@ -326,17 +342,10 @@ impl Tree {
         !state.kill_timed_out()
     }
 
-    /// Ends the abandoned processes that keep the reader of `pipe` from seeing its end.
-    pub(super) fn end_writers(&self, pipe: &File) {
-        let mut state = self.state();
-        let living = state.living();
-        let at_work = with_descendants(state.child_ids().into_iter().collect(), &living);
-        for process in living.iter().filter(|it| !at_work.contains(&it.pid)) {
-            if sys::may_write_to(process.pid, pipe) {
-                state.note_leak(process.pid);
-                sys::kill(process.pid);
-            }
-        }
+    /// The id and command of one of the tree's processes that has `pipe` open for writing.
+    pub(super) fn writer_of(&self, pipe: &File) -> Option<(u32, String)> {
+        let writer = self.state().living().into_iter().find(|process| sys::may_write_to(process.pid, pipe))?;
+        Some((writer.pid, sys::command(writer.pid)?))
     }
 
     /// Starts a program. `attended` says that this thread will wait for it, so it may be killed if the thread ends.
@@ -346,35 +355,13 @@ impl Tree {
         if state.stopped().is_some() {
             return Err(stopped_error());
         }
+        let signals = state.conventions.signals;
         let group = match &mut state.group {
             Some(group) => group,
             none => none.insert(sys::Group::new()?),
         };
-        let child = Arc::new(group.spawn(launch, attended)?);
+        let child = Arc::new(group.spawn(launch, signals, attended)?);
         state.children.push(child.clone());
         Ok(child)
-    }
-
-    /// Has a thread enforce the deadline, for as long as a helper runs.
-    pub(super) fn start_watchdog(&self) {
-        let keep_watching = |tree: &Weak<Mutex<State>>| {
-            let tree = Tree(tree.upgrade()?);
-            let mut state = tree.state();
-            state.has_watchdog = state.reap() || state.host.is_some();
-            if state.stopped().is_some() {
-                state.kill();
-            }
-            state.has_watchdog.then_some(())
-        };
-        let (tree, mut state) = (Arc::downgrade(&self.0), self.state());
-        state.has_watchdog = state.has_watchdog
-            || thread::Builder::new()
-                .spawn(move || {
-                    thread::sleep(TICK);
-                    while keep_watching(&tree).is_some() {
-                        thread::sleep(TICK);
-                    }
-                })
-                .is_ok();
     }
 }
