@@ -2,8 +2,8 @@
 
 use super::prefixes::sets_marker;
 use super::syntax::{Simple, Word};
-use super::tools::{Not, Tool};
-use super::{Abort, BuiltinTools, Shell, paths};
+use super::tools::{Lookup, Not};
+use super::{Abort, Shell, paths};
 use crate::dialect::Dialect;
 use crate::os::Env;
 use std::collections::VecDeque;
@@ -92,6 +92,13 @@ impl<'a> Call<'a> {
         self.words.front().map_or("", |word| &word.text)
     }
 
+    /// Where the command's program is looked for. After `env -i`, that is still the test's `PATH`.
+    pub fn lookup<'s>(&'s self, shell: &'s Shell) -> Lookup<'s> {
+        let (options, name) = (&shell.options, OsStr::new("PATH"));
+        let path = self.env.as_ref().and_then(|env| env.get(name)).or(options.env.get(name));
+        Lookup { mode: options.builtin_tools, path: path.map(OsString::as_os_str), cwd: &options.cwd }
+    }
+
     /// The words, with globs expanded.
     pub fn argv(&self, cwd: &Path) -> Vec<OsString> {
         self.words.iter().flat_map(|word| paths::expand(word, cwd)).collect()
@@ -105,8 +112,8 @@ impl<'a> Call<'a> {
                 self.words.push_front(word);
             }
         }
-        let mode = if is_watched { BuiltinTools::Always } else { shell.options.builtin_tools };
-        while self.take_if(|name| Tool::of(name, mode) == Some(Tool::Not)).is_some() {
+        while self.lookup(shell).is_not(self.name(), is_watched) {
+            self.words.pop_front();
             let crash = self.take_if(|flag| flag == "--crash").is_some();
             self.wrappers.push(Not { crash });
             if crash {

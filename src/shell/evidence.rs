@@ -4,6 +4,7 @@
 
 use super::prefixes::Expectation;
 use super::programs::Role;
+use crate::os::KILLED;
 use crate::symptom::Symptoms;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,9 @@ pub const SKIP_STATUS: i32 = 77;
 
 /// The status of a program that SIGPIPE killed.
 pub const BROKEN_PIPE: i32 = -13;
+
+/// The status of a program that SIGTERM killed.
+const TERMINATED: i32 = -15;
 
 /// What is known about a command before it runs.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -37,9 +41,9 @@ impl Site {
         if self.launched && (129..160).contains(&status) { 128 - status } else { status }
     }
 
-    /// Whether the launcher timed out (124), broke (125), or could not start the program (126 and 127).
+    /// Whether the launcher timed out (124), broke (125), could not start the program (126 and 127), or was killed.
     fn launcher_failed(&self, status: i32) -> bool {
-        self.launched && (124..=127).contains(&status)
+        self.launched && matches!(status, 124..=127 | KILLED | TERMINATED)
     }
 }
 
@@ -54,13 +58,26 @@ pub struct Findings {
     pub symptoms: Option<Symptoms>,
     /// The symptoms of the device programs whose failure was accepted. `None` if there was no such program.
     pub tolerated: Option<Symptoms>,
+    /// A device program said that it was out of memory, and succeeded. It may have left its work undone.
+    pub succeeded_short_of_memory: bool,
 }
 
 impl Findings {
     /// The findings of a shell, joined with those of the commands `inside` its script.
     pub fn around(self, inside: Option<Findings>) -> Findings {
         let Some(inside) = inside else { return self };
-        Findings { skip: inside.skip.or(self.skip), symptoms: inside.symptoms.or(self.symptoms), ..inside }
+        Findings {
+            skip: inside.skip.or(self.skip),
+            symptoms: inside.symptoms.or(self.symptoms),
+            succeeded_short_of_memory: inside.succeeded_short_of_memory || self.succeeded_short_of_memory,
+            ..inside
+        }
+    }
+
+    /// Adds what still matters of commands after which the test went on.
+    pub fn carry_over(&mut self, earlier: &Findings) {
+        self.tolerate(earlier.tolerated);
+        self.succeeded_short_of_memory |= earlier.succeeded_short_of_memory;
     }
 
     pub fn tolerate(&mut self, symptoms: Option<Symptoms>) {
@@ -114,7 +131,7 @@ pub fn weigh(commands: &[Observation], has_failed: bool) -> Findings {
     let culprit = culprits.min_by_key(|&at| commands[at].site.place).filter(|_| has_failed || sum.fatal.is_some());
     let decisive = if sum.skip.is_some() { skipper } else { culprit };
     for (at, command) in commands.iter().enumerate() {
-        sum.tolerate(command.findings.tolerated);
+        sum.carry_over(&command.findings);
         if Some(at) == decisive {
             sum.symptoms = command.findings.symptoms;
         } else {

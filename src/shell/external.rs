@@ -2,7 +2,7 @@
 
 use super::evidence::{self, Observation};
 use super::journal::Journal;
-use super::tools::{Tool, filecheck};
+use super::tools::{Lookup, Tool, filecheck};
 use super::{Abort, BuiltinTools, Command, Shell, call, paths, quote};
 use crate::os::{self, Env};
 use std::convert::Infallible;
@@ -75,10 +75,16 @@ impl Shell {
         if self.options.builtin_tools == BuiltinTools::Never {
             return Ok(None);
         }
-        let folder = self.options.scratch.with_file_name(".rlit-tools");
+        let path = env.get(OsStr::new("PATH")).map(OsString::as_os_str);
+        let lookup = Lookup { mode: self.options.builtin_tools, path, cwd: &self.options.cwd };
+        let (built_in, own): (Vec<_>, Vec<_>) =
+            Tool::OF_LLVM.into_iter().partition(|it| lookup.tool(it.name()).is_some());
+        // The tests of one folder may differ in their `PATH`, so each set of links has a folder of its own.
+        let name = own.iter().fold(".rlit-tools".to_owned(), |name, tool| format!("{name}-but-{}", tool.name()));
+        let folder = self.options.scratch.with_file_name(name);
         let link = |tool: &Tool| os::link_program(rlit, &folder.join(tool.name()));
         fs::create_dir_all(&folder)
-            .and_then(|()| Tool::OF_LLVM.iter().try_for_each(link))
+            .and_then(|()| built_in.iter().try_for_each(link))
             .map_err(|error| Abort::broken(format_args!("cannot link the tools into {}", folder.display()), &error))?;
         let original = filecheck::original(Tool::FileCheck.name(), env, self.options.dialect);
         env.extend(original.map(|original| (filecheck::VERSION.into(), original)));
@@ -148,7 +154,7 @@ fn redirect_tools(text: &str, link: impl Fn(&str) -> String) -> String {
         let path = word.trim_matches(['\'', '"']);
         let starts_command = before.is_empty() || before.ends_with(['|', ';', '&', '(']);
         let is_program = || starts_command || fs::metadata(path).is_ok_and(|it| os::is_executable(&it));
-        match Tool::of(path, BuiltinTools::Always) {
+        match Tool::named(path, BuiltinTools::Always) {
             Some(tool)
                 if path.starts_with('/')
                     && !before.ends_with(['>', '<'])

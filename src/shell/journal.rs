@@ -58,7 +58,7 @@ impl Journal {
         if earlier.skip.is_some() || earlier.fatal.is_some() {
             return Ok(earlier);
         }
-        last.tolerate(earlier.tolerated);
+        last.carry_over(&earlier);
         Ok(last)
     }
 }

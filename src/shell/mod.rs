@@ -53,7 +53,7 @@ use watch::Patterns;
 /// When `FileCheck`, `not`, `count` and `split-file` run inside rlit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum BuiltinTools {
-    /// A bare name uses the built-in; a path runs that program
+    /// A bare name uses the built-in, unless it names a program that is not LLVM's; a path runs that program
     #[default]
     Auto,
     /// Go by the base name, even of a path
@@ -240,7 +240,7 @@ impl Shell {
     /// Keeps the symptoms of a pipeline or script, and ends the test if it has skipped or failed for good.
     fn record(&mut self, findings: Findings) -> Result<(), Abort> {
         self.findings.symptoms = findings.symptoms;
-        self.findings.tolerate(findings.tolerated);
+        self.findings.carry_over(&findings);
         findings.fatal.map(Abort::Failed).or(findings.skip.map(Abort::Skipped)).map_or(Ok(()), Err)
     }
 
@@ -289,8 +289,10 @@ impl Shell {
     }
 
     /// The symptoms of the device programs whose failure a line accepted, with `not` or `||` for example.
+    /// A lack of memory also counts from a device program that succeeded.
     pub fn tolerated_symptoms(&self) -> Symptoms {
-        self.findings.tolerated.unwrap_or_default()
+        let of_successes = Symptoms { out_of_memory: self.findings.succeeded_short_of_memory, ..Symptoms::default() };
+        self.findings.tolerated.unwrap_or_default() | of_successes
     }
 
     /// Whether a line accepted the failure of a device program, with or without symptoms.

@@ -81,7 +81,7 @@ fn oversee(
         let (text, opened) = oversight.open_script(&command, &call.words[at].text, path)?;
         (call.words[at], journal) = (Word { text, is_glob: false }, Some(opened));
     }
-    if command.is_wrapped && Tool::of(call.name(), shell.options.builtin_tools).is_none() {
+    if command.is_wrapped && call.lookup(shell).tool(call.name()).is_none() {
         let program = call.words.split_off(locate(call, command.prefixes.program));
         call.words.extend(oversight.wrapper.iter().map(|text| Word { text: text.clone(), is_glob: false }));
         call.words.extend(program);
@@ -109,7 +109,7 @@ impl<'a> Stage<'a> {
             tool: match call.name() {
                 "cat" if call.wrappers.is_empty() => Some(Tool::Cat),
                 "diff" if call.wrappers.is_empty() => Some(Tool::Diff),
-                name => Tool::of(name, options.builtin_tools),
+                name => call.lookup(shell).tool(name),
             },
             argv: call.argv(&options.cwd),
             env: call.env.clone().unwrap_or_else(|| options.env.clone()),

@@ -43,7 +43,7 @@ fn only_the_failing_programs_own_output_is_evidence() {
         ("%run ./full | FileCheck checks", true, false),
         ("not --crash %run ./full", true, false),
         ("%run ./say 'needs more free memory' 77", true, false),
-        ("%run ./say 'out of memory' 0 | FileCheck checks", false, false),
+        ("%run ./say 'out of memory' 0 | FileCheck checks", false, true),
         ("%run ./say wrong 1 | FileCheck checks", false, false),
         ("%run ./say wrong 1 out of memory", false, false),
         ("%run cat checks missing", false, false),
@@ -57,6 +57,23 @@ fn only_the_failing_programs_own_output_is_evidence() {
         assert_ne!(shell.run(&command(line)), Ending::Success, "{line}");
         let found = (shell.symptoms().out_of_memory, shell.tolerated_symptoms().out_of_memory);
         assert_eq!(found, (ends_short, tolerated), "{line}");
+    }
+}
+
+#[test]
+fn a_device_program_that_succeeds_can_be_short_of_memory() {
+    for (line, is_short) in [
+        ("%run ./say 'Out of memory' 0", true),
+        ("%run ./say 'Out of memory' 0 > file && %run true", true),
+        ("%run ./say 'Out of memory' 0 | count 1", true),
+        ("%run ./say hipErrorIllegalAddress 0", false),
+        ("./say 'Out of memory' 0", false),
+        ("%run cat checks", false),
+    ] {
+        let (mut shell, _dir) = shell();
+        assert_eq!([line, "true"].map(|line| shell.run(&command(line))), [Ending::Success, Ending::Success]);
+        assert_eq!(shell.tolerated_symptoms(), Symptoms { out_of_memory: is_short, ..Symptoms::default() }, "{line}");
+        assert!(!shell.tolerated_a_failure(), "{line}");
     }
 }
 

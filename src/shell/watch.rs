@@ -12,8 +12,8 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-/// Output is held until there is this much. So the usual short output of a program that succeeds is not searched
-/// for symptoms at all. A line that is longer than this is searched in pieces.
+/// Output is held until there is this much, so that the usual short output is searched in one go.
+/// A line that is longer than this is searched in pieces.
 const BATCH: usize = 1 << 16;
 
 /// How much of a line becomes the reason for a skip.
@@ -89,7 +89,7 @@ impl Search {
 
     /// What the command has shown, given its program's `status` and a watch on each stream that it wrote.
     pub fn findings(&self, status: i32, watches: Vec<Watch>) -> Findings {
-        let streams: Vec<Seen> = watches.into_iter().map(|watch| watch.finish(status)).collect();
+        let streams: Vec<Seen> = watches.into_iter().map(Watch::finish).collect();
         let mut skip = streams.iter().find_map(|seen| seen.skip_line.clone());
         if self.site.may_skip && status == SKIP_STATUS {
             // A runtime's own noise may be the last thing on one of the streams.
@@ -106,7 +106,8 @@ impl Search {
             *symptoms.get_or_insert_default() |=
                 Symptoms::in_skip_message(&message, self.patterns.out_of_memory.as_deref());
         }
-        Findings { skip, symptoms, ..Findings::default() }
+        let succeeded_short_of_memory = status == 0 && streams.iter().any(|seen| seen.symptoms.out_of_memory);
+        Findings { skip, symptoms, succeeded_short_of_memory, ..Findings::default() }
     }
 }
 
@@ -194,8 +195,8 @@ impl Watch {
         Ok(self)
     }
 
-    /// Searches whole lines. Symptoms matter only if the program `may_fail`.
-    fn scan(&mut self, lines: &[u8], may_fail: bool) {
+    /// Searches whole lines. `has_more` says that the stream goes on.
+    fn scan(&mut self, lines: &[u8], has_more: bool) {
         let Search { site, patterns, .. } = &*self.search;
         let last = lines.trim_ascii_end().rsplit(|byte| *byte == b'\n').next();
         if let Some(line) = last.filter(|line| !line.is_empty()) {
@@ -209,9 +210,9 @@ impl Watch {
         }
         // One search of all the lines rules out most output.
         let mut may_skip = self.seen.skip_line.is_none() && patterns.skips(lines);
-        let has_symptoms = may_fail && site.on_device && patterns.symptoms(lines).any();
+        let has_symptoms = site.on_device && patterns.symptoms(lines).any();
         if !may_skip && !has_symptoms {
-            if may_fail {
+            if has_more {
                 self.quotations.pass_over(lines);
             }
             return;
@@ -230,10 +231,10 @@ impl Watch {
         }
     }
 
-    fn finish(mut self, status: i32) -> Seen {
+    fn finish(mut self) -> Seen {
         let pending = std::mem::take(&mut self.pending);
         if !pending.is_empty() {
-            self.scan(pending.strip_suffix(b"\n").unwrap_or(&pending), status != 0);
+            self.scan(pending.strip_suffix(b"\n").unwrap_or(&pending), false);
         }
         self.seen
     }

@@ -15,6 +15,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::sync::Arc;
 use std::thread::{self, Scope, ScopedJoinHandle};
+use std::time::Duration;
 
 /// As in lit, a program may go on printing after its reader has ended. Unlike in lit, not for ever.
 const UNREAD_ALLOWANCE: u64 = 16 << 30;
@@ -183,9 +184,10 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
                 let (read, write) = self.link(index, stage, member, next)?;
                 (write, Feed::Pipe(read))
             }
-            None => (self.logged(index, stage, member, Stream::Out)?, Feed::Bytes(Vec::new())),
+            None => (self.logged(index, stage, member, Stream::Out, true)?, Feed::Bytes(Vec::new())),
         };
-        let log = self.logged(index, stage, member, Stream::Err)?;
+        // lit waits for the end of every stream but this one of a command that is not the last.
+        let log = self.logged(index, stage, member, Stream::Err, next.is_none())?;
         let tree = self.tree;
         let Program::External(program) = &stage.program else {
             os::set_nonblocking(&onward, true)?;
@@ -240,13 +242,21 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
     }
 
     /// A pipe into the log.
-    fn logged(&mut self, index: usize, stage: &Stage<'_>, member: Member, stream: Stream) -> io::Result<File> {
+    fn logged(
+        &mut self,
+        index: usize,
+        stage: &Stage<'_>,
+        member: Member,
+        stream: Stream,
+        is_awaited: bool,
+    ) -> io::Result<File> {
         let (read, write) = os::pipe()?;
         let sink = self.log.block(match stream {
             Stream::Out => "stdout",
             Stream::Err => "stderr",
         });
-        self.pump.add(Outlet::new(read, member, Tap { sink, watch: stage.output_search().map(Watch::new) }));
+        let outlet = Outlet::new(read, member, Tap { sink, watch: stage.output_search().map(Watch::new) });
+        self.pump.add(if is_awaited { outlet } else { outlet.with_patience(Duration::ZERO) });
         self.outlets.push((index, stream));
         Ok(write)
     }

@@ -4,9 +4,11 @@ pub mod cat;
 mod diff;
 pub mod filecheck;
 mod not;
+mod original;
 pub mod split_file;
 
 pub use not::Not;
+pub use original::Lookup;
 
 use super::BuiltinTools;
 use crate::os;
@@ -42,8 +44,8 @@ impl Tool {
         }
     }
 
-    /// The one of LLVM's tools that stands in for the program `name`.
-    pub fn of(name: &str, mode: BuiltinTools) -> Option<Tool> {
+    /// The one of LLVM's tools that `name` may stand for. [`Lookup`] says whether it does.
+    pub fn named(name: &str, mode: BuiltinTools) -> Option<Tool> {
         let name = match mode {
             BuiltinTools::Auto => name,
             BuiltinTools::Always => name.rsplit(std::path::is_separator).next()?,

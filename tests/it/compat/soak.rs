@@ -30,8 +30,8 @@ const KINDS: &[(u32, &str, &str, &str)] = &[
     (20, "plain", "PASS", RUNS_WHAT_IT_WROTE),
     // The three standard descriptors and the one that `ls` reads.
     (20, "plain", "PASS", "RUN: ls /proc/self/fd | count 4"),
-    (5, "plain", "PASS", "RUN: sh -c 'sleep 600 & echo done'"),
-    (2, "plain", "PASS", "RUN: sh -c 'setsid sleep 600 &'"),
+    (5, "plain", "PASS", "RUN: sh -c 'sleep 600 >&- 2>&- & echo done'"),
+    (2, "plain", "PASS", "RUN: sh -c 'setsid sleep 600 >&- 2>&- &'"),
     (1, "slow", "TIMEOUT", "RUN: sleep 600 | count 0"),
     (1, "slow", "TIMEOUT", "RUN: sh -c 'setsid sleep 600 & wait'"),
     (1, "slow", "TIMEOUT", r#"RUN: sh -c 'trap "" TERM; sleep 600'"#),
@@ -39,7 +39,7 @@ const KINDS: &[(u32, &str, &str, &str)] = &[
     // This one fits only if no other test's lease or process is left on the card.
     (2, "card", "PASS", "REQUIRES: gpu-mem>=8G\nRUN: %{run} hold 8G 0"),
     (2, "card", "SKIPPED", "REQUIRES: gpu-mem>=1G\nRUN: %{run} sh -c 'exit 77'"),
-    (1, "card", "PASS", "REQUIRES: gpu-mem>=3G\nRUN: %{run} sh -c 'hold 3G 600 &'"),
+    (1, "card", "PASS", "REQUIRES: gpu-mem>=3G\nRUN: %{run} sh -c 'hold 3G 600 >/dev/null 2>&1 &'"),
     (1, "slow", "TIMEOUT", "REQUIRES: gpu-mem>=1G\nRUN: %{run} hold 1G 600"),
 ];
 

@@ -68,7 +68,6 @@ const COMMON: &str = r#"
     FAIL        not rm -f
     FAIL        not rm -x f
     PASS        rm -f none ;; not rm none ;; touch a1 a2 ;; rm a? ;; test ! -e a1
-    PASS        mkdir d ;; not rm d ;; test ! -e d
     PASS        ln -s none l ;; rm -f l ;; test -L l
     PASS        : anything > f ;; test ! -e f
     PASS        echo a > f ;; cat f >> f ;; cat f f | wc -l | grep -w 4
@@ -82,6 +81,23 @@ const COMMON: &str = r#"
     PASS        seq 2 > f ;; printf '1\nx\n' > g ;; not diff f g | tail -n +4 | tr '\n' '|' | grep -xF '*** 1,2 ****|  1|! 2|--- 1,2 ----|  1|! x|'
     PASS        mkdir -p a/s b/s ;; diff -r a b ;; not diff a b ;; touch a/s/f ;; not diff -r a b | grep -x 'Only in %S/a/s: f'
     PASS        sh -c '(sleep 0.2; echo late > f) &' ;; grep late f
+"#;
+
+/// lit's `rm` removes what any other refuses, and a suite that was written for lit may count on that.
+const RM_OF_LIT: &str = r#"
+    PASS        mkdir d ;; not rm d ;; test ! -e d
+    PASS        touch f g ;; rm f/ none/../g ;; test ! -e f -a ! -e g
+    PASS        mkdir d ;; rm -r d/. ;; test ! -e d
+    PASS        touch f ;; not rm %S/f/ ;; rm -f %S/f/ ;; test -e f
+    FAIL        mkdir d ;; rm -rf %S/d/.
+"#;
+
+/// The system's `rm` gives the same verdicts.
+const RM_OF_TOML: &str = r#"
+    PASS        mkdir d ;; touch d/f g ;; not rm d ;; not rm -f d g ;; not rm -f %S/d/ ;; test -e d/f -a ! -e g
+    PASS        touch f ;; not rm f/ ;; not rm none/../f ;; rm -f f/ none/../f %S/f/ ;; test -e f
+    PASS        mkdir -p d/e ;; not rm -rf . ;; not rm -rf d/. ;; not rm -rf d/e/../ ;; not rm -r %S/d/. ;; test -d d/e
+    PASS        mkdir -p d/e ;; ln -s none l ;; rm -r ./d/ l ;; test ! -e d -a ! -L l
 "#;
 
 /// What lit 23 does and lit 18 does not.
@@ -179,6 +195,18 @@ fn under_a_python_config_env_with_no_command_gets_lits_verdict_and_a_warning() {
     let dir = Dir::new();
     dir.write("lit.cfg", PYTHON_CONFIG).write("a.test", "RUN: env A=1 | false").write("b.test", "RUN: env");
     rlit_with(&dir, &python, &["."]).exits(0).says("warning: a.test: 'env A=1' has no command").never_says("b.test:");
+}
+
+#[test]
+fn rm_in_a_toml_suite_refuses_what_the_systems_refuses() {
+    Table::new(RM_OF_TOML).run("", &[]).says("/0/d is a directory").says("refusing to remove 'd/.'");
+    Table::new(RM_OF_TOML).run("shell = 'external'", &[]);
+}
+
+#[test]
+fn rm_under_a_python_config_is_lits() {
+    let Some(python) = need_lit(23) else { return };
+    Table::new(RM_OF_LIT).run_beside_lit(&python);
 }
 
 #[test]

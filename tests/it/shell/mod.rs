@@ -1,5 +1,7 @@
 //! The shells, the built-in tools, and what becomes of a test's processes.
 
+#[cfg(target_os = "linux")]
+mod drivers;
 mod external;
 mod generated;
 mod language;

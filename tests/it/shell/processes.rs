@@ -11,9 +11,10 @@ const STUBBORN: &str = "#!/bin/sh\ntrap '' TERM HUP\necho $$ > $1.new && mv $1.n
 
 /// Starts one such process of each kind, and waits until all have begun.
 const FAMILY: &str = "#!/bin/sh\n\
+    exec > /dev/null 2>&1\n\
     ./stubborn $1-child &\n\
     setsid ./stubborn $1-session &\n\
-    (env -i PATH=$PATH setsid ./stubborn $1-daemon > /dev/null 2>&1 &)\n\
+    (env -i PATH=$PATH setsid ./stubborn $1-daemon &)\n\
     until test -e $1-child -a -e $1-session -a -e $1-daemon; do sleep 0.01; done\n";
 
 fn suite(config: &str) -> Dir {

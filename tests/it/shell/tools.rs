@@ -1,7 +1,7 @@
 //! The built-in `FileCheck`, `not`, `count` and `split-file`, and `--update-tests`.
 
-use super::{Table, test_file};
-use crate::support::{Answer, Dir, RLIT, need};
+use super::{PYTHON_CONFIG, Table, lit, rlit_with, test_file};
+use crate::support::{Answer, Dir, RLIT, need, need_lit};
 
 /// LLVM's own tools give the same verdicts.
 const TOOLS: &str = r#"
@@ -56,7 +56,7 @@ fn the_mode_says_which_names_are_built_in() {
         dir.write("nested.test", test_file("true | %S/bin/not env A=1 %S/bin/count 1"));
         dir.write("data.test", test_file("echo x > %S/count ;; grep x %S/count"));
         let bin = dir.path("bin");
-        for (mode, bare, path) in [("auto", "PASS", "FAIL"), ("always", "PASS", "PASS"), ("never", "FAIL", "FAIL")] {
+        for (mode, bare, path) in [("auto", "FAIL", "FAIL"), ("always", "PASS", "PASS"), ("never", "FAIL", "FAIL")] {
             let answer = dir.rlit(&["-a", ".", "--path", bin.to_str().unwrap(), "--builtin-tools", mode]);
             answer
                 .gives("bare.test", bare)
@@ -64,6 +64,47 @@ fn the_mode_says_which_names_are_built_in() {
                 .gives("nested.test", path)
                 .gives("data.test", "PASS");
         }
+    }
+}
+
+#[test]
+fn a_suites_own_program_is_never_replaced() {
+    let Some(python) = need_lit(23) else { return };
+    let lines = [
+        "echo a | FileCheck %s ;; @CHECK: a",
+        "true | env A=1 count 0",
+        "split-file %s %t ;; @#--- a",
+        "not --crash sh -c 'kill -ABRT $$'",
+        "env RLIT_TARGET=host %S/../bin/not false",
+    ];
+    let table = Table::new(&lines.map(|line| format!("FAIL {line}\n")).concat());
+    for format in ["ShTest()", "ShTest(True, force_execute_external=True)"] {
+        let dir = Dir::new();
+        let path = format!("config.environment['PATH'] = '{}:/usr/bin:/bin'\n", dir.path("bin").display());
+        table.write(dir.write("lit.cfg", PYTHON_CONFIG.replace("ShTest()", format) + &path));
+        for script in ["FileCheck", "not", "split-file"] {
+            dir.script(&format!("bin/{script}"), "#!/bin/sh\nexit 1\n");
+        }
+        std::fs::copy("/bin/false", dir.path("bin/count")).unwrap();
+        table.agrees_with(&lit(&dir, &python, &["-a", "."]));
+        table.agrees_with(&rlit_with(&dir, &python, &["-a", "."]));
+    }
+}
+
+#[test]
+fn llvms_own_programs_are_replaced() {
+    let Some(real) = need(&["FileCheck-19"]).map(|it| it.canonicalize().unwrap()) else { return };
+    for shell in ["internal", "external"] {
+        let dir = Dir::suite(&format!("shell = '{shell}'"));
+        // Only the built-in tools answer so.
+        let deep = format!("@CHECK: {{{{{}a{}}}}}", "(".repeat(300), ")".repeat(300));
+        dir.write("a.test", test_file(&format!("echo a | FileCheck %s ;; {deep}")));
+        dir.write(
+            "b.test",
+            test_file("not count 2>&1 | grep -x 'usage: count <.*' ;; split-file -h | grep 'Writes each'"),
+        );
+        let answer = dir.rlit(&["-a", ".", "--path", real.parent().unwrap().to_str().unwrap()]);
+        answer.says("reached a limit of its own").gives("b.test", "PASS");
     }
 }
 

@@ -1,5 +1,7 @@
 //! The commands that the shell carries out itself, and that cannot be part of a pipeline.
 
+mod remove;
+
 use super::call::{self, Call};
 use super::evidence::Site;
 use super::log::Entry;
@@ -11,7 +13,7 @@ use crate::os::{self, Pump, Resource};
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 /// Fills in the entry's status and output.
@@ -34,7 +36,7 @@ impl Builtin {
             "echo" if !in_pipeline => echo,
             "@echo" if dialect.since(18) => echo,
             "mkdir" => mkdir,
-            "rm" => rm,
+            "rm" => remove::rm,
             "ulimit" if dialect.since(22) => ulimit,
             "umask" if dialect.since(22) => umask,
             _ => return Ok(None),
@@ -227,48 +229,6 @@ fn mkdir(shell: &mut Shell, call: &Call<'_>, entry: &mut Entry<'_>) -> Result<()
         }
     }
     Ok(())
-}
-
-fn rm(shell: &mut Shell, call: &Call<'_>, entry: &mut Entry<'_>) -> Result<(), Abort> {
-    let args = shell.arguments(call);
-    let parsed = file_operands(call, &args, "frR")?;
-    for operand in &parsed.operands {
-        let path = to_remove(operand, &shell.options.cwd);
-        if parsed.has('f') && !path.exists() {
-            if !path.is_symlink() {
-                // This changes nothing, but tells `--cache` that the test starts without the file.
-                let _ = fs::remove_file(&path);
-            }
-            continue;
-        }
-        let is_recursive = parsed.has('r') || parsed.has('R');
-        // Older versions of lit take a link to a folder for a folder, which they then cannot remove.
-        let refuses_link =
-            !shell.options.dialect.since(22) && (!is_recursive || (operand.is_absolute() && !parsed.has('f')));
-        if refuses_link && path.is_symlink() && path.is_dir() {
-            entry.fail(&format!("Error: {} is a link to a directory\n", path.display()));
-            continue;
-        }
-        let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
-        if is_folder && !is_recursive {
-            // lit fails here and then removes the folder all the same.
-            entry.fail(&format!("Error: {} is a directory\n", path.display()));
-        }
-        let removed = if is_folder { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
-        if let Err(error) = removed {
-            complain(call, entry, &path, &error)?;
-        }
-    }
-    Ok(())
-}
-
-/// Unlike in lit, a link is never taken for its target, nor an empty word for the current folder.
-fn to_remove(operand: &Path, cwd: &Path) -> PathBuf {
-    match (operand.parent(), operand.file_name()) {
-        _ if operand.as_os_str().is_empty() => PathBuf::new(),
-        (Some(folder), Some(name)) => paths::operand(folder, cwd).join(name),
-        _ => paths::operand(operand, cwd),
-    }
 }
 
 fn umask(shell: &mut Shell, call: &Call<'_>, _: &mut Entry<'_>) -> Result<(), Abort> {
