@@ -2,7 +2,8 @@
 """Checks `rlit --sanitize` on a real NVIDIA card, and times it against a serial loop.
 
 Each of the four tools must tie its bug in sanitizer_bugs.cu to the right test and line, for a RUN line and for a
-GoogleTest case. It needs nvcc, compute-sanitizer and GoogleTest. Arguments after `--` go to nvcc.
+GoogleTest case. Programs that fail, crash, never use CUDA or use it only after 70 s must keep their verdicts.
+It needs nvcc, compute-sanitizer and GoogleTest. Arguments after `--` go to nvcc.
 """
 
 from __future__ import annotations
@@ -17,12 +18,25 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().with_name("sanitizer_bugs.cu")
 TOOLS = ["memcheck", "racecheck", "initcheck", "synccheck"]
 FILES = 'name = "files"\nsuffixes = [".test"]\n[backends.cuda]\n'
+# Each test's verdict under memcheck, and its line.
+ENDINGS = {
+    "no-cuda": ("PASS", "%{run} true"),
+    "no-cuda-for-long": ("PASS", "%{run} sleep 70"),
+    "no-cuda-fails": ("FAIL", "%{run} false"),
+    "no-cuda-under-not": ("PASS", "not %{run} false"),
+    "fails": ("FAIL", "%{run} sh -c '%S/../bugs clean; exit 3'"),
+    "fails-under-not": ("PASS", "not %{run} sh -c '%S/../bugs clean; exit 3'"),
+    "skips": ("SKIPPED", "%{run} sh -c '%S/../bugs clean; exit 77'"),
+    "crashes": ("FAIL", "%{run} sh -c '%S/../bugs clean; kill -SEGV $$'"),
+    "late-bug": ("FAIL", "%{run} sh -c 'sleep 70; exec %S/../bugs memcheck'"),
+}
 
 
 def write_suites(folder: Path, tests: int, nvcc_flags: list[str]) -> None:
     configs = {
         "files": FILES,
         "clean": FILES,
+        "endings": FILES,
         "cases": 'name = "cases"\n[googletest]\nsuffix = "-test"\n[backends.cuda]\n',
     }
     for name, config in configs.items():
@@ -30,6 +44,8 @@ def write_suites(folder: Path, tests: int, nvcc_flags: list[str]) -> None:
         (folder / name / "lit.cfg.toml").write_text(config)
     for name in [*TOOLS, "clean"]:
         (folder / f"files/{name}.test").write_text(f"RUN: %{{run}} %S/../bugs {name}\n")
+    for name, (_, line) in ENDINGS.items():
+        (folder / f"endings/{name}.test").write_text(f"RUN: {line}\n")
     for number in range(tests):
         (folder / f"clean/{number}.test").write_text("RUN: %{run} %S/../bugs clean\n")
     nvcc = ["nvcc", "-lineinfo", str(SOURCE), *nvcc_flags]
@@ -60,6 +76,17 @@ def check(rlit: str, folder: Path, tool: str) -> bool:
     return is_right
 
 
+def check_endings(rlit: str, folder: Path) -> bool:
+    """Whether each test of ENDINGS has its verdict. A tool that hangs is ended after 120 s."""
+    flags = ["--sanitize=memcheck", "--timeout=12", f"-j{len(ENDINGS)}", "-v", "-o", "endings.json"]
+    subprocess.run([rlit, "endings", *flags], cwd=folder, check=False)
+    tests = json.loads((folder / "endings.json").read_text())["tests"]
+    found = {test["name"].split()[2].removesuffix(".test"): test["code"] for test in tests}
+    is_right = found == {name: code for name, (code, _) in ENDINGS.items()}
+    print(f"endings: {'right' if is_right else 'WRONG'}: {found}", flush=True)
+    return is_right
+
+
 def seconds(commands: list[list[str]], folder: Path) -> float:
     start = time.monotonic()
     for command in commands:
@@ -78,6 +105,7 @@ def main() -> int:
     args = parser.parse_args()
     write_suites(args.folder, args.tests, args.nvcc_flags)
     are_right = [check(args.rlit, args.folder, tool) for tool in TOOLS]
+    are_right.append(check_endings(args.rlit, args.folder))
     parallel = seconds(
         [[args.rlit, "clean", "--sanitize=memcheck", "-o", "clean.json"]], args.folder
     )

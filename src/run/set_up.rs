@@ -1,8 +1,10 @@
 //! A config's `setup` and `teardown` commands, which run once around the tests that need them.
 
 use crate::config::SetUp;
+use crate::diag;
+use crate::format::lines::Folders;
 use crate::format::{self, Instance};
-use crate::os::Tree;
+use crate::os::{self, Tree};
 use crate::outcome::{Attempt, Verdict};
 use crate::plan::expand::expander;
 use crate::script::{Expr, Paths, Script};
@@ -91,9 +93,17 @@ impl<'a> SetUps<'a> {
         }
     }
 
-    /// Runs the `teardown` of each `setup` that began, innermost first, and ends what they left running.
+    /// Runs the `teardown` of each `setup` that began, innermost first, and ends what they and the tests left running.
     /// `failed` hears of each teardown that fails, with a test of its suite and a name for it.
     pub fn tear_down(&self, options: &format::Options, failed: impl Fn(&Instance, &str, Attempt)) {
+        for (test, left) in os::end_survivors() {
+            for (pid, command) in left.leaked {
+                diag::warn(format_args!(
+                    "{test}: process {pid} ({command}) outlived the test and was ended with the run"
+                ));
+            }
+            left.unkillable.iter().for_each(|pid| diag::warn(format_args!("{test}: process {pid} cannot be killed")));
+        }
         for needed in self.0.values().rev() {
             let Some(left_by_setup) = needed.processes.lock().take() else { continue };
             let (tree, limit) = (Tree::default(), needed.nearest.test.config().timeout.or(Some(TEARDOWN_LIMIT)));
@@ -123,13 +133,16 @@ impl Needed<'_> {
         tree: &Tree,
         options: &format::Options,
     ) -> Result<(), String> {
+        if commands.is_empty() {
+            return Ok(());
+        }
         let (folder, at) = (&self.nearest.test.folder, &self.commands.at);
         let failure = |log: &str| format!("The {what} at {at} failed.\n{log}");
         let in_suite = at.file.parent().and_then(|it| it.strip_prefix(&folder.suite.source_root).ok());
         let cwd = folder.suite.exec_root.join(in_suite.unwrap_or("".as_ref()));
         let scratch = cwd.join("Output").join(format!("setup-{}", at.line));
-        std::fs::create_dir_all(cwd.join("Output"))
-            .map_err(|error| failure(&format!("cannot create {}/Output: {error}", cwd.display())))?;
+        let Folders { cwd, scratch, .. } =
+            Folders::create(cwd, scratch, &folder.suite.exec_root, &options.temporary).map_err(|log| failure(&log))?;
         let paths = Paths { source: at.file.clone(), scratch: scratch.clone(), forward_slashes: false };
         let decide = |expr: Expr| expr.evaluate(&|atom| Some(atom.is_among(&folder.config.features)));
         let lines = expander(folder, &paths, None, &decide).expand(commands, &Script::default());
@@ -147,12 +160,16 @@ impl Needed<'_> {
             tree: tree.clone(),
         });
         options.hiding.iter().for_each(|(name, value)| shell.set_variable(name, value));
+        options.temporary.variables().for_each(|(name, value)| shell.set_variable(&name, &value));
+        tree.allow_background();
         tree.set_time_limit(seconds.map(Duration::from_secs));
         let lines = lines.map_err(|error| failure(&error.cause))?;
         let mut endings =
             lines.iter().map(|line| shell.run(&shell::Command { origin: what.to_owned(), text: line.text("") }));
         let ending = endings.find(|ending| *ending != Ending::Success);
         tree.set_time_limit(None);
+        // The tree is kept until the teardown, and each process that rlit holds makes every test's end cost more.
+        tree.park();
         ending.map_or(Ok(()), |ending| Err(failure(&String::from_utf8_lossy(&shell.into_log(&ending)))))
     }
 }

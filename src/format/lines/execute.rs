@@ -7,17 +7,19 @@ use super::work::{Commands, Split};
 use crate::device::Device;
 use crate::diag::Location;
 use crate::dialect::Dialect;
+use crate::format::wrapper::trial;
 use crate::format::{Context, Execution, LEASE_VARIABLE, Member, Observer, Part, Progress, Work};
 use crate::inputs::Recorder;
 use crate::os::Stop;
-use crate::outcome::{Attempt, Reason, Verdict};
+use crate::outcome::{Attempt, Extra, Reason, Verdict};
 use crate::shell::{self, Command, Ending, Shell};
 use std::path::Path;
 use std::sync::Arc;
 
 impl Work for Commands {
     fn start<'a>(&'a self, context: Context<'a>) -> Box<dyn Execution + 'a> {
-        Box::new(Lines { commands: self, context, running: None, next: 0, is_mid_line: false })
+        let lines = Lines { commands: self, context, running: None, next: 0, is_mid_line: false, doubt: None };
+        Box::new(Lines { doubt: lines.doubt_about_launcher(), ..lines })
     }
 
     fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String {
@@ -49,6 +51,8 @@ struct Lines<'a> {
     next: usize,
     /// That line has begun, and paused before a command that needs the lease.
     is_mid_line: bool,
+    /// Why nothing that comes through the backend's launcher can be believed.
+    doubt: Option<Arc<str>>,
 }
 
 struct Running {
@@ -58,7 +62,7 @@ struct Running {
 
 impl Execution for Lines<'_> {
     fn advance(&mut self, devices: &[Arc<Device>], observer: &mut dyn Observer) -> Progress {
-        let mut running = match self.running.take().map_or_else(|| self.set_up(), Ok) {
+        let mut running = match self.running.take().map_or_else(|| self.set_up(&self.context), Ok) {
             Ok(running) => running,
             Err(log) => {
                 observer.ended(0, Attempt::new(Verdict::Unresolved, log));
@@ -97,11 +101,33 @@ impl Lines<'_> {
         self.commands.lines.iter().any(|line| line.is_run && line.uses_device())
     }
 
+    /// Tries the backend's `run` launcher, if the test uses one.
+    fn doubt_about_launcher(&self) -> Option<Arc<str>> {
+        let instance = self.context.first().instance;
+        let target = instance.backend_target().filter(|_| self.marks_device_commands())?;
+        let launcher = instance.test.config().backends.iter().find(|it| *it.name == *target.backend)?.run.as_ref()?;
+        let doubt = trial::once(launcher, |tree| {
+            let Context { members, options, .. } = &self.context;
+            let context = Context { members: members.clone(), options, tree, recorder: None, wrapper: Vec::new() };
+            let mut shell = self.set_up(&context).ok()?.shell;
+            let program = trial::PROGRAM.map(shell::quote).join(" ");
+            let command = Command { origin: "trial".into(), text: format!("{} {program}", target.run_prefix(&[])) };
+            let ending = match uses_external_shell(&instance.test) {
+                true => shell.run_external(&[command], &[]),
+                false => shell.run(&command),
+            };
+            let (status, output, _) = shell.into_parts(&ending);
+            matches!(ending, Ending::Success | Ending::Failure(_)).then_some((status, output))
+        });
+        // A launcher may be an emulator, which cannot start a program of this machine.
+        doubt.filter(|doubt| doubt.covers_successes).map(|doubt| doubt.reason)
+    }
+
     /// Makes the test's folders and its shell. The error is the log of an UNRESOLVED test.
-    fn set_up(&self) -> Result<Running, String> {
-        let (Member { instance, job }, options) = (self.context.first(), self.context.options);
+    fn set_up(&self, context: &Context<'_>) -> Result<Running, String> {
+        let (Member { instance, job }, options) = (context.first(), context.options);
         let config = instance.test.config();
-        let folders = Folders::create(instance, &options.temporary)?;
+        let folders = Folders::of_test(instance, &options.temporary)?;
         let mut shell = Shell::new(shell::Options {
             cwd: folders.cwd.clone(),
             env: config.env.clone(),
@@ -113,14 +139,14 @@ impl Lines<'_> {
             timeout: job.time_limit().map(|limit| limit.as_secs()),
             skip_patterns: config.skip_patterns.clone(),
             update_test: options.update_tests.then(|| instance.test.source_path()),
-            tree: self.context.tree.clone(),
+            tree: context.tree.clone(),
         });
-        self.context.variables(&[]).iter().for_each(|(name, value)| shell.set_variable(name, value));
+        context.variables(&[]).iter().for_each(|(name, value)| shell.set_variable(name, value));
         shell.set_out_of_memory_patterns(config.out_of_memory_patterns.clone());
         if !config.host_tools.is_empty() {
             shell.set_host_tools(Arc::new(shell::HostTools::new(config.host_tools.iter().cloned())));
         }
-        self.context.wrap_programs(&mut shell);
+        context.wrap_programs(&mut shell);
         if job.devices().is_some() && !self.marks_device_commands() {
             shell.set_all_programs_on_device();
         }
@@ -263,19 +289,19 @@ impl Lines<'_> {
         };
         let run_line = || line.map(|line| Location { file: self.context.first().instance.test.source_path(), line });
         let failed_at = verdict.is_failure().then(|| shell.failed_check().or_else(run_line)).flatten();
-        let tolerated_failure = shell.tolerated_a_failure();
-        let symptoms = if verdict == Verdict::Pass { shell.tolerated_symptoms() } else { shell.symptoms() };
-        let mut attempt = Attempt::new(verdict, shell.into_log(ending));
-        if symptoms.any() || tolerated_failure {
-            (attempt.extra_mut().symptoms, attempt.extra_mut().tolerated_failure) = (symptoms, tolerated_failure);
-        }
-        if failed_at.is_some() {
-            attempt.extra_mut().failed_at = failed_at;
-            attempt.extra_mut().updated = *ending == Ending::Updated;
-        }
-        if built.is_some() {
-            attempt.extra_mut().built = true;
-        }
-        attempt
+        let mut symptoms = if verdict == Verdict::Pass { shell.tolerated_symptoms() } else { shell.symptoms() };
+        // Without a lease, a pass that speaks of memory has not met a crowded card.
+        symptoms.out_of_memory &= verdict != Verdict::Pass || job.devices().is_some();
+        let extra = Extra {
+            symptoms,
+            tolerated_failure: shell.tolerated_a_failure(),
+            updated: failed_at.is_some() && *ending == Ending::Updated,
+            failed_at,
+            built: built.is_some(),
+            unproven: self.doubt.clone(),
+            ..Extra::default()
+        };
+        let extra = (extra != Extra::default()).then(|| Box::new(extra));
+        Attempt { extra, ..Attempt::new(verdict, shell.into_log(ending)) }
     }
 }

@@ -1,31 +1,39 @@
 //! The folders that tests write in.
 
-use crate::diag;
 use crate::format::Instance;
 use crate::format::context::Temporary;
-use std::io::ErrorKind;
+use crate::{diag, os};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
-/// Where a test starts, and its `%t` without `.tmp`.
-pub(super) struct Folders {
+/// Where a test or a `setup` starts, and its `%t` without `.tmp`.
+pub struct Folders {
     pub cwd: PathBuf,
     pub scratch: PathBuf,
     /// The `%T` that the commands were planned with, if that could not be written.
     pub unwritable: Option<PathBuf>,
 }
 
+fn create_folder_of(scratch: &Path) -> io::Result<()> {
+    let Some(folder) = scratch.parent() else { return Ok(()) };
+    std::fs::create_dir_all(folder)?;
+    // The tree may have become read-only after an earlier run made the folder.
+    if os::is_writable(folder) { Ok(()) } else { Err(ErrorKind::PermissionDenied.into()) }
+}
+
 impl Folders {
-    /// Where the exec root cannot be written, the temporary folder stands in. The error is the test's log.
-    pub fn create(instance: &Instance, temporary: &Temporary) -> Result<Folders, String> {
+    pub(super) fn of_test(instance: &Instance, temporary: &Temporary) -> Result<Folders, String> {
         let mut cwd = instance.test.exec_path();
         cwd.pop();
-        let scratch = instance.scratch();
-        let create = |scratch: &Path| scratch.parent().map_or(Ok(()), std::fs::create_dir_all);
-        let Err(error) = create(&scratch) else {
+        Folders::create(cwd, instance.scratch(), &instance.test.suite().exec_root, temporary)
+    }
+
+    /// Where the exec root `root` cannot be written, the temporary folder stands in. The error is for the log.
+    pub fn create(cwd: PathBuf, scratch: PathBuf, root: &Path, temporary: &Temporary) -> Result<Folders, String> {
+        let Err(error) = create_folder_of(&scratch) else {
             return Ok(Folders { cwd, scratch, unwritable: None });
         };
-        let root = &instance.test.suite().exec_root;
         let fault = format!("cannot create {}: {error}", scratch.with_file_name("").display());
         let read_only = matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem);
         let elsewhere = temporary.path().filter(|_| read_only).ok_or_else(|| fault.clone())?;
@@ -36,7 +44,7 @@ impl Folders {
                     .collect::<PathBuf>(),
             )
         };
-        create(&moved(&scratch)).map_err(|_| fault)?;
+        create_folder_of(&moved(&scratch)).map_err(|_| fault)?;
         static SAID: Once = Once::new();
         SAID.call_once(|| {
             diag::warn(format!(

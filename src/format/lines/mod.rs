@@ -11,6 +11,7 @@ mod survey;
 mod words;
 mod work;
 
+pub use folders::Folders;
 pub use work::{Commands, Split};
 
 use super::{Format, Instance, Test, planning};

@@ -1,22 +1,25 @@
-//! The tool that `--run-under` or `--sanitize` puts before every device program.
+//! What stands around a test's programs: the tool of `--run-under` or `--sanitize`, and the conventions of its driver.
 //!
 //! A format only adds [`Context::wrapper`] to its commands. Under a sanitizer, `sanitized` stands between the run loop
-//! and the format, and turns what `report` reads in the tool's logs into failures.
+//! and the format, and adds to each attempt what `report` reads in the tool's logs. Any other tool gets a `trial`.
 
+mod conventions;
+mod doubted;
 mod report;
 mod sanitized;
 pub(super) mod tool;
+pub(super) mod trial;
 
 pub use tool::{Sanitizer, Wrapper};
 
 use super::{Action, Context, Execution, Instance, Options};
-use crate::device::Vendor;
-use crate::diag;
+use crate::device::{Runtime, Vendor};
+use anyhow::{Result, bail};
 use std::num::NonZeroU32;
 
-/// Lengthens the time limits of planned instances to suit the run's wrapper, and warns if that cannot check them.
-pub fn adapt(instances: &mut [Instance], options: &Options) {
-    let Some(wrapper) = &options.wrapper else { return };
+/// Lengthens the time limits of planned instances to suit the run's wrapper. It is an error if that cannot check them.
+pub fn adapt(instances: &mut [Instance], options: &Options) -> Result<()> {
+    let Some(wrapper) = &options.wrapper else { return Ok(()) };
     for instance in instances.iter_mut() {
         if let Action::Run(job) = &mut instance.action {
             let longer = |seconds: NonZeroU32| NonZeroU32::new(seconds.get().saturating_mul(wrapper.time_factor()));
@@ -25,18 +28,28 @@ pub fn adapt(instances: &mut [Instance], options: &Options) {
     }
     let mut devices = instances.iter().filter_map(|instance| instance.job()?.devices()).flat_map(|need| &*need.pool);
     if let Some(other) = devices.find(|it| it.vendor != Vendor::Nvidia).filter(|_| wrapper.sanitizer.is_some()) {
-        diag::warn(format_args!("--sanitize checks only NVIDIA cards, so a pass on {} proves nothing", other.label));
+        bail!(
+            "--sanitize checks only NVIDIA cards, and tests would run on {} ({}); \
+             leave it out with --device or --backend, or name another tool with --run-under alone",
+            other.label,
+            other.name
+        );
     }
+    Ok(())
 }
 
 /// Prepares one attempt at the members of `context`, under the run's wrapper if it has one.
 pub fn start(mut context: Context<'_>) -> Box<dyn Execution + '_> {
-    // A target with no device runs no device program, and the sanitizer cannot start one where there is no driver.
-    let lacks_device = context.first().instance.target.as_ref().is_some_and(|target| target.no_device.is_some());
-    let wrapper = context.options.wrapper.as_ref().filter(|_| !(lacks_device && context.first().instance.named));
-    if let Some((wrapper, sanitizer)) = wrapper.and_then(|wrapper| Some((wrapper, wrapper.sanitizer?))) {
-        return sanitized::start(context, wrapper, sanitizer);
+    context.tree.set_conventions(conventions::of(&context));
+    let (instance, wrapper) = (context.first().instance, context.options.wrapper.as_ref());
+    let Some((wrapper, sanitizer)) = wrapper.and_then(|wrapper| Some((wrapper, wrapper.sanitizer?))) else {
+        context.wrapper = wrapper.map(|wrapper| wrapper.words.clone()).unwrap_or_default();
+        return doubted::start(context);
+    };
+    // A test for a machine with no device has nothing to check, and the sanitizer cannot start where there is no driver.
+    let target = instance.target.as_ref().filter(|_| instance.named);
+    if target.is_some_and(|target| target.no_device.is_some() && target.runtime != Runtime::Host) {
+        return doubted::start(context);
     }
-    context.wrapper = wrapper.map(|wrapper| wrapper.words.clone()).unwrap_or_default();
-    context.first().job.work.start(context)
+    sanitized::start(context, wrapper, sanitizer)
 }

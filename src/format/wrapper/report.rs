@@ -17,7 +17,8 @@ const HARMLESS: [&str; 7] = [
     "LEAK SUMMARY: 0 bytes",
     "Target application returned an error",
     "Target application terminated before first instrumented API call",
-    "Error: No attachable process found",
+    // This follows an error of its own.
+    "Default timeout can be adjusted",
 ];
 
 /// The tool says this of a program that a signal killed. With no driver it also says it, without having run the
@@ -28,7 +29,7 @@ const PROCESS_DIED: &str = "Error: process didn't terminate successfully";
 const TOOLCHAIN_FOLDERS: [&str; 4] = ["/usr/include/", "/usr/local/cuda", "/opt/cuda/", "-linux/include/"];
 
 /// The first thing that the sanitizer has against a program.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     pub heading: String,
     /// The innermost place in the user's own code. Only a program built with `-lineinfo` or `-g` has one.
@@ -44,6 +45,8 @@ pub enum Kind {
     ToolFailure,
     /// The tool counted errors, and described none.
     Summary,
+    /// The tool did not start the program, was killed, or failed without a word.
+    Unfinished,
     /// The program did not run to its end. That explains a failure, and makes a pass worthless.
     ProcessDied,
 }
@@ -86,6 +89,20 @@ fn place_in(line: &str) -> Option<Location> {
     // A host frame names its binary first: `main [0x8a5] in app`.
     let file = found[1].rsplit("] in ").next()?;
     Some(Location { file: Path::new(file).to_owned(), line: found[2].parse().ok()? })
+}
+
+/// What is wrong with one start of the tool, given its status and the program's. `None` stands for one that never came.
+pub fn finding_in_statuses(tool: Option<i32>, program: Option<i32>) -> Option<Finding> {
+    let heading = match (tool, program) {
+        (None, _) => "the tool was killed".to_owned(),
+        (Some(tool), None) => format!("the tool exited with {tool} and did not run the program to its end"),
+        // It is known to give 0 for a program that fails before its first CUDA call.
+        (Some(tool), Some(program)) if tool != program && (program == 0 || tool >= 125) => {
+            format!("the tool exited with {tool}, but the program with {program}")
+        }
+        _ => return None,
+    };
+    Some(Finding { heading, at: None, kind: Kind::Unfinished })
 }
 
 /// Whether a program's own output holds a report, as it does if the tool's log was sent elsewhere.
@@ -135,6 +152,9 @@ mod tests {
         assert_eq!(read(&["RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)"]), None);
         assert_eq!(read(&["Target application terminated before first instrumented API call"]), None);
         assert_eq!(read(&[PROCESS_DIED, "ERROR SUMMARY: 0 errors"]), Some((Kind::ProcessDied, None)));
+        let gave_up =
+            ["Error: No attachable process found. compute-sanitizer timed-out.", "Default timeout can be adjusted"];
+        assert_eq!(read(&gave_up), Some((Kind::ToolFailure, None)));
         assert_eq!(read(&["ERROR SUMMARY: 10 errors"]), Some((Kind::Summary, None)));
         assert_eq!(read(&["Some new kind of report"]), Some((Kind::Bug, None)));
     }

@@ -1,4 +1,4 @@
-//! Runs a test or a batch under a sanitizer, and fails the test or case that a finding belongs to.
+//! Runs a test or a batch under a sanitizer, and reports each finding with the test or case that it belongs to.
 //!
 //! The tool reports on a process, not on a case. So the results of a batch are held until its logs have been read. If
 //! those have a finding, the batch runs again in parts, until a process has only the one case.
@@ -7,10 +7,11 @@ use super::report::{self, Finding, Kind};
 use super::{Sanitizer, Wrapper};
 use crate::device::Device;
 use crate::format::{Context, Execution, Observer, Progress, in_one_stage};
-use crate::os::{BoundedOutput, Stop};
+use crate::os::{BoundedOutput, Stop, Tree};
 use crate::outcome::{Attempt, Verdict};
 use std::io::{self, Read};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,7 +56,14 @@ impl<'a> Tool<'a> {
             wrapper: self.wrapper.sanitizer_words(self.sanitizer, logs.path()),
         };
         let execution = context.first().job.work.start(context);
-        Ok(Sanitized { execution, logs, sanitizer: self.sanitizer, first: members.start, held: Held::default() })
+        Ok(Sanitized {
+            execution,
+            logs,
+            sanitizer: self.sanitizer,
+            first: members.start,
+            held: Held::default(),
+            tree: self.context.tree.clone(),
+        })
     }
 
     fn is_cancelled(&self) -> bool {
@@ -95,7 +103,7 @@ impl<'a> Tool<'a> {
             let log =
                 format!("The finding did not come back when these ran in smaller groups:\n{}\n", paths.join("\n"));
             let mut attempt = Attempt::new(Verdict::Fail, log);
-            report.fail(&mut attempt);
+            report.add_to(&mut attempt);
             observer.failed_outside(&format!("{} (and the cases that shared its process)", paths[0]), attempt);
         }
         true
@@ -110,6 +118,7 @@ struct Sanitized<'a> {
     /// The position of its first member in the whole batch.
     first: usize,
     held: Held,
+    tree: Tree,
 }
 
 /// What an execution has reported, until the tool's logs have been read.
@@ -144,15 +153,32 @@ impl Sanitized<'_> {
             let mut texts = outputs.filter(|output| report::is_in_output(output)).map(|it| it.replace("\n# | ", "\n"));
             texts.find_map(|text| Some((report::first_finding(&text)?, String::new())))
         };
-        let (finding, text) = in_logs.or_else(|| files.is_empty().then(in_output).flatten())?;
+        let reported = in_logs.or_else(|| files.is_empty().then(in_output).flatten());
+        let unfinished =
+            self.unfinished().map(|finding| (finding, reported.clone().map(|it| it.1).unwrap_or_default()));
+        let (finding, text) = reported.into_iter().chain(unfinished).min_by_key(|(finding, _)| finding.kind)?;
         Some(Report { sanitizer: self.sanitizer, finding, text })
     }
 
-    /// Passes on what was held. With a report, each attempt fails, which also explains how its process ended.
+    /// What the statuses that the scripts around the tool have saved say against it.
+    fn unfinished(&self) -> Option<Finding> {
+        let has_timeout = self.held.attempts.iter().any(|(_, attempt)| attempt.verdict == Verdict::Timeout);
+        let was_killed_by_rlit = has_timeout || self.tree.stopped().is_some();
+        let status = |path: &Path| std::fs::read_to_string(path).ok()?.trim().parse().ok();
+        let Ok(files) = self.logs.path().read_dir() else { return report::finding_in_statuses(None, None) };
+        let files =
+            files.flatten().map(|file| file.path()).filter(|path| path.extension().is_some_and(|it| it == "tool"));
+        let statuses = files.map(|path| (status(&path), status(&path.with_extension("status"))));
+        statuses
+            .filter(|(tool, program)| !was_killed_by_rlit || (tool.is_some() && program.is_some()))
+            .find_map(|(tool, program)| report::finding_in_statuses(tool, program))
+    }
+
+    /// Passes on what was held. A report goes with each attempt, and also explains how its process ended.
     fn deliver(&mut self, report: Option<&Report>, observer: &mut dyn Observer) {
         let Held { attempts, outside } = std::mem::take(&mut self.held);
         for (member, mut attempt) in attempts {
-            report.inspect(|report| report.fail(&mut attempt));
+            report.inspect(|report| report.add_to(&mut attempt));
             observer.ended(member, attempt);
         }
         for (path, attempt) in outside.into_iter().filter(|_| report.is_none()) {
@@ -203,24 +229,26 @@ struct Report {
 }
 
 impl Report {
-    fn fail(&self, attempt: &mut Attempt) {
+    fn add_to(&self, attempt: &mut Attempt) {
         let (tool, Finding { heading, at, kind }) = (self.sanitizer.name(), &self.finding);
         if *kind == Kind::ProcessDied && attempt.verdict.is_failure() {
             return;
         }
-        let is_unchecked = matches!(kind, Kind::ToolFailure | Kind::ProcessDied);
-        attempt.verdict = if is_unchecked { Verdict::Unresolved } else { Verdict::Fail };
+        let is_unchecked = matches!(kind, Kind::ToolFailure | Kind::Unfinished | Kind::ProcessDied);
+        let unproven = is_unchecked.then(|| format!("{tool} could not check the program: {heading}"));
         let mut shown = BoundedOutput::new(MOST_SHOWN, None);
         shown.push(self.text.as_bytes());
         attempt.output.push(b'\n');
         attempt.output.extend(shown.finish().text);
-        let remark = match at {
-            _ if is_unchecked => format!("error: {tool} could not check the program: {heading}\n"),
-            Some(at) => format!("{at}: error: {tool}: {heading}\n"),
-            None => format!("error: {tool}: {heading}\nnote: build with -lineinfo to get the file and line\n"),
+        let remark = match (&unproven, at) {
+            (Some(why), _) => format!("error: {why}\n"),
+            (None, Some(at)) => format!("{at}: error: {tool}: {heading}\n"),
+            (None, None) => format!("error: {tool}: {heading}\nnote: build with -lineinfo to get the file and line\n"),
         };
         attempt.output.extend(remark.bytes());
         let extra = attempt.extra_mut();
+        extra.checker_found_errors |= !is_unchecked;
+        extra.unproven = unproven.map(Into::into).or(extra.unproven.take());
         extra.failed_at = at.clone().or(extra.failed_at.take());
         // What the program said of its device came of the finding, and is no ground for an excuse.
         extra.symptoms = Default::default();

@@ -9,12 +9,13 @@ const SANITIZER_PROGRAM: &str = "compute-sanitizer";
 /// The status with which the sanitizer ends after a finding. The shells never take it for the failure that `not` wants.
 const FOUND_STATUS: &str = "125";
 
-/// The sanitizer does not pass on the status of a program that ends before its first CUDA call, nor a signal as such.
-/// So one script inside it saves the status in a file, and one around it exits with that.
+/// The sanitizer does not pass on the status of a program that ends before its first CUDA call, nor a signal as such,
+/// and it may succeed without starting the program. So a script inside it saves the program's status in `PID.status`,
+/// and one around it saves the tool's in `PID.tool` and exits with the program's. Until then, both files are empty.
 const SAVE_STATUS: &str = r#""$@"; s=$?; echo $s >"$RLIT_STATUS_FILE"; exit $s"#;
 const RESTORE_STATUS: &str = concat!(
-    r#"export RLIT_STATUS_FILE="$0/$$.status"; "$@"; s=$?; "#,
-    r#"[ $s != 125 ] && [ -s "$RLIT_STATUS_FILE" ] && read s <"$RLIT_STATUS_FILE"; exit $s"#
+    r#"export RLIT_STATUS_FILE="$0/$$.status"; : >"$RLIT_STATUS_FILE"; : >"$0/$$.tool"; "$@"; s=$?; "#,
+    r#"echo $s >"$0/$$.tool"; [ $s != 125 ] && read s <"$RLIT_STATUS_FILE" || s=125; exit $s"#
 );
 
 /// What a tool is taken to need on the card for itself, in each process.
@@ -92,6 +93,8 @@ impl Wrapper {
             ("--target-processes", "all"),
             ("--require-cuda-init", if cfg!(unix) { "no" } else { "yes" }),
             ("--strip-paths", "no"),
+            // By default the tool stops checking a program that has made no CUDA call after a minute.
+            ("--launch-timeout", "0"),
             // Each running copy of the tool may take a port, and by default it tries only ten.
             ("--max-connections", "1000"),
         ];

@@ -6,7 +6,7 @@ use crate::support::fake_hip::FakeHip;
 /// Takes the real tool's flags, and logs as that does. A program has a finding by adding its report to `$FINDINGS`.
 const STAND_IN: &str = r#"#!/bin/sh
 while case $1 in --*) true;; *) false;; esac; do
-  case $1 in --log-file) log=$(echo "$2" | sed "s/%p/$$/");; --error-exitcode) code=$2;; esac
+  case $1 in --launch-timeout) wait=$2;; --log-file) log=$(echo "$2" | sed "s/%p/$$/");; --error-exitcode) code=$2;; esac
   shift 2
 done
 echo "========= COMPUTE-SANITIZER" > "$log"
@@ -16,6 +16,10 @@ status=$?
 if [ -e "$log.no-cuda" ]; then
   echo "========= Target application terminated before first instrumented API call" >> "$log"
   exit 0
+fi
+if [ -e "$log.late" ] && [ "$wait" != 0 ]; then
+  echo "========= Error: No attachable process found. compute-sanitizer timed-out." > "$log"
+  exit $status
 fi
 errors=$(grep -c '^========= Invalid' "$log")
 [ $status = 0 ] || echo "========= Target application returned an error" >> "$log"
@@ -28,8 +32,24 @@ const FINDING: &str = "printf '========= %s\\n' 'Invalid __global__ write of siz
     '    at fill(int *)+0x70 in /src/fill.cu:12' '    by thread (32,0,0) in block (0,0,0)' >> $FINDINGS";
 
 fn sanitize(dir: &Dir, mut rlit: std::process::Command) -> Answer {
-    dir.script("../cuda/bin/compute-sanitizer", STAND_IN);
+    if !dir.path("../cuda/bin/compute-sanitizer").exists() {
+        dir.script("../cuda/bin/compute-sanitizer", STAND_IN);
+    }
     Answer::of(rlit.args(["--sanitize=memcheck", "-o", "../out.json"]).arg("--path").arg(dir.path("../cuda/bin")))
+}
+
+/// rlit on a machine with two fake NVIDIA cards. A suite's `[backends.hip]` becomes `[backends.cuda]`.
+fn on_nvidia(dir: &Dir, args: &[&str]) -> std::process::Command {
+    if dir.path("lit.cfg.toml").exists() {
+        dir.write("lit.cfg.toml", dir.read("lit.cfg.toml").replace("backends.hip", "backends.cuda"));
+    }
+    let mut cc = dir.program("cc");
+    cc.args(["-shared", "-fPIC", "-o", "../libcuda.so.1"]).arg(project("tests/it/devices/fake_cuda.c"));
+    Answer::of(&mut cc).exits(0);
+    std::os::unix::fs::symlink("libcuda.so.1", dir.path("../libnvidia-ml.so.1")).unwrap();
+    let mut rlit = dir.command(args);
+    rlit.env("LD_LIBRARY_PATH", dir.path("..")).env("CUDA_VISIBLE_DEVICES", "0");
+    rlit
 }
 
 fn codes(dir: &Dir) -> String {
@@ -42,10 +62,8 @@ fn a_finding_fails_its_own_test_at_its_line_though_the_program_succeeds() {
     for kind in KINDS {
         let tests = [("a1", "true"), ("a2", FINDING), ("a3", "true"), ("a4", "false"), ("a5", "true"), ("a6", "true")];
         let Some(dir) = suite(kind, true, &tests) else { continue };
-        let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
-        let answer = sanitize(&dir, hip.command(&[".", "-j1", "-v"]));
+        let answer = sanitize(&dir, on_nvidia(&dir, &[".", "-j1", "-v"]));
         answer.exits(1).says("/src/fill.cu:12: error: memcheck: Invalid __global__ write").says("by thread (32,0,0)");
-        answer.says("checks only NVIDIA");
         assert_eq!(codes(&dir), "a1:PASS a2:FAIL a3:PASS a4:FAIL a5:PASS a6:PASS", "{kind:?}");
         let results = results(&dir, "../out.json");
         assert_eq!(results["a2"]["failed_at"], serde_json::json!({"file": "/src/fill.cu", "line": 12}));
@@ -67,7 +85,7 @@ fn nothing_in_a_run_line_hides_a_finding() {
             "z.test",
             "RUN: not %{run} false\nRUN: %{run} echo one | count 1\nRUN: sh -c 'test -z \"$FINDINGS\"'\n",
         );
-        sanitize(&dir, FakeHip::new(&dir, &["gfx90a:8G"]).command(&["."]));
+        sanitize(&dir, on_nvidia(&dir, &["."]));
         assert_eq!(codes(&dir), "not:FAIL quiet:FAIL z:PASS", "{shell}");
     }
 }
@@ -104,8 +122,101 @@ fn a_program_that_never_uses_cuda_keeps_its_own_status() {
         ("skip", "%{run} %S/ends 'exit 77'"),
     ];
     lines.iter().for_each(|(name, line)| _ = dir.write(&format!("{name}.test"), format!("RUN: {line}\n")));
-    sanitize(&dir, FakeHip::new(&dir, &["gfx90a:8G"]).command(&["."]));
+    sanitize(&dir, on_nvidia(&dir, &["."]));
     assert_eq!(codes(&dir), "crash:PASS fail:FAIL not:PASS skip:SKIPPED");
+}
+
+/// Whether every test is red, and there are some.
+fn all_fail(dir: &Dir) -> bool {
+    let codes = codes(dir);
+    !codes.is_empty() && codes.split(' ').all(|code| code.ends_with(":FAIL") || code.ends_with(":UNRESOLVED"))
+}
+
+/// A test of each kind that a status can make green, for the host target.
+fn suite_of_statuses(config: &str) -> Dir {
+    let dir = Dir::suite(config);
+    dir.write("plain.test", "RUN: %{run} true\n").write("not.test", "RUN: not %{run} false\n");
+    dir.write("xfail.test", "XFAIL: *\nRUN: %{run} false\n").write("or.test", "RUN: %{run} false || true\n");
+    dir.write("crash.test", "RUN: not --crash %{run} sh -c 'kill -SEGV $$'\n");
+    dir
+}
+
+const ALL_GREEN: &str = "crash:PASS not:PASS or:PASS plain:PASS xfail:XFAIL";
+
+#[test]
+fn a_sanitizer_that_does_not_see_the_program_through_gives_no_pass() {
+    let starts = r#"while case $1 in --*) true;; *) false;; esac; do shift 2; done; "$@""#;
+    let endings = ["exit 255", "kill -9 $$", "kill -9 $PPID"].map(|end| format!("{starts}; {end}"));
+    for shell in ["internal", "external"] {
+        let dir = suite_of_statuses(&format!("shell = '{shell}'\n[backends.host]"));
+        sanitize(&dir, dir.command(&["."])).exits(0);
+        assert_eq!(codes(&dir), ALL_GREEN);
+        for tool in endings.iter().map(String::as_str).chain(["exit 0", "exit 1", "exit 255"]) {
+            dir.script("../cuda/bin/compute-sanitizer", &format!("#!/bin/sh\n{tool}\n"));
+            sanitize(&dir, dir.command(&[".", "-v"])).exits(1).says("could not check the program");
+            assert!(all_fail(&dir), "{shell}, {tool}: {}", codes(&dir));
+        }
+    }
+    for kind in KINDS {
+        let Some(dir) = suite(kind, false, &[("a1", "true"), ("a2", "true")]) else { continue };
+        dir.script("../cuda/bin/compute-sanitizer", "#!/bin/sh\nexit 0\n");
+        sanitize(&dir, dir.command(&["."])).exits(1);
+        assert!(all_fail(&dir), "{kind:?}: {}", codes(&dir));
+    }
+}
+
+#[test]
+fn a_program_is_checked_however_late_it_first_uses_the_card() {
+    let Some(dir) = suite(Kind::Files, false, &[("a", format!("touch $FINDINGS.late; {FINDING}"))]) else { return };
+    sanitize(&dir, dir.command(&[".", "-v"])).exits(1).says("Invalid __global__ write");
+    let impatient = dir.command(&[".", "-v", "--run-under=compute-sanitizer --launch-timeout 60"]);
+    sanitize(&dir, impatient).exits(1).says("could not check the program: Error: No attachable process");
+}
+
+#[test]
+fn a_card_that_the_sanitizer_cannot_check_is_refused() {
+    let Some(dir) = suite(Kind::Files, true, &[("a", "touch $STATE/ran")]) else { return };
+    let answer = sanitize(&dir, FakeHip::new(&dir, &["gfx90a:8G"]).command(&["."]));
+    answer.exits(2).says("checks only NVIDIA cards, and tests would run on hip:0");
+    assert!(!dir.path("../state/ran").exists());
+}
+
+#[test]
+fn the_host_target_is_wrapped() {
+    let dir = Dir::suite("[backends.host]");
+    dir.write("a.test", "RUN: not printenv WRAPPED\nRUN: %{run} printenv WRAPPED\n");
+    dir.rlit(&[".", "-v", "--run-under", "env WRAPPED=1"]).exits(0).gives("a.test [host]", "PASS");
+}
+
+#[test]
+fn a_tool_or_launcher_that_hides_its_programs_status_gives_no_pass() {
+    for shell in ["internal", "external"] {
+        for (tool, is_sound) in [(r#""$@""#, true), ("exit 0", false), (r#""$@"; exit 0"#, false), ("kill $$", false)] {
+            for (launcher, flags) in [("run = './tool'", &[][..]), ("", &["--run-under=./tool"])] {
+                let dir = suite_of_statuses(&format!("shell = '{shell}'\n[backends.host]\n{launcher}"));
+                dir.script("tool", &format!("#!/bin/sh\n{tool}\n"));
+                dir.rlit(&[&[".", "-v", "-o", "../out.json"], flags].concat()).exits(i32::from(!is_sound));
+                let is_right = if is_sound { codes(&dir) == ALL_GREEN } else { all_fail(&dir) };
+                assert!(is_right, "{shell}, {tool}, {launcher}: {}", codes(&dir));
+            }
+        }
+    }
+    let dir = suite_of_statuses("[backends.host]");
+    dir.rlit(&[".", "-v", "-o", "../out.json", "--run-under=false"]).says("does not start its program");
+    assert!(all_fail(&dir), "{}", codes(&dir));
+}
+
+#[test]
+fn no_format_passes_under_a_tool_that_starts_nothing() {
+    for kind in KINDS {
+        let Some(dir) = suite(kind, false, &[("a", "true")]) else { continue };
+        dir.script("../bin/valgrind", "#!/bin/sh\n");
+        let path = format!("{}:{}", dir.path("../bin").display(), std::env::var("PATH").unwrap());
+        for flag in ["--run-under=true", "--vg"] {
+            Answer::of(dir.command(&[".", flag, "-o", "../out.json"]).env("PATH", &path)).exits(1);
+            assert!(all_fail(&dir), "{kind:?}, {flag}: {}", codes(&dir));
+        }
+    }
 }
 
 #[test]

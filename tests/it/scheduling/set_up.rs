@@ -52,3 +52,49 @@ fn a_server_lives_until_the_teardown_which_also_runs_after_an_interrupt() {
     assert!(dir.path("was-alive").exists());
     assert_ne!(Answer::of(dir.program("sh").args(["-c", "kill -0 $(cat pid)"])).status, Some(0));
 }
+
+#[test]
+fn the_commands_share_the_tests_temporary_folder() {
+    let dir = Dir::suite("setup = [\"sh -c 'touch ${TMPDIR:?}/up'\"]\nteardown = [\"sh -c 'rm ${TMPDIR:?}/seen'\"]");
+    dir.write("a.test", "RUN: sh -c 'mv $TMPDIR/up $TMPDIR/seen'\n");
+    Answer::of(dir.command(&["-v", "."]).env_remove("TMPDIR")).exits(0);
+}
+
+#[test]
+fn a_server_may_keep_the_output_of_its_setup() {
+    let server = "(until test -e %S/asked; do sleep 0.02; done; echo log; touch %S/answered) &";
+    let dir = Dir::suite(&format!("timeout = 100\nsetup = [\"sh -c '{server}'\"]"));
+    dir.write("a.test", "RUN: touch %S/asked\nRUN: sh -c 'until test -e %S/answered; do sleep 0.02; done'\n");
+    dir.rlit(&["-v", "."]).exits(0);
+}
+
+#[test]
+fn a_read_only_suite_is_set_up_in_the_temporary_folder() {
+    let Some(setpriv) = crate::support::need(&["setpriv"]) else { return };
+    for has_output_folder in [false, true] {
+        let dir = Dir::suite("setup = ['touch %t %T/up']");
+        dir.write("a.test", "RUN: test -e %T/up\nRUN: touch %t\n");
+        if has_output_folder {
+            dir.write("Output/old", "");
+        }
+        let chmod = |mode| Answer::of(dir.program("chmod").args(["-R", mode, "."])).exits(0).status;
+        chmod("a-w");
+        let mut rlit = dir.program(&setpriv);
+        if rustix::process::geteuid().is_root() {
+            rlit.args(["--bounding-set=-all", "--inh-caps=-all"]);
+        }
+        let answer = Answer::of(rlit.args([crate::support::RLIT, "-v", "."]));
+        chmod("u+w");
+        answer.exits(0).gives("a.test", "PASS").says("%t is in a temporary folder");
+    }
+}
+
+#[test]
+fn a_finished_setup_keeps_no_process() {
+    let dir = Dir::suite("");
+    for number in 0..20 {
+        dir.write(&format!("{number}/lit.local.cfg.toml"), "setup = ['true']\nteardown = ['true']");
+        dir.write(&format!("{number}/a.test"), "RUN: sh -c 'test $(cat /proc/$PPID/task/*/children | wc -w) -lt 10'\n");
+    }
+    assert_counts(dir.rlit(&["-j1", "-v", "."]).exits(0), &[("PASS", 20)]);
+}
