@@ -141,8 +141,10 @@ fn left_to_other_half(candidate: &Candidate<'_>, expansion: &Expansion) -> Optio
         return None;
     }
     let elsewhere = features.target.is_some_and(|target| target.runtime != Runtime::Host);
-    let mut exprs = candidate.conditions.all().map(|condition| &condition.expr).chain(&expansion.branches);
-    let asks_device = elsewhere && exprs.any(|expr| features.supposing(None).value(expr).is_none());
+    let blind = features.supposing(None);
+    let asks_device = elsewhere
+        && (candidate.conditions.all().any(|condition| blind.meets(condition).is_none())
+            || expansion.branches.iter().any(|branch| blind.value(branch).is_none()));
     match (mode, asks_device) {
         (Mode::BuildOnly, true) => {
             Some(Refusal::because("asks about the device and has no %{run}: left to --mode run-only"))
