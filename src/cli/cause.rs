@@ -3,11 +3,7 @@
 use std::path::PathBuf;
 
 /// The flags that have no use in `--replay`, `--bisect` and `--shell`, by their field names.
-const OTHER_TASKS: [&str; 16] = [
-    "other_mode",
-    "merge",
-    "slurm",
-    "emit_matrix",
+const OTHER_TASKS: [&str; 12] = [
     "shard",
     "num_shards",
     "compare",
@@ -39,7 +35,7 @@ pub struct CauseFlags {
     pub only_with: Vec<String>,
 
     /// Open a shell in one test's folder and environment, with its lease held
-    #[arg(long, conflicts_with_all = OTHER_TASKS, conflicts_with_all = ["from_results", "run_under", "sanitize"])]
+    #[arg(long, conflicts_with_all = OTHER_TASKS, conflicts_with_all = ["run_under", "sanitize"])]
     pub shell: bool,
 
     /// Start every device program through this command. Time limits and reservations grow, and no history is kept

@@ -1,22 +1,8 @@
-//! The flags for CTest trees, and the spellings that let a command line written for ctest run unchanged.
+//! The flags for CTest trees.
 
 use crate::config::CTestOptions;
-use crate::format::ctest::TEST_FILE;
 use clap::Args;
-use clap::error::ErrorKind;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-
-/// ctest's flags that rlit has under another name. None of them is a flag of lit's, or the start of one.
-const SPELLINGS: [(&str, &str); 7] = [
-    ("-LE", "--label-exclude"),
-    ("-N", "--show-tests"),
-    ("--output-junit", "--xunit-xml-output"),
-    ("--output-on-failure", "--verbose"),
-    ("--parallel", "--threads"),
-    ("--schedule-random", "--shuffle"),
-    ("--stop-on-failure", "--max-failures=1"),
-];
+use std::path::PathBuf;
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "CTest trees")]
@@ -70,26 +56,7 @@ impl CTestFlags {
             exclude_regex: self.exclude_regex.clone(),
             label_regex: self.label_regex.clone(),
             label_exclude: self.label_exclude.clone(),
+            ..CTestOptions::default()
         }
     }
-}
-
-/// Respells ctest's flags. In a build tree or with `--test-dir`, also adds the path that ctest does not need.
-pub fn complete(mut args: Vec<OsString>, command: &mut clap::Command) -> Vec<OsString> {
-    let mut has_test_dir = false;
-    for arg in args.iter_mut().take_while(|arg| *arg != "--") {
-        let text = arg.to_str().unwrap_or_default();
-        let (flag, value) = text.split_at(text.find('=').unwrap_or(text.len()));
-        has_test_dir |= flag == "--test-dir";
-        if let Some((_, ours)) = SPELLINGS.iter().find(|(theirs, _)| *theirs == flag) {
-            *arg = format!("{ours}{value}").into();
-        }
-    }
-    if has_test_dir || Path::new(TEST_FILE).is_file() {
-        let parsed = command.try_get_matches_from_mut([OsString::from("rlit")].iter().chain(&args));
-        if parsed.is_err_and(|error| error.kind() == ErrorKind::MissingRequiredArgument) {
-            args.insert(0, ".".into());
-        }
-    }
-    args
 }

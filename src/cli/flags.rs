@@ -16,15 +16,16 @@ Exit status: 0 fine, 1 tests failed or a guard tripped, 2 the run could not star
 
 /// A drop-in replacement for LLVM's lit test driver that understands GPUs
 #[derive(Parser, Debug)]
-#[command(name = "rlit", version, after_help = AFTER_HELP, args_override_self = true, max_term_width = 120)]
+#[command(name = "rlit", version, disable_version_flag = true, after_help = AFTER_HELP, args_override_self = true, max_term_width = 120)]
 pub struct Flags {
     /// Test files, folders to search for them, or CMake build trees
     #[arg(value_name = "PATH", required_unless_present_any = ["merge", "from_results", "init", "show_devices", "check_devices", "generate", "tool"])]
     pub paths: Vec<PathBuf>,
 
-    /// How many tests run at once [default: the usable cores]
-    #[arg(short = 'j', long = "threads", visible_alias = "workers", value_name = "N", env = "LIT_MAX_WORKERS")]
-    pub workers: Option<NonZeroUsize>,
+    /// How many tests run at once [default: LIT_MAX_WORKERS, else the usable cores]. Without it, a CTest tree runs one
+    /// entry at a time (or CTEST_PARALLEL_LEVEL), and a GoogleTest or Catch2 program runs as one process
+    #[arg(short = 'j', long = "threads", visible_alias = "workers", value_name = "N", value_parser = level)]
+    pub workers: Option<String>,
 
     /// A parameter for the suite's config
     #[arg(short = 'D', long = "param", value_name = "NAME=VALUE")]
@@ -56,6 +57,15 @@ pub struct Flags {
     pub cause: super::cause::CauseFlags,
     #[command(flatten)]
     pub modes: ModeFlags,
+
+    /// Print the version
+    #[arg(long, action = clap::ArgAction::Version, help_heading = None)]
+    version: (),
+}
+
+/// A number, or nothing for ctest's bare `-j`.
+fn level(text: &str) -> Result<String, &'static str> {
+    (text.is_empty() || text.parse::<usize>().is_ok()).then(|| text.to_owned()).ok_or("expected a number of tests")
 }
 
 #[derive(Args, Debug)]
@@ -127,7 +137,7 @@ pub struct SelectionFlags {
     #[arg(long)]
     pub filter_failed: bool,
 
-    /// As --filter-failed, but it is no error if none did
+    /// The tests that failed when they last ran; if none did, those that have never run
     #[arg(long)]
     pub rerun_failed: bool,
 
@@ -270,7 +280,6 @@ pub struct ExecutionFlags {
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Other modes")]
-#[command(group = clap::ArgGroup::new("other_mode").args(["init", "show_devices", "check_devices", "explain", "lint", "watch", "convert", "generate", "tool"]))]
 pub struct ModeFlags {
     /// Write a lit.cfg.toml and a first test in PATH, or here. Overwrites nothing
     #[arg(long)]

@@ -1,15 +1,24 @@
 //! Passing this command line on to runs that rlit starts or describes.
 
-use crate::ci::arguments::text;
+use super::output::OutputFlags;
+use crate::ci::arguments::{path, text};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command};
 use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// The flags that choose among the tests, or that concern the run as a whole, by their long names.
+const NOT_FOR_ONE_TEST: &str = "filter filter-out label label-out filter-failed rerun-failed changed-tests order shuffle \
+    seed incremental max-tests max-time max-failures num-shards run-shard shard timings compare matrix-job matrix-jobs \
+    matrix-route min-run max-skipped ignore-fail cache cache-size write-inputs watch replay bisect only-with";
 
 /// The command line as it was typed, with its response files and `LIT_OPTS` expanded.
 pub struct Typed {
     pub args: Vec<OsString>,
     pub command: Command,
     pub matches: ArgMatches,
+    /// Whether some path is in a CTest tree.
+    pub has_tree: bool,
 }
 
 impl Typed {
@@ -25,6 +34,8 @@ impl Typed {
         for arg in given {
             let id = arg.get_id().as_str();
             let flag = match (arg.get_long(), arg.get_short()) {
+                // On a tree the long form is ctest's, which prints every log.
+                (Some("verbose"), _) if self.has_tree => "-v".to_owned(),
                 (Some(long), _) => format!("--{long}"),
                 (None, short) => format!("-{}", short.unwrap_or_default()),
             };
@@ -45,6 +56,19 @@ impl Typed {
             }
         }
         Ok(words)
+    }
+
+    /// The options and paths to which a `--filter` can be added to run one of this run's tests again.
+    pub fn to_run_again(&self, paths: &[PathBuf]) -> anyhow::Result<Vec<String>> {
+        let output = OutputFlags::augment_args(Command::new(""));
+        let left_out = output.get_arguments().filter_map(Arg::get_long).chain(NOT_FOR_ONE_TEST.split(' '));
+        let options = self.options_without(&Vec::from_iter(left_out))?;
+        options.into_iter().map(Ok).chain(paths.iter().map(|it| path(it))).collect()
+    }
+
+    /// Whether the flag with this long name was given.
+    pub fn has(&self, long: &str) -> bool {
+        self.command.get_arguments().any(|arg| arg.get_long() == Some(long) && self.is_given(arg))
     }
 
     fn is_given(&self, arg: &Arg) -> bool {

@@ -7,19 +7,22 @@ mod cache;
 mod cause;
 mod ci;
 mod ctest;
+mod ctest_line;
 mod flags;
 mod forward;
 mod generate;
 mod inquiry;
+mod modes;
 mod output;
 mod resolve;
 mod values;
 
 use crate::diag::{self, Level};
 use crate::invocation::{self, Ending};
-use crate::{backend, device, os, report, shell};
-use anyhow::{Result, bail};
+use crate::{backend, device, format, os, report, shell};
+use anyhow::{Result, bail, ensure};
 use clap::{CommandFactory, FromArgMatches};
+use ctest_line::Line;
 use flags::Flags;
 use forward::Typed;
 use std::ffi::OsString;
@@ -51,12 +54,20 @@ fn as_another_program(program: &OsString, args: &[OsString]) -> Option<i32> {
     by_link().or_else(by_flag).or_else(helper)
 }
 
-fn parse(args: Vec<OsString>) -> Result<(Flags, Typed)> {
+fn parse(mut args: Vec<OsString>) -> Result<(Flags, Typed)> {
+    // Anywhere else `-V` is ctest's, so a run in a tree that is missing cannot end well by printing the version.
+    if args == ["-V"] && !Path::new(format::ctest::TEST_FILE).exists() {
+        args[0] = "--version".into();
+    }
     let mut command = Flags::command();
-    let args = ctest::complete(arguments::expand(args, &command)?, &mut command);
+    let Line { args, has_tree } = ctest_line::translate(arguments::expand(args, &command)?, &mut command)?;
     let with_program = std::iter::once(OsString::from("rlit")).chain(args.iter().cloned());
     let matches = command.try_get_matches_from_mut(with_program).unwrap_or_else(|error| error.exit());
-    Ok((Flags::from_arg_matches(&matches)?, Typed { args, command, matches }))
+    let (flags, typed) = (Flags::from_arg_matches(&matches)?, Typed { args, command, matches, has_tree });
+    modes::check(&typed)?;
+    let is_level_of_ctest = flags.workers.is_some() && flags.worker_count().is_none();
+    ensure!(has_tree || !is_level_of_ctest, "-j needs a number above 0, except on a CTest tree");
+    Ok((flags, typed))
 }
 
 fn perform(flags: &Flags, typed: &Typed) -> Result<Ending> {
@@ -69,6 +80,10 @@ fn perform(flags: &Flags, typed: &Typed) -> Result<Ending> {
     }
     let (report, level) = flags.output.resolve(&typed.matches)?;
     diag::set_threshold(level);
-    let invocation = flags.invocation(report, level == Level::Error)?;
+    let mut invocation = flags.invocation(report, level == Level::Error)?;
+    if !invocation.report.files.is_empty() {
+        // An argument that is not UTF-8 cannot be shown, and the reports then name the suite's folder instead.
+        invocation.report.arguments = typed.to_run_again(&invocation.paths).unwrap_or_default();
+    }
     invocation::perform(flags.task(&invocation, typed)?, &invocation)
 }

@@ -8,6 +8,7 @@ use crate::script::compile_regex;
 use crate::{backend, config, diag, format, report, run};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 /// lit's size for one block of output in a log.
 const OUTPUT_LIMIT: usize = 10240;
@@ -23,7 +24,7 @@ impl Flags {
             config: self.config_options(quiet),
             filters: self.filters()?,
             planning: self.planning()?,
-            workers: self.workers,
+            workers: self.workers()?,
             report,
             write_inputs: self.cache.write_inputs.clone(),
             ci: self.ci.options(self.lit_shard()?)?,
@@ -61,7 +62,6 @@ impl Flags {
             report::print("WARNING: --incremental is deprecated. Failing tests now always run first.\n");
         }
         let local = [
-            ("watch", self.modes.watch),
             ("rerun-failed", selection.rerun_failed),
             ("filter-failed", selection.filter_failed),
         ];
@@ -78,6 +78,30 @@ impl Flags {
             }
             None => Task::Test(Box::new(self.run_options()?)),
         })
+    }
+
+    /// `-j`, unless it has one of the forms that only ctest knows.
+    pub fn worker_count(&self) -> Option<NonZeroUsize> {
+        self.workers.as_ref()?.parse().ok()
+    }
+
+    /// lit's variable says how many cores there are. Unlike `-j`, it does not say that tests may overlap.
+    fn workers(&self) -> Result<Option<NonZeroUsize>> {
+        let variable = std::env::var_os("LIT_MAX_WORKERS").filter(|text| !text.is_empty() && self.workers.is_none());
+        let Some(text) = variable else { return Ok(self.worker_count()) };
+        let count = text.to_str().and_then(|text| text.parse().ok());
+        Ok(Some(count.with_context(|| format!("LIT_MAX_WORKERS={}: expected a number above 0", text.display()))?))
+    }
+
+    fn ctest_options(&self) -> config::CTestOptions {
+        let flags = &self.selection;
+        let lists = [&flags.xfail, &flags.xfail_not, &flags.unsupported, &flags.unsupported_not];
+        config::CTestOptions {
+            parallel_level: self.workers.clone(),
+            named: lists.into_iter().flat_map(|names| list(names, ';')).collect(),
+            rule_files: flags.rules.clone(),
+            ..self.ctest.options()
+        }
     }
 
     fn order(&self) -> Order {
@@ -132,7 +156,7 @@ impl Flags {
             xfail_not: list(&selection.xfail_not, ';').collect(),
             unsupported_not: list(&selection.unsupported_not, ';').collect(),
             exclude_xfail: selection.exclude_xfail,
-            ctest: self.ctest.options(),
+            ctest: self.ctest_options(),
             ..config::Options::default()
         }
     }
@@ -184,7 +208,7 @@ impl Flags {
         let output_limit = self.parameters().get("output_limit").map(|limit| limit.parse()).transpose();
         Ok(run::Options {
             workers: 1,
-            splits_programs: true,
+            splits_programs: self.workers.is_some() && self.worker_count() != Some(NonZeroUsize::MIN),
             max_failures: execution.max_failures.map(usize::from),
             max_time: execution.max_time.map(|seconds| std::time::Duration::from_secs(seconds.get().into())),
             device_wait: self.devices.device_wait,

@@ -10,7 +10,13 @@ pub struct CTestOptions {
     pub test_dir: Option<PathBuf>,
     pub build_config: Option<String>,
     pub resource_spec_file: Option<PathBuf>,
+    /// `-j`: a number, or empty for a bare one.
+    pub parallel_level: Option<String>,
     pub by_case: bool,
+    /// The names given to `--xfail`, `--unsupported` and their `-not` forms.
+    pub named: Vec<String>,
+    /// `--rules`.
+    pub rule_files: Vec<PathBuf>,
     pub tests_regex: Option<String>,
     pub exclude_regex: Option<String>,
     pub label_regex: Vec<String>,

@@ -60,6 +60,15 @@ pub fn take(inputs: &[PathBuf], options: &config::Options) -> Result<(Trees, Vec
     Ok((trees, others))
 }
 
+/// How many of `inputs` are in CTest trees, and how many there are. No input stands for the current folder.
+pub fn count_in_trees(inputs: &[&Path], options: &config::Options) -> (usize, usize) {
+    let here = [Path::new(".")];
+    let inputs = if inputs.is_empty() { &here } else { inputs };
+    let mut finder = Finder { options, names: Names::new(options), has_config: HashMap::new() };
+    let is_in_tree = |input: &&&Path| options.ctest.forced || matches!(finder.locate(input), Ok(Some(_)));
+    (inputs.iter().filter(is_in_tree).count(), inputs.len())
+}
+
 struct Finder<'a> {
     options: &'a config::Options,
     names: Names,
@@ -114,7 +123,12 @@ fn choose(tests: Vec<(Test, bool)>, requests: &[Request<'_>]) -> Vec<Test> {
         let start = if name.is_empty() { String::new() } else { format!("{name}/") };
         let following = by_path.range::<str, _>((Bound::Included(start.as_str()), Bound::Unbounded));
         let below = following.take_while(|(path, _)| path.starts_with(&start)).map(|(_, position)| position);
-        let named: Vec<usize> = by_path.get(name.as_str()).map_or_else(|| below.copied().collect(), |&it| vec![it]);
+        let mut named: Vec<usize> = by_path.get(name.as_str()).map_or_else(|| below.copied().collect(), |&it| vec![it]);
+        // The name of a split entry stands for its cases, and not for other entries whose names start with it.
+        let is_of_entry = |&it: &usize| tests[it].0.format.links().is_some_and(|links| *links.path == **name);
+        if named.iter().any(is_of_entry) {
+            named.retain(is_of_entry);
+        }
         let before = pending.len();
         pending.extend(named.iter().filter(|&&position| tests[position].1));
         if pending.len() == before {

@@ -17,7 +17,7 @@ pub struct Invocation {
     pub config: config::Options,
     pub filters: Filters,
     pub planning: Planning,
-    /// `-j`, if it was given.
+    /// `-j N`, or else `LIT_MAX_WORKERS`. A CTest tree has a level of its own.
     pub workers: Option<NonZeroUsize>,
     pub report: report::Options,
     /// Where to tell a watching rlit which files the tests read.
@@ -75,10 +75,15 @@ pub struct Sharding {
 impl Invocation {
     /// How many tests may run at once.
     pub(super) fn workers_for(&self, selected: &[Instance], is_stressed: bool) -> usize {
+        let levels = || selected.iter().map(|instance| instance.test.format.links().map(|links| links.at_once));
+        let of_trees = levels().flatten().max().unwrap_or(1).min(selected.len().max(1));
+        if levels().all(|level| level.is_some()) {
+            return of_trees;
+        }
         // Counting the cores takes a noticeable part of the time that one small test does.
         let has_company = selected.len() > 1 || is_stressed;
         let cores = || has_company.then(std::thread::available_parallelism)?.ok();
-        self.workers.or_else(cores).map_or(1, usize::from)
+        self.workers.or_else(cores).map_or(1, usize::from).max(of_trees)
     }
 
     /// A planner for this machine's devices, or under [`Mode::BuildOnly`] for the declared archs.

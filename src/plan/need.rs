@@ -51,7 +51,7 @@ pub struct Lock {
 
 #[derive(Clone, Debug)]
 pub struct Dependency {
-    /// The other test's path in the suite.
+    /// The path of a CTest entry. It stands for all the cases that the entry is split into.
     pub path: Arc<str>,
     /// If the other test fails, this one does not run, and is UNRESOLVED.
     pub must_pass: bool,

@@ -3,9 +3,11 @@
 use crate::event::InstanceId;
 use crate::format::{Batching, Instance, Member};
 use crate::lease::Reservation;
-use crate::schedule::{Pool, Room, form_batches};
+use crate::schedule::{MANY_CASES, Pool, Room, form_batches};
 use indexmap::IndexMap;
 use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// What a case with no recorded time is taken to last, if no case of its group has one.
@@ -14,19 +16,44 @@ const UNKNOWN_CASE: Duration = Duration::from_millis(10);
 const QUICKEST_CASE: Duration = Duration::from_micros(50);
 /// A case is small if this many such fit on a card. Small cases go together, whatever their exact sizes.
 const SMALL: u64 = 16;
+/// The most cases with no recorded time that stay together for being of one suite. They could all be slow.
+const UNTIMED_IN_SUITE: usize = 8;
 
 /// An instance that has a job.
 pub struct Entry<'a> {
     pub id: InstanceId,
     pub instance: &'a Instance,
     pub reservation: Option<Box<Reservation<'a>>>,
+    /// An earlier run saw it fail in a batch, and pass as its own driver runs it.
+    pub fails_in_batch: bool,
 }
 
 impl<'a> Entry<'a> {
     pub fn member(&self) -> Member<'a> {
         Member { instance: self.instance, job: self.instance.job().expect("only an instance with a job has an entry") }
     }
+
+    /// Whether it is of a CTest tree that runs one entry at a time.
+    pub fn is_serial(&self) -> bool {
+        self.instance.test.format.links().is_some_and(|links| links.is_serial())
+    }
+
+    /// Whether ctest would give it a process of its own.
+    fn is_whole_entry(&self) -> bool {
+        self.instance.test.format.links().is_some() && !self.member().job.work.splits_a_process()
+    }
+
+    fn batching(&self) -> Option<Batching> {
+        self.member().job.work.batching()
+    }
+
+    fn program(&self, batching: &Batching) -> Program {
+        (batching.program.clone(), self.instance.target.as_ref().map(|target| target.label.clone()))
+    }
 }
+
+/// A [`Batching::program`] on one target.
+type Program = (Arc<str>, Option<Arc<str>>);
 
 /// What the run knows of times.
 pub struct Estimates<'e> {
@@ -35,87 +62,175 @@ pub struct Estimates<'e> {
     pub start_on_card: &'e dyn Fn(&Entry<'_>) -> Duration,
 }
 
+/// The programs whose cases run as in the plain program: one after another, in as few processes as their rules allow.
+pub struct Unsplit {
+    /// [`super::Options::splits_programs`].
+    splits_programs: bool,
+    /// Those whose cases have failed for being spread over processes.
+    marked: HashSet<Program>,
+}
+
+impl Unsplit {
+    pub fn of(entries: &[Entry<'_>], splits_programs: bool) -> Unsplit {
+        let marked = entries.iter().filter(|entry| entry.fails_in_batch && !entry.is_whole_entry());
+        Unsplit { splits_programs, marked: marked.filter_map(|it| Some(it.program(&it.batching()?))).collect() }
+    }
+
+    /// The case's program, if it is one of these.
+    pub fn program_of(&self, entry: &Entry<'_>) -> Option<Program> {
+        let batching = entry.batching()?;
+        let may_split = entry.instance.test.format.links().map_or(self.splits_programs, |links| !links.is_serial());
+        Some(entry.program(&batching)).filter(|it| batching.one_process || !may_split || self.marked.contains(it))
+    }
+}
+
 /// Cases can share a process only if all of this is equal.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct GroupKey<'a> {
-    program: std::sync::Arc<str>,
+    program: Arc<str>,
     folder: *const crate::config::Folder,
     target: Option<*const crate::backend::Target>,
     variables: &'a [(String, String)],
-    /// The pool, the most tests on a card, and the size class: cases that need much go together, so that the others
-    /// do not reserve for them.
-    devices: Option<(crate::schedule::PoolId, u32, u32)>,
+    pool: Option<crate::schedule::PoolId>,
+    /// The most tests on a card, and the size class: where a program is split anyway, cases that need much go together,
+    /// so that the others do not reserve for them.
+    size: Option<(u32, u32)>,
+    /// It includes what the case waits for. Cases that wait for the same cannot wait for each other.
     host: Option<String>,
 }
 
-fn group_key<'a>(entry: &Entry<'a>, batching: &Batching) -> GroupKey<'a> {
+fn group_key<'a>(entry: &Entry<'a>, batching: &Batching, is_split: bool) -> GroupKey<'a> {
     let instance = entry.instance;
-    let devices = entry.reservation.as_ref().map(|it| {
+    let size = entry.reservation.as_ref().filter(|_| is_split).map(|it| {
         let sixteenths = it.demand.memory.0 / (it.card_size.0 / SMALL).max(1);
-        (it.demand.pool, it.demand.limit, sixteenths.checked_ilog2().map_or(0, |log| log + 1))
+        (it.demand.limit, sixteenths.checked_ilog2().map_or(0, |log| log + 1))
     });
     let need = instance.job().and_then(|job| job.need.as_deref()).filter(|need| need.asks_of_host());
     GroupKey {
         program: batching.program.clone(),
-        folder: std::sync::Arc::as_ptr(&instance.test.folder),
-        target: instance.target.as_ref().map(std::sync::Arc::as_ptr),
+        folder: Arc::as_ptr(&instance.test.folder),
+        target: instance.target.as_ref().map(Arc::as_ptr),
         variables: instance.rules.env(),
-        devices,
+        pool: entry.reservation.as_ref().map(|it| it.demand.pool),
+        size,
         host: need.map(|need| format!("{:?}", (need.host_memory, need.cores, &need.locks, &need.after))),
     }
 }
 
-/// Reorders `entries` so that each batch lies in one piece, at the place of its first case. Returns the size of each
-/// task in turn: 1 for an instance that runs by itself.
-pub fn arrange(entries: &mut Vec<Entry<'_>>, pools: &[Pool], workers: usize, estimates: &Estimates<'_>) -> Vec<usize> {
-    // A test that others wait for stays out of batches, or its batch could come to wait for itself.
-    let needs = entries.iter().filter_map(|entry| entry.instance.job()?.need.as_ref());
-    let awaited: HashSet<&str> = needs.flat_map(|need| &need.after).map(|dependency| &*dependency.path).collect();
-    let mut groups: IndexMap<GroupKey<'_>, (Batching, Vec<usize>)> = IndexMap::new();
-    let mut tasks: Vec<Vec<usize>> = Vec::new();
+/// Cases that can share a process.
+struct Group {
+    /// In the run's entries.
+    places: Vec<usize>,
+    start_cost: Duration,
+    is_split: bool,
+}
+
+/// The groups, and the places of the instances that run by themselves.
+fn group(entries: &[Entry<'_>], unsplit: &Unsplit) -> (Vec<Group>, Vec<usize>) {
+    let (mut groups, mut apart) = (IndexMap::new(), Vec::new());
+    let (mut previous, mut stretch) = (None, 0);
     for (place, entry) in entries.iter().enumerate() {
-        let instance = entry.instance;
-        let is_apart = instance.rules.last(|rule| rule.isolate) == Some(true) || awaited.contains(&*instance.test.path);
-        match instance.job().and_then(|job| job.work.batching()).filter(|_| !is_apart) {
-            Some(batching) => groups.entry(group_key(entry, &batching)).or_insert((batching, Vec::new())).1.push(place),
-            None => tasks.push(vec![place]),
+        let is_apart = entry.instance.rules.last(|rule| rule.isolate) == Some(true)
+            || (entry.fails_in_batch && entry.is_whole_entry());
+        let Some(batching) = entry.batching().filter(|_| !is_apart) else {
+            apart.push(place);
+            previous = None;
+            continue;
+        };
+        let is_split = unsplit.program_of(entry).is_none();
+        let (key, case) = (group_key(entry, &batching, is_split), entry.instance.test.format.case_id());
+        // A program runs its cases in its own order, so the entries of a serial tree share it only while they agree with that.
+        let keeps_its_place = entry.is_serial() && entry.is_whole_entry();
+        let follows = previous.take().is_some_and(|(last_key, last_case)| last_key == key && last_case < case);
+        stretch += usize::from(keeps_its_place && !follows);
+        previous = keeps_its_place.then(|| (key.clone(), case));
+        let new = || Group { places: Vec::new(), start_cost: batching.start_cost, is_split };
+        groups.entry((key, keeps_its_place.then_some(stretch))).or_insert_with(new).places.push(place);
+    }
+    (groups.into_values().collect(), apart)
+}
+
+/// Reorders `entries` so that each batch lies in one piece, at the place of its first case and in its program's order.
+/// Returns the size of each task in turn: 1 for an instance that runs by itself.
+pub fn arrange(
+    entries: &mut Vec<Entry<'_>>,
+    pools: &[Pool],
+    workers: usize,
+    unsplit: &Unsplit,
+    estimates: &Estimates<'_>,
+) -> Vec<usize> {
+    let (mut groups, apart) = group(entries, unsplit);
+    let mut tasks = Vec::from_iter(apart.into_iter().map(|place| vec![place]));
+    let case_id = |&place: &usize| entries[place].instance.test.format.case_id();
+    for Group { places, is_split, .. } in &mut groups {
+        if *is_split && places.len() > MANY_CASES {
+            // Only cases whose names share their beginnings are quick to select.
+            places.sort_by_key(|&place| &entries[place].instance.test.path);
+        } else {
+            places.sort_by_cached_key(case_id);
         }
     }
 
-    let times: Vec<_> = groups.values().map(|(_, places)| times_of(entries, places, estimates)).collect();
+    let recorded = |group: &Group| Vec::from_iter(group.places.iter().map(|&place| (estimates.time)(&entries[place])));
+    let recorded: Vec<_> = groups.iter().map(recorded).collect();
+    let times: Vec<_> = recorded.iter().map(|recorded| filled_in(recorded)).collect();
     let all_work = times.iter().flatten().sum::<Duration>().as_secs_f64();
-    for ((batching, places), times) in groups.into_values().zip(times) {
+    for ((group, recorded), times) in groups.into_iter().zip(recorded).zip(times) {
+        if !group.is_split {
+            tasks.push(group.places);
+            continue;
+        }
         let share = (workers as f64 * times.iter().sum::<Duration>().as_secs_f64() / all_work).ceil() as usize;
-        let first = &entries[places[0]];
-        let mut room = Room { at_once: share, start_cost: batching.start_cost, serial_cards: None };
-        if let Some(reservation) = &first.reservation {
-            let pool = &pools[reservation.demand.pool.0];
-            let largest =
-                places.iter().filter_map(|&place| Some(entries[place].reservation.as_ref()?.demand.memory)).max();
-            let on_one_card = reservation.card_size.0 / largest.unwrap_or_default().0.max(1);
-            let on_one_card = on_one_card.clamp(1, reservation.demand.limit.into()) as usize;
-            room.at_once = share.min(on_one_card.saturating_mul(pool.cards.len() / pool.count));
-            room.start_cost = room.start_cost.max((estimates.start_on_card)(first));
-            room.serial_cards = reservation.need.pool[0].starts_processes_serially().then_some(pool.cards.len());
+        let room = room_for(&group, share, entries, pools, estimates);
+        for batch in form_batches(&times, &suites(entries, &group.places, &recorded), room) {
+            let mut places = Vec::from_iter(batch.into_iter().map(|at| group.places[at]));
+            places.sort_by_cached_key(case_id);
+            tasks.push(places);
         }
-        if batching.one_process {
-            room.at_once = 1;
-        }
-        tasks.extend(
-            form_batches(&times, room).into_iter().map(|batch| batch.into_iter().map(|at| places[at]).collect()),
-        );
     }
-    tasks.sort_by_key(|places| places[0]);
+    tasks.sort_by_cached_key(|places| places.iter().min().copied());
     rearrange(entries, tasks.iter().flatten().copied());
     tasks.iter().map(Vec::len).collect()
 }
 
+/// `share` is the group's share of the workers.
+fn room_for(group: &Group, share: usize, entries: &[Entry<'_>], pools: &[Pool], estimates: &Estimates<'_>) -> Room {
+    let first = &entries[group.places[0]];
+    let Some(reservation) = &first.reservation else {
+        return Room { at_once: share, start_cost: group.start_cost, serial_cards: None };
+    };
+    let pool = &pools[reservation.demand.pool.0];
+    let sizes = group.places.iter().filter_map(|&place| Some(entries[place].reservation.as_ref()?.demand.memory));
+    let on_one_card = reservation.card_size.0 / sizes.max().unwrap_or_default().0.max(1);
+    let on_one_card = on_one_card.clamp(1, reservation.demand.limit.into()) as usize;
+    Room {
+        at_once: share.min(on_one_card.saturating_mul(pool.cards.len() / pool.count)),
+        start_cost: group.start_cost.max((estimates.start_on_card)(first)),
+        serial_cards: reservation.need.pool[0].starts_processes_serially().then_some(pool.cards.len()),
+    }
+}
+
+/// The cases of each GoogleTest suite, which may share state, as positions in `places`.
+fn suites(entries: &[Entry<'_>], places: &[usize], recorded: &[Option<Duration>]) -> Vec<Range<usize>> {
+    let suite = |place: usize| {
+        let entry = &entries[place];
+        Some(entry.instance.test.format.case_name().filter(|_| !entry.is_whole_entry())?.split_once('.')?.0)
+    };
+    let (mut suites, mut start) = (Vec::new(), 0);
+    for cases in places.chunk_by(|&a, &b| suite(a).is_some() && suite(a) == suite(b)) {
+        let range = start..start + cases.len();
+        start = range.end;
+        let untimed = recorded[range.clone()].iter().filter(|time| time.is_none()).count();
+        suites.extend((range.len() > 1 && untimed <= UNTIMED_IN_SUITE).then_some(range));
+    }
+    suites
+}
+
 /// A case with no recorded time counts as the mean of those that have one.
-fn times_of(entries: &[Entry<'_>], places: &[usize], estimates: &Estimates<'_>) -> Vec<Duration> {
-    let recorded: Vec<_> = places.iter().map(|&place| (estimates.time)(&entries[place])).collect();
+fn filled_in(recorded: &[Option<Duration>]) -> Vec<Duration> {
     let known = recorded.iter().flatten();
     let mean = known.clone().sum::<Duration>().checked_div(known.count() as u32).unwrap_or(UNKNOWN_CASE);
-    recorded.into_iter().map(|time| time.unwrap_or(mean).max(QUICKEST_CASE)).collect()
+    recorded.iter().map(|time| time.unwrap_or(mean).max(QUICKEST_CASE)).collect()
 }
 
 /// Puts the items in the order of `places`, which names each once.

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 use std::time::Duration;
 
 /// What limits the processes of one group of cases.
@@ -15,42 +16,64 @@ pub struct Room {
     pub serial_cards: Option<usize>,
 }
 
+/// Among more cases than this, neighbours stay together, since a framework is quick to select them by a shared prefix
+/// and slow to match a long list of names.
+pub const MANY_CASES: usize = 2000;
+
+/// How much later the last batch may end, so that suites stay whole.
+const SLACK: f64 = 1.1;
+
+/// Some neighbouring cases that go to one batch, with their time.
+type Piece = (Duration, Range<usize>);
+
 /// Deals cases with these expected times into batches, as positions in `times`. Each batch keeps the cases' order.
-pub fn form_batches(times: &[Duration], room: Room) -> Vec<Vec<usize>> {
+/// Each of `suites`, which come in order, stays in one batch where that costs little.
+pub fn form_batches(times: &[Duration], suites: &[Range<usize>], room: Room) -> Vec<Vec<usize>> {
     let count = batch_count(times, room);
+    let share = times.iter().sum::<Duration>() / count as u32;
+    let keeping_whole = |longest_suite| deal(pieces(times, suites, longest_suite, share), count, room);
+    let (earliest_end, finest) = keeping_whole(Duration::ZERO);
+    let mut coarser = [share.mul_f64(SLACK), share / 4].into_iter().map(keeping_whole);
+    coarser.find(|(end, _)| *end <= earliest_end.mul_f64(SLACK)).map_or(finest, |(_, batches)| batches)
+}
+
+/// The batches, and when the last of them is expected to end.
+fn deal(mut pieces: Vec<Piece>, count: usize, room: Room) -> (Duration, Vec<Vec<usize>>) {
     // Where starts are serial, a later batch begins later, and so gets less to do.
     let delay =
         |batch: usize| room.serial_cards.map_or(Duration::ZERO, |cards| room.start_cost * (batch / cards) as u32);
     let mut loads: BinaryHeap<_> = (0..count).map(|batch| Reverse((delay(batch), batch))).collect();
-    let mut longest_first = runs_of_neighbours(times, count);
-    longest_first.sort_by_key(|(time, _)| Reverse(*time));
-    let mut batches = vec![Vec::new(); count];
-    for (time, cases) in longest_first {
+    pieces.sort_by_key(|(time, _)| Reverse(*time));
+    let (mut end, mut batches) = (Duration::ZERO, vec![Vec::new(); count]);
+    for (time, cases) in pieces {
         if let Some(mut lightest) = loads.peek_mut() {
             let Reverse((load, batch)) = &mut *lightest;
             *load += time;
+            end = end.max(*load);
             batches[*batch].extend(cases);
         }
     }
     batches.retain(|batch| !batch.is_empty());
     batches.iter_mut().for_each(|batch| batch.sort_unstable());
-    batches
+    (end, batches)
 }
 
-/// The pieces that are dealt, with their times. Among very many cases, neighbours stay together, since a framework
-/// is quick to select them by a shared prefix and slow to match a long list of names.
-fn runs_of_neighbours(times: &[Duration], batches: usize) -> Vec<(Duration, std::ops::Range<usize>)> {
-    const MANY_CASES: usize = 2000;
+/// Cuts the cases into pieces, but not a suite that takes at most `longest_suite`. `share` is the time of one batch.
+fn pieces(times: &[Duration], suites: &[Range<usize>], longest_suite: Duration, share: Duration) -> Vec<Piece> {
     const RUNS_IN_BATCH: u32 = 8;
-    let longest_run = times.iter().sum::<Duration>() / batches as u32 / RUNS_IN_BATCH;
-    let mut runs: Vec<(Duration, std::ops::Range<usize>)> = Vec::new();
-    for (case, &time) in times.iter().enumerate() {
-        match runs.last_mut().filter(|(so_far, _)| times.len() > MANY_CASES && *so_far + time <= longest_run) {
-            Some((so_far, cases)) => (*so_far, cases.end) = (*so_far + time, case + 1),
-            None => runs.push((time, case..case + 1)),
+    let time_of = |cases: &Range<usize>| times[cases.clone()].iter().sum::<Duration>();
+    let mut whole = suites.iter().filter(|suite| time_of(suite) <= longest_suite).peekable();
+    let (mut pieces, mut next) = (Vec::<Piece>::new(), 0);
+    while next < times.len() {
+        let cases = whole.next_if(|suite| suite.start == next).cloned().unwrap_or(next..next + 1);
+        let time = time_of(&cases);
+        next = cases.end;
+        match pieces.last_mut().filter(|(so_far, _)| times.len() > MANY_CASES && *so_far + time <= share / RUNS_IN_BATCH) {
+            Some((so_far, run)) => (*so_far, run.end) = (*so_far + time, cases.end),
+            None => pieces.push((time, cases)),
         }
     }
-    runs
+    pieces
 }
 
 fn batch_count(times: &[Duration], room: Room) -> usize {
@@ -74,7 +97,7 @@ mod tests {
 
     fn sizes(milliseconds: &[u64], at_once: usize, serial_cards: Option<usize>) -> Vec<usize> {
         let times: Vec<_> = milliseconds.iter().copied().map(Duration::from_millis).collect();
-        let batches = form_batches(&times, Room { at_once, start_cost: Duration::from_millis(250), serial_cards });
+        let batches = form_batches(&times, &[], Room { at_once, start_cost: Duration::from_millis(250), serial_cards });
         let mut cases = batches.concat();
         cases.sort_unstable();
         assert_eq!(cases, Vec::from_iter(0..times.len()));
@@ -91,6 +114,14 @@ mod tests {
     fn serial_starts_get_fewer_processes_and_later_ones_less_work() {
         let sizes = sizes(&[10; 800], 16, Some(1));
         assert_eq!((sizes.len(), sizes[0] - sizes[7]), (8, 176));
+    }
+
+    #[test]
+    fn suites_stay_whole_unless_that_unbalances_the_batches() {
+        let room = Room { at_once: 2, start_cost: Duration::ZERO, serial_cards: None };
+        let deal = |suites: &[Range<usize>]| form_batches(&[Duration::from_secs(1); 8], suites, room);
+        assert_eq!(deal(&[0..4, 4..6, 6..8]), [[0, 1, 2, 3], [4, 5, 6, 7]]);
+        assert_eq!(deal(&[0..6, 6..8]), [[2, 4, 6, 7], [0, 1, 3, 5]]);
     }
 
     #[test]

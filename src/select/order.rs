@@ -3,21 +3,24 @@
 use super::times::Times;
 use crate::config::Order;
 use crate::format::Instance;
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::collections::HashSet;
 use std::sync::Arc;
 
 /// A random order depends only on `seed` and on the names.
 pub fn sort(instances: &mut [Instance], order: Order, seed: u64, times: &Times<'_>) {
     instances.sort_unstable_by(by_name);
-    let has_weight = |instance: &Instance| times.of(instance) != 0.0 || instance.test.format.cost() != 0.0;
+    let has_weight = |instance: &Instance| times.of(instance) != 0.0 || instance.test.format.links().is_some();
     if order == Order::Random {
         fastrand::Rng::with_seed(seed).shuffle(instances);
     } else if order == Order::Smart && instances.iter().any(has_weight) {
-        // The bits of a positive float sort as the float does.
         instances.sort_by_cached_key(|instance| {
-            let time = times.of(instance);
-            std::cmp::Reverse((time < 0.0, instance.test.format.cost().max(0.0).to_bits(), time.abs().to_bits()))
+            let (format, time) = (&instance.test.format, times.of(instance));
+            let is_serial = format.links().is_some_and(|links| links.is_serial());
+            // The bits of a positive float sort as the float does.
+            let weight = Reverse((time < 0.0, format.cost().max(0.0).to_bits(), time.abs().to_bits()));
+            // A serial tree takes long, so it goes first. No history moves its entries.
+            ((!is_serial).then_some(weight), format.links().map(|links| (links.rank, format.case_id())))
         });
     }
 }

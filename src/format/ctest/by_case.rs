@@ -23,7 +23,7 @@ const GOOGLETEST_SKIP: &str = r"\[  SKIPPED \]";
 /// A program with the arguments, folder and variables of one or more entries, and the cases that it then has.
 pub struct Listed {
     pub framework: Framework,
-    pub program: Program,
+    pub program: Arc<Program>,
     /// Without the arguments that choose cases.
     pub argv: Vec<OsString>,
     /// Entries with the same key can share a process.
@@ -40,7 +40,7 @@ pub enum Division {
     Split(Arc<Listed>, Vec<CaseId>),
 }
 
-/// What makes the listings of two entries equal.
+/// Entries whose queries are equal can share a process.
 #[derive(PartialEq, Eq, Hash)]
 struct Query {
     framework: Framework,
@@ -49,34 +49,32 @@ struct Query {
     folder: PathBuf,
     changes: entry::Changes,
     resource_groups: String,
+    names_one_case: bool,
 }
 
-/// The division of each of `entries`. Only those that are `chosen` are looked into.
-pub fn divide(entries: &[Arc<Entry>], relations: &[Relations], chosen: &[bool]) -> Vec<Division> {
+/// The division of each of `entries`. Only those that are `chosen` are looked into, and those that are `named` are not split.
+pub fn divide(entries: &[Arc<Entry>], relations: &[Relations], chosen: &[bool], named: &[bool]) -> Vec<Division> {
     let mut frameworks = HashMap::new();
     let mut queries = IndexMap::new();
-    let mut asked = Vec::new();
-    for ((entry, relations), &is_chosen) in entries.iter().zip(relations).zip(chosen) {
-        // A test that the entry waits for could make the data from which the program makes its cases.
-        let waits = relations.after.keys().any(|other| entries[other.0].properties.generated_spec_file.is_none());
-        let query = if is_chosen { query(entry, waits, &mut frameworks) } else { Err("it is not selected".into()) };
-        asked.push(query.map(|(query, name)| (queries.insert_full(query, entry).0, name)));
-    }
-    let list = |(position, (query, entry)): (usize, &(Query, &Arc<Entry>))| {
-        let env = entry::apply(&query.changes, &entry.tree.env);
-        let command = Command { argv: query.argv.clone(), env, cwd: Some(query.folder.clone()) };
-        let program = Program::list(query.framework, &command, &query.selectors, Some(LISTING_LIMIT));
-        let program = program.map_err(|error| format!("its cases cannot be listed: {error}"))?;
-        let key = format!("{} #{position}", entry.tree.root.display()).into();
-        Ok(Arc::new(Listed { framework: query.framework, program, argv: command.argv, key }))
+    let mut ask = |position: usize| {
+        if !chosen[position] {
+            return Err("it is not selected".to_owned());
+        }
+        let mut awaited = relations[position].after.keys().map(|other| &entries[other.0].properties);
+        match query(&entries[position], &mut frameworks)? {
+            (_, None) if named[position] => Err("--xfail, --unsupported or a rule's xfail names it as a whole".into()),
+            // A test that the entry waits for could make the data from which the program makes its cases.
+            (_, None) if awaited.any(|it| it.generated_spec_file.is_none()) => Err("it waits for another test".into()),
+            (query, name) => Ok((queries.insert_full(query, &*entries[position]).0, name)),
+        }
     };
-    let queries = Vec::from_iter(queries);
-    let listings: Vec<Result<_, String>> = queries.par_iter().enumerate().map(list).collect();
+    let asked: Vec<_> = (0..entries.len()).map(&mut ask).collect();
+    let listings = list(&queries);
     let divide = |asked: Result<(usize, Option<String>), String>| {
         let (position, name) = asked?;
         let listed = listings[position].clone()?;
         let Some(name) = name else {
-            return split(listed, !queries[position].0.selectors.is_empty());
+            return split(listed, !queries.keys()[position].selectors.is_empty());
         };
         // Catch2 runs a hidden case that is named. GoogleTest does not.
         let runs = |&case: &CaseId| listed.framework == Framework::Catch2 || !listed.program.case(case).hidden;
@@ -84,6 +82,31 @@ pub fn divide(entries: &[Arc<Entry>], relations: &[Relations], chosen: &[bool]) 
         Ok(Division::OneCase(listed, case))
     };
     asked.into_iter().map(|asked| divide(asked).unwrap_or_else(Division::Whole)).collect()
+}
+
+/// The answer to each query, which comes with one of its entries.
+///
+/// Entries of one case each share their program's listing, whatever their folders and variables. If the listing is
+/// wrong for one of them, its case does not pass in the batch, and it runs as ctest would run it.
+fn list(queries: &IndexMap<Query, &Entry>) -> Vec<Result<Arc<Listed>, String>> {
+    let (mut distinct, mut sources) = (IndexMap::new(), Vec::new());
+    for (position, asked @ (query, _)) in queries.iter().enumerate() {
+        let source = distinct.entry((&query.argv, (!query.names_one_case).then_some(position)));
+        sources.push(source.index());
+        source.or_insert(asked);
+    }
+    let list = |(query, entry): (&Query, &&Entry)| {
+        let env = entry::apply(&query.changes, &entry.tree.env);
+        let command = Command { argv: query.argv.clone(), env, cwd: Some(query.folder.clone()) };
+        let program = Program::list(query.framework, &command, &query.selectors, Some(LISTING_LIMIT));
+        program.map(Arc::new).map_err(|error| format!("its cases cannot be listed: {error}"))
+    };
+    let programs: Vec<_> = Vec::from_iter(distinct.into_values()).into_par_iter().map(list).collect();
+    let answer = |(position, (query, entry)): (usize, (&Query, &&Entry))| {
+        let (program, key) = (programs[sources[position]].clone()?, format!("{} #{position}", entry.tree.root.display()));
+        Ok(Arc::new(Listed { framework: query.framework, program, argv: query.argv.clone(), key: key.into() }))
+    };
+    queries.iter().enumerate().map(answer).collect()
 }
 
 fn split(listed: Arc<Listed>, has_selectors: bool) -> Result<Division, String> {
@@ -95,11 +118,13 @@ fn split(listed: Arc<Listed>, has_selectors: bool) -> Result<Division, String> {
 /// What to list for an entry, and the one case that it names, if it names one. The error says why it stays whole.
 fn query(
     entry: &Entry,
-    waits: bool,
     frameworks: &mut HashMap<OsString, Option<Framework>>,
 ) -> Result<(Query, Option<String>), String> {
     if let Some(property) = property_of_whole_process(entry) {
         return Err(format!("it has the property {property}"));
+    }
+    if entry.has_raw_argument() {
+        return Err("it has an argument that is not UTF-8".into());
     }
     let (program, changes) = (entry.argv()?.swap_remove(0), entry.environment_changes()?);
     let recognise = || Framework::of_program(Path::new(&program), &entry::apply(&changes, &entry.tree.env));
@@ -120,9 +145,6 @@ fn query(
     .map_err(|argument| format!("it has the argument {argument}"))?;
     // With these variables, the program's whole listing does not show what a filter would run.
     let case = case.filter(|_| !["GTEST_FILTER", "GTEST_TOTAL_SHARDS"].into_iter().any(variable_is_set));
-    if case.is_none() && waits {
-        return Err("it waits for another test".into());
-    }
     let query = Query {
         framework,
         argv: [program].into_iter().chain(kept.into_iter().map(OsString::from)).collect(),
@@ -130,6 +152,7 @@ fn query(
         folder: entry.folder(),
         changes,
         resource_groups: format!("{:?}", entry.properties.resource_groups),
+        names_one_case: case.is_some(),
     };
     Ok((query, case))
 }
@@ -191,9 +214,9 @@ fn catch2_arguments(words: &[String]) -> Result<Arguments<'_>, &str> {
     let mut words = words.iter().map(String::as_str);
     while let Some(word) = words.next() {
         match word {
-            "--rng-seed" | "--benchmark-samples" => arguments.kept.extend([word, words.next().ok_or(word)?]),
+            "--order" | "--rng-seed" | "--benchmark-samples" => arguments.kept.extend([word, words.next().ok_or(word)?]),
             "--skip-benchmarks" | "--allow-running-no-tests" | "--nothrow" | "-e" => arguments.kept.push(word),
-            "--order" | "--colour-mode" | "--use-colour" | "--durations" | "-d" => drop(words.next()),
+            "--colour-mode" | "--use-colour" | "--durations" | "-d" => drop(words.next()),
             _ if word.starts_with('-') => return Err(word),
             _ => arguments.selectors.push(word),
         }

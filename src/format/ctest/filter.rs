@@ -27,6 +27,11 @@ impl Filter {
         })
     }
 
+    /// Whether the entry is left out even where it is a chosen entry's fixture. ctest does that for `-E` without `-R`.
+    pub fn removes(&self, entry: &Entry) -> bool {
+        self.names.is_empty() && self.excluded_names.iter().any(|regex| regex.is_match(entry.name.as_bytes()))
+    }
+
     /// Where a flag for labels is repeated, each of its expressions must match some label.
     pub fn chooses(&self, entry: &Entry) -> bool {
         let in_name = |regex: &Regex| regex.is_match(entry.name.as_bytes());

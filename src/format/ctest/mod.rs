@@ -2,7 +2,7 @@
 //!
 //! `listing` asks ctest for the entries, and `properties` and `relations` read what they declare. `plan` turns that
 //! into a need, and `execute` runs an entry and judges it. Under `--by-case`, `by_case` finds an entry's cases, and
-//! `batch` runs them.
+//! `batch` runs them. `parallel` and `links` tell the run how many entries may overlap, and in what order they go.
 
 mod batch;
 mod by_case;
@@ -11,8 +11,10 @@ mod entry;
 mod execute;
 mod expression;
 mod filter;
+mod links;
 mod listing;
 mod output;
+mod parallel;
 mod plan;
 mod properties;
 mod relations;
@@ -20,8 +22,8 @@ mod resources;
 mod spec;
 mod test;
 
+pub use links::{Graph, Links, NodeId};
 pub use listing::TEST_FILE;
-pub use plan::Links;
 
 use super::Test;
 use crate::config::{self, Config, Folder, SetUp, Suite};
@@ -77,12 +79,12 @@ pub fn load(root: &Path, name: &str, options: &config::Options) -> Result<Loaded
     let spec_file = options.ctest.resource_spec_file.as_ref().or(listing.resource_spec_file.as_ref());
     check_generator(&entries, spec_file.is_some())?;
     if let Some(file) = spec_file {
-        tree.resources.set_spec(spec::Spec::read(file)?);
+        tree.resources.set_spec(spec::Spec::read_as(file, listing.version)?);
     }
 
     let folder = folder(&tree, name, &listing, options)?;
-    let chosen: Vec<bool> = entries.iter().map(|entry| filter.chooses(entry)).collect();
-    let tests = test::of_entries(&entries, &chosen, options.ctest.by_case, &folder);
+    let at_once = parallel::level(options.ctest.parallel_level.as_deref(), listing.version)?;
+    let tests = test::of_entries(&entries, &filter, at_once, &folder, options)?;
     Ok(Loaded { suite: folder.suite.clone(), tests, background: Background(tree) })
 }
 

@@ -4,11 +4,13 @@ use super::batch::{CaseWork, EntryCase};
 use super::cards::choose_cards;
 use super::entry::Entry;
 use super::execute::{DISABLED, Process};
+use super::links::Links;
 use super::properties;
 use crate::device::Kind;
+use crate::format::cases::CaseId;
 use crate::format::planning::{self, Candidate};
 use crate::format::{Action, Format, Instance, Job, Test, Work};
-use crate::plan::{Cores, Dependency, Lock, Minimum, Mode, Need, Planner, Refusal};
+use crate::plan::{Cores, Lock, Minimum, Mode, Need, Planner, Refusal};
 use crate::script::Script;
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -25,27 +27,25 @@ pub struct EntryTest {
     pub labels: Vec<Arc<str>>,
 }
 
-/// An entry's relations to others, by the paths of tests.
-pub struct Links {
-    /// The entry's own path. The paths of the cases that it is split into lie below it.
-    pub path: Arc<str>,
-    pub after: Vec<Dependency>,
-    pub is_awaited: bool,
-    pub companions: Vec<Arc<str>>,
-    pub shard_key: Option<Arc<str>>,
-}
-
 impl Format for EntryTest {
     fn case_name(&self) -> Option<&str> {
         self.case.as_ref().map(|case| &*case.listed.program.case(case.id).name)
+    }
+
+    fn case_id(&self) -> Option<CaseId> {
+        self.case.as_ref().map(|case| case.id)
+    }
+
+    fn links(&self) -> Option<&Links> {
+        Some(&self.links)
     }
 
     fn labels(&self) -> &[Arc<str>] {
         &self.labels
     }
 
-    fn shard_key(&self, test: &Test) -> Arc<str> {
-        self.links.shard_key.as_ref().unwrap_or(&test.path).clone()
+    fn shard_key(&self, _: &Test) -> Arc<str> {
+        self.links.shard_key.clone()
     }
 
     fn companions(&self) -> &[Arc<str>] {

@@ -12,7 +12,7 @@ pub struct EntryId(pub usize);
 
 #[derive(Default)]
 pub struct Relations {
-    /// The entries that must end first, each with whether it must also pass.
+    /// The entries that must end first, in the listed order, each with whether it must also pass.
     pub after: IndexMap<EntryId, bool>,
     /// The set-up and clean-up entries of the fixtures that it requires.
     pub companions: Vec<EntryId>,
@@ -49,21 +49,11 @@ pub fn of(entries: &[Arc<Entry>]) -> Vec<Relations> {
             named.chain(cleaned.filter(|&other| other != id)).map(|it| (it, false)).collect();
         after
             .extend(members(&setups, required).into_iter().map(|setup| (setup, !entries[setup.0].properties.disabled)));
+        after.sort_unstable_keys();
         let companions = [members(&setups, required), members(&cleanups, required)].concat();
         Relations { after, companions, ..Relations::default() }
     };
     let mut relations: Vec<_> = with_ids().map(relate).collect();
-    for waiter in 0..entries.len() {
-        // The scheduler never sees a disabled entry, so what that one waits for is waited for directly.
-        let mut next = 0;
-        while let Some((&EntryId(awaited), _)) = relations[waiter].after.get_index(next) {
-            let is_disabled = entries[awaited].properties.disabled;
-            for further in Vec::from_iter(relations[awaited].after.keys().copied().take_while(|_| is_disabled)) {
-                relations[waiter].after.entry(further).or_insert(false);
-            }
-            next += 1;
-        }
-    }
     link(&mut relations);
     relations
 }

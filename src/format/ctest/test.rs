@@ -3,20 +3,34 @@
 use super::batch::EntryCase;
 use super::by_case::{self, Division};
 use super::entry::Entry;
-use super::plan::{EntryTest, Links};
-use super::relations::{self, EntryId, Relations};
-use crate::config::Folder;
+use super::filter::Filter;
+use super::links::Links;
+use super::plan::EntryTest;
+use super::relations::{self, EntryId};
+use crate::config::{self, Folder};
 use crate::format::Test;
 use crate::plan::Dependency;
+use anyhow::Result;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-/// The tests of `entries`, each with whether its entry is `chosen`.
-pub fn of_entries(entries: &[Arc<Entry>], chosen: &[bool], by_case: bool, folder: &Arc<Folder>) -> Vec<(Test, bool)> {
+/// The tests of `entries`, each with whether `filter` chooses its entry. `at_once` is the tree's parallel level.
+pub fn of_entries(
+    entries: &[Arc<Entry>],
+    filter: &Filter,
+    at_once: usize,
+    folder: &Arc<Folder>,
+    options: &config::Options,
+) -> Result<Vec<(Test, bool)>> {
+    let chosen = Vec::from_iter(entries.iter().map(|entry| filter.chooses(entry)));
     let relations = relations::of(entries);
-    let divisions = if by_case { by_case::divide(entries, &relations, chosen) } else { Vec::new() };
     let mut namer = Namer::default();
     let entry_paths = namer.paths(entries.iter().map(|entry| entry.name.clone()).collect());
+    let mut divisions = Vec::new();
+    if options.ctest.by_case {
+        let named = named_as_a_whole(&entry_paths, &folder.suite.name, options)?;
+        divisions = by_case::divide(entries, &relations, &chosen, &named);
+    }
     let parts = |(position, path): (usize, &Arc<str>)| match divisions.get(position) {
         Some(Division::Split(listed, cases)) => {
             let paths = namer.paths(cases.iter().map(|&id| by_case::case_path(path, listed, id)).collect());
@@ -30,9 +44,19 @@ pub fn of_entries(entries: &[Arc<Entry>], chosen: &[bool], by_case: bool, folder
     };
     let parts: Vec<Vec<_>> = entry_paths.iter().enumerate().map(parts).collect();
 
-    let mut tests = Vec::new();
-    for (position, entry) in entries.iter().enumerate() {
-        let links = Arc::new(links(&entry_paths[position], &relations[position], &parts));
+    let (mut tests, ranks) = (Vec::new(), ranks(entries));
+    for (position, (entry, relations)) in entries.iter().zip(&relations).enumerate() {
+        let paths = |id: &EntryId| parts[id.0].iter().map(|(path, _)| path.clone());
+        let dependency = |(id, &must_pass): (&EntryId, _)| Dependency { path: entry_paths[id.0].clone(), must_pass };
+        let links = Arc::new(Links {
+            path: entry_paths[position].clone(),
+            rank: ranks[position],
+            at_once,
+            after: relations.after.iter().map(dependency).collect(),
+            is_awaited: relations.is_awaited,
+            companions: relations.companions.iter().filter(|id| !filter.removes(&entries[id.0])).flat_map(paths).collect(),
+            shard_key: entry_paths[relations.first_linked.map_or(position, |id| id.0)].clone(),
+        });
         let why_whole = match divisions.get(position) {
             Some(Division::Whole(why)) => Some(crate::text::shared(why.lines().next().unwrap_or(why))),
             _ => None,
@@ -46,20 +70,34 @@ pub fn of_entries(entries: &[Arc<Entry>], chosen: &[bool], by_case: bool, folder
                 .push((Test { folder: folder.clone(), path, group: None, format: Arc::new(format) }, chosen[position]));
         }
     }
-    tests
+    Ok(tests)
 }
 
-/// `parts` has the tests of each entry.
-fn links(path: &Arc<str>, relations: &Relations, parts: &[Vec<(Arc<str>, Option<EntryCase>)>]) -> Links {
-    let paths = |id: &EntryId| parts[id.0].iter().map(|(path, _)| path.clone());
-    let dependencies = |(id, &must_pass)| paths(id).map(move |path| Dependency { path, must_pass });
-    Links {
-        path: path.clone(),
-        after: relations.after.iter().flat_map(dependencies).collect(),
-        is_awaited: relations.is_awaited,
-        companions: relations.companions.iter().flat_map(paths).collect(),
-        shard_key: relations.first_linked.as_ref().and_then(|id| paths(id).next()),
+/// The [`Links::rank`] of each entry.
+fn ranks(entries: &[Arc<Entry>]) -> Vec<usize> {
+    // Adding zero turns -0 into 0, which would otherwise sort apart.
+    let cost = |position: usize| entries[position].properties.cost + 0.0;
+    let mut sorted = Vec::from_iter(0..entries.len());
+    sorted.sort_by(|&a, &b| cost(b).total_cmp(&cost(a)));
+    let mut ranks = vec![0; entries.len()];
+    sorted.into_iter().enumerate().for_each(|(rank, position)| ranks[position] = rank);
+    ranks
+}
+
+/// Whether a flag or a rule says of each entry how it should end. That is a claim about the entry, not about each case.
+fn named_as_a_whole(paths: &[Arc<str>], suite: &str, options: &config::Options) -> Result<Vec<bool>> {
+    let mut expecting_failure = Vec::new();
+    for file in &options.ctest.rule_files {
+        expecting_failure.extend(config::read_rules(file, options)?.into_iter().filter(|rule| !rule.xfail.is_empty()));
     }
+    let rules = config::Rules::default().with(expecting_failure);
+    let mut names = HashSet::new();
+    for name in &options.ctest.named {
+        let name = name.strip_prefix(suite).and_then(|rest| rest.strip_prefix(" :: ")).unwrap_or(name);
+        let without_target = name.rsplit_once(" [").filter(|_| name.ends_with(']')).map(|(path, _)| path);
+        names.extend([name].into_iter().chain(without_target));
+    }
+    Ok(paths.iter().map(|path| names.contains(&**path) || !rules.matching(path, None).is_empty()).collect())
 }
 
 /// Gives each test a path of its own. CTest lets different folders use one name, so a repeated one becomes `NAME #2`.

@@ -70,27 +70,31 @@ fn program(name: &str, source: &str, flags: &[&str]) -> Option<PathBuf> {
     Some(program)
 }
 
-/// A tree in which `@PROGRAM@` stands for the GoogleTest program.
-fn googletest_tree(text: &str) -> Option<Dir> {
+pub fn googletest_program() -> Option<&'static PathBuf> {
     static PROGRAM: OnceLock<Option<PathBuf>> = OnceLock::new();
-    let program = PROGRAM.get_or_init(|| program("GoogleTest", GOOGLETEST, &["-lgtest", "-pthread"])).as_ref()?;
+    PROGRAM.get_or_init(|| program("GoogleTest", GOOGLETEST, &["-lgtest", "-pthread"])).as_ref()
+}
+
+/// A tree in which `@PROGRAM@` stands for the GoogleTest program.
+pub fn googletest_tree(text: &str) -> Option<Dir> {
+    let program = googletest_program()?;
     super::tree(&text.replace("@PROGRAM@", &format!("[[{}]]", program.display())))
 }
 
 /// An entry as `gtest_discover_tests` writes it.
-fn one_case(name: &str) -> String {
+pub fn one_case(name: &str) -> String {
     format!(
         "add_test({name} @PROGRAM@ --gtest_filter={name} --gtest_also_run_disabled_tests)\n\
          set_tests_properties({name} PROPERTIES SKIP_REGULAR_EXPRESSION [=[\\[  SKIPPED \\]]=])\n"
     )
 }
 
-fn thirty_cases() -> String {
+pub fn thirty_cases() -> String {
     (0..30).map(|number| one_case(&format!("Some/Many.passes/{number}"))).collect()
 }
 
 /// The processes in which each case ran.
-fn runs(dir: &Dir, file: &str) -> BTreeMap<String, Vec<String>> {
+pub fn runs(dir: &Dir, file: &str) -> BTreeMap<String, Vec<String>> {
     let mut runs: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for (case, process) in dir.read(file).lines().filter_map(|line| line.split_once(' ')) {
         runs.entry(case.to_owned()).or_default().push(process.to_owned());
@@ -99,7 +103,7 @@ fn runs(dir: &Dir, file: &str) -> BTreeMap<String, Vec<String>> {
     runs
 }
 
-fn process_count(runs: &BTreeMap<String, Vec<String>>) -> usize {
+pub fn process_count(runs: &BTreeMap<String, Vec<String>>) -> usize {
     std::collections::BTreeSet::from_iter(runs.values().flatten()).len()
 }
 

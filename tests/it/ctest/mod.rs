@@ -1,11 +1,14 @@
 //! CTest build trees as suites.
 
 mod by_case;
+mod command_line;
 mod commands;
 mod generated;
 mod ordering;
 mod properties;
 mod resources;
+mod serial;
+mod split;
 mod together;
 
 use crate::support::{Answer, Dir, RLIT, need, project};

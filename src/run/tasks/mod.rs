@@ -1,20 +1,24 @@
 //! From instances to the scheduler's terms: cards, pools, host resources, what each task waits for, and the order.
 
+mod precedence;
+mod resources;
+
 use super::Options;
-use super::batches::{self, Entry, Estimates};
+use super::batches::{self, Entry, Estimates, Unsplit};
 use super::set_up::SetUps;
 use super::timetable::{StartLine, Timetable};
 use crate::device::Device;
 use crate::event::InstanceId;
+use crate::format::ctest::Graph;
 use crate::format::{Instance, LEASE_VARIABLE};
 use crate::lease::history::History;
 use crate::lease::{Reservation, capacity};
 use crate::outcome::TestName;
-use crate::plan::{Cores, Host};
-use crate::schedule::{self, CardId, Cycle, Demand, HostDemand, Packer, Pool, PoolId, ResourceId, Scheduler, TaskId};
+use crate::schedule::{self, CardId, Cycle, Demand, Packer, Pool, PoolId, Scheduler, TaskId};
 use crate::select::times::Times;
 use crate::units::Bytes;
 use indexmap::{IndexMap, IndexSet};
+use resources::{Resource, Resources};
 use std::cell::{LazyCell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -26,7 +30,7 @@ const PARALLEL_START: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug)]
 pub enum Task {
-    /// One instance or one batch, as positions in [`Tasks::entries`].
+    /// One instance or one batch, as positions in [`Tasks::entries`]. An empty range runs nothing, and only waits.
     Tests(Range<u32>),
     /// The `setup` at this position in [`Tasks::set_ups`].
     SetUp(u32),
@@ -41,8 +45,9 @@ pub struct Tasks<'a> {
     /// By [`CardId`]: the device through which each card is watched.
     pub cards: Vec<Arc<Device>>,
     pub pools: Vec<Pool>,
-    /// The instances of each test that another depends on, by the address of its suite and its path.
-    awaited: HashMap<(usize, &'a str), Vec<InstanceId>>,
+    graph: Graph<'a>,
+    /// The tasks that must end before each, besides its `setup`.
+    after: HashMap<TaskId, Vec<TaskId>>,
     /// Set in a run with a timetable.
     pub start_line: Option<StartLine>,
 }
@@ -55,10 +60,6 @@ pub fn outer_lease() -> Option<Bytes> {
 /// The name in the history. It always has the target, since memory and time differ from one kind of card to another.
 pub fn history_name(instance: &Instance) -> TestName {
     TestName { target: instance.target.as_ref().map(|target| target.label.clone()), ..instance.name() }
-}
-
-fn suite_address(instance: &Instance) -> usize {
-    Arc::as_ptr(&instance.test.folder.suite) as usize
 }
 
 /// One request that covers each of these, for cases that run one after another.
@@ -93,21 +94,29 @@ impl<'a> Tasks<'a> {
     pub fn new(instances: &'a [Instance], options: &Options) -> Tasks<'a> {
         let cards = cards_of(instances);
         let (mut pools, mut history) = (IndexSet::new(), History::default());
-        let mut entry = |(position, instance): (usize, &'a Instance)| {
-            let reservation = instance.job()?.devices().map(|need| {
+        let mut entry = |position: usize| {
+            let instance = &instances[position];
+            let job = instance.job()?;
+            let has_past = options.timetable.is_none() && (job.devices().is_some() || job.work.batching().is_some());
+            let learned = has_past.then(|| history_name(instance)).and_then(|name| {
+                let given = || options.learned.get(&name).or_else(|| options.learned.get(&instance.name())).cloned();
+                history.of_test(&instance.test.suite().exec_root, &name.to_string()).or_else(given)
+            });
+            let fails_in_batch = learned.as_ref().is_some_and(|past| past.fails_in_batch);
+            let reservation = job.devices().map(|need| {
                 let ids: IndexSet<_> = need.pool.iter().filter_map(|it| cards.get_index_of(&it.card)).collect();
                 let card_size = ids.iter().map(|&card| capacity(&cards[card])).min().unwrap_or_default();
                 let pool = Pool { cards: ids.into_iter().map(CardId).collect(), count: need.count.max(1) as usize };
-                let name = history_name(instance);
-                let learned = history.of_test(&instance.test.suite().exec_root, &name.to_string());
-                let given = || options.learned.get(&name).or_else(|| options.learned.get(&instance.name())).cloned();
                 let pool = PoolId(pools.insert_full(pool).0);
-                let learned = learned.or_else(given).filter(|_| options.timetable.is_none());
                 Box::new(Reservation::new(need, instance.test.config(), pool, card_size, learned))
             });
-            Some(Entry { id: InstanceId(position), instance, reservation })
+            Some(Entry { id: InstanceId(position), instance, reservation, fails_in_batch })
         };
-        let entries: Vec<_> = instances.iter().enumerate().filter_map(&mut entry).collect();
+        let graph = Graph::of(instances);
+        // A timetable has an order of its own.
+        let serial = if options.timetable.is_none() { graph.serial_order(options.reorder) } else { Vec::new() };
+        let order: IndexSet<_> = serial.into_iter().chain(0..instances.len()).collect();
+        let entries: Vec<_> = order.into_iter().filter_map(&mut entry).collect();
         let set_ups = SetUps::of(entries.iter().map(|entry| entry.instance));
         let mut tasks = Tasks {
             instances,
@@ -116,7 +125,8 @@ impl<'a> Tasks<'a> {
             set_ups,
             cards: cards.into_values().collect(),
             pools: pools.into_iter().collect(),
-            awaited: awaited(instances),
+            graph,
+            after: HashMap::new(),
             start_line: None,
         };
         if let Some(timetable) = &options.timetable {
@@ -129,12 +139,15 @@ impl<'a> Tasks<'a> {
                 it.demand.memory = wrapper.reservation(it.demand.memory).min(most);
             }
         }
-        if options.timetable.is_some() {
-            return tasks;
+        if options.timetable.is_none() {
+            tasks.form_batches(options, history);
+            if options.reorder && options.workers > 1 && !tasks.cards.is_empty() {
+                tasks.reorder(options.workers);
+            }
         }
-        tasks.form_batches(options.workers, history);
-        if options.reorder && options.workers > 1 && !tasks.cards.is_empty() {
-            tasks.reorder(options.workers);
+        tasks.order_by_dependencies();
+        if options.timetable.is_none() {
+            tasks.line_up(options);
         }
         tasks
     }
@@ -155,7 +168,7 @@ impl<'a> Tasks<'a> {
     }
 
     /// Adds a task for each batch, and for each instance that is in none.
-    fn form_batches(&mut self, workers: usize, mut history: History<'a>) {
+    fn form_batches(&mut self, options: &Options, mut history: History<'a>) {
         let can_share = |entry: &Entry<'_>| entry.instance.job().is_some_and(|job| job.work.batching().is_some());
         if !self.entries.iter().any(can_share) {
             return self.list.extend((0..self.entries.len() as u32).map(|place| Task::Tests(place..place + 1)));
@@ -173,7 +186,8 @@ impl<'a> Tasks<'a> {
         };
         let estimates = Estimates { time: &time, start_on_card: &start_on_card };
         let mut start = 0;
-        for size in batches::arrange(&mut self.entries, &self.pools, workers, &estimates) {
+        let unsplit = Unsplit::of(&self.entries, options.splits_programs);
+        for size in batches::arrange(&mut self.entries, &self.pools, options.workers, &unsplit, &estimates) {
             self.list.push(Task::Tests(start..start + size as u32));
             start += size as u32;
         }
@@ -198,7 +212,8 @@ impl<'a> Tasks<'a> {
     /// The name under which other tests, and other runs, see the task's lease.
     pub fn name(&self, task: TaskId) -> Arc<str> {
         match self.entries(task) {
-            [] => "a setup".into(),
+            [] if matches!(self.list[task], Task::SetUp(_)) => "a setup".into(),
+            [] => "a test that does not run".into(),
             [only] => only.instance.name().to_string().into(),
             [first, rest @ ..] => format!("{} and {} more of its batch", first.instance.name(), rest.len()).into(),
         }
@@ -240,18 +255,13 @@ impl<'a> Tasks<'a> {
 
     /// The selected instances that this one comes after, each with whether it must pass.
     pub fn dependencies(&self, instance: &'a Instance) -> impl Iterator<Item = (InstanceId, bool)> {
-        let after = instance.job().and_then(|job| job.need.as_ref()).into_iter().flat_map(|need| &need.after);
-        after.flat_map(move |dependency| {
-            let ids = self.awaited.get(&(suite_address(instance), &*dependency.path)).into_iter().flatten();
-            ids.map(|&id| (id, dependency.must_pass))
-        })
+        let awaited = self.graph.node_of(instance).into_iter().flat_map(|node| self.graph.awaited(node));
+        awaited.flat_map(|(node, must_pass)| self.graph.instances(node).iter().map(move |&at| (InstanceId(at), must_pass)))
     }
 
     pub fn scheduler(&self, options: &Options) -> anyhow::Result<Scheduler> {
         let mut tasks = schedule::Tasks { count: self.list.len(), ..Default::default() };
         let mut resources = Resources::default();
-        let all_entries = self.ids().flat_map(|task| self.entries(task).iter().map(move |entry| (entry.id, task)));
-        let task_of: HashMap<_, _> = all_entries.take(if self.awaited.is_empty() { 0 } else { usize::MAX }).collect();
         let outer_lease = outer_lease().filter(|&memory| memory > Bytes::ZERO);
         for task in self.ids() {
             let Some(first) = self.entries(task).first() else { continue };
@@ -273,17 +283,24 @@ impl<'a> Tasks<'a> {
                 host.shares.push((resources.id(Resource::WaitingProcesses, most), 1));
             }
             host.after.extend(self.set_ups.needed_by(first.instance).map(TaskId));
-            host.after.extend(self.dependencies(first.instance).filter_map(|(id, _)| task_of.get(&id)));
+            // Beside a lit suite, the run may have more workers than a tree's parallel level.
+            let level = first.instance.test.format.links().map(|links| links.at_once);
+            if let Some(level) = level.filter(|level| (2..options.workers).contains(level)) {
+                host.shares.push((resources.id(Resource::ParallelLevel, level as u64), host.cores.max(1) as u64));
+            }
             let slot = options.timetable.as_ref().and_then(|it| it.slots.get(task.0 - self.set_ups.len()));
             host.after.extend(slot.iter().flat_map(|slot| &slot.after).map(|slot| TaskId(self.set_ups.len() + slot)));
             if !host.shares.is_empty() || !host.after.is_empty() || host.cores > 1 {
                 tasks.host.insert(task, host);
             }
         }
+        for (&task, earlier) in &self.after {
+            tasks.host.entry(task).or_default().after.extend(earlier);
+        }
         for (set_up, outer) in self.set_ups.nesting() {
             tasks.host.entry(TaskId(set_up)).or_default().after.push(TaskId(outer));
         }
-        tasks.capacities = resources.0.into_values().collect();
+        tasks.capacities = resources.into_capacities();
         let totals: Vec<_> = self.cards.iter().map(|card| capacity(card)).collect();
         let mut packer = Packer::new(&totals, self.pools.clone(), options.device_wait);
         let mut reservations = self.entries.iter().flat_map(|entry| &entry.reservation);
@@ -292,63 +309,5 @@ impl<'a> Tasks<'a> {
             let names: Vec<_> = cycle.iter().chain(cycle.first()).map(|&task| self.name(task)).collect();
             anyhow::anyhow!("these tests depend on each other in a cycle: {}", names.join(" -> "))
         })
-    }
-}
-
-fn awaited(instances: &[Instance]) -> HashMap<(usize, &str), Vec<InstanceId>> {
-    let mut awaited: HashMap<_, Vec<_>> = HashMap::new();
-    for (instance, need) in instances.iter().filter_map(|it| Some((it, it.job()?.need.as_ref()?))) {
-        awaited.extend(need.after.iter().map(|dependency| ((suite_address(instance), &*dependency.path), Vec::new())));
-    }
-    for (position, instance) in instances.iter().enumerate().take(if awaited.is_empty() { 0 } else { usize::MAX }) {
-        awaited.entry((suite_address(instance), &*instance.test.path)).and_modify(|ids| ids.push(InstanceId(position)));
-    }
-    awaited
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum Resource<'a> {
-    HostMemory,
-    Cores,
-    Group(&'a str),
-    Lock(&'a str),
-    /// The device memory that the test which started this rlit has reserved.
-    OuterLease,
-    /// The tests that keep a process while they wait for a card, such as a Python worker.
-    WaitingProcesses,
-}
-
-/// The resources that some task asks for, each with its capacity.
-#[derive(Default)]
-struct Resources<'a>(IndexMap<Resource<'a>, u64>);
-
-impl<'a> Resources<'a> {
-    fn id(&mut self, resource: Resource<'a>, capacity: u64) -> ResourceId {
-        let entry = self.0.entry(resource);
-        let id = ResourceId(entry.index());
-        entry.or_insert(capacity.max(1));
-        id
-    }
-
-    fn demand_of(&mut self, instance: &'a Instance) -> HostDemand {
-        let mut host = HostDemand::default();
-        if let Some(group) = &instance.test.group {
-            host.shares.push((self.id(Resource::Group(&group.name), group.size.into()), 1));
-        }
-        let Some(need) = instance.job().and_then(|job| job.need.as_deref()) else { return host };
-        if need.host_memory > Bytes::ZERO {
-            host.shares.push((self.id(Resource::HostMemory, Host::get().available_memory.0), need.host_memory.0));
-        }
-        host.cores = match need.cores {
-            Cores::One => 1,
-            Cores::All => usize::MAX,
-            Cores::Several(cores) => {
-                host.shares.push((self.id(Resource::Cores, Host::get().cores.into()), cores.into()));
-                cores as usize
-            }
-        };
-        host.shares
-            .extend(need.locks.iter().map(|lock| (self.id(Resource::Lock(&lock.name), lock.capacity), lock.amount)));
-        host
     }
 }

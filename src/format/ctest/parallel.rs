@@ -1,0 +1,22 @@
+//! How many entries of a tree run at once.
+
+use super::listing::Version;
+use anyhow::{Context, Result};
+
+const VARIABLE: &str = "CTEST_PARALLEL_LEVEL";
+
+/// Before this version, ctest takes a level of 0, and an empty variable, for 1.
+const OPEN_LEVELS: Version = Version(3, 29);
+
+/// The level that `-j`, or else ctest's variable, gives under this version of ctest. `usize::MAX` is no limit.
+pub fn level(flag: Option<&str>, version: Version) -> Result<usize> {
+    let variable = std::env::var_os(VARIABLE).map(|value| value.to_string_lossy().into_owned());
+    let Some(text) = flag.or(variable.as_deref()).map(str::trim) else { return Ok(1) };
+    if text.is_empty() {
+        return Ok(if flag.is_some() || version >= OPEN_LEVELS { crate::os::usable_cores().max(2) } else { 1 });
+    }
+    Ok(match text.parse().ok().with_context(|| format!("{VARIABLE}={text}: expected a number of tests"))? {
+        0 if version >= OPEN_LEVELS => usize::MAX,
+        level => level.max(1),
+    })
+}
