@@ -133,7 +133,8 @@ impl CiFlags {
                 bail!("--merge runs no tests: put {} after it if it is a results file", path.display());
             }
             Task::Merge(self.merge.clone())
-        } else if self.compare.is_some() && !paths.is_empty() && paths.iter().all(|path| compare::is_results_file(path)) {
+        } else if self.compare.is_some() && !paths.is_empty() && paths.iter().all(|path| compare::is_results_file(path))
+        {
             Task::Merge(paths.clone())
         } else {
             return Ok(None);

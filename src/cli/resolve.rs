@@ -61,10 +61,7 @@ impl Flags {
         if selection.incremental {
             report::print("WARNING: --incremental is deprecated. Failing tests now always run first.\n");
         }
-        let local = [
-            ("rerun-failed", selection.rerun_failed),
-            ("filter-failed", selection.filter_failed),
-        ];
+        let local = [("rerun-failed", selection.rerun_failed), ("filter-failed", selection.filter_failed)];
         if let Some((flag, _)) = local.iter().find(|(_, is_given)| *is_given && self.ci.makes_jobs()) {
             bail!("--{flag} depends on this machine, so it cannot be passed on to jobs");
         }

@@ -68,7 +68,10 @@ fn pieces(times: &[Duration], suites: &[Range<usize>], longest_suite: Duration, 
         let cases = whole.next_if(|suite| suite.start == next).cloned().unwrap_or(next..next + 1);
         let time = time_of(&cases);
         next = cases.end;
-        match pieces.last_mut().filter(|(so_far, _)| times.len() > MANY_CASES && *so_far + time <= share / RUNS_IN_BATCH) {
+        match pieces
+            .last_mut()
+            .filter(|(so_far, _)| times.len() > MANY_CASES && *so_far + time <= share / RUNS_IN_BATCH)
+        {
             Some((so_far, run)) => (*so_far, run.end) = (*so_far + time, cases.end),
             None => pieces.push((time, cases)),
         }

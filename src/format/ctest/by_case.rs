@@ -103,7 +103,8 @@ fn list(queries: &IndexMap<Query, &Entry>) -> Vec<Result<Arc<Listed>, String>> {
     };
     let programs: Vec<_> = Vec::from_iter(distinct.into_values()).into_par_iter().map(list).collect();
     let answer = |(position, (query, entry)): (usize, (&Query, &&Entry))| {
-        let (program, key) = (programs[sources[position]].clone()?, format!("{} #{position}", entry.tree.root.display()));
+        let (program, key) =
+            (programs[sources[position]].clone()?, format!("{} #{position}", entry.tree.root.display()));
         Ok(Arc::new(Listed { framework: query.framework, program, argv: query.argv.clone(), key: key.into() }))
     };
     queries.iter().enumerate().map(answer).collect()
@@ -214,7 +215,9 @@ fn catch2_arguments(words: &[String]) -> Result<Arguments<'_>, &str> {
     let mut words = words.iter().map(String::as_str);
     while let Some(word) = words.next() {
         match word {
-            "--order" | "--rng-seed" | "--benchmark-samples" => arguments.kept.extend([word, words.next().ok_or(word)?]),
+            "--order" | "--rng-seed" | "--benchmark-samples" => {
+                arguments.kept.extend([word, words.next().ok_or(word)?])
+            }
             "--skip-benchmarks" | "--allow-running-no-tests" | "--nothrow" | "-e" => arguments.kept.push(word),
             "--colour-mode" | "--use-colour" | "--durations" | "-d" => drop(words.next()),
             _ if word.starts_with('-') => return Err(word),

@@ -1,7 +1,7 @@
 //! Gives an entry, or one of its cases, its verdict or its job.
 
 use super::batch::{CaseWork, EntryCase};
-use super::cards::choose_cards;
+use super::cards;
 use super::entry::Entry;
 use super::execute::{DISABLED, Process};
 use super::links::Links;
@@ -92,7 +92,9 @@ fn decide(test: &EntryTest, candidate: &Candidate<'_>) -> Action {
 
     let minimum = Minimum::of(candidate.gate(), &[], candidate.features);
     let mut devices = minimum.on_devices(candidate.features, true).filter(|_| !entry.runs_rlit());
-    let is_pinned = devices.as_mut().is_some_and(|devices| choose_cards(entry, devices));
+    if let Some(Err(refusal)) = devices.as_mut().map(|devices| cards::choose(entry, candidate, devices)) {
+        return refusal.into();
+    }
     let mut need = minimum.need(devices).unwrap_or_default();
     need.cores = match need.cores {
         _ if properties.run_serial => Cores::All,
@@ -107,7 +109,7 @@ fn decide(test: &EntryTest, candidate: &Candidate<'_>) -> Action {
 
     let time_limit = time_limit(entry, candidate.instance);
     let (keeps_background, why_whole) = (test.links.is_awaited, test.why_whole.clone());
-    let process = Process { entry: entry.clone(), is_pinned, time_limit, keeps_background, why_whole };
+    let process = Process::new(entry.clone(), time_limit, keeps_background, why_whole);
     let is_isolated = candidate.instance.rules.last(|rule| rule.isolate).unwrap_or(false);
     let work: Arc<dyn Work> = match &test.case {
         Some(case) => Arc::new(CaseWork { process, case: case.clone(), is_isolated }),

@@ -54,7 +54,12 @@ pub fn of_entries(
             at_once,
             after: relations.after.iter().map(dependency).collect(),
             is_awaited: relations.is_awaited,
-            companions: relations.companions.iter().filter(|id| !filter.removes(&entries[id.0])).flat_map(paths).collect(),
+            companions: relations
+                .companions
+                .iter()
+                .filter(|id| !filter.removes(&entries[id.0]))
+                .flat_map(paths)
+                .collect(),
             shard_key: entry_paths[relations.first_linked.map_or(position, |id| id.0)].clone(),
         });
         let why_whole = match divisions.get(position) {

@@ -104,9 +104,10 @@ impl<'a> Tasks<'a> {
             });
             let fails_in_batch = learned.as_ref().is_some_and(|past| past.fails_in_batch);
             let reservation = job.devices().map(|need| {
-                let ids: IndexSet<_> = need.pool.iter().filter_map(|it| cards.get_index_of(&it.card)).collect();
+                let (devices, count) = need.covering(learned.as_ref().map_or(1, |past| past.cards_used()));
+                let ids: IndexSet<_> = devices.iter().filter_map(|it| cards.get_index_of(&it.card)).collect();
                 let card_size = ids.iter().map(|&card| capacity(&cards[card])).min().unwrap_or_default();
-                let pool = Pool { cards: ids.into_iter().map(CardId).collect(), count: need.count.max(1) as usize };
+                let pool = Pool { cards: ids.into_iter().map(CardId).collect(), count };
                 let pool = PoolId(pools.insert_full(pool).0);
                 Box::new(Reservation::new(need, instance.test.config(), pool, card_size, learned))
             });
@@ -256,7 +257,8 @@ impl<'a> Tasks<'a> {
     /// The selected instances that this one comes after, each with whether it must pass.
     pub fn dependencies(&self, instance: &'a Instance) -> impl Iterator<Item = (InstanceId, bool)> {
         let awaited = self.graph.node_of(instance).into_iter().flat_map(|node| self.graph.awaited(node));
-        awaited.flat_map(|(node, must_pass)| self.graph.instances(node).iter().map(move |&at| (InstanceId(at), must_pass)))
+        awaited
+            .flat_map(|(node, must_pass)| self.graph.instances(node).iter().map(move |&at| (InstanceId(at), must_pass)))
     }
 
     pub fn scheduler(&self, options: &Options) -> anyhow::Result<Scheduler> {

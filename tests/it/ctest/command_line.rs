@@ -37,7 +37,9 @@ fn what_rlit_lacks_is_refused_by_name() {
 #[test]
 fn a_lit_suite_in_a_build_tree_keeps_the_flags_of_lit() {
     let Some(dir) = tree("") else { return };
-    dir.write("suite/CTestTestfile.cmake", "").write("suite/lit.cfg.toml", CONFIG).write("suite/a.test", "RUN: echo hi\n");
+    dir.write("suite/CTestTestfile.cmake", "")
+        .write("suite/lit.cfg.toml", CONFIG)
+        .write("suite/a.test", "RUN: echo hi\n");
     dir.rlit(&["-D", "Experimental", "--verbose", "--", "suite"]).exits(0).never_says("echo hi");
     dir.rlit(&["-j0", "suite"]).exits(2).says("above 0");
     dir.rlit(&["suite", "-j"]).exits(2);

@@ -9,7 +9,8 @@ fn sequence(dir: &Dir) -> String {
     let text = dir.read("ran");
     std::fs::remove_file(dir.path("ran")).unwrap();
     let lines = Vec::from_iter(text.lines().map(|line| line.split_once(' ').unwrap()));
-    let processes = lines.chunk_by(|a, b| a.1 == b.1).map(|cases| Vec::from_iter(cases.iter().map(|it| it.0)).join(" "));
+    let processes =
+        lines.chunk_by(|a, b| a.1 == b.1).map(|cases| Vec::from_iter(cases.iter().map(|it| it.0)).join(" "));
     Vec::from_iter(processes).join(" | ").replace("Some/Many.passes/", "")
 }
 
@@ -19,7 +20,8 @@ fn with_no_j_a_program_runs_as_one_process_whatever_its_times() {
     let dir = Dir::new();
     dir.write("lit.cfg.toml", "name = 's'\n[googletest]\nsuffix = 'Tests'\n");
     std::fs::copy(program, dir.path("aTests")).unwrap();
-    let times: String = (0..30).map(|number| format!("{}e+00 ./aTests/Some/Many/passes/{number}\n", number + 1)).collect();
+    let times: String =
+        (0..30).map(|number| format!("{}e+00 ./aTests/Some/Many/passes/{number}\n", number + 1)).collect();
     let run = |flags: &[&str]| {
         dir.write(".lit_test_times.txt", &times);
         let mut command = dir.command(&[&["--filter", "Many", "."], flags].concat());
@@ -35,7 +37,8 @@ fn with_no_j_a_program_runs_as_one_process_whatever_its_times() {
 
 #[test]
 fn entries_of_a_serial_tree_share_a_process_only_in_their_listed_order() {
-    let cases = |numbers: &[u8]| numbers.iter().map(|it| one_case(&format!("Some/Many.passes/{it}"))).collect::<String>();
+    let cases =
+        |numbers: &[u8]| numbers.iter().map(|it| one_case(&format!("Some/Many.passes/{it}"))).collect::<String>();
     let text = cases(&[5, 6, 1, 2]) + &entry("between", "echo between 0 >>ran", "") + &cases(&[7, 9]);
     let Some(dir) = googletest_tree(&text) else { return };
     dir.rlit(&["--by-case"]).exits(0);
@@ -48,7 +51,9 @@ fn entries_that_others_wait_for_are_batched_too() {
     let one_each = thirty_cases() + &(0..30).map(uses).collect::<String>();
     let split = "add_test(big @PROGRAM@ --gtest_filter=Some/*)\n".to_owned();
     for (tests, properties) in [(one_each, "FIXTURES_CLEANUP f"), (split, "DEPENDS big")] {
-        let Some(dir) = googletest_tree(&(entry("last", "[ $(wc -l <ran) = 30 ]", properties) + &tests)) else { return };
+        let Some(dir) = googletest_tree(&(entry("last", "[ $(wc -l <ran) = 30 ]", properties) + &tests)) else {
+            return;
+        };
         for (flag, most) in [("-j1", 1), ("-j2", 2)] {
             assert_eq!(dir.rlit(&["--by-case", flag]).exits(0).verdicts().len(), 31);
             assert!(process_count(&runs(&dir, "ran")) <= most);
