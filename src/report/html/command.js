@@ -15,7 +15,9 @@ function commandFor({ name, suite, notes, attempts }) {
   const words = job?.words ?? (root && ["rlit", root]);
   if (!words) return undefined;
   const filter = notes.partOf === undefined ? `^${literal(name)}$` : `^${literal(`${suite} :: ${notes.partOf}`)}`;
-  const seed = attempts.find((attempt) => attempt.code.kind === "fail")?.seed;
+  // In a run with a seed of its own, the frameworks' seeds follow from that.
+  const own = attempts.find((attempt) => attempt.code.kind === "fail")?.seed;
+  const seed = own && (about.seed ?? own);
   const all = [...words, "-v", ...(seed ? [`--seed=${seed}`] : []), `--filter=${filter}`];
   return { line: all.map(shellWord).join(" "), folder: job?.folder };
 }

@@ -17,13 +17,11 @@ const cellButtons = () => [...$("rows").querySelectorAll("button")];
 // A text that loses its start, not its end, if it is too long: similar names usually differ at the end.
 const keepingEnd = (text) => element("span", "keeps-end", element("bdi", "", visible(text)));
 
-// In these orders every cell shows the figure that it is sorted by, for which the columns are wider.
-const showsFigures = () => ["time", "memory"].includes(state.order);
-
+// The figure that the grid is sorted by, or else the time.
 function cellAside({ last, seconds, peak }) {
   if (last.code.kind === "cached") return "cached";
   if (state.order === "memory") return peak && size(peak);
-  return (last.reason === undefined || showsFigures()) && seconds && duration(seconds);
+  return (last.reason === undefined || sortsByFigure(state)) && seconds && duration(seconds);
 }
 
 function cellElement(result) {
@@ -32,7 +30,7 @@ function cellElement(result) {
   const { last: { code }, reason } = result;
   const made = button(`badge ${code.kind}`, () => select(result), visible(code.name));
   const aside = cellAside(result);
-  if (aside && (code.name.length < 8 || showsFigures())) made.append(element("small", "", aside));
+  if (aside && (code.name.length < 8 || sortsByFigure(state))) made.append(element("small", "", aside));
   made.classList.toggle("unmatched", !passesFilter(result));
   cell.append(Object.assign(made, { result, title: visible(reason ?? result.name) }));
   return cell;
@@ -127,7 +125,7 @@ function showGrid() {
   $("shown").textContent = (shownRows.length < total ? `${number(shownRows.length)} of ` : "") + plural(total, "test");
   $("columns").replaceChildren(...["Test", ...shownColumns].map(titleElement));
   $("grid").style.setProperty("--targets", Math.max(1, shownColumns.length));
-  $("grid").classList.toggle("figures", showsFigures());
+  $("grid").classList.toggle("figures", sortsByFigure(state));
   $("grid").ariaRowCount = shownRows.length + 1;
   $("rows").replaceChildren(...(shownRows.length ? [] : [element("p", "dim", "No test matches.")]));
   $("rows").style.height = `${shownRows.length * ROW_HEIGHT}px`;

@@ -64,7 +64,10 @@ function listedRows(passes, order) {
   return listed.sort((a, b) => a.key - b.key);
 }
 
-// The selection for a state: its own if that is listed, else the first listed failure. If there is none, it is the first
+// In these orders the results of interest are those at the top, whether they failed or not.
+const sortsByFigure = ({ order }) => ["time", "memory"].includes(order);
+
+// The selection for a state: its own if that is listed, else the first listed failure. Failing that, it is the first
 // listed result, or nothing while the user has neither searched nor selected.
 function followingSelection(view) {
   const passes = filterOf(view);
@@ -72,7 +75,8 @@ function followingSelection(view) {
   if (own && passes(own)) return selection(own);
   const listed = listedRows(passes, view.order).flatMap((row) => row.results.filter(passes));
   const troubled = listed.find((result) => result.last.code.kind === "fail") ?? listed.find(wasCutOff);
-  return selection(troubled ?? (own || view.search.trim() ? listed[0] : undefined));
+  if (troubled && !sortsByFigure(view)) return selection(troubled);
+  return selection(own || view.search.trim() ? listed[0] : undefined);
 }
 
 // As `update`, for a change of the filters.
@@ -81,9 +85,9 @@ function refilter(changes, options) {
 }
 
 function showAddress() {
-  const view = readAddress();
+  const [view, before] = [readAddress(), selected];
   show(view.test ? view : { ...view, ...followingSelection(view) });
-  if (view.test) revealDetails();
+  if (view.test && selected !== before) revealDetails();
 }
 
 // This script comes before those that watch the state, so the first drawing waits until all have run.
