@@ -106,7 +106,7 @@ fn plan(
         archive::restore(&mut selection.selected, &invocation.ci.archives)?;
     }
     options.execute.hiding = planner.machine.hiding();
-    format::wrapper::adapt(&mut selection.selected, &options.execute);
+    format::wrapper::adapt(&mut selection.selected, &options.execute)?;
     Ok(())
 }
 
