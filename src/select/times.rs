@@ -42,19 +42,41 @@ fn key(instance: &Instance) -> Cow<'_, str> {
     }
 }
 
-/// A suite's file, with a last line for [`UNKNOWN_FAILURE`] if it may lack a failure.
-fn read(suite: &Suite) -> String {
-    let read = |root: &Path| crate::os::read_regular_file(&root.join(FILE_NAME), 1 << 30).ok();
-    let own = read(&suite.exec_root);
-    // A file among the sources comes from some other build.
-    let is_own = own.is_some();
-    let mut text = crate::text::decode(&own.or_else(|| read(&suite.source_root)).unwrap_or_default());
-    let is_whole = || text.ends_with('\n') && text.lines().all(|line| entry(line).is_some());
-    if !text.is_empty() && (!is_own || !is_whole() || outdated_mark(&suite.exec_root).exists()) {
-        let line_end = if text.ends_with('\n') { "" } else { "\n" };
-        text += &format!("{line_end}-1e-6 {UNKNOWN_FAILURE}\n");
+/// A suite's file.
+struct Saved {
+    text: String,
+    /// It is cut short, is out of date, or lies among the sources and so comes from some other build.
+    may_lack_a_failure: bool,
+}
+
+impl Saved {
+    fn of(suite: &Suite) -> Saved {
+        let read = |root: &Path| crate::os::read_regular_file(&root.join(FILE_NAME), 1 << 30).ok();
+        let own = read(&suite.exec_root);
+        let is_own = own.is_some();
+        let text = crate::text::decode(&own.or_else(|| read(&suite.source_root)).unwrap_or_default());
+        let is_sound = || is_own && text.ends_with('\n') && !outdated_mark(&suite.exec_root).exists();
+        Saved { may_lack_a_failure: !text.is_empty() && !is_sound(), text }
     }
-    text
+
+    /// The entries, with [`UNKNOWN_FAILURE`] last if a failure may be missing; and the index of the first damaged line.
+    fn entries(&self) -> (Vec<(&str, f64)>, Option<usize>) {
+        let lines: Vec<_> = self.text.lines().map(entry).collect();
+        let damaged = lines.iter().position(Option::is_none);
+        let unknown = (self.may_lack_a_failure || damaged.is_some()).then_some((UNKNOWN_FAILURE, -1e-6));
+        (lines.into_iter().flatten().chain(unknown).collect(), damaged)
+    }
+
+    /// The last entry of each key, in order. Every time is there, until a caller takes it out.
+    fn latest_entries(&self) -> IndexMap<&str, Option<f32>> {
+        let all = self.entries().0;
+        let mut latest = IndexMap::with_capacity(all.len());
+        for (key, seconds) in all.into_iter().rev() {
+            latest.entry(key).or_insert(Some(seconds as f32));
+        }
+        latest.reverse();
+        latest
+    }
 }
 
 /// An empty file that exists while the suite's own file lacks a failure, because it could not be written.
@@ -76,13 +98,13 @@ impl<'a> Times<'a> {
             suites.into_iter().filter(|suite| last.replace(suite).is_none_or(|last| !std::ptr::eq(last, *suite)))
         {
             times.by_exec_root.entry(&suite.exec_root).or_insert_with(|| {
-                let text = read(suite);
-                let entries: Vec<_> = text.lines().map(entry).collect();
-                if let Some(line) = entries.iter().position(Option::is_none) {
+                let saved = Saved::of(suite);
+                let (entries, damaged) = saved.entries();
+                if let Some(line) = damaged {
                     let root = suite.exec_root.display();
                     diag::warn(format!("line {} of {FILE_NAME} for {root} is damaged, and is left out", line + 1));
                 }
-                let numbered = entries.into_iter().flatten().enumerate();
+                let numbered = entries.into_iter().enumerate();
                 numbered.map(|(line, (path, seconds))| (path.to_owned(), Entry { seconds, line })).collect()
             });
         }
@@ -156,10 +178,10 @@ pub fn record<'a>(results: impl Iterator<Item = (&'a Instance, Time)>) {
     for results in by_exec_root.into_values() {
         let suite = results[0].0.test.suite();
         // Read again: another run may have written since this one started.
-        let old = read(suite);
+        let old = Saved::of(suite);
         // This run's times stay out of the map, which would add a tenth to a large run's memory.
         // So a test that ran twice gets two lines, of which readers take the last.
-        let mut others = entries_in_order(&old);
+        let mut others = old.latest_entries();
         let seconds = |(instance, time): &(&Instance, Time)| {
             let earlier = (!time.was_run).then(|| others.get(&*key(instance)).copied()).flatten();
             earlier.flatten().unwrap_or(time.seconds)
@@ -187,20 +209,10 @@ pub fn record_red_run(selected: &[Instance], has_failure: bool) {
     }
     let mut roots = HashSet::new();
     for suite in suites().filter(|suite| roots.insert(&suite.exec_root)) {
-        let text = format!("{}-1e-6 {UNKNOWN_FAILURE}\n", read(suite));
-        let entries = entries_in_order(&text);
+        let saved = Saved { may_lack_a_failure: true, ..Saved::of(suite) };
+        let entries = saved.latest_entries();
         write(suite, entries.iter().filter_map(|(key, seconds)| Some((Cow::Borrowed(*key), (*seconds)?))), true);
     }
-}
-
-/// The last line of each key, in order. Every time is there, until a caller takes it out.
-fn entries_in_order(text: &str) -> IndexMap<&str, Option<f32>> {
-    let mut entries = IndexMap::new();
-    for (key, seconds) in text.lines().rev().filter_map(entry) {
-        entries.entry(key).or_insert(Some(seconds as f32));
-    }
-    entries.reverse();
-    entries
 }
 
 fn write<'a>(suite: &Suite, mut entries: impl Iterator<Item = (Cow<'a, str>, f32)>, has_new_failure: bool) {

@@ -101,7 +101,7 @@ impl ListedTest {
             return;
         }
         for property in self.properties.iter_mut().filter(|it| it.name == "WORKING_DIRECTORY") {
-            if property.value == garbled.as_str() {
+            if !escaped.is_empty() && property.value == garbled.as_str() {
                 property.value = escaped.as_str().into();
             }
         }
