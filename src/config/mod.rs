@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// What the command line tells configs.
-#[derive(Clone, Debug, Default, serde::Serialize)]
+#[derive(Clone, Default, serde::Serialize)]
 pub struct Options {
     pub params: BTreeMap<String, String>,
     /// `--path`.
@@ -57,6 +57,17 @@ pub struct Options {
     /// The run records what its tests read, and that includes what a Python config reads.
     #[serde(skip)]
     pub observe: bool,
+    /// This machine under `--device`, if that is given.
+    #[serde(skip)]
+    pub machine: Option<Arc<backend::Machine>>,
+}
+
+impl Options {
+    /// The variables that keep a program that lists tests off the cards which `--device` leaves out.
+    pub fn hiding(&self, backends: &[Arc<backend::Spec>]) -> Vec<(String, String)> {
+        let backends = Vec::from_iter(backends.iter().map(Arc::as_ref));
+        self.machine.as_ref().map(|machine| machine.hiding_for(&backends)).unwrap_or_default()
+    }
 }
 
 /// The order in which tests start. Python configs see it as lit spells it.

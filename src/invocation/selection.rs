@@ -4,7 +4,7 @@ use super::options::{Filters, Invocation, Sharding};
 use crate::ci::matrix::Router;
 use crate::ci::shard::Deal;
 use crate::ci::timings;
-use crate::config::Order;
+use crate::config::{self, Order};
 use crate::discover::{self, Discovery};
 use crate::format::{self, Action, Instance, Test};
 use crate::plan::{Mode, Planner, Refusal};
@@ -17,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 use fancy_regex::Regex;
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub struct Selection {
     pub selected: Vec<Instance>,
@@ -44,7 +45,9 @@ pub struct Timings<'a> {
 impl Invocation {
     /// Finding no test is an error.
     pub(super) fn discover(&self) -> Result<Discovery> {
-        let discovery = discover::discover(&self.paths, &self.config)?;
+        let targets = backend::Selection { build_only: false, ..self.planning.targets.clone() };
+        let machine = targets.devices.is_some().then(|| Arc::new(backend::Machine::new(targets)));
+        let discovery = discover::discover(&self.paths, &config::Options { machine, ..self.config.clone() })?;
         ensure!(!discovery.tests.is_empty(), "did not discover any tests for provided path(s)");
         Ok(discovery)
     }

@@ -158,15 +158,6 @@ impl Entry {
         Ok(changes)
     }
 
-    /// Whether the entry's own properties say which cards it sees.
-    pub fn chooses_its_cards(&self) -> bool {
-        let items = self.properties.environment.iter().chain(&self.properties.environment_modification);
-        let mut names = items.filter_map(|item| item.split('=').next());
-        names.any(|name| {
-            name.ends_with("_VISIBLE_DEVICES") || ["GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"].contains(&name)
-        })
-    }
-
     /// Whether the entry runs rlit, which leases cards for its own tests.
     pub fn runs_rlit(&self) -> bool {
         let is = |word: &String, name: &str| Path::new(word).file_stem().is_some_and(|stem| stem == name);

@@ -147,3 +147,15 @@ fn a_signal_during_the_listing_leaves_nothing_behind() {
         std::fs::remove_file(dir.path("pid")).unwrap();
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_program_that_the_listing_runs_sees_only_the_allowed_cards() {
+    let listing = "execute_process(COMMAND sh -c [[echo ${ROCR_VISIBLE_DEVICES-}${HIP_VISIBLE_DEVICES-} > saw]])\n";
+    let Some(dir) = tree(&(listing.to_owned() + &entry("a", "true", ""))) else { return };
+    let hip = crate::support::fake_hip::FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
+    hip.rlit(&["--show-tests", "."]).exits(0);
+    assert_eq!(dir.read("saw"), "\n");
+    hip.rlit(&["--show-tests", "--device", "hip:1", "."]).exits(0);
+    assert_ne!(dir.read("saw"), "\n");
+}

@@ -3,7 +3,7 @@
 pub mod bytes;
 mod scripts;
 
-use crate::{os, text};
+use crate::{config, os, text};
 use anyhow::{Context, Result, ensure};
 use scripts::Scripts;
 use serde::Deserialize;
@@ -56,18 +56,24 @@ struct Document {
 }
 
 pub fn read(root: &Path, build_config: Option<&str>) -> Result<Listing> {
+    let ctest = config::CTestOptions { build_config: build_config.map(str::to_owned), ..Default::default() };
+    of_tree(root, &config::Options { ctest, ..Default::default() })
+}
+
+pub fn of_tree(root: &Path, options: &config::Options) -> Result<Listing> {
     let ctest = find_ctest(root)?;
-    let beside = crate::config::real_path(&ctest).with_file_name(format!("cmake{}", std::env::consts::EXE_SUFFIX));
+    let beside = config::real_path(&ctest).with_file_name(format!("cmake{}", std::env::consts::EXE_SUFFIX));
     let cmake = which::which(beside).or_else(|_| which::which("cmake"));
     let cmake = cmake.ok().with_context(|| format!("cmake is neither beside {} nor on PATH", ctest.display()))?;
     Scripts::with(root, |scripts| {
         let folder = scripts.folder.clone();
         scripts.env.insert("RLIT_LISTING_CMAKE".into(), cmake.clone().into());
+        scripts.env.extend(options.hiding(&[]).into_iter().map(|(name, value)| (name.into(), value.into())));
         if ["CTestCustom.cmake", "CTestCustom.ctest"].iter().any(|name| root.join(name).exists()) {
             scripts.run(&[cmake.into(), "-P".into(), folder.join(scripts::CUSTOM).into()], root)?;
         }
         let mut argv: Vec<OsString> = vec![ctest.clone().into(), "--show-only=json-v1".into()];
-        argv.extend(build_config.into_iter().flat_map(|config| ["-C".into(), config.into()]));
+        argv.extend(options.ctest.build_config.iter().flat_map(|config| ["-C".into(), config.into()]));
         let output = scripts.run(&argv, &folder)?;
 
         let ignored: HashSet<_> = split_list(&scripts.saved("CTEST_CUSTOM_TESTS_IGNORE")).into_iter().collect();
