@@ -1,24 +1,24 @@
 //! `rlit --tool observe JOURNAL REQUEST COMMAND...`: runs one command of a shell script, and reports what it showed.
 //!
-//! To the script it looks like the command itself: it passes the output on, and ends with the same status.
+//! To the script it looks like the command itself: it passes the output and signals on, and ends with the same status.
 
 use super::evidence::{Findings, Observation, Site};
 use super::oversight::{Oversight, Request};
 use super::prefixes::Prefixes;
 use super::tools::Not;
-use super::watch::{Search, Watch};
+use super::watch::{Search, Tap, Watch};
 use super::{Abort, journal, paths};
-use crate::os;
-use parking_lot::Mutex;
+use crate::os::{self, Outlet, Pump, Tree};
 use std::ffi::OsString;
-use std::io::{self, PipeReader, Read, Write};
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
-use std::process::Command;
-use std::sync::{Arc, mpsc};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
-/// How long a process that the command left behind may keep its output open.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long the output is still watched after the command has ended, for a filter such as `tee` that it left behind.
+const PATIENCE: Duration = Duration::from_millis(200);
 
 /// The status for a failure of the observer itself. `not` does not accept it.
 const BROKEN: i32 = 127;
@@ -65,10 +65,14 @@ fn observe(journal: &Path, request: &Request, mut argv: Vec<OsString>) -> Result
     }
     let site = Site { place, may_go_on, ..command.site };
     let search = oversight.search(site, &words, &cwd);
-    let (status, watches) = run(&argv, &search).unwrap_or_else(|error| {
-        crate::diag::print(&format!("rlit: cannot run {}: {error}\n", argv[0].display()));
-        (Not::status_of_unstarted(&error), Vec::new())
-    });
+    let (status, watches) = match run(&argv, &search) {
+        Ok(ended) => ended,
+        Err(error) if os::is_exhaustion(&error) => return Err(Abort::broken(argv[0].display(), &error)),
+        Err(error) => {
+            crate::diag::print(&format!("rlit: cannot run {}: {error}\n", argv[0].display()));
+            (Not::status_of_unstarted(&error), Vec::new())
+        }
+    };
     let status = site.own_status(status);
     let inner = inner_journal.map(|journal| journal.findings(status)).transpose()?;
     let findings = search.findings(status, watches).around(inner);
@@ -82,53 +86,43 @@ fn run(argv: &[OsString], search: &Arc<Search>) -> io::Result<(i32, Vec<Watch>)>
     let Some((program, arguments)) = argv.split_first() else { return Ok((0, Vec::new())) };
     let mut command = Command::new(program);
     command.args(arguments);
-    let (ended, all_ended) = mpsc::channel::<()>();
-    let mut watches = Vec::new();
-    if search.needs_output() {
-        let (output, output_end) = io::pipe()?;
-        watches.push(relay(output, io::stdout(), search, ended.clone())?);
-        // After `2>&1` the streams must stay in their order, which takes a single pipe.
-        if streams_are_joined() {
-            command.stderr(output_end.try_clone()?);
-        } else {
-            let (errors, errors_end) = io::pipe()?;
-            watches.push(relay(errors, io::stderr(), search, ended.clone())?);
-            command.stderr(errors_end);
-        }
-        command.stdout(output_end);
+    if !search.needs_output() {
+        return Ok((os::status_number(os::spawn_as_stand_in(&mut command)?.wait()?), Vec::new()));
     }
-    let status = os::status_number(command.status()?);
-    drop((command, ended));
-    // A relay that is blocked on a slow reader holds its watch's lock, and still has the program's output to pass on.
-    while all_ended.recv_timeout(GRACE) == Err(mpsc::RecvTimeoutError::Timeout)
-        && watches.iter().any(|watch| watch.is_locked())
-    {}
-    Ok((status, watches.iter().filter_map(|watch| watch.lock().take()).collect()))
+    // The program stays in the script's own tree, so this one only serves the pump.
+    let tree = Tree::default();
+    let mut pump = Pump::new(&tree);
+    let member = pump.member();
+    let mut relay = |sink: Box<dyn Write>| {
+        let (read, write) = os::pipe()?;
+        pump.add(Outlet::new(read, member, Tap { sink, watch: Some(Watch::new(search)) }).with_patience(PATIENCE));
+        io::Result::Ok(write)
+    };
+    let output = relay(Box::new(io::stdout()))?;
+    // After `2>&1` the streams must stay in their order, which takes a single pipe.
+    let errors = if streams_are_joined() { output.try_clone()? } else { relay(Box::new(io::stderr()))? };
+    let running = pump.on_thread(member)?;
+    let mut child = os::spawn_as_stand_in(command.stdout(output).stderr(errors))?;
+    drop(command);
+    let waiter = std::thread::Builder::new().spawn(move || {
+        let _running = running;
+        child.wait()
+    })?;
+    pump.run();
+    let status = waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    let mut watches = Vec::new();
+    for ((tap, pipe), onward) in pump.into_sinks_and_open_pipes().zip([io::stdout().into(), io::stderr().into()]) {
+        watches.extend(tap.watch);
+        pipe.map(|pipe| pass_on(pipe, onward)).transpose()?;
+    }
+    Ok((os::status_number(status), watches))
 }
 
-/// Copies `from` to `to` on a thread, through the returned watch. The thread drops `running` when it ends.
-fn relay(
-    mut from: PipeReader,
-    mut to: impl Write + Send + 'static,
-    search: &Arc<Search>,
-    running: mpsc::Sender<()>,
-) -> io::Result<Arc<Mutex<Option<Watch>>>> {
-    let watch = Arc::new(Mutex::new(Some(Watch::new(search))));
-    let shared = watch.clone();
-    std::thread::Builder::new().spawn(move || {
-        let _running = running;
-        let mut buffer = vec![0; 1 << 16];
-        while let Ok(length @ 1..) = from.read(&mut buffer) {
-            let mut watch = shared.lock();
-            let Some(watch) = watch.as_mut() else { return };
-            watch.feed(&buffer[..length]);
-            // Closing the pipe gives the program the SIGPIPE that it would have got.
-            if to.write_all(&buffer[..length]).and_then(|()| to.flush()).is_err() {
-                return;
-            }
-        }
-    })?;
-    Ok(watch)
+/// Leaves a `cat` behind for what a background process still prints. The script goes on at once, as it would without
+/// the observer, and whoever reads the output gets all of it.
+fn pass_on(pipe: File, onward: Stdio) -> io::Result<()> {
+    let mut cat = Command::new(os::own_program()?);
+    cat.args(["--tool", "cat"]).stdin(pipe).stdout(onward).stderr(Stdio::null()).spawn().map(drop)
 }
 
 #[cfg(unix)]
