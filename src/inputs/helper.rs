@@ -44,6 +44,13 @@ impl HelperRecorder {
 
 impl Observer for Router {
     fn before(&self, thread: u32, call: Call) {
+        // Nobody can tell whose call it was.
+        if let (0, Call::Disturbed(what)) = (thread, &call) {
+            let tests = Vec::from_iter(self.forks.lock().values().cloned());
+            if !tests.is_empty() {
+                return tests.iter().for_each(|test| test.report(0, Call::Disturbed(what)));
+            }
+        }
         let test_of = |pid: u32| self.forks.lock().get(&pid).cloned();
         let has_forks = !self.forks.lock().is_empty();
         let test = has_forks.then(|| os::leader_and_ancestors(thread).find_map(test_of)).flatten();

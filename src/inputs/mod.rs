@@ -4,24 +4,34 @@
 //! `--watch`, build archives and the compiler launcher use them too.
 
 mod fallback;
-mod gpus;
+mod habits;
 mod helper;
 mod interpreter;
+mod machine;
+mod misses;
 mod record;
 mod recorder;
+mod recording;
 mod roots;
 mod scope;
+mod sources;
 mod state;
 mod store;
+mod temporary;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+mod tracker;
 mod uses;
 
 pub use fallback::{assumed_places, can_observe, sources_under};
 pub use helper::HelperRecorder;
+pub use machine::{describes_the_moment, surroundings};
+pub use misses::summarize_misses;
 pub use record::{Input, Record};
 pub use recorder::Recorder;
+pub use recording::Recording;
 pub use roots::Roots;
 pub use scope::{Scope, real_path};
+pub use sources::Sources;
 pub use state::{Digest, State, listing};
 pub use store::{Key, Pass, Settings, Store};

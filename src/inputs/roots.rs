@@ -43,6 +43,13 @@ impl Roots {
         self.all().iter().any(|root| shared_depth(root, path) > 1)
     }
 
+    /// The characters in the roots that a shell or a pattern may trip over, such as a space.
+    pub fn odd_characters(&self) -> Vec<u8> {
+        let bytes = self.all().into_iter().flat_map(|root| root.as_os_str().as_encoded_bytes());
+        let odd = bytes.filter(|byte| !byte.is_ascii_alphanumeric() && !b"/-_.".contains(byte));
+        odd.copied().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
     /// `text` with a fixed word in place of each root.
     pub fn portable(&self, text: &[u8]) -> Vec<u8> {
         let mut roots: Vec<_> = self.all().into_iter().zip(["\0source", "\0exec", "\0project"]).collect();

@@ -1,4 +1,4 @@
-//! What is at a path, in a form that can be stored and compared: contents count, and times do not.
+//! What is at a path, in a form that can be stored and compared.
 
 use crate::os::{self, Stamp};
 use crate::units::Bytes;
@@ -17,14 +17,18 @@ pub const LARGEST_FILE: Bytes = Bytes::gib(16);
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Digest(String);
 
+fn hasher_of<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> blake3::Hasher {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(&(part.as_ref().len() as u64).to_le_bytes()).update(part.as_ref());
+    }
+    hasher
+}
+
 impl Digest {
     /// The digest of a list. Its parts cannot run into each other.
     pub fn of<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Digest {
-        let mut hasher = blake3::Hasher::new();
-        for part in parts {
-            hasher.update(&(part.as_ref().len() as u64).to_le_bytes()).update(part.as_ref());
-        }
-        Digest::finish(&hasher)
+        Digest::finish(&hasher_of(parts))
     }
 
     /// The digest of a regular file's contents.
@@ -50,11 +54,15 @@ pub enum State {
     Missing,
     /// A folder whose names do not matter.
     Folder,
+    /// A folder that rlit makes for the test when it is missing.
+    MadeFolder,
     /// A folder with these names in it.
     Listing(Digest),
     /// The contents, and the owner's permission bits.
     File(Digest, u32),
-    /// A file that rlit may not read.
+    /// A file whose contents do not matter.
+    AnyFile,
+    /// A file that rlit may not read, or a path that it may not follow.
     Unreadable,
     Link(PathBuf),
     /// A pipe, a socket or a device.
@@ -71,6 +79,8 @@ pub enum Found {
     File(Stamp),
     Link(PathBuf),
     Special,
+    /// A folder on the way may not be entered.
+    Barred,
 }
 
 /// The digests of the files that this process has hashed. Many tests read the same compiler and headers.
@@ -79,11 +89,21 @@ static DIGESTS: LazyLock<Mutex<HashMap<Stamp, Arc<OnceLock<State>>>>> = LazyLock
 impl Found {
     pub fn at(path: &Path) -> Found {
         match fs::symlink_metadata(path) {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Found::Barred,
             Err(_) => Found::Missing,
             Ok(found) if found.is_dir() => Found::Folder,
             Ok(found) if found.is_file() => Found::File(Stamp::of(&found)),
             Ok(found) if found.is_symlink() => fs::read_link(path).map_or(Found::Missing, Found::Link),
             Ok(_) => Found::Special,
+        }
+    }
+
+    /// The stamp of what was found at `path`.
+    pub fn stamp(&self, path: &Path) -> Option<Stamp> {
+        match self {
+            Found::Missing | Found::Barred => None,
+            Found::File(stamp) => Some(*stamp),
+            _ => fs::symlink_metadata(path).ok().as_ref().map(Stamp::of),
         }
     }
 
@@ -99,6 +119,7 @@ impl Found {
             Found::Folder => State::Folder,
             Found::Link(target) => State::Link(target.clone()),
             Found::Special => State::Special,
+            Found::Barred => State::Unreadable,
             Found::File(stamp) if stamp.size > LARGEST_FILE.0 => State::Unknown,
             Found::File(stamp) if stamp.is_recent() => hash(stamp),
             Found::File(stamp) => {
@@ -115,8 +136,7 @@ impl Found {
     /// A short token that changes whenever the file does, so that a later run need not hash it again.
     pub fn token(&self) -> Option<u64> {
         let Found::File(stamp) = self else { return None };
-        let hash = blake3::hash(&stamp.lasting_identity()?);
-        hash.as_bytes().first_chunk().copied().map(u64::from_le_bytes)
+        Some(short_hash([stamp.lasting_identity()?]))
     }
 
     /// Records that this file is known to have `state`.
@@ -127,6 +147,22 @@ impl Found {
     }
 }
 
+fn short_hash(parts: impl IntoIterator<Item = Vec<u8>>) -> u64 {
+    let mut start = [0; 8];
+    hasher_of(parts).finalize_xof().fill(&mut start);
+    u64::from_le_bytes(start)
+}
+
+/// A hash of the mode, owner, group and extended attributes of `path`, which has `stamp`.
+pub fn attributes(stamp: &Stamp, path: &Path) -> u64 {
+    short_hash(stamp.attributes(path))
+}
+
+/// A hash of the time of the last write, and of the hard links.
+pub fn time_and_links(stamp: &Stamp) -> u64 {
+    short_hash([stamp.time_and_links()])
+}
+
 /// Whether rlit or Python leaves a file of this name among the sources when tests run.
 pub fn is_made_by_running(name: &OsStr) -> bool {
     ["Output", ".lit_test_times.txt", "__pycache__"].iter().any(|made| name == *made)
@@ -135,6 +171,10 @@ pub fn is_made_by_running(name: &OsStr) -> bool {
 
 /// The state of a folder whose names matter. A listing also tells files, folders and links apart.
 pub fn listing(folder: &Path) -> State {
+    listing_without(folder, |_| false)
+}
+
+pub fn listing_without(folder: &Path, is_left_out: impl Fn(&fs::DirEntry) -> bool) -> State {
     let Ok(entries) = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>) else {
         return State::Unreadable;
     };
@@ -142,7 +182,8 @@ pub fn listing(folder: &Path) -> State {
         let kind = entry.file_type().map_or([0; 2], |kind| [kind.is_dir().into(), kind.is_symlink().into()]);
         [entry.file_name().as_encoded_bytes(), &kind].concat()
     };
-    let mut names: Vec<_> = entries.iter().filter(|it| !is_made_by_running(&it.file_name())).map(describe).collect();
+    let mut names: Vec<_> =
+        entries.iter().filter(|it| !is_made_by_running(&it.file_name()) && !is_left_out(it)).map(describe).collect();
     names.sort();
     State::Listing(Digest::of(names))
 }

@@ -1,10 +1,11 @@
-//! The folder of `--cache`: one compressed file for each instance, which holds its last few passes.
+//! The folder of `--cache`: one compressed file for each instance or test program, which holds its last few passes.
 //!
 //! A file is replaced in one step and has a checksum, so runs need no lock, and a damaged file is simply a miss.
 
 use super::record::Record;
 use super::roots::Roots;
 use super::state::Digest;
+use super::temporary;
 use crate::os;
 use crate::units::Bytes;
 use flate2::Compression;
@@ -18,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// Each version of the format has its own folder, so that different releases can share one cache.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// How many passes of one instance are kept, so that switching between branches or configs finds them again.
 const PASSES_KEPT: usize = 4;
@@ -50,6 +51,8 @@ pub struct Key {
     pub name: String,
     pub settings: Settings,
     pub roots: Roots,
+    /// The temporary folder of this run.
+    pub temporary: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,11 +85,23 @@ impl StoredPass {
             return Some(format!("{name} changed"));
         }
         let record = &self.pass.record;
-        match &record.doubt {
-            Some(doubt) => Some(format!("when it last passed, it {doubt}")),
-            None if record.ran_with_other_gpus() => Some("the machine's GPUs or their driver changed".to_owned()),
-            None => record.first_change(&self.roots, &key.roots).map(|change| change.to_string()),
-        }
+        let started_elsewhere =
+            |then: &PathBuf| std::env::current_dir().ok() != Some(self.roots.moved(then, &key.roots));
+        let reason = if let Some(doubt) = &record.doubt {
+            return Some(format!("when it last passed, it {doubt}"));
+        } else if record.ran_with_other_gpus() {
+            "the machine's GPUs or their driver changed"
+        } else if record.ran_on_other_host() {
+            "the host name changed"
+        } else if record.start_folder.as_ref().is_some_and(started_elsewhere) {
+            "the current folder changed"
+        } else if key.temporary.is_none() && !record.temporary.is_empty() {
+            "it has no temporary folder"
+        } else {
+            let in_temporary = || temporary::first_change(&record.temporary, key.temporary.as_ref()?);
+            return record.first_change(&self.roots, &key.roots).or_else(in_temporary).map(|it| it.to_string());
+        };
+        Some(reason.to_owned())
     }
 }
 
@@ -97,28 +112,29 @@ pub struct Store {
 impl Store {
     /// Touches nothing: the folder is made when the first pass is stored.
     pub fn new(folder: &Path) -> Store {
-        Store { folder: folder.join(format!("v{VERSION}")) }
+        Store { folder: folder.to_owned() }
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    fn path(&self, version: u32, name: &str) -> PathBuf {
         let digest = Digest::of([name]);
         let (start, rest) = digest.as_str().split_at(2);
-        self.folder.join(start).join(format!("{rest}.json.gz"))
+        self.folder.join(format!("v{version}/{start}/{rest}.json.gz"))
     }
 
-    fn read(&self, name: &str) -> io::Result<Vec<StoredPass>> {
+    fn read(&self, version: u32, name: &str) -> io::Result<Vec<StoredPass>> {
         let mut text = Vec::new();
-        GzDecoder::new(os::open_regular_file(&self.path(name))?).take(LARGEST_ENTRY).read_to_end(&mut text)?;
+        GzDecoder::new(os::open_regular_file(&self.path(version, name))?).take(LARGEST_ENTRY).read_to_end(&mut text)?;
         let entry: Entry = serde_json::from_slice(&text)?;
-        (entry.version == VERSION && entry.name == name)
+        (entry.version == version && entry.name == name)
             .then_some(entry.passes)
             .ok_or(io::ErrorKind::InvalidData.into())
     }
 
-    /// A pass with the same settings and inputs as now, or else the reason why the instance must run.
-    pub fn find(&self, key: &Key) -> Result<Pass, String> {
+    fn find_stored(&self, key: &Key) -> Result<StoredPass, String> {
         const NO_PASS: &str = "the cache has no pass of it";
-        let mut passes = self.read(&key.name).map_err(|error| match error.kind() {
+        let has_older = || (1..VERSION).any(|version| self.read(version, &key.name).is_ok());
+        let mut passes = self.read(VERSION, &key.name).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if has_older() => "its pass is from an earlier release, which observed less",
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => NO_PASS,
             _ => "its entry in the cache is damaged",
         })?;
@@ -128,27 +144,39 @@ impl Store {
         for stored in passes {
             match stored.objection(key) {
                 Some(objection) => reason = reason.or(Some(objection)),
-                None => return Ok(stored.pass),
+                None => return Ok(stored),
             }
         }
         Err(reason.unwrap_or(NO_PASS.to_owned()))
     }
 
+    /// A pass with the same settings and inputs as now, or else the reason why the instance must run.
+    pub fn find(&self, key: &Key) -> Result<Pass, String> {
+        self.find_stored(key).map(|stored| stored.pass)
+    }
+
+    /// Like [`Store::find`], for a pass that is to stand in for running the instance now.
+    pub fn take(&self, key: &Key) -> Result<Pass, String> {
+        let StoredPass { roots, pass, .. } = self.find_stored(key)?;
+        let renewed = pass.record.renew_outputs(&roots, &key.roots);
+        renewed.map_err(|error| format!("a file that it writes cannot be given a new time: {error}"))?;
+        self.mark_used(key);
+        Ok(pass)
+    }
+
     /// Makes the instance's entry the last that `trim` would remove.
-    pub fn mark_used(&self, key: &Key) {
+    fn mark_used(&self, key: &Key) {
         // A cache that may only be read is still of use.
-        let _ = os::open_regular_file(&self.path(&key.name)).and_then(|file| file.set_modified(SystemTime::now()));
+        let _ =
+            os::open_regular_file(&self.path(VERSION, &key.name)).and_then(|file| file.set_modified(SystemTime::now()));
     }
 
     /// Stores a pass. A record that is in doubt is kept only to explain why the instance runs again.
     pub fn add(&self, key: &Key, Pass { mut record, cases }: Pass) -> io::Result<()> {
-        if let Some(input) = record.inputs.iter().chain(&record.outputs).find(|input| !input.is_storable()) {
-            record.doubt = Some(format!("used {}, whose name is not UTF-8", input.path.display()));
+        if let Some(doubt) = record.objection_to_storing() {
+            record = Record { doubt: Some(doubt), ..Record::default() };
         }
-        if record.doubt.is_some() {
-            record = Record { doubt: record.doubt, ..Record::default() };
-        }
-        let mut passes = self.read(&key.name).unwrap_or_default();
+        let mut passes = self.read(VERSION, &key.name).unwrap_or_default();
         passes.retain(|stored| stored.pass.record.doubt.is_none());
         passes.insert(
             0,
@@ -158,7 +186,7 @@ impl Store {
 
         let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
         packed.write_all(&serde_json::to_vec(&Entry { version: VERSION, name: key.name.clone(), passes })?)?;
-        let (packed, path) = (packed.finish()?, self.path(&key.name));
+        let (packed, path) = (packed.finish()?, self.path(VERSION, &key.name));
         let folder = path.parent().unwrap_or(&self.folder);
         fs::create_dir_all(folder)?;
         let mut draft = tempfile::Builder::new().suffix(".draft").make_in(folder, |it| fs::File::create_new(it))?;
@@ -166,11 +194,19 @@ impl Store {
         draft.persist(path).map(drop).map_err(|failed| failed.error)
     }
 
+    /// Removes all passes of the instance.
+    pub fn forget(&self, name: &str) {
+        // It may have none.
+        let _ = fs::remove_file(self.path(VERSION, name));
+    }
+
     /// Removes the entries that were used longest ago until the rest fit in `limit`, and the drafts of killed runs.
     pub fn trim(&self, limit: Bytes) {
         const DRAFT_LIFE: std::time::Duration = std::time::Duration::from_secs(3600);
         let mut entries = Vec::new();
-        for file in walkdir::WalkDir::new(&self.folder).min_depth(2).max_depth(2).into_iter().flatten() {
+        let of_version =
+            |version| walkdir::WalkDir::new(self.folder.join(format!("v{version}"))).min_depth(2).max_depth(2);
+        for file in (1..=VERSION).flat_map(of_version).flatten() {
             let Ok(found) = file.metadata() else { continue };
             let (name, used) = (file.file_name().to_string_lossy(), found.modified().unwrap_or(SystemTime::UNIX_EPOCH));
             if name.ends_with(".json.gz") {

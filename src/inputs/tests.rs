@@ -48,7 +48,7 @@ impl Folder {
     fn key(&self, name: &str, command: &str) -> Key {
         let mut settings = Settings::default();
         settings.add("the command", command.as_bytes());
-        Key { name: name.to_owned(), settings, roots: self.roots() }
+        Key { name: name.to_owned(), settings, roots: self.roots(), temporary: None }
     }
 }
 
@@ -174,18 +174,30 @@ fn trimming_removes_the_entries_that_were_used_longest_ago() {
     keys.iter().for_each(|key| store.add(key, Pass::default()).unwrap());
     let largest = files_in(&folder.root).iter().map(|file| file.metadata().unwrap().len()).max().unwrap();
     folder.sh("mkdir -p cache/v1/00; touch cache/v1/00/x.draft; find cache -type f | xargs touch -d 2020-01-01");
-    store.mark_used(&keys[1]);
+    store.take(&keys[1]).unwrap();
     store.trim(Bytes(largest));
     assert_eq!(keys.map(|key| store.find(&key).is_ok()), [false, true, false]);
     assert_eq!(files_in(&folder.root).len(), 1);
 }
 
 #[test]
-fn a_cache_of_version_1_still_opens() {
+fn stored_caches_still_open_and_only_the_present_version_gives_hits() {
     let folder = Folder::after("mkdir d; echo 1 > d/a; chmod 644 d/a; ln -s d l");
     let store = Store::new(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cache"));
-    let key = Key { settings: Settings::default(), ..folder.key("s :: a.test", "") };
-    assert_eq!(store.find(&key).map(|pass| pass.record.inputs.len()), Ok(4));
+    let key = |name| Key { settings: Settings::default(), ..folder.key(name, "") };
+    assert_eq!(
+        store.find(&key("s :: a.test")).unwrap_err(),
+        "its pass is from an earlier release, which observed less"
+    );
+
+    assert_eq!(store.find(&key("s :: b.test")).map(|pass| pass.record.inputs.len()), Ok(6));
     folder.sh("echo 2 > d/a");
-    assert!(store.find(&key).unwrap_err().ends_with("d/a changed"));
+    assert!(store.find(&key("s :: b.test")).unwrap_err().ends_with("d/a changed"));
+}
+
+#[test]
+fn the_end_of_a_background_job_makes_no_call_of_a_shell_fail() {
+    let folder = Folder::after("touch a");
+    let script = "i=0; while [ $i -lt 600 ]; do true & test -f a; test -f a; i=$((i + 1)); done; wait";
+    assert_eq!(folder.record(script).doubt, None);
 }

@@ -18,8 +18,9 @@ pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<End
     }
     invocation.select(&mut selection, &planner, timings)?;
     selection.selected.sort_by_cached_key(Instance::name);
-    options.execute.hiding = planner.machine.hiding();
-    let keys = run::Keys::new(&options.execute);
+    options.workers = invocation.workers_for(&selection.selected, false);
+    (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
+    let keys = run::Keys::new(&options, &selection.selected);
     for instance in &selection.selected {
         let look_up = |(job, cache)| match keys.look_up(Member { instance, job }, cache) {
             Ok(_) => "passed before with the same inputs, so it does not run".to_owned(),
@@ -81,7 +82,7 @@ fn conditions(instance: &Instance, planner: &Planner, text: &mut String) -> std:
     let features = Features::new(planner, &instance.test.folder, instance.target.as_deref());
     for (keyword, list) in [("REQUIRES", requires), ("UNSUPPORTED", unsupported), ("XFAIL", xfail)] {
         for condition in list {
-            let value = features.value(&condition.expr).map_or("unknown here".to_owned(), |value| value.to_string());
+            let value = features.meets(condition).map_or("unknown here".to_owned(), |value| value.to_string());
             let place = condition.line.map_or("the config".to_owned(), |line| format!("line {line}"));
             writeln!(text, "  {keyword}: {} is {value} ({place})", condition.text)?;
         }

@@ -11,9 +11,11 @@ use crate::inputs::{self, Input, Roots};
 use crate::plan::Mode;
 use crate::{diag, report, run, text};
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -35,6 +37,10 @@ struct Snapshot {
     tests: BTreeMap<PathBuf, Stamps>,
     /// The folders in which a new test may appear, each with an exec root to leave out.
     folders: BTreeSet<(PathBuf, PathBuf)>,
+    /// The cases of each test program, which share processes.
+    programs: HashMap<Arc<str>, Vec<PathBuf>>,
+    /// The entries of each CTest tree, by its root.
+    trees: HashMap<Arc<Path>, Vec<PathBuf>>,
 }
 
 impl Snapshot {
@@ -48,8 +54,19 @@ impl Snapshot {
         }
         let suites = selection.selected.iter().chain(&selection.excluded).map(|instance| instance.test.suite());
         snapshot.folders = suites.map(|suite| (suite.source_root.to_path_buf(), suite.exec_root.clone())).collect();
+        // Planning reads a test's file, so tests with RUN lines are spared it where they can be.
+        selection.selected.retain(|instance| !can_observe || !instance.test.format.has_directives());
+        format::plan_all(&mut selection.selected, &planner)?;
+        for instance in &selection.selected {
+            if let Some(batching) = instance.job().and_then(|job| job.work.batching()) {
+                snapshot.programs.entry(batching.program).or_default().push(instance.test.source_path());
+            }
+            if instance.test.format.links().is_some() {
+                let root = instance.test.suite().source_root.clone();
+                snapshot.trees.entry(root).or_default().push(instance.test.source_path());
+            }
+        }
         if !can_observe {
-            format::plan_all(&mut selection.selected, &planner)?;
             for (instance, job) in selection.selected.iter().filter_map(|it| Some((it, it.job()?))) {
                 let (suite, commands) = (instance.test.suite(), job.work.commands(Member { instance, job }, &[]));
                 let places = inputs::assumed_places(&Roots::new(&suite.source_root, &suite.exec_root), &commands);
@@ -57,6 +74,20 @@ impl Snapshot {
             }
         }
         Ok(snapshot)
+    }
+
+    /// Adds the tests without which the `changed` ones might end otherwise than in a whole run.
+    fn add_company(&self, changed: &mut BTreeSet<PathBuf>, readers: &Readers) {
+        for entries in self.trees.values() {
+            if entries.iter().any(|it| changed.contains(it)) && !entries.iter().all(|it| readers.effects_stand(it)) {
+                changed.extend(entries.iter().cloned());
+            }
+        }
+        for cases in self.programs.values() {
+            if cases.iter().any(|case| changed.contains(case)) {
+                changed.extend(cases.iter().cloned());
+            }
+        }
     }
 
     /// The tests' own files and all those in the folders, as they are now.
@@ -81,46 +112,72 @@ fn planned_from(instance: &Instance) -> Vec<PathBuf> {
     configs.filter(|path| path.is_file()).chain(own).collect()
 }
 
-/// Which tests read each input when they last ran. Tests are named by their paths.
+/// What some tests read when they last ran. Tests are named by their paths.
+#[derive(Serialize, Deserialize)]
+struct Row {
+    tests: Vec<PathBuf>,
+    inputs: Vec<Input>,
+    /// Of entries of a CTest tree: what they left for later ones. `None` if that is more than files.
+    effects: Option<Vec<Input>>,
+}
+
 #[derive(Default)]
-struct Readers(HashMap<Input, BTreeSet<PathBuf>>);
+struct Readers {
+    /// The tests of each row. Those of a row that is forgotten are taken out.
+    rows: Vec<Vec<PathBuf>>,
+    /// The rows that have each input.
+    inputs: HashMap<Input, Vec<usize>>,
+    /// [`Row::effects`], by the first test of each row.
+    effects: HashMap<PathBuf, Option<Vec<Input>>>,
+}
 
 impl Readers {
     /// The tests with an input that has changed, and what is at those inputs now.
     fn outdated(&self) -> (BTreeSet<PathBuf>, Stamps) {
-        let changed: Vec<_> = self.0.iter().filter(|(input, _)| input.change_at(&input.path).is_some()).collect();
-        let tests = changed.iter().flat_map(|(_, tests)| tests.iter().cloned()).collect();
+        let changed: Vec<_> = self.inputs.iter().filter(|(input, _)| input.change_at(&input.path).is_some()).collect();
+        let rows: BTreeSet<_> = changed.iter().flat_map(|(_, rows)| rows.iter()).collect();
+        let tests = rows.into_iter().flat_map(|row| self.rows[*row].iter().cloned()).collect();
         (tests, stamps(changed.iter().map(|(input, _)| input.path.clone())))
     }
 
+    /// Whether all that the test would leave for later ones is still there from its last run.
+    fn effects_stand(&self, test: &Path) -> bool {
+        let stand = |files: &Vec<Input>| files.iter().all(|file| file.change_at(&file.path).is_none());
+        self.effects.get(test).is_none_or(|effects| effects.as_ref().is_some_and(stand))
+    }
+
     fn forget(&mut self, tests: &BTreeSet<PathBuf>) {
-        self.0.retain(|_, readers| {
-            readers.retain(|test| !tests.contains(test));
-            !readers.is_empty()
+        self.rows.iter_mut().for_each(|row| row.retain(|test| !tests.contains(test)));
+        self.effects.retain(|test, _| !tests.contains(test));
+        self.inputs.retain(|_, rows| {
+            rows.retain(|row| !self.rows[*row].is_empty());
+            !rows.is_empty()
         });
     }
 
     /// Adds what [`write_inputs`] wrote. A run that ended early has written nothing.
     fn read(&mut self, file: &Path) {
         let text = std::fs::read(file).unwrap_or_default();
-        let rows: Vec<(Vec<PathBuf>, Vec<Input>)> = serde_json::from_slice(&text).unwrap_or_default();
-        for (tests, inputs) in rows {
-            for input in inputs {
-                self.0.entry(input).or_default().extend(tests.iter().cloned());
-            }
+        for Row { tests, inputs, effects } in serde_json::from_slice::<Vec<Row>>(&text).unwrap_or_default() {
+            inputs.into_iter().for_each(|input| self.inputs.entry(input).or_default().push(self.rows.len()));
+            self.effects.extend(tests.first().map(|test| (test.clone(), effects)));
+            self.rows.push(tests);
         }
     }
 }
 
-/// Tells the watching rlit what the tests of this run read. The cases of a batch share one row.
+/// Tells the watching rlit what the tests of this run read.
 pub fn write_inputs(file: &Path, instances: &[Instance], sources: &run::Sources) -> Result<()> {
-    let mut rows: HashMap<*const [Input], (Vec<PathBuf>, Vec<&Input>)> = HashMap::new();
-    for (id, inputs) in sources {
-        let storable = || inputs.iter().filter(|input| input.is_storable()).collect();
-        let row = rows.entry(std::sync::Arc::as_ptr(inputs)).or_insert_with(|| (Vec::new(), storable()));
-        row.0.push(instances[id.0].test.source_path());
-    }
-    Ok(std::fs::write(file, serde_json::to_vec(&Vec::from_iter(rows.into_values()))?)?)
+    let storable = |inputs: &[Input]| Vec::from_iter(inputs.iter().filter(|input| input.is_storable()).cloned());
+    let rows = sources.tasks().iter().map(|task| {
+        let is_in_tree = task.tests.iter().any(|id| instances[id.0].test.format.links().is_some());
+        Row {
+            tests: task.tests.iter().map(|id| instances[id.0].test.source_path()).collect(),
+            inputs: storable(&task.inputs),
+            effects: if is_in_tree { (!task.is_entangled).then(|| storable(&task.outputs)) } else { Some(Vec::new()) },
+        }
+    });
+    Ok(std::fs::write(file, serde_json::to_vec(&Vec::from_iter(rows))?)?)
 }
 
 struct Watcher<'a> {
@@ -153,6 +210,7 @@ pub fn watch(invocation: &Invocation, arguments: &[OsString]) -> Result<Ending> 
         };
         let differs = |(test, files): &(&PathBuf, _)| !can_observe || watcher.snapshot.tests.get(*test) != Some(*files);
         changed.extend(next.tests.iter().filter(differs).map(|(test, _)| test.clone()));
+        next.add_company(&mut changed, &watcher.readers);
         watcher.readers.forget(&changed);
         outdated_inputs.clear();
         changed.retain(|test| next.tests.contains_key(test));

@@ -12,6 +12,9 @@ pub use super::sys::seccomp::{check_observing, leader_and_ancestors, observe};
 pub trait Observer: Send + Sync {
     /// `thread` is the system's id of the thread that makes the call.
     fn before(&self, thread: u32, call: Call);
+
+    /// Is given, before any call, a way to ask whether the work or anything that it started is still running.
+    fn began(&self, _is_running: Box<dyn Fn() -> bool + Send>) {}
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -21,6 +24,8 @@ pub enum Call {
         action: Action,
         path: PathBuf,
         follow: bool,
+        /// It creates the path with no permission for other users, as `mkstemp` and `mkdtemp` do.
+        is_private: bool,
     },
     Rename {
         from: PathBuf,
@@ -30,15 +35,25 @@ pub enum Call {
     BindName(Vec<u8>),
     /// Connects to a socket by a name that is not a path.
     ConnectName(Vec<u8>),
+    /// Asks for the name of the machine.
+    HostName,
     /// Something whose effects cannot be followed, in words that continue "it ...".
     Opaque(&'static str),
+    /// A system call, by its number, that is neither followed nor known to be harmless.
+    Unknown(i32),
+    /// Observing may have changed what the work did, for a reason in words that continue "it ...".
+    Disturbed(&'static str),
+    /// Starts an observer of its own, which the kernel refuses to work that is observed already.
+    Observe,
 }
 
 /// What a call does with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Asks whether it exists, or for its size, times or link target.
+    /// Asks whether it exists, or for its size, permissions or link target.
     Probe,
+    /// Asks for all that the system keeps about it, with its times and hard links.
+    Stat,
     Read,
     Run,
     List,
@@ -50,7 +65,7 @@ pub enum Action {
     Truncate,
     /// Makes it, or opens it for writing as it is.
     Touch,
-    /// Changes it in a way that depends on what it holds, as appending does.
+    /// Changes it and keeps some of what it was, as appending or a change of its permissions does.
     Update,
     Remove,
     /// Gives it a second name.

@@ -31,7 +31,7 @@ fn a_damaged_entry_is_a_miss_and_is_replaced() {
     let dir = suite();
     for damage in ["truncate -s 50 $f", "echo junk > $f", "rm $f; mkfifo $f"] {
         cached(&dir, &[]);
-        sh(&dir, &format!("for f in ../cache/v1/*/*; do {damage}; done"));
+        sh(&dir, &format!("for f in ../cache/v2/*/*; do {damage}; done"));
         explain(&dir, &[]).says("its entry in the cache is damaged");
         cached(&dir, &[]).ran(&ALL).exits(0);
         cached(&dir, &[]).ran(&[]);

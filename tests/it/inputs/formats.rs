@@ -81,10 +81,11 @@ fn a_python_format_depends_on_its_code_its_config_and_what_each_test_reads() {
         ("word.txt", "evil", &["a.test", "b.test"]),
         ("code/late.py", "BAD = True", &["a.test", "b.test"]),
     ] {
-        let before = dir.read(file);
+        // Python can see the times of the files that it opens, so the very file is put back.
+        sh(&dir, &format!("mv {file} ../before"));
         dir.write(file, content);
         run().ran(affected).exits(1);
-        dir.write(file, before);
+        sh(&dir, &format!("mv ../before {file}"));
     }
     run().ran(&[]);
 }

@@ -3,9 +3,11 @@
 
 mod archives;
 mod cache;
+mod company;
 mod edits;
 mod folder;
 mod formats;
+mod kinds;
 mod programs;
 mod watch;
 

@@ -30,8 +30,10 @@ fn static_programs_debuggers_and_sanitizers_are_followed() {
     cached(&dir, &[]).ran(&[]);
     for name in names {
         let (test, data) = (format!("{name}.test"), format!("{name}.txt"));
+        // A static program may look at the times of what it opens, so the very file is put back.
+        sh(&dir, &format!("mv {data} ../before"));
         cached(dir.write(&data, "evil"), &[]).ran(&[&test]).gives(&test, "FAIL");
-        dir.write(&data, "good");
+        sh(&dir, &format!("mv ../before {data}"));
     }
 }
 
@@ -44,6 +46,8 @@ fn offloaded_programs_are_cached_until_their_header_changes() {
     dir.write("a.c", format!("// RUN: %{{build}} -o %t\n// RUN: %{{run}} %t\n#include \"status.h\"\n{main}"));
     let with_status = |status: u32| cached(dir.write("status.h", format!("#define STATUS {status}\n")), &[]);
     assert_eq!(with_status(0).codes.values().collect::<Vec<_>>(), ["PASS"]);
+    // The runtime leaves a file in /tmp, whose name may by chance not look random.
+    with_status(0);
     with_status(0).ran(&[]);
     with_status(1).answer.exits(1);
 }

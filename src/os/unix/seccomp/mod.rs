@@ -5,15 +5,19 @@
 
 mod calls;
 mod filter;
+mod fstat;
+mod harmless;
+mod signals;
+mod table;
 
 use super::check;
 use crate::os::observe::{Call, Observer};
 use parking_lot::Mutex;
 use procfs::KernelVersion;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::{Arc, LazyLock, Weak, mpsc};
 use std::thread;
 
 /// Observed work may recurse as deeply as it may on a main thread.
@@ -72,7 +76,12 @@ fn try_observing() -> Result<(), String> {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20)
     };
     let calls = Arc::new(Calls::default());
-    let tried = run_filtered(calls.clone(), &mut Some(|| std::fs::metadata("rlit-trial").is_ok()));
+    let trial = || {
+        // SAFETY: the call writes at most one structure, to a place of that size.
+        unsafe { libc::fstat(fstat::TRIAL_DESCRIPTOR, std::mem::MaybeUninit::uninit().as_mut_ptr()) };
+        std::fs::metadata("rlit-trial").is_ok()
+    };
+    let tried = run_filtered(calls.clone(), &mut Some(trial));
     let is_trial = |call: &Call| matches!(call, Call::File { path, .. } if path.ends_with("rlit-trial"));
     match tried {
         Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
@@ -88,11 +97,15 @@ fn try_observing() -> Result<(), String> {
 fn run_filtered<T: Send>(observer: Arc<dyn Observer>, work: &mut Option<impl FnOnce() -> T + Send>) -> io::Result<T> {
     // The listening thread is started from here, since it must not inherit the filter.
     let (send_listener, listener) = mpsc::channel();
-    thread::Builder::new().spawn(move || listener.recv().map(|listener| listen(&listener, &*observer)))?;
+    thread::Builder::new().spawn(move || listener.recv().map(|listener| listen(&Arc::new(listener), &*observer)))?;
     thread::scope(|scope| {
         let filtered = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, move || {
-            let _ = send_listener.send(filter::install()?);
-            work.take().map(|work| work()).ok_or(io::ErrorKind::InvalidInput.into())
+            let _ = send_listener.send(filter::install(filter::program())?);
+            // With these calls around the work's own, the listener can also tell that it missed the first or the last.
+            let _ = std::fs::metadata("");
+            let result = work.take().map(|work| work());
+            let _ = std::fs::metadata("");
+            result.ok_or(io::ErrorKind::InvalidInput.into())
         })?;
         filtered.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
@@ -126,15 +139,31 @@ fn next_call(listener: &OwnedFd) -> Option<libc::seccomp_notif> {
     }
 }
 
+/// Whether any thread still has the filter. One that is just ending is waited for.
+fn is_in_use(listener: &Weak<OwnedFd>) -> bool {
+    const ENDING: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+    listener.upgrade().is_some_and(|listener| {
+        let mut entry = [PollFd::new(&*listener, PollFlags::empty())];
+        while poll(&mut entry, Some(&ENDING)) == Err(rustix::io::Errno::INTR) {}
+        !entry[0].revents().contains(PollFlags::HUP)
+    })
+}
+
 /// Answers calls until no thread has the filter any more. Leaving sooner would make their calls fail.
-fn listen(listener: &OwnedFd, observer: &dyn Observer) {
-    let descriptor = listener.as_raw_fd();
+fn listen(listener: &Arc<OwnedFd>, observer: &dyn Observer) {
+    const INTERRUPTED: Call = Call::Disturbed("got a signal during a call that was being observed");
+    let (descriptor, shared) = (listener.as_raw_fd(), Arc::downgrade(listener));
+    observer.began(Box::new(move || is_in_use(&shared)));
     // SAFETY: the descriptor is open, and the request takes a number.
     unsafe { libc::ioctl(descriptor, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
     // From Linux 6.12 on, the wait for a call ends when the last caller has gone, so it needs no `poll` before it.
     let may_wait_directly = kernel_is_at_least(6, 12);
+    let mut interruptions = signals::Interruptions::default();
     while let Some(notice) = may_wait_directly.then(|| receive(listener)).flatten().or_else(|| next_call(listener)) {
-        let decoded = calls::decode(&notice, &mut |call| observer.before(notice.pid, call));
+        if interruptions.came_before(notice.id) {
+            observer.before(0, INTERRUPTED);
+        }
+        let decoded = calls::decode(&notice, &mut interruptions, &mut |call| observer.before(notice.pid, call));
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         let answer = libc::seccomp_notif_resp { id: notice.id, val: 0, error: 0, flags };
         // SAFETY: each request reads one value of the type that it is given.
@@ -143,7 +172,11 @@ fn listen(listener: &OwnedFd, observer: &dyn Observer) {
             if decoded.is_err() && libc::ioctl(descriptor, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &notice.id) == 0 {
                 observer.before(notice.pid, Call::Opaque("ran a process that rlit may not inspect"));
             }
-            libc::ioctl(descriptor, libc::SECCOMP_IOCTL_NOTIF_SEND, &answer);
+            let is_lost = libc::ioctl(descriptor, libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) != 0;
+            // On newer kernels, only being killed ends a call that was taken up.
+            if is_lost && interruptions.are_possible() && !kernel_is_at_least(5, 19) {
+                observer.before(0, INTERRUPTED);
+            }
         }
     }
 }
