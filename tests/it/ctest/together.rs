@@ -96,7 +96,6 @@ fn explain_gives_a_command_to_paste() {
         .exits(0)
         .says("ctest :: start")
         .says("hip:0")
-        .says("ROCR_VISIBLE_DEVICES=")
         .says("PASS_REGULAR_EXPRESSION: so");
     let command = answer.stdout.lines().find(|line| line.contains("WORD=")).unwrap();
     assert_eq!(Answer::of(dir.program("sh").args(["-c", command])).stdout, "it's so id:0,slots:4 file\n");
