@@ -92,8 +92,8 @@ struct GroupKey<'a> {
     target: Option<*const crate::backend::Target>,
     variables: &'a [(String, String)],
     pool: Option<crate::schedule::PoolId>,
-    /// The most tests on a card, and the size class: where a program is split anyway, cases that need much go together,
-    /// so that the others do not reserve for them.
+    /// The most tests on a card, and the size class: cases that need much go together, so that the others do not
+    /// reserve for them. In a program that is not split, only what rules declare counts, and no history.
     size: Option<(u32, u32)>,
     /// It includes what the case waits for. Cases that wait for the same cannot wait for each other.
     host: Option<String>,
@@ -101,9 +101,11 @@ struct GroupKey<'a> {
 
 fn group_key<'a>(entry: &Entry<'a>, batching: &Batching, is_split: bool) -> GroupKey<'a> {
     let instance = entry.instance;
-    let size = entry.reservation.as_ref().filter(|_| is_split).map(|it| {
-        let sixteenths = it.demand.memory.0 / (it.card_size.0 / SMALL).max(1);
-        (it.demand.limit, sixteenths.checked_ilog2().map_or(0, |log| log + 1))
+    let size = entry.reservation.as_ref().map(|it| {
+        let declared = (it.need.memory.unwrap_or_default(), u32::from(it.need.exclusive));
+        let (memory, limit) = if is_split { (it.demand.memory, it.demand.limit) } else { declared };
+        let sixteenths = memory.0 / (it.card_size.0 / SMALL).max(1);
+        (limit, sixteenths.checked_ilog2().map_or(0, |log| log + 1))
     });
     let need = instance.job().and_then(|job| job.need.as_deref()).filter(|need| need.asks_of_host());
     GroupKey {

@@ -53,7 +53,14 @@ struct Query {
 }
 
 /// The division of each of `entries`. Only those that are `chosen` are looked into, and those that are `named` are not split.
-pub fn divide(entries: &[Arc<Entry>], relations: &[Relations], chosen: &[bool], named: &[bool]) -> Vec<Division> {
+/// `hiding` keeps the programs, while they list their cases, off the cards that `--device` leaves out.
+pub fn divide(
+    entries: &[Arc<Entry>],
+    relations: &[Relations],
+    chosen: &[bool],
+    named: &[bool],
+    hiding: &[(String, String)],
+) -> Vec<Division> {
     let mut frameworks = HashMap::new();
     let mut queries = IndexMap::new();
     let mut ask = |position: usize| {
@@ -69,7 +76,7 @@ pub fn divide(entries: &[Arc<Entry>], relations: &[Relations], chosen: &[bool], 
         }
     };
     let asked: Vec<_> = (0..entries.len()).map(&mut ask).collect();
-    let listings = list(&queries);
+    let listings = list(&queries, hiding);
     let divide = |asked: Result<(usize, Option<String>), String>| {
         let (position, name) = asked?;
         let listed = listings[position].clone()?;
@@ -88,7 +95,7 @@ pub fn divide(entries: &[Arc<Entry>], relations: &[Relations], chosen: &[bool], 
 ///
 /// Entries of one case each share their program's listing, whatever their folders and variables. If the listing is
 /// wrong for one of them, its case does not pass in the batch, and it runs as ctest would run it.
-fn list(queries: &IndexMap<Query, &Entry>) -> Vec<Result<Arc<Listed>, String>> {
+fn list(queries: &IndexMap<Query, &Entry>, hiding: &[(String, String)]) -> Vec<Result<Arc<Listed>, String>> {
     let (mut distinct, mut sources) = (IndexMap::new(), Vec::new());
     for (position, asked @ (query, _)) in queries.iter().enumerate() {
         let source = distinct.entry((&query.argv, (!query.names_one_case).then_some(position)));
@@ -96,7 +103,10 @@ fn list(queries: &IndexMap<Query, &Entry>) -> Vec<Result<Arc<Listed>, String>> {
         source.or_insert(asked);
     }
     let list = |(query, entry): (&Query, &&Entry)| {
-        let env = entry::apply(&query.changes, &entry.tree.env);
+        let mut changes =
+            entry::Changes::from_iter(hiding.iter().map(|(name, value)| (name.into(), Some(value.into()))));
+        changes.extend(query.changes.clone());
+        let env = entry::apply(&changes, &entry.tree.env);
         let command = Command { argv: query.argv.clone(), env, cwd: Some(query.folder.clone()) };
         let program = Program::list(query.framework, &command, &query.selectors, Some(LISTING_LIMIT));
         program.map(Arc::new).map_err(|error| format!("its cases cannot be listed: {error}"))

@@ -25,7 +25,7 @@ mod test;
 pub use links::{Graph, Links, NodeId};
 pub use listing::TEST_FILE;
 
-use super::Test;
+use super::{Instance, Test};
 use crate::config::{self, Config, Folder, SetUp, Suite};
 use crate::diag::Location;
 use crate::dialect::Dialect;
@@ -34,6 +34,8 @@ use anyhow::{Context, Result, bail, ensure};
 use entry::{BuildTree, Entry};
 use filter::Filter;
 use listing::Listing;
+use std::any::Any;
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
@@ -49,6 +51,16 @@ pub struct Loaded {
 /// Ends what entries left running for later entries, when it is dropped.
 pub struct Background(Arc<BuildTree>);
 
+impl Background {
+    /// One for each tree that these instances are of.
+    pub fn of(instances: &[Instance]) -> Vec<Background> {
+        let formats = instances.iter().map(|instance| &*instance.test.format as &dyn Any);
+        let trees = formats.filter_map(|format| Some(&format.downcast_ref::<plan::EntryTest>()?.entry.tree));
+        let distinct: HashMap<_, _> = trees.map(|tree| (Arc::as_ptr(tree), tree)).collect();
+        distinct.into_values().cloned().map(Background).collect()
+    }
+}
+
 impl Drop for Background {
     fn drop(&mut self) {
         for tree in self.0.background.lock().drain(..) {
@@ -60,7 +72,7 @@ impl Drop for Background {
 /// Lists the tree at the absolute path `root` as the suite `name`.
 pub fn load(root: &Path, name: &str, options: &config::Options) -> Result<Loaded> {
     let filter = Filter::new(&options.ctest)?;
-    let mut listing = listing::read(root, options.ctest.build_config.as_deref())?;
+    let mut listing = listing::of_tree(root, options)?;
     let tree = Arc::new(BuildTree {
         root: root.to_owned(),
         build_config: options.ctest.build_config.clone(),

@@ -29,7 +29,7 @@ pub fn of_entries(
     let mut divisions = Vec::new();
     if options.ctest.by_case {
         let named = named_as_a_whole(&entry_paths, &folder.suite.name, options)?;
-        divisions = by_case::divide(entries, &relations, &chosen, &named);
+        divisions = by_case::divide(entries, &relations, &chosen, &named, &options.hiding(&[]));
     }
     let parts = |(position, path): (usize, &Arc<str>)| match divisions.get(position) {
         Some(Division::Split(listed, cases)) => {

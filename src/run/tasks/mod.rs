@@ -9,7 +9,7 @@ use super::set_up::SetUps;
 use super::timetable::{StartLine, Timetable};
 use crate::device::Device;
 use crate::event::InstanceId;
-use crate::format::ctest::Graph;
+use crate::format::ctest::{Background, Graph};
 use crate::format::{Instance, LEASE_VARIABLE};
 use crate::lease::history::History;
 use crate::lease::{Reservation, capacity};
@@ -50,6 +50,8 @@ pub struct Tasks<'a> {
     after: HashMap<TaskId, Vec<TaskId>>,
     /// Set in a run with a timetable.
     pub start_line: Option<StartLine>,
+    /// What entries leave running ends with the run, so that the next trial of a `--bisect` does not meet it.
+    _background: Vec<Background>,
 }
 
 /// The memory that the test declared, if this rlit was started by a test that holds a lease.
@@ -129,6 +131,7 @@ impl<'a> Tasks<'a> {
             graph,
             after: HashMap::new(),
             start_line: None,
+            _background: Background::of(instances),
         };
         if let Some(timetable) = &options.timetable {
             tasks.follow(timetable);

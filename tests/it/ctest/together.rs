@@ -92,11 +92,7 @@ fn explain_gives_a_command_to_paste() {
     let Some(dir) = tree(&text) else { return };
     dir.write("sub/file", "");
     let answer = FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&["--explain", "ctest :: t"]);
-    answer
-        .exits(0)
-        .says("ctest :: start")
-        .says("hip:0")
-        .says("PASS_REGULAR_EXPRESSION: so");
+    answer.exits(0).says("ctest :: start").says("hip:0").says("PASS_REGULAR_EXPRESSION: so");
     let command = answer.stdout.lines().find(|line| line.contains("WORD=")).unwrap();
     assert_eq!(Answer::of(dir.program("sh").args(["-c", command])).stdout, "it's so id:0,slots:4 file\n");
 }
