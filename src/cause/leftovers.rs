@@ -18,7 +18,7 @@ const KEPT_IN: &str = "Output/left-behind";
 pub struct Seen {
     /// The files and folders that it created, each as [`real_name`] gives it.
     pub created: HashSet<PathBuf>,
-    /// Being observed may have made one of its calls fail.
+    /// Being observed may have changed what it did.
     pub was_disturbed: bool,
 }
 
@@ -53,6 +53,7 @@ impl Observer for Witness {
                     };
                 }
             }
+            Call::Disturbed(_) | Call::Observe => self.0.lock().was_disturbed = true,
             _ => {}
         }
     }

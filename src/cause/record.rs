@@ -165,7 +165,7 @@ impl<'a> Record<'a> {
         self.attempts.iter().find(|it| std::ptr::eq(it.attempt, failure.attempt)).copied().unwrap_or(failure)
     }
 
-    /// For a failure outside any test: the attempts that may have led to it and can run here, the last to end first.
+    /// For a failure outside any test: the attempts that may have led to it and can run here, the last to start first.
     /// They are the cases of the program that failed, or the tests of the folder whose teardown did.
     pub fn leading_to(&self, result: &'a TestResult) -> Vec<Recorded<'a>> {
         let start = result.notes.as_ref().and_then(|notes| notes.part_of.as_deref()).filter(|_| is_outside(result));
@@ -179,7 +179,7 @@ impl<'a> Record<'a> {
             is_below && it.job() == job && it.runnable().is_some() && (!is_program || other.target == name.target)
         };
         let mut leading = Vec::from_iter(self.attempts.iter().filter(leads).copied());
-        leading.sort_by_key(|it| std::cmp::Reverse((it.ended(), it.attempt.started)));
+        leading.sort_by_key(|it| std::cmp::Reverse(it.attempt.started));
         leading
     }
 

@@ -87,10 +87,11 @@ impl Runner {
     }
 
     /// Each trial has a new temporary folder, runs the config's `setup` and `teardown`, and is cleared up after.
+    /// One that observing has disturbed is made again unobserved.
     pub fn run(&mut self, scene: &Scene<'_>, chosen: &[SuspectId], timing: Timing) -> Result<Trial, Halt> {
         let mut created = None;
         let (trial, was_disturbed) = self.run_once(scene, chosen, timing, &mut created)?;
-        if was_disturbed && trial.result.verdict().is_failure() {
+        if was_disturbed {
             return Ok(self.run_once(scene, chosen, timing, &mut created)?.0);
         }
         Ok(trial)

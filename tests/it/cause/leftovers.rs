@@ -26,3 +26,14 @@ fn files_that_the_user_saves_during_a_trial_are_left_alone() {
         }
     }
 }
+
+#[test]
+fn a_test_that_cannot_be_observed_gets_its_own_verdict() {
+    // Only one observer can watch a process, so this run warns if the replay is watching it.
+    let inner = format!("{} --cache=$STATE/cache $STATE/inner 2>&1", crate::support::RLIT);
+    let test = format!("[ ! -e $STATE/in-ci ] && ! {inner} | grep 'already observes'");
+    let Some(dir) = suite(Kind::Files, false, &[("a", test)]) else { return };
+    dir.write("../state/inner/lit.cfg.toml", crate::support::CONFIG).write("../state/inner/b.test", "RUN: true\n");
+    record(&dir, |args| dir.rlit(args), &[]);
+    dir.rlit(&[".", "--replay", "../ci.json", "-v"]).exits(0);
+}

@@ -19,10 +19,10 @@ fn the_shell_has_the_tests_folder_variables_card_and_commands() {
     let hip = FakeHip::new(&dir, &["gfx90a:8G"; 2]);
     let leases = dir.root().with_file_name("leases").display().to_string();
     let typed = format!(
-        "echo \"$COLOUR in $PWD\"; ls ..; hold 1M 0; grep -rl a.test {leases} | wc -l; sh -e $RLIT_COMMANDS; sleep 1.2; exit 7"
+        "echo \"$COLOUR in $PWD\"; ls ..; hold 1M 0; grep -rq a.test {leases} && echo held; sh -e $RLIT_COMMANDS; sleep 1.2; exit 7"
     );
     let answer = type_into(&dir, hip.command(&["sub/a.test", "--shell", "--device=hip:1"]), &typed);
-    answer.exits(7).says(&format!("red in {}\n", dir.path("sub").display())).says("ready").says("1M on card 1\n1\n");
+    answer.exits(7).says(&format!("red in {}\n", dir.path("sub").display())).says("ready").says("1M on card 1\nheld\n");
     answer.says("holding its lease on hip:1").says("hold 1G 0 | FileCheck");
     assert!(dir.path("sub/Output/hip-gfx90a/a.test.tmp").exists());
     assert!(!dir.path(".rlit_history.json").exists() && !dir.path(".lit_test_times.txt").exists());
