@@ -14,6 +14,8 @@ cc -shared -fPIC -fvisibility=hidden -DROCM=5 -DSPARSE runtime.c cards.c -ldl \
   -Wl,-soname,libamdhip64.so -o "$work/runtime/libamdhip64.so"
 cc hold.c "$work/runtime/libamdhip64.so" -o "$work/runtime/hold"
 cd "$work"
+# The page shows the command as it was typed.
+ln -s "$rlit" runtime/rlit
 printf 'gfx90a %s 0 0 0\ngfx1100 %s 0 0 0\n' $((32 << 30)) $((16 << 30)) >runtime/cards
 
 cat >lit.cfg.toml <<'END'
@@ -54,7 +56,7 @@ add stencil/heat.cpp 3 2.1
 add stencil/wave.hip 6 1.2 "REQUIRES: warp-size>=64"
 
 PATH=$work/runtime:$PATH LD_LIBRARY_PATH=$work/runtime RLIT_LEASE_DIR=$work/leases \
-  "$rlit" -j16 --html report.html . || test $? = 1
+  rlit -j16 --html report.html . || test $? = 1
 cp report.html "$page"
 
 # Chromium's sandbox refuses to run as root.
