@@ -2,7 +2,7 @@
 
 use super::arch::{self, covers};
 use super::pool::pools;
-use super::setup::Setup;
+use super::setup::{DEVICE_VARIABLES, LIBRARY_VARIABLES, Setup};
 use super::target::{BuildArch, Target};
 use super::{Selection, Spec};
 use crate::device::{Device, Filter, Found, HOST_ARCH, Inventory, Lookup, Runtime, UNKNOWN_ARCH, Variables, Variant};
@@ -15,15 +15,16 @@ use std::sync::{Arc, OnceLock};
 
 pub(super) type Targets = Vec<Arc<Target>>;
 
-/// A backend, with the variables that decide which compiler it gets: `PATH` and `HIP_PLATFORM`.
-type Key = (Spec, [Option<OsString>; 2]);
+/// A backend, with the variables that decide which compiler and which devices it gets.
+type Key = (Spec, Vec<Option<OsString>>);
 
 /// This machine under a selection. Each runtime is probed once, on first need, from any thread.
 pub struct Machine {
     pub(super) selection: Selection,
     pub(super) inventory: Inventory,
     targets: Mutex<HashMap<Key, Arc<OnceLock<Targets>>>>,
-    pub(super) implied: OnceLock<Targets>,
+    /// The targets of a suite with no backends, and the pools that it leaves out.
+    pub(super) implied: OnceLock<(Targets, Targets)>,
     pub(super) hidden: OnceLock<Variables>,
     /// The backends that the suites declare.
     pub(super) declared: OnceLock<IndexSet<Spec>>,
@@ -108,7 +109,8 @@ impl Machine {
     /// Compilers are looked for on the `PATH` of `env`. Equal specs give the same targets.
     pub fn targets(&self, specs: &[&Spec], env: &Env) -> Vec<Vec<Arc<Target>>> {
         let mut known = self.targets.lock();
-        let variables = ["PATH", "HIP_PLATFORM"].map(|name| env.get(OsStr::new(name)).cloned());
+        let names = ["PATH", "HIP_PLATFORM"].iter().chain(DEVICE_VARIABLES).chain(LIBRARY_VARIABLES);
+        let variables: Vec<_> = names.map(|name| env.get(OsStr::new(name)).cloned()).collect();
         let cell = |&spec: &&Spec| Arc::clone(known.entry((spec.clone(), variables.clone())).or_default());
         let cells: Vec<_> = specs.iter().map(cell).zip(specs).collect();
         drop(known);

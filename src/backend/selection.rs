@@ -92,7 +92,12 @@ impl Machine {
     /// Such a suite's tests have no target in their names, so they must all run on like devices: the pool of the
     /// largest discrete card. Only `--each-device` gives several targets, one for each device.
     pub fn implied_targets(&self) -> Vec<Arc<Target>> {
-        self.implied.get_or_init(|| self.imply()).clone()
+        self.implied.get_or_init(|| self.imply()).0.clone()
+    }
+
+    /// The pools of unlike cards that [`Machine::implied_targets`] leaves out.
+    pub fn other_pools(&self) -> Vec<Arc<Target>> {
+        self.implied.get_or_init(|| self.imply()).1.clone()
     }
 
     /// The built-in backends that the command line names.
@@ -103,7 +108,7 @@ impl Machine {
         builtins().into_iter().filter(|spec| is_named(spec) && self.selects(&spec.name)).collect()
     }
 
-    fn imply(&self) -> Targets {
+    fn imply(&self) -> (Targets, Targets) {
         let env = std::env::vars_os().collect();
         let (named, hip) = (self.named_builtins(), Spec::builtin(Runtime::Hip));
         let is_discrete = |target: &Arc<Target>| target.devices.first().is_some_and(|device| !device.integrated);
@@ -119,12 +124,12 @@ impl Machine {
             |pool: &&Arc<Target>| (pool.devices[0].total.is_some(), is_discrete(pool), pool.devices[0].nominal_size());
         // The list is reversed because `max_by_key` takes the last of equals.
         match pools.iter().rev().max_by_key(rank) {
-            Some(_) if self.selection.each_device => pools,
+            Some(_) if self.selection.each_device => (pools, Vec::new()),
             Some(best) => {
                 note_left_out(best, &pools);
-                vec![best.clone()]
+                (vec![best.clone()], pools.iter().filter(|pool| !Arc::ptr_eq(pool, best)).cloned().collect())
             }
-            None if all.len() == 1 => all,
+            None if all.len() == 1 => (all, Vec::new()),
             None => {
                 let whys: IndexSet<_> = all.iter().filter_map(|target| target.no_device.as_deref()).collect();
                 let why = if whys.is_empty() {
@@ -132,7 +137,7 @@ impl Machine {
                 } else {
                     Vec::from_iter(whys).join("; ")
                 };
-                vec![Arc::new(Target::absent(&Setup::new(named.first().unwrap_or(&hip), &env), why))]
+                (vec![Arc::new(Target::absent(&Setup::new(named.first().unwrap_or(&hip), &env), why))], Vec::new())
             }
         }
     }

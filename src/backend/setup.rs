@@ -7,8 +7,14 @@ use super::{Compilers, Spec, launcher};
 use crate::device::Source;
 use crate::os::Env;
 use crate::shell::quote;
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
+
+/// A config's variables that change what a runtime says of a device.
+pub(super) const DEVICE_VARIABLES: &[&str] = &["HSA_OVERRIDE_GFX_VERSION"];
+/// A config's variables that may lead to a runtime which rlit's own do not.
+pub(super) const LIBRARY_VARIABLES: &[&str] = &["LD_LIBRARY_PATH", "ROCM_PATH", "HIP_PATH", "OCL_ICD_VENDORS"];
 
 /// What the targets of one backend share. The toolchain is looked for on first use.
 #[derive(Debug)]
@@ -39,7 +45,14 @@ impl Setup {
 
     /// Whom to ask for the backend's devices. `None` for the host, which has none.
     pub fn source(&self) -> Option<Source> {
-        self.model.source(&Search::new(&self.spec, &self.env))
+        let of_config = |name: &&str| {
+            let value =
+                self.env.get(OsStr::new(name)).filter(|&value| std::env::var_os(name).as_ref() != Some(value))?;
+            Some((name.to_string(), value.to_string_lossy().into_owned()))
+        };
+        let [settings, fallback] =
+            [DEVICE_VARIABLES, LIBRARY_VARIABLES].map(|names| names.iter().filter_map(of_config).collect());
+        Some(Source { settings, fallback, ..self.model.source(&Search::new(&self.spec, &self.env))? })
     }
 
     /// What is compiled for when there is no device.

@@ -2,6 +2,7 @@
 
 use super::card::{Card, Failure, Report};
 use super::child;
+use super::names::Runtime;
 use super::pin::{Lookup, VISIBILITY_VARIABLES, Variables};
 use super::runtime::{self, Search, Source};
 use super::view::{Device, Found};
@@ -40,14 +41,20 @@ impl Inventory {
             inventory: &|source| self.devices(source),
             note_unreachable: &|why| _ = self.unreachable.lock().insert(why),
         };
-        runtime::of(source.runtime).devices(&search)
+        runtime::of(source.runtime).devices(&search).or_else(|failure| {
+            if source.fallback.is_empty() {
+                return Err(failure);
+            }
+            let settings = [&source.settings[..], &source.fallback].concat();
+            self.search(&Source { settings, fallback: Vec::new(), ..source.clone() }).map_err(|_| failure)
+        })
     }
 
     /// Asks the runtime of `device` which cards a program with these variables would see.
     pub fn cards_seen(&self, device: &Device, variables: Lookup) -> Seen {
-        let origin = device.access.origin.as_ref()?;
+        let origin = device.access.origin.as_ref().filter(|it| matches!(it.runtime, Runtime::Hip | Runtime::Cuda))?;
         let setting = |name: &str| Some((name.to_owned(), variables(name)?));
-        let settings = VISIBILITY_VARIABLES.into_iter().filter_map(setting).collect();
+        let settings = VISIBILITY_VARIABLES.into_iter().filter_map(setting).chain(origin.settings.clone()).collect();
         let source = Source { path: origin.path.clone(), settings, ..Source::of(origin.runtime) };
         let cell = Arc::clone(self.seen.lock().entry(source.clone()).or_default());
         let probe =
@@ -80,7 +87,8 @@ impl Inventory {
             |device: &Device| device.probed().is_some_and(|card| card.arch_features.iter().any(|it| it == feature));
         // A driver can refuse a mode without a word, so the runtime is asked what it really gives.
         let has_it_with_settings = || {
-            let source = Source { path: origin.path.clone(), settings: settings.clone(), ..Source::of(origin.runtime) };
+            let settings = [&origin.settings[..], &settings].concat();
+            let source = Source { path: origin.path.clone(), settings, ..Source::of(origin.runtime) };
             self.devices(&source).iter().flatten().any(|other| other.card == device.card && has_feature(other))
         };
         if has_feature(device) || (!settings.is_empty() && has_it_with_settings()) {

@@ -36,7 +36,8 @@ impl Helper {
     fn start(origin: &Origin) -> io::Result<Helper> {
         let tree = Tree::default();
         let argv = child::command(child::MONITOR_FLAG, origin.runtime, origin.path.as_deref())?;
-        let pipes = tree.converse(&argv, &std::env::vars_os().collect(), None)?;
+        let settings = origin.settings.iter().map(|(name, value)| (name.into(), value.into()));
+        let pipes = tree.converse(&argv, &std::env::vars_os().chain(settings).collect(), None)?;
         let (sender, answers) = mpsc::channel();
         let mut output = io::BufReader::new(pipes.output);
         let helper = Helper { tree, input: pipes.input, answers };
@@ -80,8 +81,8 @@ struct Watch {
     resting: HashMap<Arc<str>, (Instant, String)>,
 }
 
-/// A runtime, and the part of a toolchain that leads to its library.
-type Library = (Runtime, Option<PathBuf>);
+/// A runtime, with the part of a toolchain and the variables that lead to its library.
+type Library = (Runtime, Option<PathBuf>, pin::Variables);
 
 /// Reads live memory cheaply and often, through helper processes that start on first use and have a time limit.
 #[derive(Default)]
@@ -95,7 +96,8 @@ impl Monitor {
         let Some(origin) = device.access.origin.as_ref().filter(|origin| origin.card.free.is_some()) else {
             return Ok(Reading::default());
         };
-        let watch = Arc::clone(self.watches.lock().entry((origin.runtime, origin.path.clone())).or_default());
+        let library = (origin.runtime, origin.path.clone(), origin.settings.clone());
+        let watch = Arc::clone(self.watches.lock().entry(library).or_default());
         let mut watch = watch.lock();
         if let Some((_, why)) = watch.resting.get(&device.card).filter(|(until, _)| Instant::now() < *until) {
             return Err(why.clone());
@@ -121,7 +123,7 @@ impl Monitor {
         let Some(origin) = device.access.origin.as_ref().filter(|_| device.kind == Kind::Gpu) else {
             return Liveness::Alive;
         };
-        let pinning = pin::join(&[&device.access.pin]);
+        let pinning = [origin.settings.clone(), pin::join(&[&device.access.pin])].concat();
         let report = match child::probe(origin.runtime, origin.path.as_deref(), &pinning, &[]) {
             Ok(report) => report,
             Err(Failure::Resetting(why)) => return Liveness::Resetting(why),

@@ -54,6 +54,8 @@ pub(super) struct Origin {
     pub runtime: Runtime,
     /// The part of a toolchain that led the probe to the runtime's library.
     pub path: Option<PathBuf>,
+    /// The variables that the probe had on top of rlit's own.
+    pub settings: Variables,
     pub card: Card,
 }
 

@@ -10,10 +10,9 @@ use crate::dialect::Dialect;
 use crate::outcome::Verdict;
 use crate::plan::spelling::Misspelling;
 use crate::plan::{
-    AppliedRules, Conditions, Features, Gate, Hardware, Minimum, Names, Planner, Refusal, Sight, TestVariables,
-    features, need,
+    AppliedRules, Conditions, Features, Gate, Minimum, Names, Planner, Refusal, Sight, TestVariables, features, need,
 };
-use crate::script::{Atom, Expr, Quantity, Script, near_miss};
+use crate::script::{Atom, Condition, Expr, Quantity, Script, near_miss};
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
@@ -127,7 +126,10 @@ fn settle_cards(instance: &mut Instance, planner: &Planner) {
 
 /// Whether a condition of the rules names a feature of a target, such as its arch.
 fn rules_ask_target(rules: &AppliedRules, config: &Config) -> bool {
-    let conditions = rules.iter().flat_map(|rule| [&rule.requires, &rule.unsupported, &rule.xfail]).flatten();
+    asks_kind_of_card(rules.iter().flat_map(|rule| [&rule.requires, &rule.unsupported, &rule.xfail]).flatten(), config)
+}
+
+fn asks_kind_of_card<'a>(conditions: impl Iterator<Item = &'a Condition>, config: &Config) -> bool {
     let is_asked = |atom: &Atom| features::asks_target(atom, config) && !features::asks_device(atom, config);
     conditions.flat_map(|condition| condition.expr.atoms()).any(is_asked)
 }
@@ -239,8 +241,8 @@ pub(super) fn asks_for_implied_target(instance: &Instance, script: &Script, plan
 
 /// Sets the instance's action to what `decide` gives on its own target.
 ///
-/// With `implied`, the test is in a suite with no backends and wants a device. It still has one instance, which may
-/// use any of the machine's pools on which it would run the same way.
+/// With `implied`, the test is in a suite with no backends and wants a device. It runs on the suite's pool. If a
+/// rule requires another kind of card, it may use any of the other pools on which it would run the same way.
 pub(super) fn settle(
     instance: &mut Instance,
     script: &Script,
@@ -254,12 +256,15 @@ pub(super) fn settle(
         return Ok(());
     }
     let mut pools = planner.machine.implied_targets();
-    pools.sort_by_key(|pool| std::cmp::Reverse(Quantity::OF_DEVICE.map(|it| Hardware::of(Some(pool)).measure(it))));
+    let required = instance.rules.iter().flat_map(|rule| &rule.requires);
+    if asks_kind_of_card(required, instance.test.config()) {
+        pools.extend(planner.machine.other_pools());
+    }
     let mut decisions = pools.iter().map(|pool| decide_on(Some(pool))).collect::<anyhow::Result<Vec<_>>>()?;
     let chosen = decisions.iter().position(|decision| matches!(decision.action, Action::Run(_))).unwrap_or(0);
     let (pool, mut decision) = (pools.remove(chosen), decisions.remove(chosen));
     if let Action::Run(Job { need: Some(need), expect_failure, .. }) = &mut decision.action
-        && let Some(devices) = need.devices.as_mut().filter(|devices| devices.count == 1)
+        && let Some(devices) = need.devices.as_mut().filter(|devices| chosen > 0 && devices.count == 1)
     {
         let alike = pools.iter().zip(&decisions).filter(|(other, theirs)| {
             let same_job = matches!(&theirs.action, Action::Run(job) if job.expect_failure == *expect_failure

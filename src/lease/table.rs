@@ -11,7 +11,7 @@ use crate::device::{Device, Reading};
 use crate::os::Tree;
 use crate::schedule::{CardId, Load, TaskId, View};
 use crate::units::Bytes;
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +37,9 @@ struct Account {
     owners: HashMap<u32, Option<TaskId>>,
     /// The GPU driver reports pids from our pid namespace, so memory can be attributed to each test.
     traced: bool,
+    /// The processes of the last reading that earlier tests left running on purpose, and what they hold.
+    servers: HashSet<u32>,
+    of_servers: Bytes,
     /// Left reserved for processes that would not die.
     stuck: Bytes,
     /// The card admits one process at a time, and another program has it.
@@ -56,6 +59,8 @@ pub struct Table {
     clock: Arc<dyn Clock>,
     accounts: Vec<Account>,
     holds: BTreeMap<TaskId, Hold>,
+    /// What ended tests have left running for later ones, as a CTest entry may.
+    left_running: Vec<Tree>,
     peers: Peers,
     /// How many leases of this run have ended.
     endings: u64,
@@ -73,6 +78,8 @@ impl Table {
             usage: Usage::default(),
             owners: HashMap::new(),
             traced: false,
+            servers: HashSet::new(),
+            of_servers: Bytes::ZERO,
             stuck: Bytes::ZERO,
             taken: false,
             last_ending: (0, None),
@@ -86,6 +93,7 @@ impl Table {
             clock,
             accounts: cards.iter().map(account).collect(),
             holds: BTreeMap::new(),
+            left_running: Vec::new(),
             peers: Peers::default(),
             endings: 0,
             waiting_for: None,
@@ -133,8 +141,11 @@ impl Table {
             SharedLease { pids: lease.pids.clone().filter(present), ..lease.clone() }
         };
         let leases: Vec<_> = self.own_leases(card).chain(self.peers_on(card).map(as_seen)).collect();
-        let holders: Vec<_> =
+        let mut holders: Vec<_> =
             leases.iter().map(|lease| Holder { reserved: lease.load.memory, pids: lease.pids.as_deref() }).collect();
+        let servers = Vec::from_iter(self.accounts[card].servers.iter().copied());
+        let of_servers = used_by(reading, |pid| servers.contains(&pid));
+        holders.extend((!servers.is_empty()).then_some(Holder { reserved: of_servers, pids: Some(&servers) }));
         let endings = self.peers.pages.iter().fold(self.endings, |sum, page| sum.wrapping_add(page.endings));
         let (account, now) = (&mut self.accounts[card], self.clock.now());
         if account.last_ending.0 != endings {
@@ -145,7 +156,8 @@ impl Table {
             account.device.frees_memory_late() && account.last_ending.1.is_some_and(|at| now < at + LATE_FREEING);
         let endings = if is_freeing { !account.readings } else { endings };
         account.usage.digest(capacity(&account.device), reading, &holders, endings);
-        account.taken = account.device.single_process && leases.is_empty() && !account.owners.is_empty();
+        account.of_servers = of_servers;
+        account.taken = account.device.single_process && leases.is_empty() && account.owners.len() > servers.len();
 
         let unknown = account.usage.untraced.saturating_sub(account.usage.outside);
         let in_use = account.usage.free.map(|free| capacity(&account.device).saturating_sub(free)).unwrap_or_default();
@@ -178,6 +190,10 @@ impl Table {
         };
         let owners: HashMap<_, _> = reading.processes.iter().flatten().map(|&(pid, _)| (pid, owner(pid))).collect();
         let account = &mut self.accounts[card];
+        let is_server = |pid: &u32| {
+            owners[pid].is_none() && (account.servers.contains(pid) || self.left_running.iter().any(|it| it.owns(*pid)))
+        };
+        account.servers = owners.keys().copied().filter(is_server).collect();
         account.traced |= owners.values().any(Option::is_some);
         account.traced &= reading.processes.is_some();
         account.owners = owners;
@@ -209,6 +225,10 @@ impl Table {
         view.outside = if is_closed { capacity(&account.device) } else { view.outside.max(account.stuck) };
         let loads = self.peers_on(card).map(|lease| lease.load).chain(self.awaited_by_others(card));
         view.others = loads.fold(view.others, |sum, load| sum + load);
+        // Under ctest, an entry runs whatever earlier ones have left on the card. That limits only how many share it.
+        if self.is_held(card) {
+            view.others = view.others + Load::memory(account.of_servers);
+        }
         view.closed = is_closed;
         if let Some(promised) = self.promised_of_host(card) {
             view.others = view.others + Load::memory(promised);
@@ -277,7 +297,8 @@ impl Table {
     /// With `stuck`, some of the test's processes would not die, and their memory stays taken.
     pub fn release(&mut self, task: TaskId, stuck: bool) -> Observed {
         self.endings += 1;
-        let Some(Hold { name, observed, .. }) = self.holds.remove(&task) else { return Observed::default() };
+        let Some(Hold { name, observed, tree, .. }) = self.holds.remove(&task) else { return Observed::default() };
+        self.left_running.extend(tree.iter().flat_map(Tree::heirs));
         for &card in &observed.cards {
             let account = &mut self.accounts[card];
             account.recent.push_front(name.clone());

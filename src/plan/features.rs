@@ -157,8 +157,12 @@ impl<'a> Features<'a> {
         if asks_hardware(atom, config) {
             return self.hardware?.answer(atom);
         }
-        if self.is_of_setting && self.is_of_implied_device(atom) {
-            return Some(true);
+        if self.is_of_setting && self.target.is_some() && config.backends.is_empty() && asks_target(atom, config) {
+            // Nothing is known of a card that is on another machine.
+            self.hardware?;
+            if self.is_of_implied_device(atom) {
+                return Some(true);
+            }
         }
         if self.open_ended {
             return atom.is_among(&config.features).then_some(true);

@@ -3,6 +3,7 @@
 //! `features` evaluates expressions, `gate` turns them into a reason not to run, `need` into a reservation, and
 //! `rules` adds what the config says. Each format in `format/` puts these together into a finished job.
 
+mod choice;
 pub mod expand;
 pub mod features;
 pub mod gate;

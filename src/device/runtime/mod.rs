@@ -76,6 +76,8 @@ pub struct Source {
     pub path: Option<PathBuf>,
     /// Variables to probe with, on top of rlit's environment.
     pub settings: Variables,
+    /// Further variables for a second try, if the first finds no device.
+    pub fallback: Variables,
 }
 
 /// Which implementation of a runtime a toolchain uses.
@@ -91,7 +93,7 @@ pub enum Variant {
 
 impl Source {
     pub fn of(runtime: Runtime) -> Source {
-        Source { runtime, variant: Variant::Usual, path: None, settings: Vec::new() }
+        Source { runtime, variant: Variant::Usual, path: None, settings: Vec::new(), fallback: Vec::new() }
     }
 }
 
@@ -131,15 +133,17 @@ impl Search<'_> {
 
     /// The device for one of `all` the cards that `cards` returned. It has no pin yet.
     fn device(&self, card: &Card, all: &[Card], index: u32) -> Device {
-        let Source { runtime, path, .. } = self.source;
+        let Source { runtime, path, settings, .. } = self.source;
         let mut device = Device::new(*runtime, card, all, index);
-        device.access.origin = Some(Origin { runtime: *runtime, path: path.clone(), card: card.clone() });
+        device.access.origin =
+            Some(Origin { runtime: *runtime, path: path.clone(), settings: settings.clone(), card: card.clone() });
         device
     }
 
     /// Another runtime's devices, or why it has none.
     fn try_borrow(&self, runtime: Runtime) -> Result<Vec<Device>, String> {
-        Ok((self.inventory)(&Source::of(runtime))?.iter().map(|device| Device::clone(device)).collect())
+        let source = Source { settings: self.source.settings.clone(), ..Source::of(runtime) };
+        Ok((self.inventory)(&source)?.iter().map(|device| Device::clone(device)).collect())
     }
 
     fn borrow(&self, runtime: Runtime) -> Vec<Device> {

@@ -23,7 +23,8 @@ impl DeviceRuntime for OpenMp {
         // The runtime numbers GPUs before its CPU devices, so those are counted and used with every GPU hidden.
         let hidden: &[&str] = if devices.is_empty() { &[] } else { &[ROCR, HIP, CUDA] };
         if devices.is_empty() || search.source.variant == Variant::WithCpu {
-            let settings = hidden.iter().map(|&name| (name.into(), NO_DEVICES.into())).collect();
+            let mut settings = search.source.settings.clone();
+            settings.extend(hidden.iter().map(|&name| (name.into(), NO_DEVICES.into())));
             let source = Source { settings, ..search.source.clone() };
             let cards = match (Search { source: &source, ..*search }).cards() {
                 Err(Failure::Broken(why)) if !devices.is_empty() => {

@@ -140,7 +140,3 @@ impl<'a> Placed<'a> {
         hiding.iter().chain(&placing).map(|(name, value)| (name.into(), Some(value.into()))).collect()
     }
 }
-
-pub fn choose_cards(_: &Entry, _: &mut DeviceNeed) -> bool {
-    true
-}

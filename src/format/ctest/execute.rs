@@ -25,7 +25,6 @@ pub const DISABLED: &str = "the test is DISABLED";
 #[derive(Clone)]
 pub struct Process {
     pub entry: Arc<Entry>,
-    pub is_pinned: bool,
     pub time_limit: Option<Duration>,
     /// Another entry waits for this one.
     pub keeps_background: bool,
@@ -70,7 +69,7 @@ impl Process {
         keeps_background: bool,
         why_whole: Option<Arc<str>>,
     ) -> Self {
-        Process { entry, is_pinned: true, time_limit, keeps_background, why_whole }
+        Process { entry, time_limit, keeps_background, why_whole }
     }
 
     /// A line that runs `command` as the entry would be run, after a comment for each property that judges it.

@@ -9,7 +9,7 @@ use crate::shell::{self, Command, Ending, HostTools, Shell};
 use std::sync::Arc;
 
 /// How much of a command's output is kept where lit keeps all of it. A format may search the log.
-const UNCUT_OUTPUT: usize = 1 << 20;
+const UNCUT_OUTPUT: usize = 64 << 20;
 
 pub struct RunningScript {
     pub shell: Shell,

@@ -202,7 +202,7 @@ fn a_wrapper_goes_before_each_device_program_or_the_test_is_unresolved() {
         dir.write("wrapped", "").write("a.test", "REQUIRES: gpu-mem>=1G\nRUN: cat %S/wrap\nRUN: %{run} hold 1G 0\n");
         let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
         run(&hip, &python, &["--run-under", dir.path("wrap").to_str().unwrap()]).gives("a.test", code);
-        assert_eq!(dir.read("wrapped"), wrapped);
+        assert_eq!(dir.read("wrapped").split_once("exit 42\n").unwrap().1, wrapped);
     }
 }
 

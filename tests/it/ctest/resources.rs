@@ -208,7 +208,7 @@ fn a_generated_spec_file_is_read_once_its_entry_has_seen_every_card() {
 }
 
 #[test]
-fn only_a_failed_entry_is_rerun_for_want_of_memory() {
+fn words_about_memory_earn_no_rerun_on_a_card_that_was_not_short() {
     let text = entry("talks", "echo run >>runs; echo out of memory", "")
         + &entry("fails", "echo run >>runs; false # out of memory", "");
     let Some(dir) = tree(&text) else { return };
@@ -250,4 +250,21 @@ fn the_mpi_example_gives_each_rank_a_card() {
 
     dir.write("plain/CTestTestfile.cmake", "add_test(ranks mpiexec -n 2 true)");
     hip.rlit(&["--explain", "plain"]).says("lease: 2 devices");
+}
+
+#[test]
+fn a_server_that_an_entry_leaves_on_the_card_keeps_no_later_entry_waiting() {
+    let server = "hold 8000M @never >held 2>&1 & until [ -s held ]; do sleep 0.02; done";
+    let text = entry("server", server, "") + &entry("client", "sleep 1.5", "") + &entry("last", "hold 1M 0", "");
+    let Some(dir) = tree(&text) else { return };
+    let answer = FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&["-j1", "--device-wait=0", "."]);
+    answer.exits(0).gives("client", "PASS").gives("last", "PASS");
+}
+
+#[test]
+fn a_rule_can_ask_for_a_card_that_the_tree_would_leave_out() {
+    let Some(dir) = tree(&(noting("small", "") + &noting("plain", ""))) else { return };
+    dir.write("rules.toml", "[[rule]]\ntests = ['small']\nrequires = 'arch-gfx90a'");
+    FakeHip::new(&dir, &["gfx1100:24G", "gfx90a:8G"]).rlit(&["--rules=rules.toml", "."]).gives("small", "PASS");
+    assert_eq!([dir.read("small"), dir.read("plain")], ["card 1 card 0\n", "card 0 card 1\n"]);
 }

@@ -2,7 +2,7 @@
 
 use super::{cards_used, listed};
 use crate::support::fake_hip::FakeHip;
-use crate::support::{Answer, Dir, missing};
+use crate::support::{Answer, CONFIG, Dir, missing};
 
 #[test]
 fn a_test_runs_on_the_card_that_its_config_or_rule_names() {
@@ -36,6 +36,24 @@ fn a_card_is_found_when_hip_leaves_out_an_earlier_one() {
         Answer::of(hip.command(&["-v", "."]).env("ROCR_VISIBLE_DEVICES", list)).exits(0).never_says("lost");
         assert_eq!(cards_used(&hip), [1], "{card}");
     }
+}
+
+#[test]
+fn a_test_whose_rule_asks_for_an_arch_is_left_to_the_machine_with_the_card() {
+    let dir = Dir::suite("[[rule]]\ntests = ['*']\nrequires = 'arch-gfx90a'");
+    dir.write("a.test", "RUN: hold 1G 0\n");
+    FakeHip::new(&dir, &[]).rlit(&["--mode=build-only", "."]).says("left to --mode run-only");
+    FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&["--mode=run-only", "."]).gives("a.test", "PASS");
+}
+
+#[test]
+fn a_runtime_that_only_the_config_leads_to_is_found() {
+    let dir = Dir::new();
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
+    let env = format!("[env]\nLD_LIBRARY_PATH = '{}'", hip.file("").display());
+    dir.write("lit.cfg.toml", format!("{CONFIG}{env}\n[backends.hip]")).write("a.test", "RUN: %{run} hold 1G 0.2\n");
+    let answer = Answer::of(hip.command(&["."]).env_remove("LD_LIBRARY_PATH"));
+    answer.gives("a.test [hip:gfx90a]", "PASS").never_says("warning");
 }
 
 #[test]

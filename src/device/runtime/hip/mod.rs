@@ -9,7 +9,7 @@ mod loaded;
 mod topology;
 mod visibility;
 
-use super::{DeviceRuntime, MemoryReader, Search, Variant, library};
+use super::{DeviceRuntime, MemoryReader, Search, Source, Variant, library};
 use crate::device::card::{Card, Failure, Reading, Report};
 use crate::device::child;
 use crate::device::names::{Runtime, Vendor};
@@ -38,9 +38,9 @@ impl DeviceRuntime for Hip {
             return Ok(devices.map(|device| device.clone().renumbered(Runtime::Hip, device.index)).collect());
         }
         let mut cards = search.cards()?;
-        identify_among_hidden(&mut cards, search.source.path.as_deref());
+        identify_among_hidden(&mut cards, search.source);
         let device = |card: &Card| {
-            let in_rocr = card.on_rocr.then(|| name_in_rocr(card, &cards, search.source.path.as_deref())).flatten();
+            let in_rocr = card.on_rocr.then(|| name_in_rocr(card, &cards, search.source)).flatten();
             let pin = pin_card(card, in_rocr.as_deref(), card.on_rocr);
             search.device(card, &cards, card.ordinal).pinned(|_| pin)
         };
@@ -88,7 +88,7 @@ impl DeviceRuntime for Hip {
 
 /// The card's UUID if no other has it, hidden cards included. Else its place in the driver's list, if that differs from
 /// HIP's count and a probe confirms it.
-fn name_in_rocr(card: &Card, visible: &[Card], compiler: Option<&Path>) -> Option<String> {
+fn name_in_rocr(card: &Card, visible: &[Card], source: &Source) -> Option<String> {
     let hides_none = system::settings(&visibility::VARIABLES).is_empty();
     if let Some(uuid) = card.unique_uuid(visible).filter(|_| hides_none || card.id == card.uuid) {
         return Some(uuid.into());
@@ -97,7 +97,7 @@ fn name_in_rocr(card: &Card, visible: &[Card], compiler: Option<&Path>) -> Optio
     if place == visibility::rocr_item(card.ordinal, &variable) {
         return None;
     }
-    let report = child::probe(Runtime::Hip, compiler, &[(ROCR.into(), place.clone())], &visibility::VARIABLES).ok()?;
+    let report = probe_among_all(source, Some(&place)).ok()?;
     report.cards.iter().any(|other| other.kernel_id == card.kernel_id).then_some(place)
 }
 
@@ -118,18 +118,24 @@ pub fn pinned_through_rocr(device: Device) -> Device {
 ///
 /// An id must not depend on which cards are visible, or two runs could lease one card under two names. So the runtime
 /// is asked again without the user's lists, to learn whether a hidden card has the same address or UUID.
-fn identify_among_hidden(cards: &mut [Card], compiler: Option<&Path>) {
+fn identify_among_hidden(cards: &mut [Card], source: &Source) {
     let in_doubt = |card: &Card| card.id.is_none() && (card.uuid.is_none() || card.on_rocr);
     if !cards.iter().any(in_doubt) || system::settings(&visibility::VARIABLES).is_empty() {
         return;
     }
-    let Ok(Report { cards: all, .. }) = child::probe(Runtime::Hip, compiler, &[], &visibility::VARIABLES) else {
+    let Ok(Report { cards: all, .. }) = probe_among_all(source, None) else {
         return;
     };
     for card in cards.iter_mut().filter(|card| in_doubt(card)) {
         let by_place = || format!("hip-{}", visibility::rocr_item(card.ordinal, &variable));
         card.id = Some(card.unique_id(&all).map_or_else(by_place, String::from));
     }
+}
+
+/// Probes without the user's lists: every card of the machine, or `only` the one that ROCr calls so.
+fn probe_among_all(source: &Source, only: Option<&str>) -> Result<Report, Failure> {
+    let settings: Variables = source.settings.iter().cloned().chain(only.map(|it| (ROCR.into(), it.into()))).collect();
+    child::probe(Runtime::Hip, source.path.as_deref(), &settings, &visibility::VARIABLES)
 }
 
 fn refuse_if_resetting() -> Result<(), Failure> {
