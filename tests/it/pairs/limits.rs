@@ -7,6 +7,8 @@ use super::plan::{Entry, Format, Link, OUT_OF_MEMORY, SKIPS, Shape, Shortcut, St
 pub enum Limit {
     /// `[backends]` asks that a device test be left out where there is no card, and that `%{run}` skip on status 77.
     SkipThatTheConfigAsksFor,
+    /// A TOML config asks that a test's processes end with it. A server for several tests belongs in its `setup`.
+    ServerEndsWithItsTomlTest,
     /// Under `-j`, tests overlap as under `ctest -j` and `lit -j`, and cases are split over processes.
     UndeclaredOrderUnderJobs,
     /// The test that leaves a trace may be in the other shard.
@@ -42,6 +44,7 @@ fn order_limit(trial: &Trial, suite: &Suite, entry: &Entry, step: Step) -> Optio
     }
     let link = entry.follows.filter(|&(_, other)| other == position).map(|(link, _)| link);
     let limits = [
+        (trial.format == Format::Toml && trace == Trace::Server, Limit::ServerEndsWithItsTomlTest),
         (trial.has(Shortcut::Jobs) && link.is_none(), Limit::UndeclaredOrderUnderJobs),
         (trial.has(Shortcut::Shard) && link.is_none(), Limit::UndeclaredOrderAcrossShards),
         (trial.has(Shortcut::RerunFailed) && link != Some(Link::Fixture), Limit::OrderAmongRerunFailures),
