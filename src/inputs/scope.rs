@@ -55,6 +55,15 @@ pub fn is_virtual(path: &Path) -> bool {
         && !bytes.starts_with(b"/dev/shm/")
 }
 
+fn has_part(path: &Path, part: &str) -> bool {
+    memchr::memmem::find(path.as_os_str().as_encoded_bytes(), part.as_bytes()).is_some()
+}
+
+/// Like [`Path::starts_with`], but quick to say no.
+fn is_within(path: &Path, folder: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().starts_with(folder.as_os_str().as_encoded_bytes()) && path.starts_with(folder)
+}
+
 fn is_among(names: &[&str], name: &OsStr) -> bool {
     names.iter().any(|it| name == *it)
 }
@@ -103,11 +112,15 @@ impl Scope {
 
     /// Whether nothing about `path` is recorded, whoever uses it.
     pub(super) fn ignores(&self, path: &Path) -> bool {
-        is_virtual(path) || path.iter().any(|name| is_among(&OF_RLIT, name))
+        is_virtual(path) || (has_part(path, "/.") && path.iter().any(|name| is_among(&OF_RLIT, name)))
     }
 
     /// The folder of the tool's cache that holds `path`.
     pub(super) fn tool_cache<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        // This spares most paths the search.
+        if self.caches.is_empty() && !has_part(path, "cache") && !has_part(path, "/.nv") {
+            return None;
+        }
         path.ancestors().find(|folder| {
             let name = folder.file_name().unwrap_or_default();
             is_among(&CACHE_NAMES, name)
@@ -129,7 +142,7 @@ impl Scope {
 
     /// Whether `path` is a folder that rlit makes for the test when it is missing.
     pub(super) fn is_made_on_demand(&self, path: &Path) -> bool {
-        self.scratch.iter().chain(&self.temporary).any(|inner| inner.starts_with(path))
+        self.scratch.iter().chain(&self.temporary).any(|inner| is_within(inner, path))
     }
 
     /// Whether `path` is the run's temporary folder, one that rlit has made in it, or `Output`.
@@ -146,7 +159,7 @@ impl Scope {
     }
 
     pub(super) fn is_temporary(&self, path: &Path) -> bool {
-        self.temporary.as_ref().is_some_and(|folder| path.starts_with(folder))
+        self.temporary.as_ref().is_some_and(|folder| is_within(path, folder))
     }
 
     pub(super) fn is_temporary_folder(&self, path: &Path) -> bool {

@@ -78,6 +78,8 @@ pub struct Uses {
     pub scope: Scope,
     seen: HashMap<PathBuf, Seen>,
     written: HashMap<PathBuf, Written>,
+    /// The top folders, such as `/tmp`, below which it has replaced something. Most paths that it uses are in none.
+    tops_of_replaced: Vec<PathBuf>,
     /// The folders around the tools' caches that were used. A tool makes those when they are missing.
     around_caches: HashSet<PathBuf>,
     began: SystemTime,
@@ -100,6 +102,7 @@ impl Uses {
             scope,
             seen: HashMap::new(),
             written: HashMap::new(),
+            tops_of_replaced: Vec::new(),
             around_caches: HashSet::new(),
             began: SystemTime::now(),
             uses_gpu: false,
@@ -129,7 +132,9 @@ impl Uses {
 
     /// Whether the test has removed or replaced `path` or a folder above it.
     pub fn is_replaced(&self, path: &Path) -> bool {
-        path.ancestors().any(|path| self.written.get(path).is_some_and(|it| it.write != Write::Contents))
+        let bytes = path.as_os_str().as_encoded_bytes();
+        self.tops_of_replaced.iter().any(|top| bytes.starts_with(top.as_os_str().as_encoded_bytes()))
+            && path.ancestors().any(|path| self.written.get(path).is_some_and(|it| it.write != Write::Contents))
     }
 
     /// Whether the test made the folder at `path`, which was missing before.
@@ -265,6 +270,10 @@ impl Uses {
         let written = self.written.entry(path.to_owned()).or_insert(Written { before: found, write, prepared });
         if written.write == Write::Contents {
             written.write = write;
+        }
+        let top = PathBuf::from_iter(path.iter().take(2));
+        if write != Write::Contents && !self.tops_of_replaced.contains(&top) {
+            self.tops_of_replaced.push(top);
         }
     }
 }
