@@ -7,6 +7,7 @@ use super::state::Digest;
 use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// How the paths of GPUs' device files start: NVIDIA's, AMD's, any vendor's render nodes, and WSL's.
 const DEVICE_FILES: [&str; 4] = ["/dev/nvidia", "/dev/kfd", "/dev/dri", "/dev/dxg"];
@@ -78,4 +79,14 @@ pub fn describes_the_moment(path: &[u8]) -> bool {
     let is_of_a_process = path.strip_prefix(b"/proc/").and_then(|rest| rest.first()).is_some_and(u8::is_ascii_digit);
     starts_with_any(&["/proc/", "/sys/", "/dev/"])
         && !(starts_with_any(&STEADY) || starts_with_any(&DEVICE_FILES) || is_of_a_process)
+}
+
+/// Whether data has been seen waiting on rlit's standard input, which CTest entries inherit. Reading it is not observed.
+pub fn has_standard_input() -> bool {
+    static WAS_SEEN: AtomicBool = AtomicBool::new(false);
+    #[cfg(unix)]
+    if !std::io::IsTerminal::is_terminal(&std::io::stdin()) {
+        WAS_SEEN.fetch_or(rustix::io::ioctl_fionread(std::io::stdin()).is_ok_and(|bytes| bytes > 0), Ordering::Relaxed);
+    }
+    WAS_SEEN.load(Ordering::Relaxed)
 }

@@ -25,7 +25,7 @@ mod uses;
 
 pub use fallback::{assumed_places, can_observe, sources_under};
 pub use helper::HelperRecorder;
-pub use machine::{describes_the_moment, surroundings};
+pub use machine::{describes_the_moment, has_standard_input, surroundings};
 pub use misses::summarize_misses;
 pub use record::{Input, Record};
 pub use recorder::Recorder;

@@ -228,7 +228,8 @@ impl Tracker {
             Action::Read if by.kind == Kind::Shell && matches!(found, Found::File(_)) && !is_code(&path) => {
                 let may_compare =
                     || os::read_regular_file(&path, LARGEST_SCRIPT).map_or(true, |it| has_time_operator(&it));
-                let is_system_data = is_virtual(&path) || (path.starts_with("/usr") && path.iter().any(|it| it == "locale" || it == "gconv"));
+                let is_system_data = is_virtual(&path)
+                    || (path.starts_with("/usr") && path.iter().any(|it| it == "locale" || it == "gconv"));
                 uses.shells_compare_times = uses.shells_compare_times || (!is_system_data && may_compare());
                 uses.look(&path, &found, look, asker, by);
             }

@@ -122,6 +122,9 @@ impl<'a> Keys<'a> {
 
         set_variables(&config.env, &mut set);
         Keys::own_settings(member, &mut set)?;
+        if instance.test.format.links().is_some() && inputs::has_standard_input() {
+            return Err("it may read rlit's standard input, which holds data");
+        }
         set("rlit itself", RLIT.as_ref().ok_or("rlit cannot read its own program")?.as_str().as_bytes());
         set("a flag of rlit", format!("{execute:?}").as_bytes());
         set("the characters in the checkout's path", &roots.odd_characters());

@@ -82,6 +82,16 @@ fn a_test_whose_scratch_files_another_reads_is_not_cached() {
 }
 
 #[test]
+fn entries_are_not_cached_while_they_may_read_standard_input() {
+    let Some(dir) = tree(&[("a", "! grep evil")]) else { return };
+    serially(&dir).ran(&["a"]).exits(0);
+    serially(&dir).ran(&[]);
+    let mut command = dir.command(&[CACHE, "."]);
+    command.stdin(std::fs::File::open(dir.write("../input", "evil").path("../input")).unwrap());
+    Run::of(command).ran(&["a"]).exits(1);
+}
+
+#[test]
 fn an_entry_that_leaves_a_process_running_is_not_cached() {
     let start = "sleep 600 > /dev/null 2>&1 & echo $! > pid";
     let Some(dir) = tree(&[("a", start), ("b", "kill $(cat pid)")]) else { return };
