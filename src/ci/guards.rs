@@ -30,9 +30,22 @@ impl Guards {
         for (guard, verdict) in verdicts {
             match verdict {
                 Some(Some(why)) => _ = run.info.tripped.insert(guard, why),
+                // A file of failures alone does not show the skips and the flaky passes that tripped its job's guards.
+                Some(None) if run.info.failures_only => {}
                 Some(None) => _ = run.info.tripped.remove(&guard),
                 None => {}
             }
+        }
+    }
+
+    /// As [`Guards::judge`], for tests that ran here. Unless `--max-skipped` is given, none may have gone without a card.
+    pub fn judge_own(&self, run: &mut Run) {
+        self.judge(run);
+        let notes = run.results.iter().filter_map(|result| result.notes.as_ref());
+        let left = notes.filter(|notes| notes.waited_in_vain).count();
+        if left > 0 && self.max_skipped.is_none() {
+            let why = format!("{} waited in vain for a device; --max-skipped N allows N skips", count(left, "test"));
+            run.info.tripped.insert(Guard::MaxSkipped, why);
         }
     }
 }

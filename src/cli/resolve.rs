@@ -206,6 +206,7 @@ impl Flags {
         Ok(run::Options {
             workers: 1,
             splits_programs: self.workers.is_some() && self.worker_count() != Some(NonZeroUsize::MIN),
+            builds_only: false,
             max_failures: execution.max_failures.map(usize::from),
             max_time: execution.max_time.map(|seconds| std::time::Duration::from_secs(seconds.get().into())),
             device_wait: self.devices.device_wait,

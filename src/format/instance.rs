@@ -3,7 +3,7 @@
 use super::{Format, Work};
 use crate::backend::Target;
 use crate::config::{Config, Folder, Group, Suite};
-use crate::outcome::{Attempt, TestName, TestResult, Verdict};
+use crate::outcome::{Attempt, Ruling, TestName, TestResult, Verdict, decide_at_once};
 use crate::plan::{AppliedRules, DeviceNeed, Need, Refusal};
 use crate::script::{self, Script};
 use std::num::NonZeroU32;
@@ -149,18 +149,28 @@ impl Instance {
         self.test.format.labels().iter().chain(self.rules.iter().flat_map(|rule| &rule.labels))
     }
 
-    /// The result of an instance whose only attempt is `last`.
-    pub fn result(&self, last: Attempt) -> TestResult {
+    /// The result of an attempt that has no other, and of which no failure is expected.
+    pub fn result(&self, only: Attempt) -> TestResult {
+        self.ruled(decide_at_once(only, false))
+    }
+
+    pub fn ruled(&self, Ruling { last, earlier, allowed_attempts, remark, .. }: Ruling) -> TestResult {
         static HOST: LazyLock<Arc<str>> = LazyLock::new(|| "host".into());
         let mut result = TestResult {
             name: self.name(),
             source_root: self.test.suite().source_root.clone(),
             backend: self.target.as_ref().map_or(&*HOST, |target| &target.backend).clone(),
             last,
-            earlier: Vec::new(),
-            allowed_attempts: 1,
+            earlier,
+            allowed_attempts,
             notes: None,
         };
+        if let Some(remark) = remark {
+            result.notes_mut().remark = Some(remark.into());
+        }
+        if let Some(culprits) = result.last.extra.as_ref().map(|extra| &extra.culprits).filter(|it| !it.is_empty()) {
+            result.notes_mut().culprits = culprits.clone();
+        }
         if self.labels().next().is_some() {
             result.notes_mut().labels = self.labels().cloned().collect::<indexmap::IndexSet<_>>().into_iter().collect();
         }

@@ -25,6 +25,40 @@ pub enum Ending {
     Ran(Box<Run>),
 }
 
+/// All that the exit status of a run depends on, besides `--ignore-fail`.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing {
+    /// A config or a report had an error.
+    has_error: bool,
+    /// The run could not do what it was asked: cards were lost, a job of a merge is missing, or a guard tripped.
+    fell_short: bool,
+    pub has_failure: bool,
+}
+
+impl Standing {
+    pub fn of(run: &Run) -> Standing {
+        Standing {
+            has_error: !run.info.errors.is_empty(),
+            fell_short: run.info.fault.is_some() || !run.info.tripped.is_empty(),
+            has_failure: run.results.iter().any(|result| result.verdict().is_failure()),
+        }
+    }
+
+    /// The exit-status function. `docs/verdicts.md` is a table of it.
+    fn status(self, ignore_fail: bool) -> u8 {
+        match self {
+            Standing { has_error: true, .. } => ERROR,
+            Standing { fell_short: true, .. } => FAILED,
+            Standing { has_failure: true, .. } if !ignore_fail => FAILED,
+            _ => 0,
+        }
+    }
+
+    pub fn is_red(self) -> bool {
+        self.status(false) != 0
+    }
+}
+
 /// Also prints an error that ended the task, and lit's remark on `--ignore-fail`.
 pub fn exit_status(ending: anyhow::Result<Ending>, ignore_fail: bool) -> u8 {
     let run = match ending {
@@ -39,16 +73,25 @@ pub fn exit_status(ending: anyhow::Result<Ending>, ignore_fail: bool) -> u8 {
             return error.downcast_ref().map_or(ERROR, |config::Exit(status)| *status);
         }
     };
-    if !run.info.errors.is_empty() {
-        ERROR
-    } else if run.info.fault.is_some() || !run.info.tripped.is_empty() {
-        FAILED
-    } else if !run.results.iter().any(|result| result.verdict().is_failure()) {
-        0
-    } else if ignore_fail {
+    let standing = Standing::of(&run);
+    let status = standing.status(ignore_fail);
+    if status == 0 && standing.is_red() {
         diag::print("\nExiting with status 0 instead of 1 because '--ignore-fail' was specified.\n");
-        0
-    } else {
-        FAILED
+    }
+    status
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ignore_fail_covers_failed_tests_and_nothing_else() {
+        // By has_error, fell_short and has_failure: the status without --ignore-fail, and with it.
+        let table = [[0, 0], [1, 0], [1, 1], [1, 1], [2, 2], [2, 2], [2, 2], [2, 2]];
+        for (bits, expected) in table.into_iter().enumerate() {
+            let standing = Standing { has_error: bits & 4 != 0, fell_short: bits & 2 != 0, has_failure: bits & 1 != 0 };
+            assert_eq!([standing.status(false), standing.status(true)], expected, "{standing:?}");
+        }
     }
 }

@@ -48,7 +48,7 @@ pub fn run_on_slurm(invocation: &Invocation, mut request: slurm::Request) -> Res
             request.shards = request.shards.min(u32::try_from(most)?);
             let uses_devices =
                 planning.mode != Mode::BuildOnly && !planning.targets.devices.as_ref().is_some_and(Filter::hides_all);
-            let gpus = if uses_devices { gpu_counts(&survey.selected, &planner) } else { BTreeSet::new() };
+            let gpus = if uses_devices { slurm::gpu_counts(&survey.selected, &planner) } else { BTreeSet::new() };
             let mut run = slurm::run(&request, &gpus)?;
             run.info.job = invocation.ci.job.clone();
             Ok(run)

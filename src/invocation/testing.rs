@@ -1,6 +1,6 @@
 //! The main task: select, plan, run, report.
 
-use super::ending::Ending;
+use super::ending::{Ending, Standing};
 use super::options::Invocation;
 use super::selection::{Selection, Timings};
 use crate::ci::compare::Baseline;
@@ -13,6 +13,7 @@ use crate::outcome::{Attempt, Verdict};
 use crate::plan::{Mode, Planner};
 use crate::report::{self, Format, Guard, Reporter, Run, RunInfo};
 use crate::run;
+use crate::select::times;
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -57,6 +58,9 @@ fn select_and_run(invocation: &Invocation, mut options: run::Options, problems: 
         selection.info.tripped.insert(Guard::RequireDevice, why);
         let run = write_without_tests(invocation, selection.info, problems);
         print_tripped(&run);
+        if options.record_history {
+            times::record_red_run(&selection.selected, false);
+        }
         return Ok(Ending::Ran(Box::new(run)));
     }
     options.learned = earlier.as_ref().map(timings::learned).unwrap_or_default();
@@ -86,8 +90,9 @@ pub fn run(
         Mode::RunOnly => archive::restore(&mut selection.selected, archives).map(|()| None)?,
     };
     options.workers = invocation.workers_for(&selection.selected, options.stress.is_some());
+    options.builds_only = planner.options.mode == Mode::BuildOnly;
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
-    crate::format::wrapper::adapt(&mut selection.selected, &options.execute);
+    crate::format::wrapper::adapt(&mut selection.selected, &options.execute)?;
 
     let prepared = run::Run::prepare(&selection.selected, options)?;
     let reporter = Reporter::start(invocation.report.clone(), describe(invocation, selection, options))?;
@@ -108,7 +113,7 @@ pub fn run(
             if let Some(Err(error)) = builds.map(|builds| builds.pack(&selection.selected, &sources, run)) {
                 diag::emit(Level::Error, None, format_args!("{error:#}"));
             }
-            invocation.ci.guards.judge(run);
+            invocation.ci.guards.judge_own(run);
         }
         run.info.add_errors(problems.problems().errors);
     });
@@ -116,6 +121,9 @@ pub fn run(
     for error in problems.problems().errors.split_off(run.info.errors.len()) {
         record_error(invocation, error.clone());
         run.info.errors.push(error);
+    }
+    if options.record_history && (interrupted || Standing::of(&run).is_red()) {
+        times::record_red_run(&selection.selected, Standing::of(&run).has_failure);
     }
     Ok(if interrupted { Ending::Interrupted } else { Ending::Ran(Box::new(run)) })
 }

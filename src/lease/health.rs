@@ -3,6 +3,7 @@
 use super::clock::Clock;
 use crate::device::{Device, Liveness};
 use crate::diag;
+pub use crate::outcome::Condition;
 use crate::schedule::{CardId, Pool, PoolId};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -15,18 +16,9 @@ const FAILURES: u32 = 3;
 const TIMEOUTS: usize = 2;
 /// How long a reset of the driver may last before its cards count as lost, and how often it is asked meanwhile.
 const LONGEST_RESET: Duration = Duration::from_secs(120);
+/// How long all cards may be absent before they count as lost. Not every driver shows that it is being reset.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 const RESET_POLL: Duration = Duration::from_millis(250);
-
-/// What became of a card during a lease.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Condition {
-    Sound,
-    /// It is out of use because tests time out on it while other cards work.
-    Hanging,
-    /// Its driver was reset, and it works again.
-    WasReset,
-    Lost,
-}
 
 #[derive(Clone, Default)]
 struct Record {
@@ -39,6 +31,8 @@ struct Record {
     reset_ended: Option<Duration>,
     /// When it was last known to work.
     last_alive: Duration,
+    /// When a new process last began that could use it.
+    last_probe: Option<Duration>,
     /// Since its last pass.
     failures: u32,
     /// When each lease began that has timed out since its last pass.
@@ -92,16 +86,30 @@ impl Health {
         self.records.lock()[card].last_alive = asked;
     }
 
-    /// The worst that became of these cards during a lease.
-    pub fn during(&self, cards: &[CardId], from: Duration, until: Duration) -> Condition {
+    /// Whether a process that began after this time has found the card working.
+    pub fn was_probed_after(&self, card: CardId, time: Duration) -> bool {
+        self.records.lock()[card].last_probe >= Some(time)
+    }
+
+    /// The worst that became of these cards during a lease. Readings come from a process that has had the card for long,
+    /// and can go on when no new one gets it. So they do not speak for the card against a test that `had_trouble`.
+    pub fn during_test(&self, cards: &[CardId], from: Duration, until: Duration, had_trouble: bool) -> Condition {
         let records = self.records.lock();
-        let condition = |record: &Record| match record {
-            Record { lost: Some(_), last_alive, .. } if *last_alive < until => Condition::Lost,
-            Record { reset_ended: Some(ended), .. } if from < *ended => Condition::WasReset,
-            Record { hanging: true, .. } => Condition::Hanging,
-            _ => Condition::Sound,
+        let condition = |record: &Record| {
+            let last_alive = if had_trouble { record.last_probe } else { Some(record.last_alive) };
+            match record {
+                Record { lost: Some(_), .. } if last_alive < Some(until) => Condition::Lost,
+                Record { reset_ended: Some(ended), .. } if from < *ended => Condition::WasReset,
+                Record { hanging: true, .. } => Condition::Hanging,
+                _ => Condition::Sound,
+            }
         };
         cards.iter().map(|&card| condition(&records[card])).max().unwrap_or(Condition::Sound)
+    }
+
+    /// The same, for a reading of rlit's own.
+    pub fn during(&self, cards: &[CardId], from: Duration, until: Duration) -> Condition {
+        self.during_test(cards, from, until, false)
     }
 
     /// Why a pool has too few cards.
@@ -119,10 +127,21 @@ impl Health {
         if self.records.lock()[card].lost.is_some() {
             return;
         }
-        let device = &self.cards[card];
+        let (device, asked) = (&self.cards[card], self.clock.now());
         let liveness = match ask(device) {
-            Liveness::Resetting(why) => self.wait_out_reset(device, &why, ask),
-            other => other,
+            Liveness::Resetting(why) => {
+                let label = &device.label;
+                diag::warn(format_args!("the driver of {label} is being reset, and its tests wait for that: {why}"));
+                self.wait_for_driver(device, ask)
+            }
+            Liveness::Lost(why) if self.is_driver_silent(card, ask) => {
+                let (label, seconds) = (&device.label, LONGEST_SILENCE.as_secs());
+                diag::note(format_args!("{label} does not answer, and tests wait up to {seconds} s for it: {why}"));
+                self.wait_for_driver(device, ask)
+            }
+            Liveness::Alive => return self.records.lock()[card].last_probe = Some(asked),
+            // The other cards may have come back only this moment.
+            Liveness::Lost(_) => ask(device),
         };
         let why = match liveness {
             Liveness::Lost(why) => why,
@@ -140,21 +159,35 @@ impl Health {
         }
     }
 
+    /// Whether no other card of this one's driver answers either, and none was waited for in vain already.
+    fn is_driver_silent(&self, card: CardId, ask: &dyn Fn(&Device) -> Liveness) -> bool {
+        let siblings = self.cards.iter().enumerate();
+        let mut siblings = siblings.filter(|(id, other)| *id != card.0 && other.shares_driver_with(&self.cards[card]));
+        let was_waited_for = |record: &Record| record.lost.is_some() && record.reset_ended.is_some();
+        !siblings.any(|(id, other)| {
+            let was_waited_for = was_waited_for(&self.records.lock()[id]);
+            was_waited_for || ask(other) == Liveness::Alive
+        })
+    }
+
     /// A reset of one card locks every card of its driver, so all of those get no leases until it is over.
-    fn wait_out_reset(&self, device: &Device, why: &str, ask: &dyn Fn(&Device) -> Liveness) -> Liveness {
+    fn wait_for_driver(&self, device: &Device, ask: &dyn Fn(&Device) -> Liveness) -> Liveness {
         let for_locked_cards = |change: &dyn Fn(&mut Record)| {
             let mut records = self.records.lock();
             let locked = records.iter_mut().zip(&self.cards).filter(|(_, other)| other.shares_driver_with(device));
             locked.for_each(|(record, _)| change(record));
         };
-        diag::warn(format_args!("the driver of {} is being reset, and its tests wait for that: {why}", device.label));
         for_locked_cards(&|record| record.resetting = true);
-        let deadline = self.clock.now() + LONGEST_RESET;
+        let began = self.clock.now();
         let liveness = loop {
             self.clock.sleep(RESET_POLL);
             let liveness = ask(device);
-            let gives_up = self.clock.now() >= deadline || self.run_stopped.load(Ordering::Relaxed);
-            if gives_up || !matches!(liveness, Liveness::Resetting(_)) {
+            let patience = match liveness {
+                Liveness::Alive => Duration::ZERO,
+                Liveness::Resetting(_) => LONGEST_RESET,
+                Liveness::Lost(_) => LONGEST_SILENCE,
+            };
+            if self.clock.now() >= began + patience || self.run_stopped.load(Ordering::Relaxed) {
                 break liveness;
             }
         };
@@ -260,9 +293,30 @@ mod tests {
     fn a_lease_that_ended_before_the_card_last_answered_did_not_lose_it() {
         let health = two_cards(1);
         health.answered(FIRST, seconds(5));
-        health.probe(FIRST, &|_| Liveness::Lost("gone".into()));
+        health.probe(FIRST, &|it| if it.index == 0 { Liveness::Lost("gone".into()) } else { Liveness::Alive });
         assert_eq!(health.during(&[FIRST], seconds(1), seconds(4)), Condition::Sound);
         assert_eq!(health.during(&[FIRST], seconds(1), seconds(6)), Condition::Lost);
+        assert_eq!(health.during_test(&[FIRST], seconds(1), seconds(4), true), Condition::Lost);
+    }
+
+    #[test]
+    fn cards_that_are_all_absent_for_a_moment_are_not_lost() {
+        let health = two_cards(1);
+        health.probe(FIRST, &|_| {
+            if health.clock.now() < seconds(4) { Liveness::Lost("gone".into()) } else { Liveness::Alive }
+        });
+        assert!(!health.is_out(FIRST));
+        assert_eq!(health.during_test(&[SECOND], seconds(1), seconds(2), true), Condition::WasReset);
+    }
+
+    #[test]
+    fn a_run_waits_once_for_absent_cards_and_not_at_all_while_one_answers() {
+        let health = two_cards(1);
+        [FIRST, SECOND].into_iter().for_each(|card| health.probe(card, &|_| Liveness::Lost("gone".into())));
+        assert_eq!((health.is_out(FIRST), health.is_out(SECOND), health.clock.now()), (true, true, LONGEST_SILENCE));
+        let health = two_cards(1);
+        health.probe(FIRST, &|it| if it.index == 0 { Liveness::Lost("gone".into()) } else { Liveness::Alive });
+        assert_eq!((health.is_out(FIRST), health.clock.now()), (true, Duration::ZERO));
     }
 
     #[test]

@@ -26,22 +26,10 @@ pub struct Advice<'a> {
     pub text: String,
 }
 
-/// Adds a line to the log, and to the logs of failed cases, which reports show in its place.
-pub fn append(attempt: &mut Attempt, line: &str) {
-    if attempt.output.last().is_some_and(|&last| last != b'\n') {
-        attempt.output.push(b'\n');
-    }
-    attempt.output.extend(line.bytes().chain([b'\n']));
-    let cases = attempt.extra.iter_mut().flat_map(|extra| &mut extra.cases);
-    for case in cases.filter(|case| case.verdict().is_failure()) {
-        append(&mut case.last, line);
-    }
-}
-
 /// Puts a lease in the reports and, unless all went well, in the log.
 pub fn record_lease(attempt: &mut Attempt, observed: &Observed, devices: &[Arc<Device>], expect_failure: bool) {
     if attempt.verdict != Verdict::Pass || expect_failure {
-        append(attempt, &circumstances(observed, devices));
+        attempt.append(&circumstances(observed, devices));
     }
     attempt.extra_mut().lease = Some(LeaseRecord {
         devices: devices.iter().map(|device| device.label.clone()).collect(),

@@ -5,9 +5,7 @@
 //! since a reset reaches every card. Those that fail again are the culprits, and the passes of the others are held
 //! back until they can name them.
 
-use crate::event::InstanceId;
 use crate::lease::Observed;
-use crate::outcome::TestResult;
 use crate::schedule::{CardId, TaskId};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -46,26 +44,23 @@ impl Fault {
     }
 }
 
-/// The pass of a suspect, once every suspect has had its turn.
-pub struct Cleared {
-    pub id: InstanceId,
-    pub result: TestResult,
-    pub culprits: Vec<Arc<str>>,
-    /// rlit itself saw the card fail, so the first failure has an explanation even with no culprit.
-    pub confirmed: bool,
-}
-
-#[derive(Default)]
-pub struct Faults {
+/// `T` is a test whose pass is held back.
+pub struct Faults<T> {
     faults: Vec<Fault>,
     /// The tasks that have a lease whose attempts are not yet judged: their cards, and since when.
     unjudged: HashMap<TaskId, (Vec<CardId>, Duration)>,
     /// The one task whose suspects are running again.
     turn: Option<TaskId>,
-    held: Vec<(FaultId, InstanceId, TestResult)>,
+    held: Vec<(FaultId, T)>,
 }
 
-impl Faults {
+impl<T> Default for Faults<T> {
+    fn default() -> Self {
+        Faults { faults: Vec::new(), unjudged: HashMap::new(), turn: None, held: Vec::new() }
+    }
+}
+
+impl<T> Faults<T> {
     pub fn lease_began(&mut self, task: TaskId, cards: &[CardId], at: Duration) {
         self.unjudged.insert(task, (cards.to_vec(), at));
     }
@@ -125,13 +120,13 @@ impl Faults {
         *state = if again || *state == State::Culprit { State::Culprit } else { State::Innocent };
     }
 
-    pub fn passed_alone(&mut self, fault: FaultId, id: InstanceId, result: TestResult) {
+    pub fn passed_alone(&mut self, fault: FaultId, test: T) {
         self.faults[fault.0].state = State::Innocent;
-        self.held.push((fault, id, result));
+        self.held.push((fault, test));
     }
 
-    /// The held passes, if no test is still under suspicion or if `run_is_over`.
-    pub fn take_cleared(&mut self, run_is_over: bool) -> Vec<Cleared> {
+    /// The held passes with their culprits, if no test is still under suspicion or if `run_is_over`.
+    pub fn take_cleared(&mut self, run_is_over: bool) -> Vec<(T, Vec<Arc<str>>)> {
         let is_open = |fault: &Fault| matches!(fault.state, State::Undecided | State::Suspect);
         // A test that ran beside a held one may still be on its way to a fault of its own.
         let began = self.unjudged.values().map(|(_, since)| *since).min().unwrap_or(Duration::MAX);
@@ -139,11 +134,11 @@ impl Faults {
         if self.held.is_empty() || !run_is_over && (may_follow || self.faults.iter().any(is_open)) {
             return Vec::new();
         }
-        let clear = |(fault, id, result): (FaultId, InstanceId, TestResult)| {
+        let clear = |(fault, test): (FaultId, T)| {
             let fault = &self.faults[fault.0];
             let culprits = self.faults.iter().filter(|other| other.state == State::Culprit && other.came_with(fault));
             let culprits: indexmap::IndexSet<_> = culprits.map(|other| other.name.clone()).collect();
-            Cleared { id, result, culprits: culprits.into_iter().collect(), confirmed: fault.confirmed }
+            (test, culprits.into_iter().collect())
         };
         std::mem::take(&mut self.held).into_iter().map(clear).collect()
     }

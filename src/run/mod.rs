@@ -1,9 +1,9 @@
 //! The run loop: takes planned instances to their verdicts. `docs/extending.md` describes how the parts meet.
 //!
 //! `tasks` turns instances into the scheduler's tasks. Each of the `workers` asks the `dispatcher` for one and hands it
-//! to the `executor`, which runs its attempts. `review` weighs each attempt against what was seen of its card, `faults`
-//! finds the culprit when several fail together, `retry` decides whether another attempt follows, and `results` sends
-//! the verdicts on as events.
+//! to the `executor`, which runs its attempts. `review` takes each attempt, with the `readings` of its card, to the
+//! verdict function and does what that says: `faults` finds the culprit when several tests fail together, `shortcut`
+//! and `rerun` find out whether a batch caused a failure, and `results` sends the verdicts on as events.
 
 mod advice;
 mod batches;
@@ -11,10 +11,12 @@ mod cache;
 mod dispatcher;
 mod executor;
 mod faults;
+mod readings;
+mod rerun;
 mod results;
-mod retry;
 mod review;
 mod set_up;
+mod shortcut;
 mod stop;
 mod tasks;
 mod timetable;
@@ -52,6 +54,8 @@ pub struct Options {
     pub stress: Option<u32>,
     /// `--order=smart`: the scheduler may put long and large device tests first.
     pub reorder: bool,
+    /// `--mode build-only`: a test that is built has not had its turn.
+    pub builds_only: bool,
     /// Off under `--skip-test-time-recording`.
     pub record_history: bool,
     /// What a `--timings` file knows, for the tests that this machine has no history of.
@@ -104,12 +108,14 @@ impl<'a> Run<'a> {
         let cards = Arc::new(Cards::new(tasks.cards.clone(), &tasks.pools, folder, clock));
         let stop = Arc::new(Stop::new(workers, Arc::downgrade(&cards)));
         let observing = cache::Observing::new(options);
+        let shortcuts = shortcut::Shortcuts::new(&tasks, options);
         let executor = Executor::new(
             &tasks,
             options,
             &cards,
             &stop,
             observing.as_ref(),
+            &shortcuts,
             Results::new(tasks.instances, options, events, &stop),
         );
         let dispatcher = Dispatcher::new(scheduler, &cards);

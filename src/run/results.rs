@@ -25,7 +25,7 @@ struct Sent {
     cursor: usize,
     failures_left: usize,
     unplanned: HashSet<TestName>,
-    /// The tests that `--rerun-failed` must run to meet an unplanned failure again.
+    /// The tests that `--rerun-failed` must run although they did not fail: they got no card, or bring a failure about.
     implicated: HashSet<usize>,
 }
 
@@ -76,28 +76,25 @@ impl<'a> Results<'a> {
         self.send(&mut self.sent.lock(), id, result);
     }
 
-    fn send(&self, sent: &mut Sent, id: InstanceId, mut result: TestResult) {
+    fn send(&self, sent: &mut Sent, id: InstanceId, result: TestResult) {
         if result.verdict().is_failure() {
-            if sent.failures_left == 0 {
-                // It ended in the moment between the limit and its cancellation.
-                result.last = Attempt::new(Cause::MaxFailures.verdict(), result.last.output);
-                sent.states[id.0] = State::Sent(None);
-                return self.events.send(Event::Abandoned(id, result));
-            }
-            sent.failures_left -= 1;
+            sent.failures_left = sent.failures_left.saturating_sub(1);
             if sent.failures_left == 0 {
                 self.stop.raise(Cause::MaxFailures);
             }
         }
         let elapsed = result.earlier.iter().chain([&result.last]).map(|attempt| attempt.elapsed).sum();
         let is_cached = result.notes.as_ref().is_some_and(|notes| notes.cached);
-        let was_executed = self.instances[id.0].job().is_some() && !self.options.execute.no_execute && !is_cached;
+        if result.notes.as_ref().is_some_and(|notes| notes.waited_in_vain) {
+            sent.implicated.insert(id.0);
+        }
         let time = match result.verdict() {
-            Verdict::Skipped(_) => None,
-            Verdict::XPass if !was_executed => Some(Time::not_run(elapsed)),
+            Verdict::XPass | Verdict::Pass if self.options.execute.no_execute => None,
             verdict if verdict.is_failure() => Some(Time::failed(elapsed)),
-            Verdict::Unsupported(_) | Verdict::Excluded => Some(Time::not_run(elapsed)),
-            _ if !was_executed => Some(Time::not_run(elapsed)),
+            Verdict::Unsupported(_) if self.options.builds_only => None,
+            Verdict::Excluded => None,
+            Verdict::Skipped(_) | Verdict::Unsupported(_) => Some(Time::not_run(elapsed)),
+            _ if is_cached => Some(Time::not_run(elapsed)),
             _ => Some(Time::passed(elapsed)),
         };
         sent.states[id.0] = State::Sent(time);
@@ -114,7 +111,12 @@ impl<'a> Results<'a> {
     pub fn unplanned(&self, beside: &Instance, path: &str, attempt: Attempt) {
         let mut result = TestResult { notes: None, ..beside.result(attempt) };
         result.name.path = path.into();
-        if self.sent.lock().unplanned.insert(result.name.clone()) {
+        let sent = &mut *self.sent.lock();
+        if result.verdict().is_failure() {
+            sent.implicated
+                .insert((std::ptr::from_ref(beside).addr() - self.instances.as_ptr().addr()) / size_of::<Instance>());
+        }
+        if sent.unplanned.insert(result.name.clone()) {
             self.events.send(Event::Unplanned(result));
         }
     }
@@ -146,7 +148,10 @@ impl<'a> Results<'a> {
         let pending = self.instances.iter().enumerate().filter(|(id, _)| states[*id] == State::Pending);
         for (id, instance) in pending {
             let event = match self.stop.cause() {
-                Some(cause) => Event::Abandoned(InstanceId(id), instance.result(Attempt::new(cause.verdict(), ""))),
+                Some(cause) => Event::Abandoned(
+                    InstanceId(id),
+                    instance.result(Attempt::new(Verdict::Skipped(cause.reason()), "")),
+                ),
                 None => {
                     let lost = Attempt::new(Verdict::Unresolved, "internal error in rlit: the test got no verdict\n");
                     Event::Finished(InstanceId(id), instance.result(lost))
@@ -166,7 +171,9 @@ impl<'a> Results<'a> {
             history::save(findings.history, start_costs);
             let implicated = self.sent.into_inner().implicated;
             times::record(states.into_iter().enumerate().filter_map(|(id, state)| match state {
-                State::Sent(time) if implicated.contains(&id) => Some((&self.instances[id], time?.into_failure())),
+                State::Sent(time) if implicated.contains(&id) => {
+                    Some((&self.instances[id], time.map_or(Time::failed(Duration::ZERO), Time::into_failure)))
+                }
                 State::Sent(time) => Some((&self.instances[id], time?)),
                 State::Pending => None,
             }));

@@ -2,7 +2,7 @@
 
 use crate::lease::Cards;
 use crate::os::Tree;
-use crate::outcome::Verdict;
+use crate::outcome::Reason;
 use crate::schedule::WorkerId;
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,14 +16,13 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// The verdict of the tests that it cuts off.
-    pub fn verdict(self) -> Verdict {
-        let reason = match self {
+    /// Why the tests that it cuts off are SKIPPED.
+    pub fn reason(self) -> Reason {
+        Reason::from(match self {
             Cause::Interrupt => "the run was interrupted",
             Cause::MaxFailures => "the run reached --max-failures",
             Cause::MaxTime => "the run reached --max-time",
-        };
-        Verdict::Skipped(reason.into())
+        })
     }
 
     /// As lit prints it, since scripts look for these words.

@@ -2,17 +2,23 @@
 
 use super::by_case::Listed;
 use super::entry;
-use super::execute::{self, Process};
+use super::execute::Process;
 use crate::device::Device;
 use crate::executable::Framework;
 use crate::format::cases::{Batch, CaseId, Command, Wanted};
 use crate::format::{Batching, CacheSettings, Context, Execution, Member, Observer, Work, in_one_stage};
 use crate::os::{Env, Stop};
-use crate::outcome::{Attempt, Verdict};
+use crate::outcome::{Attempt, Sharing, Verdict};
+use parking_lot::Mutex;
 use std::any::Any;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+/// By a split entry and its target: how long each of its cases took when it last ran, in whichever batch.
+type CaseTimes = HashMap<(PathBuf, Option<Arc<str>>), HashMap<CaseId, Duration>>;
+static CASE_TIMES: LazyLock<Mutex<CaseTimes>> = LazyLock::new(Mutex::default);
 
 /// One case that an entry runs.
 #[derive(Clone)]
@@ -33,9 +39,7 @@ pub struct CaseWork {
 impl Work for CaseWork {
     fn start<'a>(&'a self, context: Context<'a>) -> Box<dyn Execution + 'a> {
         in_one_stage(move |devices, observer| match &self.case.split_from {
-            Some(entry_path) => {
-                self.run_batch(&context, &Vec::from_iter(0..context.members.len()), devices, entry_path, observer)
-            }
+            Some(entry_path) => self.run_cases(&context, devices, entry_path, observer),
             None => self.run_entries(&context, devices, observer),
         })
     }
@@ -94,41 +98,73 @@ impl CaseWork {
         };
         let wanted: Vec<_> = members.iter().map(wanted).collect();
         Batch { program: &listed.program, command: &command, wanted: &wanted, context, outside_path }.run(observer);
+        if context.tree.stopped().is_none() {
+            entry.tree.background.lock().extend(context.tree.hand_over());
+        }
     }
 
-    /// Runs entries of one case each. Any that does not plainly pass is then run as CTest would, and that verdict counts.
+    /// Runs cases of an entry that was split. As under CTest, the entry's time limit is for all of them together.
+    fn run_cases(&self, context: &Context<'_>, devices: &[Arc<Device>], entry_path: &str, observer: &mut dyn Observer) {
+        let mut timed = Timed { observer, members: &context.members, times: Vec::new() };
+        self.run_batch(context, &Vec::from_iter(0..context.members.len()), devices, entry_path, &mut timed);
+        let instance = context.first().instance;
+        let limit = self.process.time_limit(context).filter(|_| instance.rules.last(|rule| rule.timeout).is_none());
+        let Some(limit) = limit else { return };
+        let mut times = CASE_TIMES.lock();
+        let of_entry =
+            times.entry((self.process.entry.tree.root.join(entry_path), instance.target_label().cloned())).or_default();
+        of_entry.extend(timed.times);
+        let total: Duration = of_entry.values().sum();
+        if total > limit {
+            let (total, limit) = (total.as_secs_f64(), limit.as_secs_f64());
+            let log = format!("Its cases took {total:.1} seconds in all, and its timeout is {limit} seconds\n");
+            timed.observer.failed_outside(entry_path, Attempt::new(Verdict::Timeout, log));
+        }
+    }
+
+    /// Runs entries of one case each. A failure in the shared process is marked as such, and the run loop looks into it.
     fn run_entries(&self, context: &Context<'_>, devices: &[Arc<Device>], observer: &mut dyn Observer) {
         let work = |member: usize| work_of(&context.members[member]);
         let mut cases = HashSet::new();
         let can_share =
             |&member: &usize| work(member).process.entry.argv().is_ok() && cases.insert(work(member).case.id);
         let shared: Vec<_> = (0..context.members.len()).filter(can_share).collect();
-        let mut held =
-            HeldBack { observer, shared: &shared, attempts: vec![None; context.members.len()], failed_outside: false };
-        if shared.len() > 1 {
-            self.run_batch(context, &shared, devices, "", &mut held);
-        }
+        let share = |observer: &mut dyn Observer| {
+            let mut held =
+                HeldBack { observer, shared: &shared, attempts: vec![None; context.members.len()], outside: None };
+            if shared.len() > 1 {
+                self.run_batch(context, &shared, devices, "", &mut held);
+            }
+            (held.attempts, held.outside)
+        };
 
-        let HeldBack { attempts, failed_outside, .. } = held;
-        let mut alone = Vec::new();
-        for (member, attempt) in attempts.into_iter().enumerate() {
-            match attempt {
-                Some(attempt) if !failed_outside && work(member).stands(&attempt) => observer.ended(member, attempt),
-                attempt => alone.push((member, attempt)),
+        let (attempts, outside) = share(observer);
+        let (mut alone, mut failed_alone) = (Vec::new(), false);
+        for (member, in_batch) in attempts.into_iter().enumerate() {
+            match in_batch {
+                Some(mut attempt) if attempt.verdict.is_failure() => {
+                    attempt.extra_mut().sharing = Sharing::Shortcut;
+                    observer.ended(member, attempt);
+                }
+                Some(attempt) if outside.is_none() && work(member).stands(&attempt) => observer.ended(member, attempt),
+                _ => alone.push(member),
             }
         }
-        for (member, in_batch) in alone {
+        for member in alone {
             if context.tree.stopped() == Some(Stop::Cancelled) {
-                in_batch.into_iter().for_each(|attempt| observer.ended(member, attempt));
-                continue;
+                return;
             }
             context.tree.end();
             observer.began(member);
-            let mut attempt = work(member).process.run(context, context.members[member], devices);
-            if let Some(first) = in_batch.filter(|first| first.verdict.is_failure() && !attempt.verdict.is_failure()) {
-                execute::add_earlier_failure(&mut attempt, &first);
-            }
+            let attempt = work(member).process.run(context, context.members[member], devices);
+            failed_alone |= attempt.verdict.is_failure();
             observer.ended(member, attempt);
+        }
+        // A failure at exit that no entry has alone is the batch's doing only if the batch has it again.
+        if let Some(mut first) = outside.filter(|_| !failed_alone && share(observer).1.is_none()) {
+            first.append("note: it is flaky: it came back neither with a process for each entry, nor in the batch");
+            let path = format!("{} (and the entries that shared its process)", context.first().instance.test.path);
+            observer.failed_outside(&path, first);
         }
     }
 
@@ -144,6 +180,30 @@ impl CaseWork {
     }
 }
 
+/// Notes how long each case took. One that timed out by itself has failed already, and is left out.
+struct Timed<'a> {
+    observer: &'a mut dyn Observer,
+    members: &'a [Member<'a>],
+    times: Vec<(CaseId, Duration)>,
+}
+
+impl Observer for Timed<'_> {
+    fn began(&mut self, member: usize) {
+        self.observer.began(member);
+    }
+
+    fn ended(&mut self, member: usize, attempt: Attempt) {
+        if attempt.verdict != Verdict::Timeout {
+            self.times.push((work_of(&self.members[member]).case.id, attempt.elapsed));
+        }
+        self.observer.ended(member, attempt);
+    }
+
+    fn failed_outside(&mut self, path: &str, attempt: Attempt) {
+        self.observer.failed_outside(path, attempt);
+    }
+}
+
 /// Keeps a batch's attempts until its process has ended well. A leak that is reported at exit may be any member's.
 struct HeldBack<'a> {
     observer: &'a mut dyn Observer,
@@ -151,7 +211,7 @@ struct HeldBack<'a> {
     shared: &'a [usize],
     /// By member.
     attempts: Vec<Option<Attempt>>,
-    failed_outside: bool,
+    outside: Option<Attempt>,
 }
 
 impl Observer for HeldBack<'_> {
@@ -163,7 +223,7 @@ impl Observer for HeldBack<'_> {
         self.attempts[self.shared[position]] = Some(attempt);
     }
 
-    fn failed_outside(&mut self, _: &str, _: Attempt) {
-        self.failed_outside = true;
+    fn failed_outside(&mut self, _: &str, attempt: Attempt) {
+        self.outside.get_or_insert(attempt);
     }
 }

@@ -294,12 +294,6 @@ fn log(command: &str, status: i32, remark: &str, output: &[u8]) -> Vec<u8> {
     log
 }
 
-/// Adds to the log of an entry that did not fail alone what it did in a batch.
-pub fn add_earlier_failure(attempt: &mut Attempt, in_batch: &Attempt) {
-    let heading = format!("\nIn a process that it shared with other cases, it was {}:\n", in_batch.verdict.code());
-    attempt.output.extend([heading.as_bytes(), &in_batch.output].concat());
-}
-
 fn quoted(words: &[OsString]) -> String {
     Vec::from_iter(words.iter().map(|word| quote(&word.to_string_lossy()).into_owned())).join(" ")
 }

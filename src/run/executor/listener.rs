@@ -101,9 +101,10 @@ impl Observer for Listener<'_, '_> {
         if attempt.elapsed.is_zero() {
             attempt.elapsed = observed.as_ref().map_or(now, |observed| observed.until) - began;
         }
-        let was_cut_off = self.members.tree.stopped() == Some(os::Stop::Cancelled) && attempt.verdict != Verdict::Pass;
+        let was_complete = attempt.verdict == Verdict::Pass || attempt.extra.as_ref().is_some_and(|it| it.was_complete);
+        let was_cut_off = self.members.tree.stopped() == Some(os::Stop::Cancelled) && !was_complete;
         match self.executor.stop.cause().filter(|_| was_cut_off) {
-            Some(cause) => reviewer.abandon(test, attempt, cause),
+            Some(cause) => reviewer.abandon(test, Some(attempt), cause),
             None => self.underway.waiting.extend(reviewer.judge(self.underway.task, test, attempt, observed)),
         }
     }

@@ -7,13 +7,14 @@ use super::advice::{self, Advice};
 use super::cache::{Observing, Recording};
 use super::results::Results;
 use super::review::{Pending, Reviewer};
+use super::shortcut::Shortcuts;
 use super::stop::{Cause, Stop};
 use super::tasks::{Task, Tasks, combined};
 use crate::diag::Level;
 use crate::format::{Context, Execution, Progress, wrapper};
 use crate::lease::{Basis, Cards, Lease, Observed};
 use crate::os::{self, Tree};
-use crate::outcome::{Attempt, Verdict};
+use crate::outcome::{Attempt, Verdict, Way};
 use crate::schedule::{Demand, Refusal, TaskId, WorkerId};
 use crate::select::times::Times;
 use listener::Listener;
@@ -39,6 +40,7 @@ struct Round<'a> {
 struct Members<'a> {
     /// By position in the execution. A test is taken out when its attempt is judged.
     tests: Vec<Option<Pending<'a>>>,
+    way: Way,
     tree: Tree,
     started: Duration,
     /// Time spent running, not waiting.
@@ -73,12 +75,13 @@ impl<'a> Executor<'a> {
         cards: &'a Cards,
         stop: &'a Stop,
         observing: Option<&'a Observing<'a>>,
+        shortcuts: &'a Shortcuts<'a>,
         results: Results<'a>,
     ) -> Self {
         let shown = if results.events.wants_progress() { tasks.instances } else { &[] };
         let times = Times::read(shown.iter().map(|instance| instance.test.suite()));
         Executor {
-            reviewer: Reviewer { tasks, options, cards, results, observing, faults: Default::default() },
+            reviewer: Reviewer { tasks, options, cards, results, observing, shortcuts, faults: Default::default() },
             stop,
             times,
         }
@@ -99,7 +102,7 @@ impl<'a> Executor<'a> {
             let failed = failed
                 .map(|(id, _)| format!("Not run: it depends on {}, which failed.\n", tasks.instances[id.0].name()));
             if let Some(log) = tasks.set_ups.failure_for(first.instance).or(failed.as_deref()) {
-                waiting.drain(..).for_each(|test| self.reviewer.finish(test, Attempt::new(Verdict::Unresolved, log)));
+                waiting.drain(..).for_each(|test| self.reviewer.finish_without_running(test, log));
             }
         }
         let recording = self.reviewer.observing.and_then(|observing| {
@@ -143,12 +146,9 @@ impl<'a> Executor<'a> {
     /// Starts the next attempt: first at the tests that can share a card, then at those that must be alone.
     fn next_round(&self, underway: &mut Underway<'a>, is_leased: bool, worker: WorkerId) -> Result<Round<'a>, Step> {
         if let Some(cause) = self.stop.cause() {
-            underway
-                .waiting
-                .drain(..)
-                .for_each(|test| self.reviewer.abandon(test, Attempt::new(cause.verdict(), ""), cause));
+            underway.waiting.drain(..).for_each(|test| self.reviewer.abandon(test, None, cause));
         }
-        let rank = |test: &Pending<'_>| (test.undecided.is_some(), test.retry.alone, test.too_little.is_some());
+        let rank = |test: &Pending<'_>| (test.undecided.is_some(), test.rerun());
         let Some(next) = underway.waiting.iter().map(rank).min() else {
             self.reviewer.faults.lock().task_ended(underway.task);
             self.reviewer.report_cleared(false);
@@ -163,7 +163,7 @@ impl<'a> Executor<'a> {
         let due = || underway.waiting.iter().filter(|test| rank(test) == next);
         let from_start = due().any(|test| test.entry.reservation.as_ref().is_some_and(|it| it.need.from_start));
         if let Some(demand) = (from_start && !is_leased).then(|| self.demand(due())).flatten() {
-            return Err(Step::WantsLease(demand));
+            return Err(Step::WantsLease(self.reviewer.shortcuts.demand(underway.task, next.1.way, demand)));
         }
         // The suspects of a fault get a process each, or the culprit would take the others down again.
         let most = if due().any(|test| test.fault.is_some()) { 1 } else { usize::MAX };
@@ -178,10 +178,23 @@ impl<'a> Executor<'a> {
             recorder,
             wrapper: Vec::new(),
         };
-        let execution = wrapper::start(context);
+        let way = next.1.way;
+        let execution = match way {
+            Way::Usual => wrapper::start(context),
+            _ => self.reviewer.shortcuts.start(underway.task, way, context),
+        };
         let (started, elapsed) = (self.reviewer.cards.clock.now(), Duration::ZERO);
-        let members =
-            Members { tests, tree, started, elapsed, worker, attempt: None, observed: None, leftovers: Vec::new() };
+        let members = Members {
+            tests,
+            way,
+            tree,
+            started,
+            elapsed,
+            worker,
+            attempt: None,
+            observed: None,
+            leftovers: Vec::new(),
+        };
         Ok(Round { execution, members })
     }
 
@@ -196,6 +209,7 @@ impl<'a> Executor<'a> {
         let Some(first) = members.tests.iter().flatten().next().map(|test| test.entry) else {
             return Progress::Finished;
         };
+        let _turn = self.reviewer.shortcuts.wait_for_turn(underway.task, members.way);
         let (tree, began) = (members.tree.clone(), clock.now());
         let mut devices = Vec::new();
         if let Some(lease) = &lease {
@@ -220,8 +234,8 @@ impl<'a> Executor<'a> {
         members.elapsed += clock.now() - began;
         if let Some(lease) = lease {
             // Until the test is over, only what is on the card ends with the lease: a server of an earlier line lives on.
-            let left =
-                if progress == Progress::Finished { tree.end() } else { tree.end_stage(&lease.processes_on_cards()) };
+            let on_cards = lease.processes_on_cards();
+            let left = if progress == Progress::Finished { tree.finish(&on_cards) } else { tree.end_stage(&on_cards) };
             members.leftovers.extend(advice::leftovers(&left));
             members.observed = Some(lease.release(!left.unkillable.is_empty()));
         }
@@ -231,7 +245,7 @@ impl<'a> Executor<'a> {
     /// Judges what the execution has left: the attempt of a single test, and any case that it did not get to.
     fn conclude_round(&self, underway: &mut Underway<'a>, mut members: Members<'a>) {
         let cause = self.stop.cause().filter(|_| members.tree.stopped() == Some(os::Stop::Cancelled));
-        members.leftovers.extend(advice::leftovers(&members.tree.end()));
+        members.leftovers.extend(advice::leftovers(&members.tree.finish(&[])));
         members.leftovers.dedup();
         let is_single = members.tests.len() == 1;
         for test in std::mem::take(&mut members.tests).into_iter().flatten() {
@@ -242,13 +256,12 @@ impl<'a> Executor<'a> {
                 members.stamp(&mut attempt);
             }
             for text in members.leftovers.drain(..) {
-                advice::append(&mut attempt, &format!("warning: {text}"));
+                attempt.append(&format!("warning: {text}"));
                 let advice = Advice { level: Level::Warning, instance: test.entry.instance, text };
                 self.reviewer.results.findings.lock().advice.push(advice);
             }
             match cause {
-                Some(cause) if is_single => self.reviewer.abandon(test, attempt, cause),
-                Some(cause) => self.reviewer.abandon(test, Attempt::new(cause.verdict(), ""), cause),
+                Some(cause) => self.reviewer.abandon(test, is_single.then_some(attempt), cause),
                 None => {
                     underway.waiting.extend(self.reviewer.judge(underway.task, test, attempt, members.observed.take()))
                 }
@@ -284,12 +297,12 @@ impl<'a> Executor<'a> {
                 // Another case of the batch was the large one.
                 Refusal::Short { available, .. } if asked.memory <= available && available > Default::default() => None,
                 // A rough bound is no reason to skip a test.
-                Refusal::Short { .. } if reservation.basis == Basis::Bounded && !test.retry.alone => {
-                    test.retry.alone = true;
+                Refusal::Short { .. } if reservation.basis == Basis::Bounded && !test.rerun().alone => {
+                    test.ignores_bound = true;
                     None
                 }
                 Refusal::Short { card, available } => {
-                    let basis = test.too_little.map_or(reservation.basis, Basis::MoreThan);
+                    let basis = test.too_little().map_or(reservation.basis, Basis::MoreThan);
                     let need = advice::need(basis, reservation.process_cost, asked.memory, available);
                     Some(advice::shortage(
                         need,
@@ -303,13 +316,10 @@ impl<'a> Executor<'a> {
                 underway.waiting.push(test);
                 continue;
             };
-            let mut attempt = paused
-                .take()
-                .unwrap_or_else(|| Attempt { started: cards.clock.now(), ..Attempt::new(Verdict::Pass, "") });
-            advice::append(&mut attempt, &reason);
-            attempt.verdict = Verdict::Skipped(reason.into());
-            let last = test.retry.decide_without_card(attempt);
-            self.reviewer.finish(test, last);
+            let mut attempt = paused.take().unwrap_or_else(|| self.reviewer.not_begun());
+            attempt.append(&reason);
+            attempt.extra_mut().cut_off = Some(reason.into());
+            self.reviewer.finish_without_card(test, attempt);
         }
     }
 
@@ -328,11 +338,12 @@ impl<'a> Executor<'a> {
         for mut underway in paused {
             let mut log = underway.round.take().map(|round| self.give_up(&mut underway, round));
             for test in underway.waiting {
-                self.reviewer.abandon(test, log.take().unwrap_or_else(|| Attempt::new(cause.verdict(), "")), cause);
+                self.reviewer.abandon(test, log.take(), cause);
             }
         }
         self.reviewer.report_cleared(true);
-        let Reviewer { tasks, options, cards, results, .. } = self.reviewer;
+        let Reviewer { tasks, options, cards, results, shortcuts, .. } = self.reviewer;
+        shortcuts.report_unseen_failures(&results);
         tasks.set_ups.tear_down(&options.execute, |beside, name, attempt| results.unplanned(beside, name, attempt));
         if options.timetable.is_none() {
             advice::on_starts(cards);

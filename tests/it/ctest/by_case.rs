@@ -52,7 +52,7 @@ TEST_CASE("hidden", "[.][fast]") { note("hidden"); }
 "#;
 
 /// Compiles `source`, or reuses the program of an earlier run of these tests.
-fn program(name: &str, source: &str, flags: &[&str]) -> Option<PathBuf> {
+pub fn program(name: &str, source: &str, flags: &[&str]) -> Option<PathBuf> {
     let (compiler, _) = (need(&["c++"])?, need(&["ctest"])?);
     let hash = blake3::hash(source.as_bytes()).to_hex();
     let program = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("by-case-{name}-{}", &hash[..8]));

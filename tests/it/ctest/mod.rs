@@ -1,6 +1,6 @@
 //! CTest build trees as suites.
 
-mod by_case;
+pub mod by_case;
 mod command_line;
 mod commands;
 mod generated;

@@ -99,7 +99,7 @@ fn max_time_skips_what_is_unfinished_and_does_not_fail_the_run() {
 #[test]
 fn a_process_left_on_the_card_is_ended_before_the_next_test_gets_the_memory() {
     let dir = hip_suite("");
-    dir.write("leak.sh", "mkfifo $1; hold 8G 300 > $1 & read line < $1\n");
+    dir.write("leak.sh", "mkfifo $1; hold 8G 300 > $1 2>&1 & read line < $1\n");
     write_many(&dir, 3, "REQUIRES: gpu-mem>=8G\nRUN: %{run} sh %S/leak.sh %t\n");
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     let answer = hip.rlit(&["-j3", "."]);

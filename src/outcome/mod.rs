@@ -1,4 +1,14 @@
-//! What became of a test: the data that running produces and reporting consumes.
+//! What became of a test. Formats report [`Attempt`]s, [`decide`] makes a verdict of them, and reports show the result.
+
+mod decide;
+mod evidence;
+mod expected;
+#[cfg(test)]
+mod tests;
+
+pub use decide::{CROWD, Decision, Question, Rerun, Ruling, Trial, Way, decide, decide_at_once, decide_finally};
+pub use evidence::{Company, Condition, LastChance, Memory, Readings, Sharing};
+pub use expected::Expected;
 
 use crate::diag::Location;
 use crate::learned::Learned;
@@ -170,8 +180,11 @@ pub struct Extra {
     pub lacked_device: Option<Reason>,
     /// It belongs to a group of cases of which any may fail: a FAIL is XFAIL, and a pass stays PASS.
     pub may_fail: bool,
-    /// It ran in a process that rlit had it share, where its own driver gives it one to itself.
-    pub in_shortcut: bool,
+    pub sharing: Sharing,
+    /// It had ended before the run was stopped, although it is reported after.
+    pub was_complete: bool,
+    /// Why rlit ended it, or could not begin it, before it had an outcome.
+    pub cut_off: Option<Reason>,
     /// The tests whose doings in the same process made it fail.
     pub culprits: Vec<Arc<str>>,
     /// The random seed of its test framework.
@@ -206,6 +219,18 @@ impl Attempt {
 
     pub fn extra_mut(&mut self) -> &mut Extra {
         self.extra.get_or_insert_default()
+    }
+
+    /// Adds a line to the log, and to the logs of failed cases, which reports show in its place.
+    pub fn append(&mut self, line: &str) {
+        if self.output.last().is_some_and(|&last| last != b'\n') {
+            self.output.push(b'\n');
+        }
+        self.output.extend(line.bytes().chain([b'\n']));
+        let cases = self.extra.iter_mut().flat_map(|extra| &mut extra.cases);
+        for case in cases.filter(|case| case.verdict().is_failure()) {
+            case.last.append(line);
+        }
     }
 }
 

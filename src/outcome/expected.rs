@@ -1,0 +1,70 @@
+//! What is expected of a test, and what that makes of an attempt's outcome.
+
+use super::Verdict;
+
+/// What the test, its config and the command line ask for. The default is one attempt that should pass.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Expected {
+    /// `XFAIL:`, `--xfail` or a rule's `xfail`.
+    pub failure: bool,
+    /// Further attempts after a FAIL, from `ALLOW_RETRIES:`, a rule or the config.
+    pub own_retries: u32,
+    /// `--retries`, which covers a TIMEOUT too.
+    pub asked_retries: u32,
+    /// `--stress`: this many attempts, in place of retries.
+    pub rounds: Option<u32>,
+    /// It is a case of a test program.
+    pub is_case: bool,
+    /// In an earlier run it skipped itself with a card to itself.
+    pub skips_alone: bool,
+    /// The run is there to show what tests do to each other, so it excuses nothing.
+    pub is_replay: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Gravity {
+    NoFailure,
+    ExpectedFailure,
+    Failure,
+}
+
+impl Expected {
+    /// Further attempts after a FAIL, and after a TIMEOUT.
+    pub(super) fn retries(self) -> (u32, u32) {
+        // Retrying an expected failure would only hide an unexpected pass.
+        let asked = if self.failure { 0 } else { self.asked_retries };
+        if self.rounds.is_some() { (0, 0) } else { (self.own_retries.max(asked), asked) }
+    }
+
+    pub(super) fn wants_more(self, made: u32, latest: &Verdict) -> bool {
+        match (self.rounds, latest) {
+            (Some(_), Verdict::Unsupported(_) | Verdict::Unresolved) => false,
+            (Some(rounds), _) => made < rounds,
+            (None, Verdict::Fail) => made <= self.retries().0,
+            (None, Verdict::Timeout) => made <= self.retries().1,
+            (None, _) => false,
+        }
+    }
+
+    pub(super) fn apply(self, shown: &Verdict) -> Verdict {
+        match shown {
+            Verdict::Pass if self.failure => Verdict::XPass,
+            Verdict::Fail if self.failure => Verdict::XFail,
+            other => other.clone(),
+        }
+    }
+
+    pub(super) fn gravity(self, shown: &Verdict) -> Gravity {
+        match self.apply(shown) {
+            Verdict::XFail => Gravity::ExpectedFailure,
+            _ if shown.is_failure() => Gravity::Failure,
+            _ => Gravity::NoFailure,
+        }
+    }
+
+    /// Whether it says that the test ran and all is well. A Python format gives FLAKYPASS and XFAIL itself.
+    pub(super) fn is_green(self, shown: &Verdict) -> bool {
+        let is_left_out = matches!(shown, Verdict::Skipped(_) | Verdict::Unsupported(_) | Verdict::Excluded);
+        (!is_left_out && !shown.is_failure()) || (*shown == Verdict::Fail && self.failure)
+    }
+}
