@@ -77,7 +77,8 @@ impl<T> Faults<T> {
 
     /// Notes an attempt that faulted or hung.
     pub fn note(&mut self, task: TaskId, name: Arc<str>, observed: &Observed, confirmed: bool) -> FaultId {
-        let Observed { cards, from, until, .. } = observed.clone();
+        let Observed { mut cards, in_sight, from, until, .. } = observed.clone();
+        cards.extend(in_sight);
         self.faults.push(Fault { task, name, cards, from, until, confirmed, state: State::Undecided });
         FaultId(self.faults.len() - 1)
     }

@@ -107,7 +107,7 @@ impl<'a> Run<'a> {
         let folder = tasks::outer_lease().is_none().then(lease::shared_folder);
         let cards = Arc::new(Cards::new(tasks.cards.clone(), &tasks.pools, folder, clock));
         let stop = Arc::new(Stop::new(workers, Arc::downgrade(&cards)));
-        let observing = cache::Observing::new(options);
+        let observing = cache::Observing::new(options).map(|it| it.among(tasks.instances));
         let shortcuts = shortcut::Shortcuts::new(&tasks, options);
         let executor = Executor::new(
             &tasks,

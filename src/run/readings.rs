@@ -75,7 +75,7 @@ impl Seen {
         let Ended { cards, task, attempt, expected } = *ended;
         let is_skipped = matches!(attempt.verdict, Verdict::Skipped(_));
         let is_short = reservation.has_memory() && attempt.symptoms().out_of_memory;
-        if is_short {
+        if is_short || attempt.symptoms().device_fault {
             cards.widen(reservation.need, observed);
         }
         let had_company = observed.had_company();

@@ -78,7 +78,13 @@ impl<'a> Results<'a> {
 
     fn send(&self, sent: &mut Sent, id: InstanceId, result: TestResult) {
         if result.verdict().is_failure() {
-            sent.failures_left = sent.failures_left.saturating_sub(1);
+            if sent.failures_left == 0 {
+                // It ended in the moment between the limit and its cancellation, and counts among those that were stopped.
+                let stopped = Attempt::new(Verdict::Skipped(Cause::MaxFailures.reason()), result.last.output.clone());
+                sent.states[id.0] = State::Sent(None);
+                return self.events.send(Event::Abandoned(id, self.instances[id.0].result(stopped)));
+            }
+            sent.failures_left -= 1;
             if sent.failures_left == 0 {
                 self.stop.raise(Cause::MaxFailures);
             }

@@ -14,8 +14,8 @@ use crate::event::Event;
 use crate::lease::history::{Measurement, Update};
 use crate::lease::{Cards, NOISE, Observed};
 use crate::outcome::{
-    Attempt, Decision, Expected, LastChance, Question, Readings, Rerun, Ruling, Sharing, TestResult, Trial, Verdict,
-    Way, decide, decide_finally,
+    Attempt, Decision, Expected, LastChance, Question, Readings, Rerun, Ruling, TestResult, Trial, Verdict, Way,
+    decide, decide_finally,
 };
 use crate::schedule::{Demand, TaskId};
 use crate::units::Bytes;
@@ -102,19 +102,19 @@ impl<'a> Reviewer<'a> {
         mut observed: Option<Observed>,
     ) -> Option<Pending<'a>> {
         let (instance, rerun) = (test.entry.instance, test.rerun());
-        if rerun.way == Way::Usual && attempt.verdict != Verdict::Pass && self.shortcuts.divides(task) {
-            attempt.extra_mut().sharing = Sharing::Shortcut;
+        if rerun.way == Way::Usual {
+            self.shortcuts.mark(task, instance, &mut attempt);
         }
         let mut readings = Readings::default();
         if let Some((reservation, observed)) = test.entry.reservation.as_deref().zip(observed.as_mut()) {
             let ended = Ended { cards: self.cards, task, attempt: &attempt, expected: test.expected };
             let lease_start = self.faults.lock().lease_start(task);
             readings.card = test.seen.examine_cards(&ended, observed, lease_start);
-            readings.had_neighbours = !observed.beside.is_empty();
             // A check of a batch runs other tests too, whose memory is not this one's.
             let mut passing = Seen::default();
             let seen = if rerun.way == Way::Usual { &mut test.seen } else { &mut passing };
             readings.memory = seen.weigh_memory(&ended, reservation, observed);
+            readings.had_neighbours = !observed.beside.is_empty();
             if rerun.alone && attempt.verdict != Verdict::Pass && seen.measured.as_ref().is_some_and(|it| it.exhausted)
             {
                 attempt.append("note: it ran out of memory alone too, so other tests are not the cause");

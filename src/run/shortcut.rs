@@ -8,8 +8,8 @@ use super::batches::Entry;
 use super::rerun::{Gathered, Key, Rerunner};
 use super::results::Results;
 use super::tasks::{Tasks, combined};
-use crate::format::{Context, Execution, Member, in_one_stage};
-use crate::outcome::{Attempt, Sharing, Way, decide_at_once};
+use crate::format::{Context, Execution, Instance, Member, in_one_stage};
+use crate::outcome::{Attempt, Sharing, Verdict, Way, decide_at_once};
 use crate::schedule::{Demand, TaskId};
 use indexmap::IndexMap;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -33,6 +33,8 @@ struct Divided {
     batches: Vec<TaskId>,
     /// Ordinary batches share this. A check has it to itself, since the batches may be what disturbs it.
     turn: RwLock<()>,
+    /// The cases that passed in their batch.
+    passed: Mutex<HashSet<Key>>,
     checks: Mutex<Checks>,
 }
 
@@ -74,9 +76,13 @@ impl<'a> Shortcuts<'a> {
         Shortcuts { tasks, workers: options.workers, program_of: places.collect(), programs }
     }
 
-    /// Whether the task runs only a part of the cases that its own driver runs in one process.
-    pub fn divides(&self, task: TaskId) -> bool {
-        self.program_of.contains_key(&task)
+    /// Notes an ordinary attempt, and marks it if the task runs only a part of the cases that would share one process.
+    pub fn mark(&self, task: TaskId, instance: &Instance, attempt: &mut Attempt) {
+        match self.divided(task) {
+            Some(program) if attempt.verdict == Verdict::Pass => drop(program.passed.lock().insert(Key::of(instance))),
+            Some(_) => attempt.extra_mut().sharing = Sharing::Shortcut,
+            None => {}
+        }
     }
 
     fn divided(&self, task: TaskId) -> Option<&Divided> {
@@ -95,7 +101,7 @@ impl<'a> Shortcuts<'a> {
         let batches = self.divided(task).map_or(std::slice::from_ref(&task), |program| &program.batches);
         let others = batches.iter().flat_map(|&batch| self.tasks.reservations(batch)).map(|it| it.demand);
         let all = combined([own].into_iter().chain(others)).unwrap_or(own);
-        if self.divides(task) { Demand { limit: 1, ..all } } else { all }
+        if self.divided(task).is_some() { Demand { limit: 1, ..all } } else { all }
     }
 
     pub fn wait_for_turn(&self, task: TaskId, way: Way) -> Turn<'_> {
@@ -170,7 +176,8 @@ impl<'a> Shortcuts<'a> {
         }
         // The repeats share one lease, so running out of memory in them shows nothing.
         let has_race = repeated.iter().any(|(key, (attempt, failures))| {
-            (1..*repeats).contains(failures) && !attempt.symptoms().out_of_memory && !failed_whole.contains_key(key)
+            let also_passed = failures < repeats || program.passed.lock().contains(key);
+            *failures > 0 && also_passed && !attempt.symptoms().out_of_memory && !failed_whole.contains_key(key)
         });
         let attempts = keys.iter().filter_map(|key| Some((*key, repeated.get(key)?.0.clone()))).collect();
         (

@@ -97,6 +97,9 @@ impl Observer for Listener<'_, '_> {
         else {
             return;
         };
+        if self.underway.was_disturbed() {
+            return self.underway.waiting.push(test);
+        }
         (attempt.started, attempt.worker) = (began, self.members.worker.0 as u32);
         if attempt.elapsed.is_zero() {
             attempt.elapsed = observed.as_ref().map_or(now, |observed| observed.until) - began;
@@ -113,7 +116,7 @@ impl Observer for Listener<'_, '_> {
         self.underway.recording.iter_mut().for_each(|recording| recording.failed_outside = true);
         let Reviewer { tasks, results, .. } = &self.executor.reviewer;
         let entries = tasks.entries(self.underway.task);
-        if self.members.tree.stopped() != Some(os::Stop::Cancelled) {
+        if self.members.tree.stopped() != Some(os::Stop::Cancelled) && !self.underway.was_disturbed() {
             results.implicate(entries.iter().map(|entry| entry.id));
             results.unplanned(entries[0].instance, path, attempt);
         }

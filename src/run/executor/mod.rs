@@ -170,7 +170,7 @@ impl<'a> Executor<'a> {
         let tests: Vec<_> = underway.waiting.extract_if(.., |test| rank(test) == next).take(most).map(Some).collect();
         let tree = Tree::default();
         let members = tests.iter().flatten().map(|test| test.entry.member()).collect();
-        let recorder = underway.recording.as_ref().map(|recording| recording.recorder.clone());
+        let recorder = underway.recording.as_ref().and_then(Recording::begin_round);
         let context = Context {
             members,
             options: &self.reviewer.options.execute,
@@ -219,7 +219,7 @@ impl<'a> Executor<'a> {
             devices = self.reviewer.tasks.devices(first.instance, &lease.on);
         }
         tree.set_time_limit(first.member().job.time_limit().map(|limit| limit.saturating_sub(members.elapsed)));
-        let recorder = underway.recording.as_ref().map(|recording| recording.recorder.clone());
+        let recorder = underway.recording.as_ref().and_then(Recording::recorder);
         let mut listener = Listener::new(self, underway, members, lease.as_ref(), &devices);
         let stage = AssertUnwindSafe(|| match recorder {
             Some(recorder) => recorder.observe(|| execution.advance(&devices, &mut listener)),
@@ -249,6 +249,10 @@ impl<'a> Executor<'a> {
         members.leftovers.dedup();
         let is_single = members.tests.len() == 1;
         for test in std::mem::take(&mut members.tests).into_iter().flatten() {
+            if underway.was_disturbed() {
+                underway.waiting.push(test);
+                continue;
+            }
             let attempt = if is_single { members.attempt.take() } else { members.attempt.clone() };
             let mut attempt =
                 attempt.unwrap_or_else(|| Attempt::new(Verdict::Unresolved, "The test gave no result.\n"));
@@ -352,6 +356,13 @@ impl<'a> Executor<'a> {
             Some((cards.devices[card].name.clone(), cards.with_table(|table| table.starts(card).1)?))
         };
         results.close(&cards.ids().filter_map(measured).collect::<Vec<_>>())
+    }
+}
+
+impl Underway<'_> {
+    /// Whether observing has made a call of the running attempt fail. Such an attempt is void, and is made again unobserved.
+    fn was_disturbed(&self) -> bool {
+        self.recording.as_ref().is_some_and(Recording::spoiled)
     }
 }
 

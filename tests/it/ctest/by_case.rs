@@ -133,7 +133,7 @@ fn an_entry_that_fails_in_a_batch_gets_the_verdict_that_it_has_alone() {
         add_test(disabled @PROGRAM@ --gtest_filter=Other.DISABLED_off)\n";
     let Some(dir) = googletest_tree(&(special + unmarked + &thirty_cases())) else { return };
     let answer = dir.rlit(&["-j1", "-a", "--order=lexical", "--by-case", "."]);
-    answer.gives("Order.first", "PASS").gives("Order.second", "PASS").says("shared with other cases, it was FAIL");
+    answer.gives("Order.first", "PASS").gives("Order.second", "PASS").says("fails only in the batches");
     answer.gives("Bad.fails", "FAIL").gives("Bad.crashes", "FAIL").gives("Other.skips", "SKIPPED");
     agrees_with_ctest(&dir);
 }

@@ -62,7 +62,7 @@ fn beside_another_program_what_does_not_fit_is_skipped() {
         write_mix(dir, declared);
         let _outsiders: Vec<_> = (0..cards).map(|card| hip.outsider(card, "118G")).collect();
         let answer = hip.rlit(&["-j16", "--device-wait=1", "."]);
-        assert_counts(answer.exits(0), &[("PASS", 48), ("SKIPPED", 15)]);
+        assert_counts(answer.exits(1), &[("PASS", 48), ("SKIPPED", 15)]);
     });
 }
 

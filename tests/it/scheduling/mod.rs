@@ -59,6 +59,7 @@ pub fn await_file(dir: &Dir, name: &str) -> String {
 /// The pages on which the runs in this folder show their leases to each other.
 pub fn lease_pages(dir: &Dir) -> Vec<Value> {
     let files = std::fs::read_dir(dir.root().with_file_name("leases")).into_iter().flatten().flatten();
+    let files = files.filter(|file| file.path().extension().is_some_and(|extension| extension == "json"));
     files.filter_map(|file| serde_json::from_slice(&std::fs::read(file.path()).ok()?).ok()).collect()
 }
 

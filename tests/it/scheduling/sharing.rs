@@ -26,7 +26,7 @@ fn after_the_wait_it_is_skipped_with_both_figures() {
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     let _outsider = hip.outsider(0, "7G");
     hip.rlit(&["--device-wait=1", "."])
-        .exits(0)
+        .exits(1)
         .gives(&on_card("a"), "SKIPPED")
         .says("needs 4 GiB; hip:0 has 1 GiB free after 1 s");
 }
@@ -92,7 +92,7 @@ fn a_program_that_takes_the_memory_after_the_start_causes_a_skip_not_a_failure()
     wait_until("the test has its lease", || hip.allocations().len() == 1);
     let _outsider = hip.outsider(0, "7G");
     release(&dir, "go");
-    run.finish().exits(0).gives(&on_card("a"), "SKIPPED");
+    run.finish().exits(1).gives(&on_card("a"), "SKIPPED");
 }
 
 /// A run that has reserved 6 GiB and allocated almost none of it, and another that waits for 4 GiB.

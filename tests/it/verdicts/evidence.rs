@@ -55,7 +55,7 @@ fn stress_excuses_nothing_that_it_could_not_run_again() {
     dir.write("a.test", "RUN: %{run} hold 4G 0\n");
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     let _outsider = hip.outsider(0, "7G");
-    hip.rlit(&["--device-wait=0", "."]).exits(0).gives(&on_card("a"), "SKIPPED");
+    hip.rlit(&["--device-wait=0", "."]).exits(1).gives(&on_card("a"), "SKIPPED");
     hip.rlit(&["--device-wait=0", "--stress=2", "."]).exits(1).gives(&on_card("a"), "FAIL");
 }
 

@@ -64,7 +64,7 @@ fn a_rare_failure_in_a_batch_stands_and_is_counted() {
     dir.write("b.sh", FAILS_ONCE);
     by_case(&dir, &[]).exits(1).gives("S.b", "FAIL").gives("T.c", "PASS").says("it is flaky");
     std::fs::remove_file(dir.path("failed")).unwrap();
-    by_case(&dir, &["--stress=3"]).exits(1).gives("S.b", "FAIL").says("1 of 3");
+    by_case(&dir, &["--stress=3"]).exits(1).gives("S.b", "FAIL").says("1 of 5 runs failed");
 }
 
 #[test]
