@@ -11,14 +11,13 @@ use crate::config::python::Bridge;
 use crate::config::{self, Loader, Suite};
 use crate::diag;
 use crate::format::Test;
-use crate::format::ctest::Background;
 use assemble::Assembler;
 use locate::Locator;
 use std::path::PathBuf;
 use std::sync::Arc;
 use walk::Walker;
 
-/// Everything found. Python helpers, and what CTest fixtures leave running, live until it is dropped.
+/// Everything found. Python helpers live until it is dropped.
 pub struct Discovery {
     /// Every suite that was loaded, with or without tests.
     pub suites: Vec<Arc<Suite>>,
@@ -28,7 +27,6 @@ pub struct Discovery {
     /// The targets that the inputs name for some of the tests.
     pub targets: names::NamedTargets,
     _python: Option<Closer>,
-    _background: Vec<Background>,
 }
 
 /// Tests hold on to the bridge too, and may never be dropped.
@@ -93,14 +91,7 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
         tests.extend(names::choose(found, &path, &requests, &mut targets));
     }
     let suites = [assembler.suites, trees.suites].concat();
-    Ok(Discovery {
-        suites,
-        tests,
-        is_whole,
-        targets,
-        _python: loader.bridge().map(Closer),
-        _background: trees.background,
-    })
+    Ok(Discovery { suites, tests, is_whole, targets, _python: loader.bridge().map(Closer) })
 }
 
 /// Loads the suites that hold `inputs` without looking for tests. An input outside any suite is passed over.

@@ -40,7 +40,6 @@ pub enum Quantity {
 impl Quantity {
     pub const ALL: [Quantity; 5] =
         [Quantity::Memory, Quantity::Count, Quantity::WarpSize, Quantity::HostMemory, Quantity::CpuCount];
-    pub const OF_DEVICE: [Quantity; 3] = [Quantity::Memory, Quantity::Count, Quantity::WarpSize];
 
     pub fn is_of_host(self) -> bool {
         matches!(self, Quantity::HostMemory | Quantity::CpuCount)

@@ -26,6 +26,7 @@ fn the_manuals_debugger_keeps_the_verdict_of_the_program() {
         ("inverted", "not %{run} sh -c 'exit 3'", "PASS"),
         ("crashes", "%{run} sh %S/crash.sh", "FAIL"),
         ("inverted-crash", "not %{run} sh %S/crash.sh", "FAIL"),
+        ("expected-crash", "not --crash %{run} sh %S/crash.sh", "PASS"),
     ];
     dir.write("crash.sh", "kill -SEGV $$");
     for (name, command, _) in tests {

@@ -151,10 +151,10 @@ fn a_workers_test_is_leased_and_pinned_and_the_next_is_not() {
     let passed = "config.environment.update(os.environ)";
     dir.write("lit.cfg.py", dir.read("lit.cfg.py") + passed);
     for index in 0..4 {
-        dir.write(&format!("{index}.test"), "REQUIRES: gpu-mem>=6G\nRUN: hold 6G 0.2\n");
+        dir.write(&format!("{index}.test"), "REQUIRES: gpu-mem>=6G\nRUN: env HOLD_ON=0 hold 6G 0.2\n");
     }
     dir.write("large.test", "REQUIRES: gpu-mem>=9G\nRUN: false\n")
-        .write("z.test", "RUN: env > %t\nRUN: not grep ^HIP_VISIBLE_DEVICES %t\n");
+        .write("z.test", "RUN: env > %t\nRUN: not grep _VISIBLE_DEVICES %t\n");
     let hip = crate::support::fake_hip::FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
     let answer = hip.rlit(&["-v", "-j4", "--python", python.to_str().unwrap(), "."]);
     answer.exits(0).gives("large.test", "UNSUPPORTED").gives("z.test", "PASS");

@@ -107,12 +107,14 @@ fn latin_1_keeps_its_bytes_in_names_arguments_and_properties() {
         ("argument", is_micro("µb"), "", "PASS"),
         ("variable", is_micro("$A$B"), "ENVIRONMENT A=µ ENVIRONMENT_MODIFICATION B=set:b", "PASS"),
         ("folder", "test -f here".to_owned(), "WORKING_DIRECTORY µb REQUIRED_FILES ../µb/here LABELS µ", "PASS"),
+        ("prepared", r#"test -f "$(printf 'a \265')""#.to_owned(), "", "PASS"),
         ("setup", "false".to_owned(), "FIXTURES_SETUP µ", "FAIL"),
         ("user", "true".to_owned(), "FIXTURES_REQUIRED µ", "UNRESOLVED"),
     ];
     let text: String = entries.iter().map(|(name, script, properties, _)| entry(name, script, properties)).collect();
     let Some(dir) = tree("") else { return };
     dir.write("CTestTestfile.cmake", Vec::from_iter((text + "subdirs(µb)").chars().map(|c| c as u8)));
+    dir.write("CTestCustom.cmake", b"set(CTEST_CUSTOM_PRE_TEST [[touch \"a \xb5\"]])");
     dir.write("new/here", "").write("new/CTestTestfile.cmake", entry("below", "test -f here", ""));
     std::fs::rename(dir.path("new"), dir.root().join(std::ffi::OsStr::from_bytes(b"\xb5b"))).unwrap();
     let answer = dir.rlit(&["-v", "."]);

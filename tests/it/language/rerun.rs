@@ -1,6 +1,6 @@
 //! `--rerun-failed` runs the failure again, or else every test that could hide it.
 
-use crate::support::{Answer, Dir, need};
+use crate::support::{Answer, CONFIG, Dir, need};
 
 const TIMES: &str = ".lit_test_times.txt";
 
@@ -102,4 +102,47 @@ fn a_failure_that_could_not_be_saved_is_not_forgotten() {
     assert_eq!(dir.read(TIMES), passes);
     run("set -- --rerun-failed .").exits(1).gives("d/f.test", "FAIL");
     assert_eq!(std::fs::read_dir(temporary.root()).unwrap().count(), 0);
+}
+
+#[test]
+fn a_failed_teardown_runs_again_also_beside_another_failure() {
+    let dir = suite("[folders.e]\nteardown = ['false']");
+    dir.write("e/c.test", "RUN: true").rlit(&["."]).exits(1);
+    dir.write("d/f.test", "RUN: true");
+    let answer = dir.rlit(&["--rerun-failed", "."]);
+    answer.exits(1).says("(teardown)").gives("d/f.test", "PASS").never_says("a.test");
+}
+
+#[test]
+fn a_run_that_was_red_with_no_failed_test_is_run_whole() {
+    let dir = suite("");
+    dir.write("d/f.test", "RUN: %{run} sh -c 'exit 77'").write("lit.cfg.toml", format!("{CONFIG}\n[backends.host]"));
+    dir.rlit(&["--max-skipped=0", "."]).exits(1);
+    dir.rlit(&["--max-skipped=0", "--rerun-failed", "."]).exits(1).gives("a.test", "PASS");
+    dir.rlit(&["--rerun-failed", "."]).exits(0);
+    reruns(&dir, &["."], 0, &[]);
+}
+
+#[test]
+fn a_run_that_executes_nothing_is_no_record() {
+    let dir = suite("");
+    dir.rlit(&["--no-execute", "."]).exits(0);
+    reruns(&dir, &["."], 1, &ALL);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_failure_runs_again_when_by_case_is_added_or_dropped() {
+    let (Some(compiler), Some(_)) = (need(&["c++"]), need(&["ctest"])) else { return };
+    let dir = Dir::new();
+    let source = "#include <gtest/gtest.h>\nTEST(A, good) {}\nTEST(A, bad) { EXPECT_NE(access(\"broken\", 0), 0); }";
+    dir.write("a.cpp", source).write("CTestTestfile.cmake", "add_test(entry ./a.out)");
+    Answer::of(dir.program(compiler).args(["a.cpp", "-lgtest_main", "-lgtest", "-pthread"])).exits(0);
+    let (whole, split) = (&["."][..], &["--by-case", "."][..]);
+    for (first, second) in [(whole, split), (split, whole)] {
+        let _ = std::fs::remove_file(dir.path("broken"));
+        dir.rlit(second).exits(0);
+        dir.write("broken", "").rlit(first).exits(1);
+        dir.rlit(&[&["--rerun-failed"], second].concat()).exits(1).says("FAIL: ctest :: entry");
+    }
 }

@@ -34,6 +34,16 @@ pub fn shown(listed: &str) -> String {
     crate::text::from_bytes(&exact(listed))
 }
 
+/// A command line as text. rlit's shell holds only text, so a line with escapes has `sh` and `printf` make its words.
+pub fn as_command(listed: String) -> String {
+    let Some(words) = shlex::split(&listed).filter(|_| cfg!(unix) && has_escape(&listed)) else {
+        return shown(&listed);
+    };
+    let octal = |word: &String| String::from_iter(exact(word).iter().map(|byte| format!("\\{byte:03o}")));
+    let words = words.iter().map(|word| format!(" \"$(printf \"{}\")\"", octal(word)));
+    format!("sh -c 'exec{}'", String::from_iter(words))
+}
+
 /// As an argument, a path or a variable.
 #[cfg(unix)]
 pub fn for_system(listed: &str) -> OsString {

@@ -55,11 +55,6 @@ struct Document {
     tests: Vec<ListedTest>,
 }
 
-pub fn read(root: &Path, build_config: Option<&str>) -> Result<Listing> {
-    let ctest = config::CTestOptions { build_config: build_config.map(str::to_owned), ..Default::default() };
-    of_tree(root, &config::Options { ctest, ..Default::default() })
-}
-
 pub fn of_tree(root: &Path, options: &config::Options) -> Result<Listing> {
     let ctest = find_ctest(root)?;
     let beside = config::real_path(&ctest).with_file_name(format!("cmake{}", std::env::consts::EXE_SUFFIX));
@@ -83,7 +78,7 @@ pub fn of_tree(root: &Path, options: &config::Options) -> Result<Listing> {
         let version = scripts.saved("CMAKE_VERSION");
         ensure!(!version.is_empty(), "{} stopped before it had read all of {}", ctest.display(), root.display());
         let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
-        let commands = |name| split_list(&bytes::shown(&scripts.saved(name)));
+        let commands = |name| Vec::from_iter(split_list(&scripts.saved(name)).into_iter().map(bytes::as_command));
         let spec_file = Some(scripts.saved("CTEST_RESOURCE_SPEC_FILE")).filter(|it| !it.is_empty());
         Ok(Listing {
             version: Version(numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)),
