@@ -142,7 +142,7 @@ fn a_process_that_an_entry_leaves_serves_later_entries_and_ends_with_the_run() {
 
 #[test]
 fn later_entries_do_not_wait_for_the_memory_that_a_server_holds() {
-    let start = "rm -f held; hold 7900M 90 >held 2>&1 & until [ -s held ]; do sleep 0.02; done";
+    let start = "rm -f held; hold 8100M 90 >held 2>&1 & until [ -s held ]; do sleep 0.02; done";
     let Some(dir) = tree(&(entry("start", start, "") + &entry("client", "grep holding held", ""))) else { return };
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     for _ in 0..2 {
