@@ -3,7 +3,7 @@
 use crate::config::{self, Names, Suite, real_path};
 use crate::diag;
 use crate::format::Test;
-use crate::format::ctest::{self, Background, TEST_FILE};
+use crate::format::ctest::{self, TEST_FILE};
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use std::collections::{BTreeMap, HashMap};
@@ -27,7 +27,6 @@ pub struct Trees {
     pub tests: Vec<Test>,
     /// Whether some tests of the trees were not asked for.
     pub is_partial: bool,
-    pub background: Vec<Background>,
 }
 
 /// Lists each tree that `inputs` reach, once. Also returns the inputs that are no part of a tree.
@@ -55,7 +54,6 @@ pub fn take(inputs: &[PathBuf], options: &config::Options) -> Result<(Trees, Vec
         trees.tests.extend(choose(loaded.tests, &requests));
         trees.is_partial |= trees.tests.len() - before < listed;
         trees.suites.push(loaded.suite);
-        trees.background.push(loaded.background);
     }
     Ok((trees, others))
 }

@@ -45,7 +45,6 @@ pub struct Loaded {
     pub suite: Arc<Suite>,
     /// Every test, each with whether `-R`, `-E`, `-L` and `-LE` choose it.
     pub tests: Vec<(Test, bool)>,
-    pub background: Background,
 }
 
 /// Ends what entries left running for later entries, when it is dropped.
@@ -97,7 +96,7 @@ pub fn load(root: &Path, name: &str, options: &config::Options) -> Result<Loaded
     let folder = folder(&tree, name, &listing, options)?;
     let at_once = parallel::level(options.ctest.parallel_level.as_deref(), listing.version)?;
     let tests = test::of_entries(&entries, &filter, at_once, &folder, options)?;
-    Ok(Loaded { suite: folder.suite.clone(), tests, background: Background(tree) })
+    Ok(Loaded { suite: folder.suite.clone(), tests })
 }
 
 /// CTest's conditions on an entry that writes the resource spec file.
