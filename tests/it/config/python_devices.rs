@@ -246,3 +246,20 @@ fn rules_see_the_card_and_directives_keep_lits_meaning() {
         answer.gives("arch.test", "PASS").gives("wrong.test", "UNSUPPORTED").gives("xfail.test", "XFAIL");
     }
 }
+
+#[test]
+fn a_program_that_passes_without_its_memory_is_run_again() {
+    let Some(python) = need_lit(23) else { return };
+    for config in [PLAIN, STAGED, OWN_PROCESSES] {
+        let dir = suite(config);
+        let hog = "hold 6G @tried > holding";
+        let modest = "until test -s holding; do sleep 0.02; done\n\
+                      hold 6G 0.2 && touch worked; sleep 0.5; touch tried";
+        for (name, body) in [("a", hog), ("b", modest)] {
+            dir.script(name, &format!("#!/bin/sh\ncd '{}'\n{body}\n", dir.root().display()));
+            dir.write(&format!("{name}.test"), format!("REQUIRES: gpu-mem>=1G\nRUN: %{{run}} %S/{name}\n"));
+        }
+        run(&FakeHip::new(&dir, &["gfx90a:8G"]), &python, &["-j2"]).exits(0);
+        assert!(dir.path("worked").exists(), "{config}");
+    }
+}

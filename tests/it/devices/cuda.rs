@@ -1,7 +1,7 @@
 //! The CUDA probe and its pinning, against a small stand-in for the driver.
 
 use super::{each, listed, names, own_bin_first, peaks};
-use crate::support::{Answer, Dir, project};
+use crate::support::{Answer, Dir, need, project};
 use serde_json::json;
 use std::process::Command;
 
@@ -37,6 +37,27 @@ fn a_card_is_pinned_by_uuid_inside_the_users_list() {
     Answer::of(&mut rlit(&dir, "1", &["-v", "."])).gives("a.test [cuda:sm_86]", "PASS");
     let hidden = Answer::of(&mut rlit(&dir, "", &["."]));
     hidden.gives("a.test [cuda:none]", "UNSUPPORTED").says("CUDA sees no device with CUDA_VISIBLE_DEVICES=");
+}
+
+#[test]
+fn an_entry_keeps_the_users_list_unless_its_card_must_come_first() {
+    let (Some(_), dir) = (need(&["ctest"]), suite()) else { return };
+    let entry = |name, properties| {
+        let script = format!("echo $CUDA_VISIBLE_DEVICES $CTEST_RESOURCE_GROUP_0_GPUS >{name}");
+        format!("add_test({name} sh -c [[{script}]])\nset_tests_properties({name} PROPERTIES {properties})\n")
+    };
+    dir.write("tree/CTestTestfile.cmake", entry("plain", "") + &entry("group", "RESOURCE_GROUPS gpus:1"));
+    let [large, small] = ["a0", "a1"].map(|it| format!("GPU-{}", [4, 2, 2, 2, 6].map(|n| it.repeat(n)).join("-")));
+    let reordered = format!("{large},{small}\n");
+    for (visible, filter, plain, group) in [
+        ("0,1", "--backend=cuda", "0,1\n", "0,1 id:0,slots:1\n"),
+        ("0,1", "--device=cuda:1", &*format!("{small}\n"), "0,1 id:1,slots:1\n"),
+        // No id would mean one card both to the runtime and in a launcher's list.
+        ("1,0", "--backend=cuda", &reordered, &reordered),
+    ] {
+        Answer::of(&mut rlit(&dir, visible, &["--test-dir=tree", filter])).exits(0);
+        assert_eq!([dir.read("tree/plain"), dir.read("tree/group")], [plain, group], "{visible} {filter}");
+    }
 }
 
 #[test]
