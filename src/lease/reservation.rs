@@ -14,7 +14,8 @@ pub enum Basis {
     Stated(Bytes),
     /// Its peak in an earlier run.
     Measured(Bytes),
-    /// An upper bound from an earlier run, in which its own share could not be told from its neighbours'.
+    /// An upper bound from an earlier run, in which its own share could not be told from its neighbours', or it
+    /// used more cards than it asks for.
     Bounded,
     /// It ran out of memory with this much free.
     MoreThan(Bytes),
@@ -50,7 +51,10 @@ impl<'a> Reservation<'a> {
         let declared = need.memory.unwrap_or_default();
         // Peaks vary a little from run to run.
         let padded = |peak: Bytes| peak + Bytes(peak.0 / 32);
+        // Its peak is reserved on each card that it was seen on, though it may take far less of some.
+        let has_more_cards = past.cards_used() > need.count && need.sight.cards().len() > need.count as usize;
         let (basis, least, wanted) = match (past.peak(), past.at_most) {
+            (Some(peak), _) if peak > declared + process_cost && has_more_cards => (Basis::Bounded, peak, padded(peak)),
             (Some(peak), _) if peak > declared + process_cost => (Basis::Measured(peak), peak, padded(peak)),
             (None, Some(bound)) if bound > stated + process_cost => (Basis::Bounded, declared, padded(bound)),
             _ => (Basis::Stated(stated), declared, stated + process_cost),

@@ -54,7 +54,7 @@ fn an_entry_sees_every_allowed_card_with_its_own_first() {
     assert_eq!(dir.read("order"), "card 0 card 1 card 2 card 3\n");
 
     let _outsiders = [0, 3].map(|card| hip.outsider(card, "8G"));
-    dir.write("CTestTestfile.cmake", entry("order", "HOLD_ON=0,1 hold 0 0 | cut -d' ' -f4- | xargs >order", ""));
+    dir.write("CTestTestfile.cmake", entry("light", "HOLD_ON=0,1 hold 0 0 | cut -d' ' -f4- | xargs >order", ""));
     for (variable, list, args, order) in [
         ("UNUSED", "", &["."][..], "card 1 card 0\n"),
         ("HIP_VISIBLE_DEVICES", "3,2", &["."], "card 2 card 3\n"),
@@ -129,6 +129,16 @@ fn an_entry_that_uses_a_second_card_crowds_others_once_and_then_reserves_there()
         hip.rlit(&["-j2", "-v", "."]).gives("early", "PASS").gives("late", "PASS");
         assert!(hip.allocations()[first_run..].iter().all(|allocation| allocation.fitted));
     }
+}
+
+#[test]
+fn a_peak_on_one_card_is_no_reason_to_skip_an_entry_that_takes_little_of_another() {
+    let Some(dir) = tree(&entry("t", "HOLD_ON=1 hold 1M 1 & HOLD_ON=0 hold 6G 1 && wait $!", "")) else { return };
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"; 2]);
+    hip.rlit(&["."]).exits(0);
+    assert_eq!(dir.json(".rlit_history.json")["tests"]["ctest :: t [hip:gfx90a]"]["cards"][0], 2);
+    let _outsider = hip.outsider(1, "4G");
+    hip.rlit(&["--device-wait=0", "."]).gives("t", "PASS");
 }
 
 #[test]
@@ -208,11 +218,11 @@ fn a_generated_spec_file_is_read_once_its_entry_has_seen_every_card() {
 }
 
 #[test]
-fn words_about_memory_earn_no_rerun_on_a_card_that_was_not_short() {
+fn words_about_memory_earn_no_rerun_on_a_card_that_was_not_shared() {
     let text = entry("talks", "echo run >>runs; echo out of memory", "")
         + &entry("fails", "echo run >>runs; false # out of memory", "");
     let Some(dir) = tree(&text) else { return };
-    FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&["-j2", "."]).gives("talks", "PASS").gives("fails", "FAIL");
+    FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&["-j1", "."]).gives("talks", "PASS").gives("fails", "FAIL");
     assert_eq!(dir.read("runs"), "run\nrun\n");
 }
 

@@ -163,7 +163,7 @@ fn an_apu_has_no_more_than_the_host_has_free() {
     let dir = hip_suite("");
     let hip = FakeHip::new(&dir, &["gfx90c:1000T:apu"]);
     dir.write("a.test", "REQUIRES: gpu-mem>=900T\nRUN: %{run} hold 1M 0\n");
-    hip.rlit(&["--device-wait=0", "."]).exits(0).says("needs 900 TiB");
+    hip.rlit(&["--device-wait=0", "."]).exits(1).says("needs 900 TiB");
     assert!(hip.allocations().is_empty());
 }
 
