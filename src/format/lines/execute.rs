@@ -105,8 +105,7 @@ impl Lines<'_> {
     fn doubt_about_launcher(&self) -> Option<Arc<str>> {
         let instance = self.context.first().instance;
         let target = instance.backend_target().filter(|_| self.marks_device_commands())?;
-        let launcher = instance.test.config().backends.iter().find(|it| *it.name == *target.backend)?.run.as_ref()?;
-        let doubt = trial::once(launcher, |tree| {
+        let doubt = trial::once(trial::launcher_of(instance)?, |tree| {
             let Context { members, options, .. } = &self.context;
             let context = Context { members: members.clone(), options, tree, recorder: None, wrapper: Vec::new() };
             let mut shell = self.set_up(&context).ok()?.shell;

@@ -4,6 +4,7 @@
 //! program. So each command is tried once in a run, on a program that fails. That comes before its first test, whose
 //! files then replace any that the trial has left.
 
+use crate::format::Instance;
 use crate::os::{self, Tree};
 use memchr::memmem;
 use parking_lot::Mutex;
@@ -25,6 +26,12 @@ pub struct Doubt {
     pub reason: Arc<str>,
     /// If false, only a failure may be the command's own.
     pub covers_successes: bool,
+}
+
+/// The `run` key of the instance's backend.
+pub fn launcher_of(instance: &Instance) -> Option<&str> {
+    let (target, backends) = (instance.backend_target()?, &instance.test.config().backends);
+    backends.iter().find(|spec| *spec.name == *target.backend)?.run.as_deref()
 }
 
 /// Tries `command`, unless that has been done. `run` starts it on [`PROGRAM`] in the tree that it is given, and

@@ -207,6 +207,16 @@ fn a_tool_or_launcher_that_hides_its_programs_status_gives_no_pass() {
 }
 
 #[test]
+fn cases_do_not_pass_under_a_launcher_that_hides_how_their_program_ends() {
+    for setting in ["run-under = './tool'", "[backends.host]\nrun = './tool'"] {
+        let Some(dir) = suite(Kind::Cases, false, &[("a", "true")]) else { return };
+        dir.write("lit.cfg.toml", dir.read("lit.cfg.toml") + setting);
+        dir.script("tool", "#!/bin/sh\n\"$@\"\n").rlit(&[".", "-v"]).exits(0);
+        dir.script("tool", "#!/bin/sh\n\"$@\"; exit 0\n").rlit(&[".", "-v"]).exits(1).says("when its program fails");
+    }
+}
+
+#[test]
 fn no_format_passes_under_a_tool_that_starts_nothing() {
     for kind in KINDS {
         let Some(dir) = suite(kind, false, &[("a", "true")]) else { continue };
