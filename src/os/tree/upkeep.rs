@@ -7,14 +7,19 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Instant;
 
-/// The trees that [`Tree::hand_over`] made and that still have processes, and when they were last looked at.
-static HEIRS: Mutex<(Vec<Weak<Mutex<State>>>, Option<Instant>)> = Mutex::new((Vec::new(), None));
+/// The trees that [`Tree::hand_over`] made and that still have processes.
+struct Heirs {
+    trees: Vec<Weak<Mutex<State>>>,
+    looked_at: Option<Instant>,
+}
+
+static HEIRS: Mutex<Heirs> = Mutex::new(Heirs { trees: Vec::new(), looked_at: None });
 
 /// Collects the ended processes of the trees that outlive their test, at most once in a tick.
 /// A later test may stop such a process and wait for it to go, which a zombie never does.
 pub(in crate::os) fn reap_heirs() {
     let Some(mut heirs) = HEIRS.try_lock() else { return };
-    let (trees, looked_at) = &mut *heirs;
+    let Heirs { trees, looked_at } = &mut *heirs;
     if trees.is_empty() || looked_at.is_some_and(|at| at.elapsed() < TICK) {
         return;
     }
@@ -62,7 +67,7 @@ impl Tree {
             state.heirs.push(heir.clone());
             heir
         };
-        HEIRS.lock().0.push(Arc::downgrade(&heir.0));
+        HEIRS.lock().trees.push(Arc::downgrade(&heir.0));
         reap_heirs();
         Some(heir)
     }
