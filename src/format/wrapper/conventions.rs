@@ -9,9 +9,7 @@ pub fn of(context: &Context<'_>) -> Conventions {
     let instance = context.first().instance;
     let suite = instance.test.suite();
     if suite.config_file.ends_with(ctest::TEST_FILE) {
-        // The cache cannot tell what a test has read from an inherited input.
-        let inherits_input = context.recorder.is_none();
-        return Conventions { signals: Signals::Reset, inherits_input, ..Conventions::default() };
+        return Conventions { signals: Signals::Reset, inherits_input: true, ..Conventions::default() };
     }
     if let Format::Native(_) = instance.test.config().format {
         // A shell does not wait for what a test program leaves behind.
