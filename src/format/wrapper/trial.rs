@@ -50,6 +50,8 @@ pub fn once(command: &str, run: impl FnOnce(Tree) -> Option<(i32, Vec<u8>)>) -> 
 }
 
 fn judge(command: &str, status: i32, has_started: bool) -> Option<Doubt> {
+    // A shell reports death by signal N as 128 + N.
+    let status = if (129..160).contains(&status) { 128 - status } else { status };
     let (fault, covers_successes) = match (status, has_started) {
         (0, true) => ("exits with 0 when its program fails".to_owned(), true),
         (0, false) => ("exits with 0 and does not start its program".to_owned(), true),

@@ -38,7 +38,7 @@ fn sanitize(dir: &Dir, mut rlit: std::process::Command) -> Answer {
     Answer::of(rlit.args(["--sanitize=memcheck", "-o", "../out.json"]).arg("--path").arg(dir.path("../cuda/bin")))
 }
 
-/// rlit on a machine with two fake NVIDIA cards. A suite's `[backends.hip]` becomes `[backends.cuda]`.
+/// rlit on a machine with a fake NVIDIA card. A suite's `[backends.hip]` becomes `[backends.cuda]`.
 fn on_nvidia(dir: &Dir, args: &[&str]) -> std::process::Command {
     if dir.path("lit.cfg.toml").exists() {
         dir.write("lit.cfg.toml", dir.read("lit.cfg.toml").replace("backends.hip", "backends.cuda"));
@@ -76,7 +76,7 @@ fn a_finding_fails_its_own_test_at_its_line_though_the_program_succeeds() {
 #[test]
 fn nothing_in_a_run_line_hides_a_finding() {
     for shell in ["", "shell = \"external\"\n"] {
-        let dir = Dir::suite(&format!("{shell}[backends.hip]"));
+        let dir = Dir::suite(&format!("{shell}[backends.host]"));
         dir.script("fails", &format!("#!/bin/sh\n{FINDING}; exit 1"))
             .script("passes", &format!("#!/bin/sh\n{FINDING}"));
         dir.write("not.test", "RUN: not %{run} %S/fails\n")
@@ -85,7 +85,7 @@ fn nothing_in_a_run_line_hides_a_finding() {
             "z.test",
             "RUN: not %{run} false\nRUN: %{run} echo one | count 1\nRUN: sh -c 'test -z \"$FINDINGS\"'\n",
         );
-        sanitize(&dir, on_nvidia(&dir, &["."]));
+        sanitize(&dir, dir.command(&["."]));
         assert_eq!(codes(&dir), "not:FAIL quiet:FAIL z:PASS", "{shell}");
     }
 }
@@ -113,7 +113,7 @@ fn a_tool_that_cannot_check_a_program_gives_no_pass() {
 
 #[test]
 fn a_program_that_never_uses_cuda_keeps_its_own_status() {
-    let dir = Dir::suite("[backends.hip]");
+    let dir = Dir::suite("[backends.host]");
     dir.script("ends", "#!/bin/sh\ntouch $FINDINGS.no-cuda; eval \"$1\"");
     let lines = [
         ("crash", "not --crash %{run} %S/ends 'kill -ABRT $$'"),
@@ -122,7 +122,7 @@ fn a_program_that_never_uses_cuda_keeps_its_own_status() {
         ("skip", "%{run} %S/ends 'exit 77'"),
     ];
     lines.iter().for_each(|(name, line)| _ = dir.write(&format!("{name}.test"), format!("RUN: {line}\n")));
-    sanitize(&dir, on_nvidia(&dir, &["."]));
+    sanitize(&dir, dir.command(&["."]));
     assert_eq!(codes(&dir), "crash:PASS fail:FAIL not:PASS skip:SKIPPED");
 }
 
@@ -208,11 +208,14 @@ fn a_tool_or_launcher_that_hides_its_programs_status_gives_no_pass() {
 
 #[test]
 fn cases_do_not_pass_under_a_launcher_that_hides_how_their_program_ends() {
-    for setting in ["run-under = './tool'", "[backends.host]\nrun = './tool'"] {
-        let Some(dir) = suite(Kind::Cases, false, &[("a", "true")]) else { return };
-        dir.write("lit.cfg.toml", dir.read("lit.cfg.toml") + setting);
-        dir.script("tool", "#!/bin/sh\n\"$@\"\n").rlit(&[".", "-v"]).exits(0);
-        dir.script("tool", "#!/bin/sh\n\"$@\"; exit 0\n").rlit(&[".", "-v"]).exits(1).says("when its program fails");
+    for (before, setting) in [("[backends.hip]", "run-under = './tool'"), ("[[rule]]", "run = './tool'")] {
+        let Some(dir) = suite(Kind::Cases, true, &[("a", "true")]) else { return };
+        dir.write("lit.cfg.toml", dir.read("lit.cfg.toml").replace(before, &format!("{setting}\n{before}")));
+        let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
+        dir.script("tool", "#!/bin/sh\n\"$@\"\n");
+        hip.rlit(&[".", "-v"]).exits(0);
+        dir.script("tool", "#!/bin/sh\n\"$@\"; exit 0\n");
+        hip.rlit(&[".", "-v"]).exits(1).says("when its program fails");
     }
 }
 
