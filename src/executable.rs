@@ -5,10 +5,11 @@
 use crate::device::Runtime;
 use crate::os::{self, Env};
 use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader32, FileHeader64};
-use object::read::elf::{Dyn, FileHeader};
+use object::read::elf::{Dyn, FileHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadCache, ReadRef};
 use std::collections::{BTreeSet, VecDeque};
 use std::ffi::OsStr;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -28,22 +29,56 @@ impl Framework {
         }
     }
 
-    /// The framework that is compiled into a program or into a library that it links, going by its help text.
+    /// The one framework whose cases a program has. `None` if its file leaves a doubt, since a program that is asked
+    /// for its cases in the words of another framework may run them all instead.
     pub fn of_program(path: &Path, env: &Env) -> Option<Framework> {
-        let texts = aho_corasick::AhoCorasick::new(["also_run_disabled_tests", "--list-reporters"]).ok()?;
-        let in_file = |file: &Path| {
-            let found = texts.stream_find_iter(os::open_regular_file(file).ok()?).next()?.ok()?;
-            Some([Framework::GoogleTest, Framework::Catch2][found.pattern().as_usize()])
+        let own = marks_in(path)?;
+        let is_framework = |file: &&PathBuf| {
+            let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            ["test", "gmock", "catch"].iter().any(|word| name.contains(word))
         };
-        Elf::read(path)?;
-        in_file(path).or_else(|| {
-            let is_framework = |file: &&PathBuf| {
-                let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-                ["test", "gmock", "catch"].iter().any(|word| name.contains(word))
-            };
-            Linkage::of(path, env).files.iter().skip(1).filter(is_framework).find_map(|file| in_file(file))
-        })
+        let libraries = Linkage::of(path, env).files;
+        let linked: Vec<Mark> =
+            libraries.iter().skip(1).filter(is_framework).filter_map(|file| marks_in(file)).flatten().collect();
+        let has =
+            |it| own.contains(&Mark::Help(it)) || (linked.contains(&Mark::Help(it)) && own.contains(&Mark::Cases(it)));
+        let found = Vec::from_iter([Framework::GoogleTest, Framework::Catch2].into_iter().filter(|&it| has(it)));
+        (found.len() == 1 && !own.iter().chain(&linked).any(|mark| *mark == Mark::OtherFramework)).then(|| found[0])
     }
+}
+
+/// What a text in a file shows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mark {
+    /// The file has the framework's command line.
+    Help(Framework),
+    /// The file registers cases with the framework.
+    Cases(Framework),
+    OtherFramework,
+}
+
+/// A `~` stands for a space, or rlit's own file would have these texts.
+const MARKS: [(&str, Mark); 6] = [
+    ("This~program~contains~tests~written~using~Google~Test", Mark::Help(Framework::GoogleTest)),
+    ("MakeAndRegisterTestInfo", Mark::Cases(Framework::GoogleTest)),
+    ("list~all/matching~test~cases", Mark::Help(Framework::Catch2)),
+    ("5Catch7AutoReg", Mark::Cases(Framework::Catch2)),
+    ("doctest~version~is", Mark::OtherFramework),
+    ("Boost.Test~framework~internal~error", Mark::OtherFramework),
+];
+
+/// The marks among the constants and the symbols of a file. `None` if it is no ELF file.
+fn marks_in(path: &Path) -> Option<Vec<Mark>> {
+    let texts = aho_corasick::AhoCorasick::new(MARKS.map(|(text, _)| text.replace('~', " "))).ok()?;
+    let (elf, mut file) = (Elf::read(path)?, os::open_regular_file(path).ok()?);
+    let mut marks = Vec::new();
+    for (start, length) in elf.texts {
+        file.seek(SeekFrom::Start(start)).ok()?;
+        for found in texts.stream_find_iter((&mut file).take(length)) {
+            marks.push(MARKS[found.ok()?.pattern().as_usize()].1);
+        }
+    }
+    Some(marks)
 }
 
 /// For each runtime: how the names of its libraries start, and the sections that hold its device code.
@@ -118,6 +153,8 @@ struct Elf {
     needed: Vec<String>,
     search_path: Vec<String>,
     sections: Vec<String>,
+    /// The offsets and lengths of its constants, and of the names of the symbols that it imports.
+    texts: Vec<(u64, u64)>,
 }
 
 impl Elf {
@@ -137,7 +174,9 @@ impl Elf {
         let endian = header.endian()?;
         let sections = header.sections(endian, data)?;
         let names = sections.iter().filter_map(|section| sections.section_name(endian, section).ok());
-        let mut elf = Elf { sections: names.map(text).collect(), ..Elf::default() };
+        let range_of = |name: &str| sections.section_by_name(endian, name.as_bytes())?.1.file_range(endian);
+        let texts = [".rodata", ".dynstr"].into_iter().filter_map(range_of).collect();
+        let mut elf = Elf { sections: names.map(text).collect(), texts, ..Elf::default() };
         if let Some((entries, strings)) = sections.dynamic(endian, data)? {
             let strings = sections.strings(endian, data, strings)?;
             for entry in entries {

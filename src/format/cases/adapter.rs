@@ -2,6 +2,7 @@
 
 use super::listing::{CaseId, Command, Listing};
 use super::socket::EventSocket;
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 use std::time::Duration;
@@ -9,13 +10,29 @@ use std::time::Duration;
 /// One framework, as one program uses it.
 pub trait Adapter: Send + Sync {
     /// The arguments with which a user would run one case.
-    fn arguments_for(&self, listing: &Listing, case: CaseId) -> Vec<String>;
+    fn arguments_for(&self, listing: &Listing, case: CaseId) -> Vec<OsString>;
 
     /// Prepares a process that runs the first of the requested cases and as many more of them as it can.
     fn prepare(&self, request: Request<'_>) -> io::Result<Start>;
 
     /// Told that the program did not work as [`Adapter::prepare`] assumed. Later starts must do without that.
     fn avoid(&self, mishap: Mishap);
+
+    /// The random seed to give a program that would otherwise pick its own. `offered` is the run's.
+    fn choose_seed(&self, command: &Command, offered: Option<u64>) -> Option<u64>;
+
+    /// The command that repeats the random choices of a process that had this seed.
+    fn seeded(&self, command: Command, seed: u64) -> Command;
+
+    /// How much longer a process takes to start if it is to run only some of the cases.
+    fn time_to_select(&self, _listing: &Listing) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Set if a case's output is held back until it ends: the flags with which it is not.
+    fn flags_to_show_output(&self) -> Option<&'static [&'static str]> {
+        None
+    }
 }
 
 pub struct Request<'a> {
@@ -26,6 +43,8 @@ pub struct Request<'a> {
     pub scratch: &'a Path,
     /// What each further process would cost.
     pub start_cost: Duration,
+    /// An earlier process was to run these cases, and did not get to them.
+    pub is_restart: bool,
     /// How many bytes of each case's output are kept.
     pub output_limit: usize,
 }
@@ -68,6 +87,8 @@ pub trait Reader {
 }
 
 pub enum Event {
+    /// The random seed of the process.
+    Seed(u64),
     /// The case of this name is now running.
     Began(String),
     Ended(CaseRun),
@@ -135,7 +156,7 @@ pub struct Conclusion {
     /// It died while setting up a suite, the names of whose cases start with this.
     pub died_in_suite: Option<String>,
     /// The statuses that a failed case accounts for. `None` if it may be any.
-    pub failure_statuses: Option<&'static [i32]>,
+    pub failure_statuses: Option<Vec<i32>>,
     /// A status besides 0 that means no failure after this run.
     pub harmless_status: Option<i32>,
     /// Why the process could not be followed. Its cases are started again in another way.

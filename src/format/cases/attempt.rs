@@ -14,7 +14,7 @@ use std::time::Duration;
 pub struct Wanted {
     pub case: CaseId,
     pub time_limit: Option<Duration>,
-    /// Why its target has no device, if a failure for want of one makes the case UNSUPPORTED.
+    /// Why its target has no device, if that excuses a failure for want of one.
     pub no_device: Option<Arc<str>>,
 }
 
@@ -48,16 +48,20 @@ impl Ending {
     }
 }
 
+/// The pattern of a failed comparison of a status with that of success, which shows the status as one of `numbers`.
+fn compared_status(numbers: &str) -> String {
+    let number = format!(r"(Which is: |with expansion:\s+(0 == )?)({numbers})\b");
+    let success = r"\b((hip|cuda)Success|CUDA_SUCCESS)\b";
+    format!(r"{success}([^\n]*\n){{1,4}}?\s*{number}|{number}\s+{success}")
+}
+
 /// Whether a failure's output is what a program gets when there is no device. Some of these signs have other causes
 /// too, so they count only where rlit has itself found no device.
 pub fn says_no_device(output: &[u8]) -> bool {
     static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
-        // HIP 5 answers most calls with "invalid device". A failed comparison shows only a status's number.
+        // HIP 5 answers most calls with "invalid device".
         let invalid_device = r"\b(hip|cuda)ErrorInvalidDevice\b|invalid device ordinal";
-        let number = r"(Which is: |with expansion:\s+(0 == )?)(35|100|101)\b";
-        let success = r"\b(hip|cuda)Success\b";
-        let close_by = r"([^\n]*\n){1,4}?\s*";
-        Regex::new(&format!("(?-u){invalid_device}|{success}{close_by}{number}|{number}\\s+{success}")).unwrap()
+        Regex::new(&format!("(?-u){invalid_device}|{}", compared_status("35|100|101"))).unwrap()
     });
     Symptoms::in_output(output, None).no_device || SIGNS.is_match(output)
 }
@@ -89,13 +93,12 @@ impl Judge<'_> {
         may_skip || (run.state.fails_program() && signs(&both()) != signs(&run.output))
     }
 
-    /// Whether a failure may have left the process's device context unusable, as an illegal address does.
-    pub fn may_spoil_context(self, output: &[u8]) -> bool {
+    /// Whether a failure shows an error that leaves the process's device context unusable, as an illegal address does.
+    pub fn shows_spoiled_context(self, output: &[u8]) -> bool {
+        static STATUS: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(&format!("(?-u){}", compared_status("214|70[02]|71[04-9]|999"))).unwrap());
         let symptoms = self.symptoms(output);
-        // A failed comparison with the status of success shows the error only as a number.
-        let names = ["hipSuccess", "cudaSuccess", "CUDA_SUCCESS"];
-        let compares_status = names.iter().any(|name| memchr::memmem::find(output, name.as_bytes()).is_some());
-        (symptoms.device_fault || compares_status) && !symptoms.out_of_memory && !symptoms.no_device
+        (symptoms.device_fault || STATUS.is_match(output)) && !symptoms.out_of_memory && !symptoms.no_device
     }
 
     /// The attempt for one run of a case. `ending` is given if the process has ended; `command` runs the case alone.
@@ -121,18 +124,28 @@ impl Judge<'_> {
                 (ending.map_or(Verdict::Fail, Ending::verdict), "The process ended during this case.\n")
             }
         };
-        if verdict == Verdict::Pass && run.output.is_empty() {
-            return Attempt::new(verdict, "");
+        if verdict == Verdict::Pass {
+            return self.pass(&run, command);
         }
         let mut log = log_of(&command(), &run.output);
-        if verdict != Verdict::Pass && !run.nearby.is_empty() {
+        if !run.nearby.is_empty() {
             log.extend_from_slice(b"Printed at about this time, perhaps by other cases:\n");
             log.extend_from_slice(run.nearby.trim_ascii_end());
             log.push(b'\n');
         }
         log.extend_from_slice(remark.as_bytes());
         log.extend(ending.map(Ending::describe).unwrap_or_default().bytes());
-        self.with_symptoms(Attempt::new(verdict, log), &run.output, no_device)
+        self.attempt(verdict, log, &run.output, no_device)
+    }
+
+    /// A case that finds too little memory may say so, leave its work undone, and pass.
+    fn pass(self, run: &CaseRun, command: impl Fn() -> String) -> Attempt {
+        let log = if run.output.is_empty() { Vec::new() } else { log_of(&command(), &run.output) };
+        let mut attempt = Attempt::new(Verdict::Pass, log);
+        if [&run.output, &run.nearby].iter().any(|output| !output.is_empty() && self.symptoms(output).out_of_memory) {
+            attempt.extra_mut().symptoms.out_of_memory = true;
+        }
+        attempt
     }
 
     /// The attempt for a case that a process was to run and never began.
@@ -148,15 +161,15 @@ impl Judge<'_> {
         let mut log = log_of(command, &conclusion.output);
         log.extend_from_slice(remark.as_bytes());
         log.extend(ending.describe().bytes());
-        self.with_symptoms(Attempt::new(verdict, log), &conclusion.output, wanted.no_device.as_ref())
+        self.attempt(verdict, log, &conclusion.output, wanted.no_device.as_ref())
     }
 
-    fn with_symptoms(self, mut attempt: Attempt, output: &[u8], no_device: Option<&Arc<str>>) -> Attempt {
-        let symptoms = if attempt.verdict == Verdict::Pass { Symptoms::default() } else { self.symptoms(output) };
-        if let (Verdict::Fail | Verdict::Unresolved, Some(reason)) = (&attempt.verdict, no_device)
-            && says_no_device(output)
-        {
-            attempt.verdict = Verdict::Unsupported(reason.clone().into());
+    /// An attempt with the facts that the program's `output` shows. `no_device` is that of [`Wanted`].
+    pub fn attempt(self, verdict: Verdict, log: Vec<u8>, output: &[u8], no_device: Option<&Arc<str>>) -> Attempt {
+        let has_failed = matches!(verdict, Verdict::Fail | Verdict::Unresolved);
+        let (mut attempt, symptoms) = (Attempt::new(verdict, log), self.symptoms(output));
+        if let Some(reason) = no_device.filter(|_| has_failed && says_no_device(output)) {
+            attempt.extra_mut().lacked_device = Some(reason.clone().into());
         }
         if symptoms != Symptoms::default() {
             attempt.extra_mut().symptoms = symptoms;

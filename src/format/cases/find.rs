@@ -26,9 +26,18 @@ pub struct ProgramFile {
 }
 
 impl ProgramFile {
-    /// The command that lists its cases, in the environment of its folder's tests.
+    /// The command that starts it, in the environment of its folder's tests.
     pub fn command(&self, config: &Config) -> Command {
         Command { argv: self.argv.clone(), env: (*config.env).clone(), cwd: None }
+    }
+
+    /// The same for a listing, which holds no lease, and must not touch the cards that `--device` leaves out.
+    pub fn listing_command(&self, place: &Place<'_>) -> Command {
+        let config = &place.folder.config;
+        let mut command = self.command(config);
+        let hiding = place.options.hiding(&config.backends);
+        command.env.extend(hiding.into_iter().map(|(name, value)| (name.into(), value.into())));
+        command
     }
 }
 

@@ -3,9 +3,10 @@
 use super::attempt::says_no_device;
 use super::find::{self, ProgramFile, UNLISTED};
 use super::googletest::{FILTER_VARIABLE, SHARD_VARIABLES};
-use super::plan::{CaseTest, Listed, StandIn, Trouble};
+use super::plan::{CaseTest, Listed};
 use super::program::Program;
 use super::runtimes::Membership;
+use super::stand_in::{StandIn, Trouble};
 use crate::config::TestPrograms;
 use crate::executable::Framework;
 use crate::format::{Format, Place, Test};
@@ -93,7 +94,7 @@ fn list_program(
     file: ProgramFile,
 ) -> Result<Listed, (String, Arc<dyn Format>)> {
     let config = &place.folder.config;
-    let mut command = file.command(config);
+    let mut command = file.listing_command(place);
     let is_googletest = framework == Framework::GoogleTest;
     for name in SHARD_VARIABLES.into_iter().filter(|_| is_googletest) {
         command.env.extend(std::env::var_os(name).map(|value| (name.into(), value)));
@@ -114,7 +115,7 @@ fn list_program(
         }
         Ok(_) => {
             diag::warn(format_args!("'{}' lists no cases", file.path.display()));
-            (file.name, Trouble::NoCases)
+            (file.name.clone(), Trouble::NoCases(Arc::new(file)))
         }
         Err(error) => {
             let (what, name) = match framework {

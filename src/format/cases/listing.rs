@@ -1,5 +1,7 @@
 //! How a test program is started, and the cases that it says it has.
 
+use crate::device::Runtime;
+use crate::executable::Linkage;
 use crate::os::{self, Captured, Env};
 use indexmap::IndexMap;
 use std::collections::HashSet;
@@ -36,8 +38,25 @@ impl Command {
 
     /// The words of the command, quoted for a shell.
     pub fn line(&self) -> String {
-        let words = self.argv.iter().map(|word| crate::shell::quote(&word.to_string_lossy()).into_owned());
-        words.collect::<Vec<_>>().join(" ")
+        let is_printable = |text: &&str| !text.contains(char::is_control);
+        let quote = |word: &OsString| match word.to_str().filter(is_printable) {
+            Some(text) => crate::shell::quote(text).into_owned(),
+            // A log shows only printable text, so the shell must make the other bytes.
+            None => {
+                let spell = |&byte: &u8| match byte {
+                    b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b' ' | b'/' | b'.' => char::from(byte).to_string(),
+                    _ => format!("\\{byte:03o}"),
+                };
+                format!("\"$(printf '{}')\"", String::from_iter(word.as_encoded_bytes().iter().map(spell)))
+            }
+        };
+        self.argv.iter().map(quote).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Whether one of its words is a program that links or embeds a device runtime.
+    pub fn links_a_device_runtime(&self) -> bool {
+        let mut linkages = self.argv.iter().map(|word| Linkage::of(word.as_ref(), &self.env));
+        linkages.any(|linkage| Runtime::ALL.into_iter().any(|runtime| linkage.uses(runtime)))
     }
 
     /// Runs a command that lists cases by means of `flag`. It has failed unless `succeeded` accepts what it gave.
@@ -46,7 +65,7 @@ impl Command {
         flag: &str,
         limit: Option<Duration>,
         succeeded: impl Fn(&Captured) -> bool,
-    ) -> Result<String, ListingError> {
+    ) -> Result<Vec<u8>, ListingError> {
         let tree = os::Tree::default();
         tree.set_time_limit(limit);
         let captured = tree.capture(&self.argv, &self.env, self.cwd.as_deref(), LARGEST_LISTING);
@@ -54,7 +73,7 @@ impl Command {
         let ending = match captured.status {
             _ if tree.stopped().is_some() => "did not end in time".to_owned(),
             _ if captured.stdout.len() > LARGEST_LISTING => "printed more than 1 GiB".to_owned(),
-            _ if succeeded(&captured) => return Ok(String::from_utf8_lossy(&captured.stdout).into_owned()),
+            _ if succeeded(&captured) => return Ok(captured.stdout),
             0 => "gave no list".to_owned(),
             status => format!("ended with status {status}"),
         };

@@ -1,7 +1,7 @@
 //! GoogleTest and Catch2 programs, each of whose cases is a test.
 //!
 //! `find` locates a folder's programs, `list` makes tests of their cases, and `plan` gives those their targets and jobs. A [`Batch`] runs some
-//! cases of a [`Program`] in as few processes as their crashes allow. All that differs between the frameworks is
+//! cases of a [`Program`]: `runner` starts and follows its processes, and `spoiling` checks their failures. All that differs between the frameworks is
 //! behind [`adapter::Adapter`], in one folder for each.
 
 pub(super) mod adapter;
@@ -16,8 +16,12 @@ mod listing;
 mod plan;
 pub(super) mod process;
 mod program;
+mod run;
+mod runner;
 mod runtimes;
 pub(super) mod socket;
+mod spoiling;
+mod stand_in;
 
 pub use attempt::Wanted;
 pub use batch::Batch;

@@ -46,6 +46,10 @@ impl Format for CaseTest {
         Some(&self.listed.program.case(self.id).name)
     }
 
+    fn case_id(&self) -> Option<CaseId> {
+        Some(self.id)
+    }
+
     fn labels(&self) -> &[Arc<str>] {
         &self.listed.program.case(self.id).labels
     }
@@ -65,9 +69,7 @@ impl Format for CaseTest {
         decide(instance, planner, |candidate| {
             let (listed, no_device) = (self.listed.clone(), excuse_for_no_device(candidate));
             let work = Arc::new(CaseWork { listed, id: self.id, no_device, may_fail: is_in_failing_part });
-            let is_leased = candidate.instance.named
-                || planner.options.pin_all && candidate.instance.test.config().backends.is_empty();
-            candidate.not_executed().unwrap_or_else(|| Action::Run(candidate.job_in_one_stage(work, is_leased)))
+            run(candidate, work, planner)
         })
     }
 }
@@ -122,7 +124,7 @@ impl Listed {
 }
 
 /// An instance on each target of the backends, or the plain one if there is no backend.
-fn on_backends(plain: Instance, backends: &[Arc<Spec>], planner: &Planner) -> Vec<Instance> {
+pub fn on_backends(plain: Instance, backends: &[Arc<Spec>], planner: &Planner) -> Vec<Instance> {
     if backends.is_empty() || plain.test.config().unsupported.is_some() {
         return planning::on_host(plain, planner);
     }
@@ -132,7 +134,11 @@ fn on_backends(plain: Instance, backends: &[Arc<Spec>], planner: &Planner) -> Ve
 }
 
 /// Sets the instance's action to what `run` gives, unless its config, its rules or a flag keep it from running.
-fn decide(instance: &mut Instance, planner: &Planner, run: impl Fn(&Candidate<'_>) -> Action) -> anyhow::Result<()> {
+pub fn decide(
+    instance: &mut Instance,
+    planner: &Planner,
+    run: impl Fn(&Candidate<'_>) -> Action,
+) -> anyhow::Result<()> {
     let script = match (planning::switched_off(instance), instance.script()) {
         (None, Ok(script)) => script,
         (Some(action), _) => {
@@ -156,8 +162,14 @@ fn decide(instance: &mut Instance, planner: &Planner, run: impl Fn(&Candidate<'_
     })
 }
 
+pub fn run(candidate: &Candidate<'_>, work: Arc<dyn Work>, planner: &Planner) -> Action {
+    let is_leased =
+        candidate.instance.named || planner.options.pin_all && candidate.instance.test.config().backends.is_empty();
+    candidate.not_executed().unwrap_or_else(|| Action::Run(candidate.job_in_one_stage(work, is_leased)))
+}
+
 /// The reason to give a case that fails for want of a device. `None` if its target has one, or if it asks for none.
-fn excuse_for_no_device(candidate: &Candidate<'_>) -> Option<Arc<str>> {
+pub fn excuse_for_no_device(candidate: &Candidate<'_>) -> Option<Arc<str>> {
     let features = candidate.features;
     features.target.filter(|target| target.devices.is_empty() && target.runtime != Runtime::Host)?;
     let mut hardware = features.hardware?;
@@ -180,17 +192,35 @@ impl CaseWork {
         let work: &dyn Any = &*member.job.work;
         work.downcast_ref().expect("the members of a batch are cases of one program")
     }
+}
 
-    /// The launcher that the backend has for `%{run}`, then `wrapper`, then the program's own words.
-    fn argv(&self, instance: &Instance, wrapper: Vec<OsString>) -> Vec<OsString> {
-        let launcher = backend_of(instance).and_then(|spec| spec.run.as_deref()).and_then(shlex::split);
-        launcher
-            .into_iter()
-            .flatten()
-            .map(OsString::from)
-            .chain(wrapper)
-            .chain(self.listed.file.argv.iter().cloned())
-            .collect()
+/// The launcher that the backend has for `%{run}`, then `wrapper`, then the program's own words.
+fn argv(file: &ProgramFile, instance: &Instance, wrapper: Vec<OsString>) -> Vec<OsString> {
+    let launcher = backend_of(instance).and_then(|spec| spec.run.as_deref()).and_then(shlex::split);
+    launcher.into_iter().flatten().map(OsString::from).chain(wrapper).chain(file.argv.iter().cloned()).collect()
+}
+
+/// What starts the program for the members of `context`, which hold a lease on `devices`.
+pub fn command(file: &ProgramFile, context: &Context<'_>, devices: &[Arc<Device>]) -> Command {
+    let (member, mut env) = (context.first(), context.environment(devices));
+    env.extend(target_variables(member, devices).into_iter().map(|(name, value)| (name.into(), value.into())));
+    Command { argv: argv(file, member.instance, context.before_program()), env, cwd: None }
+}
+
+/// What `--explain` shows. `line` spells the program's command for a shell.
+pub fn explain(
+    file: &ProgramFile,
+    member: Member<'_>,
+    devices: &[Arc<Device>],
+    line: impl FnOnce(Command) -> String,
+) -> String {
+    let instance = member.instance;
+    let variables = instance.rules.env().iter().cloned().chain(target_variables(member, devices));
+    let settings: String = variables.map(|(name, value)| format!("{name}={} ", shell::quote(&value))).collect();
+    let line = line(Command { argv: argv(file, instance, Vec::new()), env: Default::default(), cwd: None });
+    match instance.named {
+        true => format!("{settings}{line}\n"),
+        false => format!("# {}\n{settings}{line}\n", runtimes::why_no_backend(instance.test.config())),
     }
 }
 
@@ -199,23 +229,20 @@ fn backend_of(instance: &Instance) -> Option<&Spec> {
     config.backends.iter().map(|spec| &**spec).find(|spec| *spec.name == *target.backend)
 }
 
-/// What `%{run}` would set: the target's name, and the pinning, which hides every card if there is no device.
-fn target_variables(instance: &Instance, devices: &[Arc<Device>]) -> Vec<(String, String)> {
-    let Some(target) = &instance.target else { return Vec::new() };
-    let marker = instance.named.then(|| (RUN_MARKER.to_owned(), target.label.to_string()));
-    let is_pinned = instance.named || !devices.is_empty();
-    marker.into_iter().chain(is_pinned.then(|| target.pinning(devices)).into_iter().flatten()).collect()
+/// What `%{run}` would set: the target's name, and the variables that choose the cards, or hide all if there is none.
+fn target_variables(member: Member<'_>, devices: &[Arc<Device>]) -> Vec<(String, String)> {
+    let mut variables = member.placing(devices);
+    if let Some(target) = member.instance.target.as_ref().filter(|_| member.instance.named) {
+        variables.insert(0, (RUN_MARKER.to_owned(), target.label.to_string()));
+        variables.extend(devices.is_empty().then(|| target.pinning(devices)).into_iter().flatten());
+    }
+    variables
 }
 
 impl Work for CaseWork {
     fn start<'a>(&'a self, context: Context<'a>) -> Box<dyn Execution + 'a> {
         in_one_stage(move |devices, observer| {
-            let instance = context.first().instance;
-            let mut env = context.environment(devices);
-            env.extend(
-                target_variables(instance, devices).into_iter().map(|(name, value)| (name.into(), value.into())),
-            );
-            let command = Command { argv: self.argv(instance, context.before_program()), env, cwd: None };
+            let command = command(&self.listed.file, &context, devices);
             let wanted = context.members.iter().map(|&member| {
                 let work = CaseWork::of(member);
                 Wanted { case: work.id, time_limit: member.job.time_limit(), no_device: work.no_device.clone() }
@@ -233,19 +260,12 @@ impl Work for CaseWork {
         Some(Batching { program: key.clone(), start_cost: program.start_cost, one_process: *one_process })
     }
 
-    fn commands(&self, Member { instance, .. }: Member<'_>, devices: &[Arc<Device>]) -> String {
-        let variables = instance.rules.env().iter().cloned().chain(target_variables(instance, devices));
-        let settings: String = variables.map(|(name, value)| format!("{name}={} ", shell::quote(&value))).collect();
-        let command = Command { argv: self.argv(instance, Vec::new()), env: Default::default(), cwd: None };
-        let line = self.listed.program.command_for(&command, self.id);
-        match instance.named {
-            true => format!("{settings}{line}\n"),
-            false => format!("# {}\n{settings}{line}\n", runtimes::why_no_backend(instance.test.config())),
-        }
+    fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String {
+        explain(&self.listed.file, member, devices, |command| self.listed.program.command_for(&command, self.id))
     }
 }
 
-/// Turns the failures of cases that may fail into XFAIL.
+/// Marks the failures that `--xfail` allows by naming the program or one of lit's shards.
 struct Tolerant<'a> {
     observer: &'a mut dyn Observer,
     members: &'a [Member<'a>],
@@ -258,54 +278,15 @@ impl Observer for Tolerant<'_> {
 
     fn ended(&mut self, member: usize, mut attempt: Attempt) {
         if attempt.verdict == Verdict::Fail && CaseWork::of(self.members[member]).may_fail {
-            attempt.verdict = Verdict::XFail;
+            attempt.extra_mut().may_fail = true;
         }
         self.observer.ended(member, attempt);
     }
 
     fn failed_outside(&mut self, path: &str, mut attempt: Attempt) {
         if attempt.verdict == Verdict::Fail && self.members.iter().all(|&member| CaseWork::of(member).may_fail) {
-            attempt.verdict = Verdict::XFail;
+            attempt.extra_mut().may_fail = true;
         }
         self.observer.failed_outside(path, attempt);
-    }
-}
-
-/// The one test of a program that gave no cases.
-pub struct StandIn {
-    pub membership: Membership,
-    pub trouble: Trouble,
-}
-
-pub enum Trouble {
-    NoCases,
-    Unlisted {
-        message: Arc<str>,
-        /// The program said that it found no device.
-        found_no_device: bool,
-    },
-}
-
-impl Format for StandIn {
-    fn instances(&self, plain: Instance, planner: &Planner) -> Vec<Instance> {
-        let (config, script) = (plain.test.config(), plain.script().unwrap_or_default());
-        let conditions = Conditions::of(&script, &plain.rules);
-        let asks = || conditions.all().flat_map(|it| it.expr.atoms()).any(|atom| asks_target(atom, config));
-        let backends = self.membership.backends(config, asks);
-        on_backends(plain, backends, planner)
-    }
-
-    fn plan(&self, instance: &mut Instance, planner: &Planner) -> anyhow::Result<()> {
-        decide(instance, planner, |candidate| match &self.trouble {
-            Trouble::NoCases => Action::Decided(Verdict::Skipped("the program lists no cases".into()), "".into()),
-            Trouble::Unlisted { message, found_no_device } => {
-                let verdict = match excuse_for_no_device(candidate).filter(|_| *found_no_device) {
-                    Some(reason) => Verdict::Unsupported(reason.into()),
-                    None if candidate.expects_failure() => Verdict::XFail,
-                    None => Verdict::Fail,
-                };
-                Action::Decided(verdict, message.clone())
-            }
-        })
     }
 }

@@ -6,13 +6,18 @@ use super::{catch2, googletest};
 use crate::executable::Framework;
 use crate::os;
 use std::ffi::OsString;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 pub struct Program {
     pub(super) listing: Listing,
     pub(super) adapter: Box<dyn Adapter>,
-    /// How long it took to start and list its cases.
+    /// What a process costs before its first case, going by how long the program took to list them.
     pub start_cost: Duration,
+    /// How often its failures were run again without clearing any.
+    pub(super) checks_in_vain: AtomicU32,
+    links_a_device_runtime: OnceLock<bool>,
 }
 
 impl Program {
@@ -28,7 +33,8 @@ impl Program {
             Framework::GoogleTest => googletest::list(command, selectors, limit)?,
             Framework::Catch2 => catch2::list(command, selectors, limit)?,
         };
-        Ok(Program { listing, adapter, start_cost: os::since(began) })
+        let start_cost = os::since(began) + adapter.time_to_select(&listing);
+        Ok(Program { listing, adapter, start_cost, checks_in_vain: 0.into(), links_a_device_runtime: OnceLock::new() })
     }
 
     /// Every case, hidden ones too, in the program's order.
@@ -43,6 +49,16 @@ impl Program {
     /// The case that the framework calls `name`.
     pub fn find(&self, name: &str) -> Option<CaseId> {
         self.listing.find(name)
+    }
+
+    /// `command` with the random seed that an earlier attempt had.
+    pub fn seeded(&self, command: Command, seed: u64) -> Command {
+        self.adapter.seeded(command, seed)
+    }
+
+    /// `command` starts the program, perhaps through a launcher.
+    pub(super) fn links_a_device_runtime(&self, command: &Command) -> bool {
+        *self.links_a_device_runtime.get_or_init(|| command.links_a_device_runtime())
     }
 
     /// The shell command that runs one case.

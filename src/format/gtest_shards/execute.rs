@@ -8,20 +8,18 @@ use crate::executable::Framework;
 use crate::format::cases::adapter::{CaseRun, Conclusion, Event, Mishap, State};
 use crate::format::cases::attempt::{Ending, Judge, log_of};
 use crate::format::cases::googletest::results::Results;
-use crate::format::cases::googletest::{GoogleTestReader, SHARD_VARIABLES};
+use crate::format::cases::googletest::{GoogleTestReader, SEED_VARIABLE, SHARD_VARIABLES, valid_seed};
 use crate::format::cases::socket::EventSocket;
 use crate::format::cases::{Batch, Command, Program, Wanted, find, process};
 use crate::format::{Context, Observer};
 use crate::os::{Env, Stop};
-use crate::outcome::{Attempt, TestResult, Verdict};
+use crate::outcome::{Attempt, TestResult, Verdict, decide_at_once};
 use crate::symptom::Symptoms;
-use indexmap::IndexMap;
-use std::collections::{HashMap, HashSet};
+use indexmap::{IndexMap, IndexSet};
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
-
-const SEED_VARIABLE: &str = "GTEST_RANDOM_SEED";
 
 pub fn run(shard: &Shard, context: &Context<'_>, env: Env) -> Attempt {
     if let Part::Unlisted(cause) = &shard.part {
@@ -33,7 +31,7 @@ pub fn run(shard: &Shard, context: &Context<'_>, env: Env) -> Attempt {
     let file = &shard.program.file;
     let command = Command { argv: [&context.before_program()[..], &file.argv].concat(), env, cwd: None };
     let judge = Judge(context.first().instance.test.config());
-    let run = ShardRun { shard, context, judge, command, log: Vec::new(), cases: Vec::new(), fault: None };
+    let run = ShardRun { shard, context, judge, command, seed: None, log: Vec::new(), cases: Vec::new(), fault: None };
     run.finish().unwrap_or_else(|error| {
         Attempt::new(Verdict::Unresolved, format!("cannot run {}: {error}\n", file.path.display()))
     })
@@ -42,10 +40,13 @@ pub fn run(shard: &Shard, context: &Context<'_>, env: Env) -> Attempt {
 /// The shard's first process, after it ended.
 struct Process {
     ending: Ending,
-    /// As the stream and the console showed them, in order.
+    /// The names of the cases, in the order in which they began.
+    order: IndexSet<String>,
+    /// As the stream and the console showed them.
     runs: Vec<CaseRun>,
     conclusion: Conclusion,
     results: Option<Results>,
+    seed: Option<u64>,
 }
 
 struct ShardRun<'a> {
@@ -53,8 +54,11 @@ struct ShardRun<'a> {
     context: &'a Context<'a>,
     judge: Judge<'a>,
     command: Command,
+    /// Set if the cases were shuffled.
+    seed: Option<u64>,
     log: Vec<u8>,
-    cases: Vec<TestResult>,
+    /// By their names in GoogleTest.
+    cases: Vec<(String, Attempt)>,
     /// A failure that is no case's, such as a leak found at exit, with its symptoms.
     fault: Option<(Verdict, Symptoms)>,
 }
@@ -67,51 +71,61 @@ impl ShardRun<'_> {
         if first.conclusion.mishap == Some(Mishap::SocketUnreachable) {
             first = self.start(&results_file, None)?;
         }
-        let seed = first.results.as_ref().and_then(|results| results.seed).filter(|_| self.shard.program.shuffle);
-        let variables: IndexMap<_, _> =
-            self.variables().into_iter().chain(seed.map(|seed| (SEED_VARIABLE, seed.to_string()))).collect();
+        self.seed = first.results.as_ref().and_then(|results| results.seed).or(first.seed).or(self.seed_to_give());
+        let seed = self.seed.filter(|_| self.shuffles()).map(|seed| (SEED_VARIABLE, seed.to_string()));
+        let variables: IndexMap<_, _> = self.variables().into_iter().chain(seed).collect();
         let settings: String = variables.iter().map(|(name, value)| format!("{name}={value} ")).collect();
         let (results, line) = (results_file.display(), self.command.line());
         self.log = format!("Script(shard):\n--\nGTEST_OUTPUT=json:{results} {settings}{line}\n--\n\n").into_bytes();
 
-        // What follows a case that spoiled the device context says nothing about the later cases.
-        let spoils = |run: &CaseRun| run.state == State::Failed && self.judge.may_spoil_context(&run.output);
-        let spoiled_after = first.runs.iter().position(spoils).filter(|at| at + 1 < first.runs.len());
-        if let Some(results) = first.results.take_if(|_| spoiled_after.is_none()) {
-            self.record_whole(first, results);
-            return Ok(self.into_attempt());
+        let is_whole = first.results.is_some();
+        if let Some(results) = first.results.take() {
+            self.record_whole(&mut first, results);
         }
-        let Some(program) = self.list_own_cases() else {
-            if let Some(results) = first.results.take() {
-                self.record_whole(first, results);
-                return Ok(self.into_attempt());
+        let listed = (!is_whole || self.may_have_victims(&first)).then(|| self.list_own_cases()).flatten();
+        match listed {
+            Some(program) => {
+                if !is_whole {
+                    self.record_cut_short(&mut first, &results_file);
+                }
+                self.go_on_as_batch(&program, &first.order);
             }
-            let shown = first.runs.iter().flat_map(|run| &run.output).copied();
-            first.conclusion.output.extend(shown.collect::<Vec<_>>());
-            self.blame_shard(&first, Some(&results_file));
-            return Ok(Attempt::new(first.ending.verdict(), self.log));
-        };
-        first.runs.truncate(spoiled_after.map_or(usize::MAX, |at| at + 1));
-        if spoiled_after.is_none() && first.runs.iter().all(|run| run.state != State::Unfinished) {
-            self.blame_shard(&first, Some(&results_file));
+            None if is_whole => {}
+            None => {
+                let shown = first.runs.iter().flat_map(|run| &run.output).copied();
+                first.conclusion.output.extend(shown.collect::<Vec<_>>());
+                self.blame_shard(&first, Some(&results_file));
+                let mut attempt = Attempt::new(first.ending.verdict(), self.log);
+                attempt.extra_mut().seed = self.seed;
+                return Ok(attempt);
+            }
         }
-        let seen: HashSet<_> = first.runs.iter().filter_map(|run| program.find(&run.name)).collect();
-        for run in first.runs {
-            self.add(run, first.ending);
-        }
-        let rest = program.ids().filter(|id| !program.case(*id).hidden && !seen.contains(id));
-        let time_limit = self.context.first().job.time_limit();
-        self.run_rest(&program, &rest.map(|case| Wanted { case, time_limit, no_device: None }).collect::<Vec<_>>());
         Ok(self.into_attempt())
+    }
+
+    /// Whether a case may have failed because an earlier one had spoiled the device context.
+    fn may_have_victims(&self, process: &Process) -> bool {
+        let failed = || self.cases.iter().filter(|(_, attempt)| attempt.verdict == Verdict::Fail);
+        failed().any(|(name, _)| process.order.get_index_of(name) > Some(0))
+            && (failed().any(|(_, attempt)| attempt.symptoms().device_fault)
+                || self.context.first().job.devices().is_some()
+                || self.command.links_a_device_runtime())
+    }
+
+    /// A replay gives the shard the seed that it had.
+    fn shuffles(&self) -> bool {
+        self.shard.program.shuffle || self.context.first().instance.seed.is_some()
+    }
+
+    fn seed_to_give(&self) -> Option<u64> {
+        let is_free = self.shard.program.shuffle && !self.command.env.contains_key(OsStr::new(SEED_VARIABLE));
+        self.context.first().instance.seed.or(self.context.options.seed.filter(|_| is_free)).map(valid_seed)
     }
 
     /// The variables that choose the shard's cases. As under lit, the caller's own win.
     fn variables(&self) -> Vec<(&'static str, String)> {
-        let mut variables = vec![("GTEST_SHUFFLE", u8::from(self.shard.program.shuffle).to_string())];
-        let is_seeded = self.shard.program.shuffle && !self.command.env.contains_key(OsStr::new(SEED_VARIABLE));
-        // GoogleTest takes seeds from 1 to 99999.
-        let seed = self.context.options.seed.filter(|_| is_seeded).map(|seed| seed % 99_999 + 1);
-        variables.extend(seed.map(|seed| (SEED_VARIABLE, seed.to_string())));
+        let mut variables = vec![("GTEST_SHUFFLE", u8::from(self.shuffles()).to_string())];
+        variables.extend(self.seed_to_give().map(|seed| (SEED_VARIABLE, seed.to_string())));
         if let Part::Every { index, count } = self.shard.part {
             let given = |(name, own): (&'static str, usize)| (name, std::env::var(name).unwrap_or(own.to_string()));
             variables.extend(SHARD_VARIABLES.into_iter().zip([index, count]).rev().map(given));
@@ -134,14 +148,23 @@ impl ShardRun<'_> {
             GoogleTestReader::new(socket.is_some(), results_file.to_owned(), self.context.options.output_limit);
         let mut events = Vec::new();
         let exit = process::run(&command, socket, Box::new(reader), tree, &mut |event| events.push(event))?;
-        let ended = |event| if let Event::Ended(run) = event { Some(run) } else { None };
         let exceeded = self.context.first().job.time_limit().filter(|_| tree.stopped() == Some(Stop::TimedOut));
-        Ok(Process {
+        let mut process = Process {
             ending: Ending { status: exit.status, exceeded },
-            runs: events.into_iter().chain(exit.last_events).filter_map(ended).collect(),
+            order: IndexSet::new(),
+            runs: Vec::new(),
             conclusion: exit.conclusion,
             results: Results::read(results_file),
-        })
+            seed: None,
+        };
+        for event in events.into_iter().chain(exit.last_events) {
+            match event {
+                Event::Seed(seed) => process.seed = Some(seed),
+                Event::Began(name) => _ = process.order.insert(name),
+                Event::Ended(run) => process.runs.push(run),
+            }
+        }
+        Ok(process)
     }
 
     /// The program's listing, in which the cases of other shards are hidden. `None` if the program will not say.
@@ -153,7 +176,7 @@ impl ShardRun<'_> {
     }
 
     /// Takes the results of a process that got to its end. As under lit, its results file decides.
-    fn record_whole(&mut self, mut process: Process, results: Results) {
+    fn record_whole(&mut self, process: &mut Process, results: Results) {
         let mut shown: HashMap<_, _> = process.runs.drain(..).map(|run| (run.name.clone(), run)).collect();
         let is_explained = process.ending.exceeded.is_none()
             && (process.ending.status == 0
@@ -170,17 +193,28 @@ impl ShardRun<'_> {
         }
         let reason = process.conclusion.skipped_all.as_deref().unwrap_or("the program did not run this case");
         for name in results.never_began {
-            self.push_case(&name, Attempt::new(Verdict::Skipped(reason.into()), ""));
+            self.cases.push((name, Attempt::new(Verdict::Skipped(reason.into()), "")));
         }
         for name in results.unknown {
-            self.push_case(&name, Attempt::new(Verdict::Unresolved, "unresolved test result\n"));
+            self.cases.push((name, Attempt::new(Verdict::Unresolved, "unresolved test result\n")));
         }
         if !is_explained {
-            self.blame_shard(&process, None);
+            self.blame_shard(process, None);
         }
     }
 
-    fn run_rest(&mut self, program: &Program, wanted: &[Wanted]) {
+    /// Takes what a process showed before it died. The shard itself fails unless it died in a case.
+    fn record_cut_short(&mut self, process: &mut Process, results_file: &Path) {
+        if process.runs.iter().all(|run| run.state != State::Unfinished) || process.conclusion.failures.is_some() {
+            self.blame_shard(process, Some(results_file));
+        }
+        for run in process.runs.drain(..) {
+            self.add(run, process.ending);
+        }
+    }
+
+    /// Has a batch check the failures so far, and run the shard's cases that have no attempt yet.
+    fn go_on_as_batch(&mut self, program: &Program, order: &IndexSet<String>) {
         #[derive(Default)]
         struct Collector {
             ended: Vec<(usize, Attempt)>,
@@ -195,11 +229,22 @@ impl ShardRun<'_> {
                 self.outside.push(attempt);
             }
         }
-        let mut collector = Collector::default();
-        Batch { program, command: &self.command, wanted, context: self.context, outside_path: "" }.run(&mut collector);
-        for (member, attempt) in collector.ended {
-            self.push_case(&program.case(wanted[member].case).name, attempt);
+        let own: IndexSet<_> = program.ids().filter(|id| !program.case(*id).hidden).collect();
+        let mut done = IndexMap::new();
+        self.cases.sort_by_cached_key(|(name, _)| order.get_index_of(name));
+        for (name, attempt) in std::mem::take(&mut self.cases) {
+            match program.find(&name).and_then(|id| own.get_index_of(&id)).filter(|it| !done.contains_key(it)) {
+                Some(member) => _ = done.insert(member, attempt),
+                None => self.cases.push((name, attempt)),
+            }
         }
+        let time_limit = self.context.first().job.time_limit();
+        let wanted = &Vec::from_iter(own.iter().map(|&case| Wanted { case, time_limit, no_device: None }));
+        let batch = Batch { program, command: &self.command, wanted, context: self.context, outside_path: "" };
+        let mut collector = Collector::default();
+        batch.run_after(done.into_iter().collect(), self.seed, &mut collector);
+        let named = |(member, attempt): (usize, _)| (program.case(own[member]).name.to_string(), attempt);
+        self.cases.extend(collector.ended.into_iter().map(named));
         for attempt in collector.outside {
             self.log.extend(attempt.output);
             self.fault.get_or_insert((attempt.verdict, Symptoms::default()));
@@ -211,18 +256,21 @@ impl ShardRun<'_> {
         let command = || format!("{} --gtest_filter={name}", self.command.line());
         let mut attempt = self.judge.of_run(run, None, Some(ending), command);
         attempt.elapsed = elapsed.unwrap_or_default();
-        self.push_case(&name, attempt);
+        self.cases.push((name, attempt));
     }
 
-    fn push_case(&mut self, name: &str, mut attempt: Attempt) {
+    /// The result that stands for a case in the summary and the reports.
+    fn result_of(&self, name: &str, mut attempt: Attempt) -> TestResult {
+        let member = self.context.first();
         if attempt.verdict.is_failure() {
-            self.log.extend_from_slice(&attempt.output);
+            attempt.extra_mut().seed = self.seed;
         } else {
             attempt.output = Vec::new();
         }
-        let mut result = self.context.first().instance.result(attempt);
+        let is_expected = member.job.expect_failure && attempt.verdict == Verdict::Fail;
+        let mut result = member.instance.ruled(decide_at_once(attempt, is_expected));
         result.name.path = format!("{}{}", self.shard.program.case_prefix, name.replacen('.', "/", 1)).into();
-        self.cases.push(result);
+        result
     }
 
     /// `missing` is the results file, if the process did not write it.
@@ -238,36 +286,49 @@ impl ShardRun<'_> {
         self.fault.get_or_insert((process.ending.verdict(), symptoms));
     }
 
-    /// The symptoms that every failure shows. An excuse for one case must not cover another's failure.
+    /// The symptoms that every failure shows, since an excuse for one case must not cover another's failure.
+    /// With no failure, whether some case lacked memory.
     fn shared_symptoms(&self) -> Symptoms {
-        let failed = self.cases.iter().filter(|case| case.verdict().is_failure());
-        let of_cases = failed.map(|case| case.last.extra.as_ref().map(|extra| extra.symptoms).unwrap_or_default());
+        let attempts = || self.cases.iter().map(|(_, attempt)| attempt);
+        let of_cases = attempts().filter(|attempt| attempt.verdict.is_failure()).map(Attempt::symptoms);
+        let out_of_memory = attempts().any(|attempt| attempt.symptoms().out_of_memory);
         let both = |a: Symptoms, b: Symptoms| Symptoms {
             out_of_memory: a.out_of_memory && b.out_of_memory,
             no_device: a.no_device && b.no_device,
             device_fault: a.device_fault && b.device_fault,
         };
-        of_cases.chain(self.fault.iter().map(|(_, symptoms)| *symptoms)).reduce(both).unwrap_or_default()
+        of_cases
+            .chain(self.fault.iter().map(|(_, symptoms)| *symptoms))
+            .reduce(both)
+            .unwrap_or(Symptoms { out_of_memory, ..Symptoms::default() })
     }
 
     fn into_attempt(mut self) -> Attempt {
-        let symptoms = self.shared_symptoms();
-        let fault = self.fault.map(|(verdict, _)| verdict);
-        let verdicts: Vec<_> = fault.iter().chain(self.cases.iter().map(TestResult::verdict)).collect();
+        let (symptoms, cases) = (self.shared_symptoms(), std::mem::take(&mut self.cases));
+        let fault = self.fault.take().map(|(verdict, _)| verdict);
+        let failed = || cases.iter().map(|(_, attempt)| attempt).filter(|attempt| attempt.verdict.is_failure());
+        let verdicts: Vec<_> = fault.iter().chain(failed().map(|attempt| &attempt.verdict)).collect();
         let worst =
             [Verdict::Timeout, Verdict::Fail, Verdict::Unresolved].into_iter().find(|it| verdicts.contains(&it));
-        let mut attempt = worst.map_or_else(|| Attempt::new(Verdict::Pass, ""), |worst| Attempt::new(worst, self.log));
+        self.log.extend(failed().flat_map(|attempt| &attempt.output));
+        let culprits = failed().filter_map(|attempt| attempt.extra.as_ref()).flat_map(|extra| extra.culprits.clone());
+        let mut attempt = match worst {
+            Some(worst) => Attempt::new(worst, std::mem::take(&mut self.log)),
+            None => Attempt::new(Verdict::Pass, ""),
+        };
+        (attempt.extra_mut().culprits, attempt.extra_mut().seed) = (culprits.collect(), self.seed);
 
         // The shard stays among its cases where it has a failure of its own to show.
         let member = self.context.first();
         let is_expected = member.job.expect_failure;
-        let own = fault.or((is_expected && attempt.verdict == Verdict::Pass).then_some(Verdict::XPass));
-        self.cases.extend(own.map(|verdict| member.instance.result(Attempt::new(verdict, attempt.output.clone()))));
-        for case in self.cases.iter_mut().filter(|case| is_expected && case.last.verdict == Verdict::Fail) {
-            case.last.verdict = Verdict::XFail;
-        }
+        let own = fault.or((is_expected && attempt.verdict == Verdict::Pass).then_some(Verdict::Pass));
+        let own = own.map(|verdict| Attempt::new(verdict, attempt.output.clone())).map(|mut own| {
+            own.extra_mut().seed = self.seed;
+            member.instance.ruled(decide_at_once(own, is_expected))
+        });
+        let cases = cases.into_iter().map(|(name, attempt)| self.result_of(&name, attempt)).chain(own).collect();
         let extra = attempt.extra_mut();
-        (extra.cases, extra.replaced, extra.symptoms) = (self.cases, true, symptoms);
+        (extra.cases, extra.replaced, extra.symptoms) = (cases, true, symptoms);
         attempt
     }
 }

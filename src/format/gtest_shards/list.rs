@@ -1,6 +1,6 @@
 //! Cuts GoogleTest programs into shards with lit's names.
 
-use crate::config::{self, Config, TestPrograms};
+use crate::config::{self, TestPrograms};
 use crate::executable::Framework;
 use crate::format::cases::find::{self, ProgramFile, UNLISTED};
 use crate::format::cases::googletest::FILTER_VARIABLE;
@@ -51,14 +51,14 @@ impl Shard {
 
 /// The shards of the programs in a folder, or of the one program that was named.
 pub fn shards(place: &Place<'_>, settings: &TestPrograms) -> Vec<Shard> {
-    let (config, is_sharded) = (&*place.folder.config, place.options.gtest_sharding);
+    let is_sharded = place.options.gtest_sharding;
     let on_repeat = |path: &Path| {
         diag::warn(format_args!("Skip adding '{}' since it has been added to the test pool", path.display()));
     };
     let files = find::programs(place, settings, on_repeat);
-    warn_of_idle_filter(&files, config);
+    warn_of_idle_filter(&files, place);
     let shards_of = |file: ProgramFile| {
-        let parts = parts(&file, config, is_sharded);
+        let parts = parts(&file, place);
         // Without sharding, lit leaves the program out of its cases' names.
         let case_prefix = find::with_slash(if is_sharded { &file.name } else { place.path });
         let program = Arc::new(Program { file, case_prefix, shuffle: place.options.order == config::Order::Random });
@@ -67,9 +67,10 @@ pub fn shards(place: &Place<'_>, settings: &TestPrograms) -> Vec<Shard> {
     files.into_par_iter().flat_map_iter(shards_of).collect()
 }
 
-fn parts(file: &ProgramFile, config: &Config, is_sharded: bool) -> Vec<Part> {
+fn parts(file: &ProgramFile, place: &Place<'_>) -> Vec<Part> {
+    let (config, is_sharded) = (&*place.folder.config, place.options.gtest_sharding);
     let flag = "--gtest_list_tests";
-    let command = file.command(config).with([flag, "--gtest_filter=-*DISABLED_*"]);
+    let command = file.listing_command(place).with([flag, "--gtest_filter=-*DISABLED_*"]);
     let listing = match command.list(flag, find::time_to_list(config), |captured| captured.status == 0) {
         Ok(listing) => listing,
         Err(cause) => {
@@ -79,7 +80,7 @@ fn parts(file: &ProgramFile, config: &Config, is_sharded: bool) -> Vec<Part> {
         }
     };
     // The number of shards is part of their names, so this counts as lit does: every indented line.
-    let cases = listing.lines().filter(|line| line.starts_with("  ")).count();
+    let cases = listing.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"  ")).count();
     if cases == 0 {
         diag::warn(format_args!("'{}' lists no cases", file.path.display()));
     }
@@ -88,11 +89,12 @@ fn parts(file: &ProgramFile, config: &Config, is_sharded: bool) -> Vec<Part> {
 }
 
 /// Shards that a misspelt filter leaves empty would all pass.
-fn warn_of_idle_filter(files: &[ProgramFile], config: &Config) {
+fn warn_of_idle_filter(files: &[ProgramFile], place: &Place<'_>) {
+    let config = &*place.folder.config;
     let Some(filter) = config.env.get(std::ffi::OsStr::new(FILTER_VARIABLE)) else { return };
     let is_idle = |file: &ProgramFile| {
         let listed =
-            cases::Program::list(Framework::GoogleTest, &file.command(config), &[], find::time_to_list(config));
+            cases::Program::list(Framework::GoogleTest, &file.listing_command(place), &[], find::time_to_list(config));
         listed.is_ok_and(|program| program.ids().next().is_none())
     };
     if !files.is_empty() && files.iter().all(is_idle) {

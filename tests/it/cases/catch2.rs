@@ -51,6 +51,8 @@ fn every_visible_case_runs_once_and_gets_its_verdict() {
         assert_eq!(answer.text().contains("needs two cards"), version == 3);
         let mut ran: Vec<String> = dir.read("ran").lines().map(str::to_owned).collect();
         ran.sort();
+        // A case that ends its process is run again for the output that Catch2 was holding back.
+        ran.dedup_by(|a, b| a == b && ["crashes", "exits"].contains(&a.as_str()));
         assert_eq!(ran, Vec::from_iter(expected.iter().map(|(name, _)| *name)));
     });
 }

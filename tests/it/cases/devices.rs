@@ -93,10 +93,20 @@ fn large_cases_need_no_rules_whether_they_fail_or_skip_for_want_of_memory() {
 }
 
 #[test]
+fn a_case_that_passes_for_want_of_memory_is_run_again_to_do_its_work() {
+    let cases = Vec::from_iter((0..4).map(|n| format!("L{n}.large take-or-pass 5000")));
+    let Some(dir) = googletest("hip", HIP, &cases.join(";")) else { return };
+    dir.write("lit.cfg.toml", dir.read("lit.cfg.toml") + "[[rule]]\ntests = ['*']\nisolate = true\n");
+    let answer = FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&[".", "-j4"]);
+    answer.exits(0);
+    assert!((0..4).all(|n| dir.path(&format!("DemoTests.L{n}.large")).exists()), "{}", answer.text());
+}
+
+#[test]
 fn small_cases_do_not_reserve_for_a_large_one() {
     let config = format!("{HIP}\n[[rule]]\ntests = ['Large.*']\nrequires = 'gpu-mem>=6GiB'");
     let Some(dir) = googletest("hip", &config, &format!("Large.a take 1; {}", small_cases(50))) else { return };
-    FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&[".", "-j1"]).exits(0);
+    FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&[".", "-j2"]).exits(0);
     let starts = take_starts(&dir);
     let large = starts.iter().find(|[name, ..]| name == "Large.a").unwrap();
     assert_eq!(starts.iter().filter(|[_, process, _]| *process == large[1]).count(), 1);

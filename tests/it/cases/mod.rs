@@ -2,6 +2,9 @@
 
 mod blame;
 mod catch2;
+mod catch2_odd;
 mod devices;
+mod listing;
 mod programs;
 mod selection;
+mod spoiling;

@@ -43,15 +43,20 @@ static SCRIPTED: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     build("scripted.cpp", "gtest/gtest.h", "", commands)
 });
 
-static CATCH2_2: LazyLock<Option<PathBuf>> =
-    LazyLock::new(|| build("catch2.cpp", "catch2/catch.hpp", "", r#"cxx "$SOURCE" -o program -lCatch2WithMain"#));
-
-static CATCH2_3: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+fn build_catch2(source: &str, version: u32) -> Option<PathBuf> {
+    if version == 2 {
+        return build(source, "catch2/catch.hpp", "", r#"cxx "$SOURCE" -o program -lCatch2WithMain"#);
+    }
     let root = project("target/tools/catch2").display().to_string();
     let (include, lib) = (format!("-I'{root}/include'"), format!("-L'{root}/lib' -Wl,-rpath,'{root}/lib'"));
     let commands = format!(r#"cxx -DVERSION_3 {include} "$SOURCE" -o program {lib} -lCatch2Main -lCatch2"#);
-    build("catch2.cpp", "catch2/catch_version_macros.hpp", &include, &commands)
-});
+    build(source, "catch2/catch_version_macros.hpp", &include, &commands)
+}
+
+/// For versions 2 and 3.
+static CATCH2: LazyLock<[Option<PathBuf>; 2]> = LazyLock::new(|| [2, 3].map(|it| build_catch2("catch2.cpp", it)));
+static ODD_CATCH2: LazyLock<[Option<PathBuf>; 2]> =
+    LazyLock::new(|| [2, 3].map(|it| build_catch2("catch2_odd.cpp", it)));
 
 fn link(built: &Option<PathBuf>, what: &str, file: &str, to: &Path) -> Option<()> {
     let Some(folder) = built else {
@@ -76,8 +81,20 @@ pub fn googletest(kind: &str, config: &str, cases: &str) -> Option<Dir> {
 }
 
 pub fn add_catch2(dir: &Dir, version: u32, name: &str) -> Option<()> {
-    let built = if version == 2 { &*CATCH2_2 } else { &*CATCH2_3 };
-    link(built, &format!("Catch2 {version} (.ci/install sets it up)"), "program", &dir.path(name))
+    link_catch2(&CATCH2, dir, version, name)
+}
+
+pub fn add_odd_catch2(dir: &Dir, version: u32, name: &str) -> Option<()> {
+    link_catch2(&ODD_CATCH2, dir, version, name)
+}
+
+fn link_catch2(built: &[Option<PathBuf>; 2], dir: &Dir, version: u32, name: &str) -> Option<()> {
+    link(
+        &built[version as usize - 2],
+        &format!("Catch2 {version} (.ci/install sets it up)"),
+        "program",
+        &dir.path(name),
+    )
 }
 
 /// The lines of `DemoTests.ran` since the last call: each case that began, its process, and the cards that it saw.

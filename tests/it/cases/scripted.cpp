@@ -13,6 +13,9 @@
 static std::string program;
 static std::map<std::string, std::string> options;
 static bool spoiled;
+// A kernel has made an illegal access, which only the cases that use the device notice.
+static bool strayed;
+static bool is_set;
 
 template <class... Arguments> static int hip(const char *name, Arguments... arguments) {
   return reinterpret_cast<int (*)(Arguments...)>(dlsym(RTLD_DEFAULT, name))(arguments...);
@@ -48,11 +51,13 @@ struct Scripted : testing::Test {
     dprintf(log, "%s %d %s\n", name.c_str(), getpid(), cards ? cards : "all");
   }
 
-  // Takes TEXT MiB of the card for a moment. If there is no room, it fails, or skips itself in words of its own.
+  // Takes TEXT MiB of the card for a moment. If there is no room, it fails, skips itself, or says so and passes.
   void allocate() {
     void *block;
     int status = hip("hipMalloc", &block, size_t(stoul(text)) << 20);
     if (status && action == "take-or-skip") GTEST_SKIP() << "too big for me";
+    if (status && action == "take-or-pass") return void(puts("Out of memory"));
+    if (action == "take-or-pass") first_time(name);
     ASSERT_FALSE(status) << hip_error(status);
     if (stoul(text) > 1000) usleep(300000);
     hip("hipFree", block);
@@ -71,11 +76,17 @@ struct Scripted : testing::Test {
     if (action == "exit") exit(0);
     if (action == "hang") pause();
     if (action == "spoil") { spoiled = true; FAIL() << "hipErrorIllegalAddress"; }
+    if (action == "stray" || action == "stray-and-fail") strayed = true;
+    if (action == "stray-and-fail") FAIL() << "wrong sum";
+    if (action == "use") ASSERT_FALSE(strayed) << text;
+    if (action == "set") is_set = true;
+    if (action == "need") ASSERT_TRUE(is_set);
+    if (action == "show-seed") FAIL() << "its seed is " << testing::UnitTest::GetInstance()->random_seed() << ".";
     if (action == "flood") for (int i = 0; i < 10000; i++) puts(std::string(1023, 'x').c_str());
     if (action == "abort-at-exit") atexit(abort);
     if (action == "fail-then-pass" && first_time(name)) FAIL();
     if (action == "fail-then-skip") { if (first_time(name)) FAIL(); GTEST_SKIP(); }
-    if (action == "take" || action == "take-or-skip") allocate();
+    if (action.find("take") == 0) allocate();
   }
 };
 
@@ -103,10 +114,14 @@ int main(int argc, char **argv) {
                           [=]() -> Scripted * { return new Scripted(name, action, text); });
   }
   puts("A banner.\n  with an indented line");
+  fputs(options["prints"].c_str(), stdout);
+  if (options.count("shuffles")) testing::GTEST_FLAG(shuffle) = true;
   testing::InitGoogleTest(&argc, argv);
   testing::AddGlobalTestEnvironment(new Global);
   testing::GTEST_FLAG(death_test_style) = "threadsafe";
   bool lists = testing::GTEST_FLAG(list_tests);
+  const char *cards = getenv("ROCR_VISIBLE_DEVICES");
+  if (lists && options.count("notes-listing")) std::ofstream(program + ".listed") << (cards ? cards : "all");
   auto &listeners = testing::UnitTest::GetInstance()->listeners();
   if (options.count("quiet")) delete listeners.Release(listeners.default_result_printer());
   if (options.count("filter")) testing::GTEST_FLAG(filter) = options["filter"];

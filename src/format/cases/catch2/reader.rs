@@ -1,5 +1,6 @@
 //! Follows a Catch2 process through its XML reporter, which flushes as each case begins and ends.
 
+use super::names;
 use super::xml::{attribute, unescape};
 use crate::format::cases::adapter::{CaseRun, Conclusion, Event, Reader, State};
 use crate::format::cases::lines::Lines;
@@ -11,28 +12,42 @@ use std::time::Duration;
 /// Version 3 exits with this if every case skipped itself.
 const ALL_SKIPPED: i32 = 4;
 
-const LOST_OUTPUT: &str = "(Catch2 holds back what a case writes to std::cout and std::cerr, and it was lost with the \
-                           process. The command above shows it.)\n";
+/// The statuses after a failed case, besides the number of failed assertions: version 3's, and those that a `main` returns.
+const FAILURE_STATUSES: [i32; 3] = [42, 1, 255];
 
-/// A tag of the reporter's. Only these names count, since the program's own output may look like XML too.
+/// A tag whose attribute has a line break in it is waited for up to this length.
+const LONGEST_TAG: usize = 16 << 10;
+
+const NAMES: &str = "Catch|Catch2TestRun|Group|Randomness|TestCase|Section|Expression|Original|Expanded|Exception|\
+    FatalErrorCondition|Failure|Skip|Info|Warning|StdOut|StdErr|OverallResult|OverallResults|OverallResultsCases";
+
+/// What may be a tag of the reporter's, with its indentation.
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
-    let names = "Catch|Catch2TestRun|Group|Randomness|TestCase|Section|Expression|Original|Expanded|Exception|\
-                 FatalErrorCondition|Failure|Skip|Info|Warning|StdOut|StdErr|OverallResult|OverallResults|OverallResultsCases";
-    Regex::new(&format!(r#" *<(/?(?:{names}))((?: [\w-]+="[^"]*")*)/?>\r?\n?|<\?xml [^>]*>\r?\n?"#)).unwrap()
+    Regex::new(&format!(r#" *<(/?(?:{NAMES}))((?: [\w-]+="[^"]*")*)/?>\r?\n?|<\?xml [^>]*>\r?\n?"#)).unwrap()
 });
+
+/// The start of a tag that goes on in the next line.
+static OPEN_TAG: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!(r#"<(?:{NAMES})(?: [\w-]+="[^"]*")* [\w-]+="[^"<]*\z"#)).unwrap());
 
 pub struct Catch2Reader {
     lines: Lines,
+    /// The lines so far of a tag that has several.
+    open_tag: String,
     output_limit: usize,
     running: Option<Running>,
     outside: BoundedOutput,
     completed: bool,
     has_unskipped_case: bool,
+    failed_assertions: Option<i32>,
 }
 
 struct Running {
     name: String,
     must_fail: bool,
+    may_fail: bool,
+    /// How many cases have begun in its output and not ended, as when it runs another Catch2 program.
+    nested: u32,
     output: BoundedOutput,
     /// The sections that are open, outermost first.
     sections: Vec<String>,
@@ -40,7 +55,9 @@ struct Running {
     element: Option<String>,
     skip_message: String,
     has_failure: bool,
-    /// Catch2 caught a signal, and will let it kill the process.
+    /// Catch2 has caught a signal since the last result.
+    has_signal: bool,
+    /// The last result came from Catch2's signal handler. Another follows if only a forked child died.
     has_crashed: bool,
     result: Option<(State, Option<Duration>)>,
 }
@@ -50,23 +67,36 @@ impl Catch2Reader {
         let outside = BoundedOutput::new(output_limit, None);
         Catch2Reader {
             lines: Lines::default(),
+            open_tag: String::new(),
             output_limit,
             running: None,
             outside,
             completed: false,
             has_unskipped_case: false,
+            failed_assertions: None,
         }
     }
 
     fn line(&mut self, line: &[u8], events: &mut Vec<Event>) {
-        let line = String::from_utf8_lossy(line);
+        let line = std::mem::take(&mut self.open_tag) + &String::from_utf8_lossy(line);
+        if line.len() < LONGEST_TAG && !line.ends_with("\">\n") && OPEN_TAG.is_match(&line) {
+            self.open_tag = line;
+        } else {
+            self.whole_line(&line, events);
+        }
+    }
+
+    fn whole_line(&mut self, line: &str, events: &mut Vec<Event>) {
         let mut from = 0;
-        for tag in TAG.captures_iter(&line) {
-            let span = tag.get_match().range();
-            self.text(&line[from..span.start]);
-            from = span.end;
-            if let (Some(name), Some(attributes)) = (tag.get(1), tag.get(2)) {
-                self.tag(name.as_str(), attributes.as_str(), events);
+        for tag in TAG.captures_iter(line) {
+            let (whole, part) = (tag.get_match(), |at| tag.get(at).map_or("", |part| part.as_str()));
+            self.text(&line[from..whole.start()]);
+            from = whole.end();
+            let (name, attributes) = (part(1), part(2));
+            if self.running.as_mut().is_none_or(|running| running.is_own_tag(whole.as_str(), name, attributes)) {
+                self.tag(name, attributes, events);
+            } else {
+                self.text(whole.as_str());
             }
         }
         self.text(&line[from..]);
@@ -83,16 +113,20 @@ impl Catch2Reader {
     fn tag(&mut self, name: &str, attributes: &str, events: &mut Vec<Event>) {
         match (name, &mut self.running) {
             ("TestCase", None) => {
-                let name = attribute(attributes, "name").unwrap_or_default().into_owned();
+                let name = names::printable(attribute(attributes, "name").unwrap_or_default().as_bytes());
+                let tags = attribute(attributes, "tags").unwrap_or_default().to_lowercase();
                 events.push(Event::Began(name.clone()));
                 self.running = Some(Running {
                     name,
-                    must_fail: attribute(attributes, "tags").is_some_and(|tags| tags.contains("[!shouldfail]")),
+                    must_fail: tags.contains("[!shouldfail]"),
+                    may_fail: tags.contains("[!mayfail]"),
+                    nested: 0,
                     output: BoundedOutput::new(self.output_limit, None),
                     sections: Vec::new(),
                     element: None,
                     skip_message: String::new(),
                     has_failure: false,
+                    has_signal: false,
                     has_crashed: false,
                     result: None,
                 });
@@ -101,16 +135,20 @@ impl Catch2Reader {
             ("/TestCase", Some(running)) if running.result.is_some() && !running.has_crashed => self.end_case(events),
             (_, Some(running)) => running.tag(name, attributes),
             ("/Catch" | "/Catch2TestRun", None) => self.completed = true,
+            ("Catch2TestRun" | "Randomness", None) => {
+                let seed = attribute(attributes, "rng-seed").or_else(|| attribute(attributes, "seed"));
+                events.extend(seed.and_then(|seed| seed.parse().ok()).map(Event::Seed));
+            }
+            ("OverallResults", None) => {
+                self.failed_assertions = attribute(attributes, "failures").and_then(|count| count.parse().ok());
+            }
             (_, None) => {}
         }
     }
 
     fn end_case(&mut self, events: &mut Vec<Event>) {
-        let Some(mut running) = self.running.take() else { return };
-        let (state, elapsed) = running.result.filter(|_| !running.has_crashed).unwrap_or_else(|| {
-            running.output.push(LOST_OUTPUT.as_bytes());
-            (State::Unfinished, None)
-        });
+        let Some(running) = self.running.take() else { return };
+        let (state, elapsed) = running.result.filter(|_| !running.has_crashed).unwrap_or((State::Unfinished, None));
         self.has_unskipped_case |= !matches!(state, State::Skipped(_));
         events
             .push(Event::Ended(CaseRun { elapsed, ..CaseRun::new(running.name, state, running.output.finish().text) }));
@@ -118,6 +156,23 @@ impl Catch2Reader {
 }
 
 impl Running {
+    /// Whether the reporter wrote this tag for this case. What the case prints may look like XML too.
+    fn is_own_tag(&mut self, whole: &str, name: &str, attributes: &str) -> bool {
+        let needs_place = ["TestCase", "Section", "Expression", "Exception", "FatalErrorCondition", "Failure", "Skip"];
+        let has_place = || ["filename", "line"].iter().all(|name| attribute(attributes, name).is_some());
+        let is_end_of_report = self.has_crashed && matches!(name, "/Catch" | "/Catch2TestRun");
+        if !(whole.starts_with("  ") || is_end_of_report) || (needs_place.contains(&name) && !has_place()) {
+            return false;
+        }
+        let was_nested = self.nested > 0;
+        match name {
+            "TestCase" => self.nested += 1,
+            "/TestCase" => self.nested = self.nested.saturating_sub(1),
+            _ => {}
+        }
+        !was_nested && self.nested == 0
+    }
+
     /// Turns the reporter's elements into lines for people.
     fn tag(&mut self, name: &str, attributes: &str) {
         let value = |name| attribute(attributes, name).unwrap_or_default();
@@ -132,12 +187,13 @@ impl Running {
                 let elapsed =
                     value("durationInSeconds").parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
                 let skips = value("skips").parse::<u64>().unwrap_or(0);
+                self.has_crashed = std::mem::take(&mut self.has_signal);
                 return self.result = Some((self.state(value("success") == "true", skips > 0), elapsed));
             }
             "Expression" if value("success") == "true" => format!("{}: passed: {}\n", place(), value("type")),
             "Expression" | "Exception" | "Failure" | "FatalErrorCondition" => {
                 self.has_failure = true;
-                self.has_crashed |= name == "FatalErrorCondition";
+                self.has_signal |= name == "FatalErrorCondition";
                 let what = attribute(attributes, "type").unwrap_or(name.into());
                 format!("{}: FAILED: {what}\n", place())
             }
@@ -169,9 +225,9 @@ impl Running {
         match (succeeded, self.has_failure) {
             (false, false) if self.must_fail => State::UnexpectedPass,
             (false, _) => State::Failed,
-            (true, true) => State::ExpectedFailure,
-            (true, false) if has_skip => State::skipped(&self.skip_message, "SKIP"),
-            (true, false) => State::Passed,
+            (true, true) if self.must_fail || self.may_fail => State::ExpectedFailure,
+            (true, _) if has_skip => State::skipped(&self.skip_message, "SKIP"),
+            (true, _) => State::Passed,
         }
     }
 }
@@ -184,11 +240,12 @@ impl Reader for Catch2Reader {
     }
 
     fn finish(mut self: Box<Self>, events: &mut Vec<Event>) -> Conclusion {
-        let rest = self.lines.take_rest();
-        self.line(&rest, events);
+        let rest = std::mem::take(&mut self.open_tag) + &String::from_utf8_lossy(&self.lines.take_rest());
+        self.whole_line(&rest, events);
         self.end_case(events);
         Conclusion {
             completed: self.completed,
+            failure_statuses: self.failed_assertions.map(|count| [&FAILURE_STATUSES[..], &[count]].concat()),
             harmless_status: (!self.has_unskipped_case).then_some(ALL_SKIPPED),
             output: self.outside.finish().text,
             ..Conclusion::default()

@@ -49,13 +49,16 @@ struct Cases {
     /// The end of that, and how many bytes came before it.
     recent: Vec<u8>,
     recent_from: usize,
+    /// The seed of a shuffled run. Each repetition has another, and the first leads to them all.
+    seed: Option<u64>,
 }
 
 impl Console {
     pub fn new(output_limit: usize, run_ends_case: bool) -> Console {
         let outside = BoundedOutput::new(output_limit, None);
         let (ended, recent) = (VecDeque::new(), Vec::new());
-        let cases = Cases { output_limit, run_ends_case, running: None, ended, outside, recent, recent_from: 0 };
+        let cases =
+            Cases { output_limit, run_ends_case, running: None, ended, outside, recent, recent_from: 0, seed: None };
         Console { lines: Lines::default(), cases }
     }
 
@@ -66,6 +69,10 @@ impl Console {
     /// Takes in a last line that has no ending.
     pub fn close(&mut self) {
         self.cases.line(&self.lines.take_rest());
+    }
+
+    pub fn seed(&self) -> Option<u64> {
+        self.cases.seed
     }
 
     pub fn running(&self) -> Option<&str> {
@@ -138,6 +145,7 @@ impl Cases {
         if let Some((_, output)) = &mut self.running {
             return output.push(text);
         }
+        self.seed = self.seed.or_else(|| parse_seed(text));
         self.outside.push(text);
         self.recent.extend_from_slice(text);
         if self.recent.len() > 2 * RECENT_BYTES {
@@ -146,6 +154,12 @@ impl Cases {
             self.recent_from += surplus;
         }
     }
+}
+
+fn parse_seed(line: &[u8]) -> Option<u64> {
+    const NOTE: &[u8] = b"Note: Randomizing tests' orders with a seed of ";
+    let rest = &line[memchr::memmem::find(line, NOTE)? + NOTE.len()..];
+    String::from_utf8_lossy(rest).split(' ').next()?.parse().ok()
 }
 
 /// The text before a mark, the mark, the case's name, and its time. A case's output may lack a last line ending.

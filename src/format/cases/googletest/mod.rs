@@ -1,6 +1,7 @@
 //! GoogleTest: listing a program's cases, and starting it for some of them.
 
 mod console;
+mod list;
 mod reader;
 pub mod results;
 mod select;
@@ -19,6 +20,9 @@ use std::time::Duration;
 
 pub const FILTER_VARIABLE: &str = "GTEST_FILTER";
 pub const SHARD_VARIABLES: [&str; 2] = ["GTEST_SHARD_INDEX", "GTEST_TOTAL_SHARDS"];
+pub const SEED_VARIABLE: &str = "GTEST_RANDOM_SEED";
+/// The message of a skip that gives none.
+pub const SILENT_SKIP: &str = "GTEST_SKIP";
 const RUN_DISABLED: &str = "--gtest_also_run_disabled_tests";
 
 /// A longer filter goes into a flag file, since systems limit the size of a command.
@@ -38,9 +42,7 @@ pub(super) fn list(
     limit: Option<Duration>,
 ) -> Result<(Listing, Box<dyn Adapter>), ListingError> {
     let (index, total) = inherited_shard(command).map_err(ListingError::because)?;
-    let flag = "--gtest_list_tests";
-    let lister = without_shards(command.clone()).with(selectors).with([flag]);
-    let names = parse_listing(&lister.list(flag, limit, |captured| captured.status == 0)?);
+    let names = list::names(without_shards(command.clone()).with(selectors), limit)?;
     let runs_disabled = runs_disabled(command);
     let (mut listing, mut runnable) = (Listing::default(), 0);
     for name in names {
@@ -52,26 +54,6 @@ pub(super) fn list(
     let is_narrowed = !selectors.is_empty() || command.variable(FILTER_VARIABLE).is_some();
     let mishaps = Mutex::new(Vec::from_iter(is_narrowed.then_some(Mishap::PrefixesMatchMore)));
     Ok((listing, Box::new(GoogleTest { selectors: selectors.to_vec(), name: command.line(), mishaps })))
-}
-
-/// A suite is a line that ends in a dot, its cases are indented, and either may be followed by a comment.
-/// Whatever else a program prints, such as a banner, is passed over.
-fn parse_listing(listing: &str) -> Vec<String> {
-    let mut suite = None;
-    let mut cases = Vec::new();
-    for line in listing.lines() {
-        let text = line.split("  # ").next().unwrap_or(line).trim_end();
-        match text.strip_prefix("  ") {
-            Some(name) if !name.starts_with(' ') => cases.extend(suite.map(|suite| format!("{suite}{name}"))),
-            _ => suite = Some(text).filter(|text| is_suite_line(text)),
-        }
-    }
-    cases
-}
-
-/// Only the name of a type, which follows a `/`, can bring spaces into a suite's name. A sentence has them earlier.
-fn is_suite_line(text: &str) -> bool {
-    text.ends_with('.') && !text.ends_with("..") && !text.split('/').next().unwrap_or(text).contains(' ')
 }
 
 /// Whether GoogleTest runs a case of this name only when asked to.
@@ -108,10 +90,10 @@ fn without_shards(mut command: Command) -> Command {
 }
 
 impl Adapter for GoogleTest {
-    fn arguments_for(&self, listing: &Listing, case: CaseId) -> Vec<String> {
+    fn arguments_for(&self, listing: &Listing, case: CaseId) -> Vec<OsString> {
         let name = &listing.case(case).name;
         let filter = format!("--gtest_filter={}", select::pattern(name));
-        [filter].into_iter().chain(is_disabled(name).then(|| RUN_DISABLED.to_owned())).collect()
+        [filter].into_iter().chain(is_disabled(name).then(|| RUN_DISABLED.to_owned())).map(OsString::from).collect()
     }
 
     fn prepare(&self, request: Request<'_>) -> io::Result<Start> {
@@ -157,6 +139,17 @@ impl Adapter for GoogleTest {
         Ok(Start { command, cases, if_others_run, socket, reader })
     }
 
+    /// A program without GoogleTest's printer would not say which seed it had picked.
+    fn choose_seed(&self, command: &Command, offered: Option<u64>) -> Option<u64> {
+        let given = command.variable(SEED_VARIABLE).and_then(|seed| seed.parse().ok()).filter(|&seed| seed != 0);
+        let shuffles = command.variable("GTEST_SHUFFLE").is_some_and(|value| value != "0");
+        shuffles.then(|| valid_seed(given.or(offered).unwrap_or_else(|| fastrand::u32(..).into())))
+    }
+
+    fn seeded(&self, command: Command, seed: u64) -> Command {
+        command.with(["--gtest_shuffle".to_owned(), format!("--gtest_random_seed={}", valid_seed(seed))])
+    }
+
     fn avoid(&self, mishap: Mishap) {
         let mut mishaps = self.mishaps.lock();
         if mishaps.contains(&mishap) {
@@ -173,18 +166,11 @@ impl Adapter for GoogleTest {
     }
 }
 
-fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
-    OsString::from_iter([OsStr::new(flag), value.as_ref()])
+/// GoogleTest takes seeds from 1 to 99,999. Those stay as they are.
+pub fn valid_seed(seed: u64) -> u64 {
+    seed.wrapping_sub(1) % 99_999 + 1
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_listing_gives_full_names_without_comments_or_banners() {
-        let listing = "Found 2 devices.\n  card 0\nDevices:\n  card 1\nA.\n  one\nT/unsigned int.  # TypeParam = x\n  \
-                       p/1  # GetParam() = 4\n\n  leaks: 0\n";
-        assert_eq!(parse_listing(listing), ["A.one", "T/unsigned int.p/1"]);
-    }
+fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
+    OsString::from_iter([OsStr::new(flag), value.as_ref()])
 }

@@ -4,6 +4,7 @@
 //! listeners the program has, but reports a skip and a failure alike. The console tells those apart and has the output,
 //! unless the program has removed its printer. The results file is complete, but is written only at the very end.
 
+use super::SILENT_SKIP;
 use super::console::{Console, Mark, Printed};
 use super::results::Results;
 use crate::format::cases::adapter::{CaseRun, Conclusion, Event, Mishap, Reader, State};
@@ -95,7 +96,7 @@ impl Messages {
     }
 
     fn as_skip(&self) -> State {
-        State::skipped(self.last.as_deref().unwrap_or_default(), "GTEST_SKIP")
+        State::skipped(self.last.as_deref().unwrap_or_default(), SILENT_SKIP)
     }
 }
 
@@ -281,7 +282,9 @@ impl Source {
 
 impl Reader for GoogleTestReader {
     fn console(&mut self, chunk: &[u8], events: &mut Vec<Event>) {
+        let had_seed = self.console.seed().is_some();
         self.console.push(chunk);
+        events.extend(self.console.seed().filter(|_| !had_seed).map(Event::Seed));
         self.follow_console(events);
     }
 
@@ -306,7 +309,7 @@ impl Reader for GoogleTestReader {
         }
         let GoogleTestReader { console, global, mut conclusion, .. } = *self;
         // GoogleTest's own status, and the -1 that some programs return in its place.
-        conclusion.failure_statuses = Some(&[1, 255]);
+        conclusion.failure_statuses = Some(vec![1, 255]);
         conclusion.output = console.into_outside();
         if global.has_failure && !global.is_shown {
             conclusion.failures.get_or_insert_default().extend(global.text.finish().text);
@@ -329,7 +332,7 @@ fn run_from_console(printed: Printed) -> CaseRun {
         Mark::Failed => State::Failed,
         Mark::Skipped => {
             let text = String::from_utf8_lossy(&output).replace('\r', "");
-            State::skipped(text.rsplit_once(": Skipped\n").map_or("", |(_, message)| message), "GTEST_SKIP")
+            State::skipped(text.rsplit_once(": Skipped\n").map_or("", |(_, message)| message), SILENT_SKIP)
         }
     };
     CaseRun { elapsed: printed.elapsed, ..CaseRun::new(printed.name, state, output) }

@@ -1,8 +1,12 @@
 //! The JSON results file, which a GoogleTest program writes only after its last case.
 
+use super::SILENT_SKIP;
 use crate::format::cases::adapter::{CaseRun, State};
+use regex::bytes::{Captures, Regex};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 pub struct Results {
@@ -47,6 +51,16 @@ struct Message {
     message: String,
 }
 
+/// Reads one of GoogleTest's JSON files, in which each byte beyond ASCII may be escaped as if it were a character.
+pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\\\|\\u00([89A-F][0-9A-F])").unwrap());
+    let unescape = |found: &Captures<'_>| {
+        let byte = found.get(1).and_then(|hex| u8::from_str_radix(str::from_utf8(hex.as_bytes()).ok()?, 16).ok());
+        byte.map_or_else(|| found[0].to_vec(), |byte| vec![byte])
+    };
+    serde_json::from_str(&String::from_utf8_lossy(&ESCAPE.replace_all(json, unescape))).ok()
+}
+
 impl Results {
     /// `None` if the file is missing or incomplete.
     pub fn read(path: &Path) -> Option<Results> {
@@ -54,7 +68,7 @@ impl Results {
     }
 
     fn parse(json: &[u8]) -> Option<Results> {
-        let file: File = serde_json::from_str(&String::from_utf8_lossy(json)).ok()?;
+        let file: File = from_json(json)?;
         let mut results =
             Results { runs: Vec::new(), never_began: Vec::new(), unknown: Vec::new(), seed: file.random_seed };
         for suite in &file.testsuites {
@@ -67,7 +81,7 @@ impl Results {
                     ("SKIPPED", _) => {
                         // The message follows a line that names the place.
                         let text = case.skipped.last().and_then(|skip| skip.message.split_once('\n'));
-                        (State::skipped(text.map_or("", |(_, text)| text), "GTEST_SKIP"), &case.skipped[..])
+                        (State::skipped(text.map_or("", |(_, text)| text), SILENT_SKIP), &case.skipped[..])
                     }
                     (_, Some(failures)) => (State::Failed, &failures[..]),
                     ("COMPLETED", None) if has_begun => (State::Passed, &[][..]),

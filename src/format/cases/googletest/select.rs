@@ -75,8 +75,9 @@ fn filter_for(listing: &Listing, wanted: &[CaseId], mishaps: &[Mishap]) -> (Stri
     (patterns.join(":"), is_exact.then_some(mishap))
 }
 
-/// The characters that mean something in a filter, which has no way to escape them.
-const SPECIAL: [char; 4] = [':', '-', '*', '?'];
+/// The characters that mean something in a filter, which has no way to escape them, and the one that stands for a
+/// byte that is not UTF-8.
+const SPECIAL: [char; 5] = [':', '-', '*', '?', char::REPLACEMENT_CHARACTER];
 
 /// A pattern that matches `name`, and as little else as possible.
 pub fn pattern(name: &str) -> String {
