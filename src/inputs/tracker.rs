@@ -6,7 +6,6 @@
 use super::habits::{Habits, Kind, Tolerance, has_time_operator};
 use super::interpreter::interpreter_of;
 use super::machine::describes_the_moment;
-use super::recorder::Recorder;
 use super::scope::{Scope, is_system_service, is_virtual};
 use super::state::Found;
 use super::uses::{Asker, Look, Uses, Write};
@@ -31,7 +30,6 @@ pub struct Tracker {
     folders: HashSet<OsString>,
     /// The names of the sockets that the observed work itself has made.
     socket_names: HashSet<Vec<u8>>,
-    pub included: Vec<Recorder>,
     pub overlooks_rlit: bool,
     /// By thread, since the last time that any program was started.
     habits: HashMap<u32, Habits>,
@@ -96,12 +94,11 @@ fn is_full_folder(path: &Path, found: &Found) -> bool {
 
 impl Tracker {
     pub fn new(scope: Scope) -> Tracker {
-        let (folders, socket_names, included, habits, stages) = Default::default();
+        let (folders, socket_names, habits, stages) = Default::default();
         Tracker {
             uses: Uses::new(scope),
             folders,
             socket_names,
-            included,
             overlooks_rlit: false,
             habits,
             by: Habits::plain(0, Kind::Tool),

@@ -158,7 +158,9 @@ impl<'a> Keys<'a> {
             }
             key.name += " and the other cases of its program";
             key.settings.add("the choice of its program's cases, or a setting of one", &key.roots.portable(&all));
-            let processes = if self.options.splits_programs { self.options.workers } else { 1 };
+            let links = program.cases[0].1.instance.test.format.links();
+            let may_split = links.map_or(self.options.splits_programs, |links| !links.is_serial());
+            let processes = if may_split { self.options.workers } else { 1 };
             key.settings.add("the number of processes that share its program's cases", &processes.to_le_bytes());
             Ok(key)
         };

@@ -3,7 +3,7 @@
 //! Some versions do that with `newfstatat` and an empty path, very often. A filter cannot read a path. But it can tell
 //! such a call by where in its page it is made, and by how far from there its constant path lies.
 
-use super::calls::Caller;
+use super::caller::Caller;
 use std::sync::OnceLock;
 
 /// The trial asks about this descriptor, which no process has.

@@ -3,6 +3,7 @@
 //! A filter belongs to the thread that installs it and to all that it starts, and cannot be removed. So observed work
 //! gets a thread of its own. This needs no privilege, and leaves ptrace free for debuggers and sanitizers.
 
+mod caller;
 mod calls;
 mod filter;
 mod fstat;

@@ -4,7 +4,7 @@
 //! But it numbers the calls, so the listener knows when it has missed one. Such a call is simply made again, unless
 //! the signal has a handler without `SA_RESTART`. So a missed call counts only once such a signal may be on its way.
 
-use super::calls::Caller;
+use super::caller::Caller;
 use super::table::Signals;
 use libc::c_int;
 use std::path::Path;
