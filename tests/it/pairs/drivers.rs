@@ -141,7 +141,9 @@ impl<'a> Machine<'a> {
     fn run_rlit(&mut self, by_case: bool, rerun_failed: bool) {
         let trial = self.trial;
         let jobs = format!("-j{}", trial.jobs);
-        let devices = Vec::from_iter(trial.devices.iter().map(|card| format!("hip:{card}"))).join(",");
+        // With a backend, the RUN lines that have no `%{run}` belong to the host, which `--device` would leave out.
+        let host = (trial.has_backend && trial.has_run_lines()).then(|| "host".into());
+        let devices = Vec::from_iter(trial.devices.iter().map(|card| format!("hip:{card}")).chain(host)).join(",");
         let flags = [
             (true, vec!["-v"]),
             // lit itself is serial only when told so.
