@@ -120,6 +120,10 @@ impl<'a> Shortcuts<'a> {
             let rerunner = Rerunner { context: &context, devices, brief };
             let (mut gathered, sharing) = match self.divided(task) {
                 Some(program) if way == Way::SameShortcut => self.repeat(program, &rerunner, &keys),
+                // Where a config declares each case a test, one that fails with no batch beside it needs no whole run.
+                Some(_) if way != Way::InOrder && context.first().instance.test.format.links().is_none() => {
+                    (rerunner.in_turn(vec![context.members.clone()]), Sharing::OutOfOrder)
+                }
                 Some(program) => (self.run_whole(program, &rerunner, &keys), Sharing::AsOwnDriver),
                 None => self.check_joined(task, way, &rerunner, &keys),
             };
