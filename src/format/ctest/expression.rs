@@ -4,21 +4,68 @@
 //! `d`, and braces are plain. It works on bytes, `.` matches a newline, and `^` and `$` are the ends of the whole text.
 
 use regex::bytes::{Regex, RegexBuilder};
+use regex_automata::hybrid::LazyStateID;
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::nfa::thompson;
+use regex_automata::util::{start, syntax};
 use std::fmt::Write;
 
 /// Groups nest no deeper than this. CMake itself accepts only a few dozen groups in all.
 const DEPTH_LIMIT: usize = 64;
 
+/// The most memory that the states of one [`Search`] may take.
+const STATE_BYTES: usize = 256 << 20;
+
 /// The error says why CMake would refuse the expression.
 pub fn compile(expression: impl AsRef<[u8]>) -> Result<Regex, String> {
-    let mut translator = Translator { rest: expression.as_ref(), translated: String::new() };
-    translator.alternatives(0)?;
-    if !translator.rest.is_empty() {
-        return Err("a `)` closes nothing".into());
-    }
-    let mut builder = RegexBuilder::new(&translator.translated);
+    let mut builder = RegexBuilder::new(&translate(expression.as_ref())?);
     builder.unicode(false).dot_matches_new_line(true).size_limit(usize::MAX).nest_limit(u32::MAX);
     builder.build().map_err(|error| error.to_string())
+}
+
+/// As [`compile`], for a [`Search`].
+pub fn compile_for_search(expression: &[u8]) -> Result<DFA, String> {
+    let syntax = syntax::Config::new().unicode(false).utf8(false).dot_matches_new_line(true).nest_limit(u32::MAX);
+    // Clearing the cache would lose the state that a search is in, so it gives up instead.
+    let limits = DFA::config().cache_capacity(STATE_BYTES).minimum_cache_clear_count(Some(0));
+    let mut builder = DFA::builder();
+    builder.syntax(syntax).thompson(thompson::Config::new().utf8(false)).configure(limits);
+    builder.build(&translate(expression)?).map_err(|error| error.to_string())
+}
+
+/// Looks for a match in a text that comes in pieces, and keeps none of it.
+pub struct Search<'a> {
+    automaton: &'a DFA,
+    cache: Cache,
+    /// `None` once the search has passed [`STATE_BYTES`].
+    state: Option<LazyStateID>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(automaton: &'a DFA) -> Search<'a> {
+        let mut cache = automaton.create_cache();
+        let state = automaton.start_state(&mut cache, &start::Config::new()).ok();
+        Search { automaton, cache, state }
+    }
+
+    pub fn push(&mut self, piece: &[u8]) {
+        for &byte in piece {
+            let Some(state) = self.state.filter(|state| !state.is_match() && !state.is_dead()) else { return };
+            self.state = self.automaton.next_state(&mut self.cache, state, byte).ok();
+        }
+    }
+
+    /// Whether the text so far has a match. `None` if the search gave up.
+    pub fn has_match(&mut self) -> Option<bool> {
+        let state = self.state?;
+        Some(state.is_match() || self.automaton.next_eoi_state(&mut self.cache, state).ok()?.is_match())
+    }
+}
+
+fn translate(expression: &[u8]) -> Result<String, &'static str> {
+    let mut translator = Translator { rest: expression, translated: String::new() };
+    translator.alternatives(0)?;
+    if translator.rest.is_empty() { Ok(translator.translated) } else { Err("a `)` closes nothing") }
 }
 
 struct Translator<'a> {
@@ -127,7 +174,13 @@ mod tests {
     use super::*;
 
     fn matches(expression: &str, text: &str) -> bool {
-        compile(expression).unwrap().is_match(text.as_bytes())
+        let (whole, automaton) = (compile(expression).unwrap(), compile_for_search(expression.as_bytes()).unwrap());
+        let mut search = Search::new(&automaton);
+        for end in 1..=text.len() {
+            search.push(&text.as_bytes()[end - 1..end]);
+            assert_eq!(search.has_match(), Some(whole.is_match(&text.as_bytes()[..end])), "{expression} {end}");
+        }
+        search.has_match().unwrap()
     }
 
     #[test]
@@ -140,7 +193,7 @@ mod tests {
     #[test]
     fn the_text_is_one_string_of_bytes() {
         assert!(matches("a.b", "a\nb") && !matches("^b", "a\nb") && !matches("a$", "a\n"));
-        assert!(matches("^..$", "é"));
+        assert!(matches("^..$", "é") && matches("^$", "") && matches("x?", "ab") && !matches("^a$", "ab"));
     }
 
     #[test]

@@ -1,36 +1,34 @@
-//! Collects what an entry prints: an excerpt for its log, and the text that its expressions are matched against.
+//! Follows what an entry prints: it keeps an excerpt for the log, and matches the entry's expressions as the lines come.
 
+use super::expression::Search;
 use super::properties::{Expression, Properties, TimeoutAfterMatch};
 use crate::format::Context;
 use crate::os::BoundedOutput;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 /// How much of a failed entry's output its log keeps, which is also CTest's default.
 const LOG_BYTES: usize = 300 << 10;
 
-/// The most output that expressions are matched against.
+/// The longest line that expressions are matched against.
 pub const MATCH_BYTES: usize = 256 << 20;
-
-/// A match of `TIMEOUT_AFTER_MATCH` is looked for after every line, and may begin this far before that line.
-const LOOK_BEHIND: usize = 1024;
 
 pub struct Output<'a> {
     excerpt: BoundedOutput,
-    /// `None` if the entry has no expressions.
-    text: Option<Text>,
+    /// The line that has no end yet.
+    line: Vec<u8>,
+    has_overlong_line: bool,
+    /// For the expressions that judge the entry.
+    searches: Vec<(&'a Arc<Expression>, Search<'a>)>,
     /// Until it has matched.
-    timeout_after_match: Option<&'a TimeoutAfterMatch>,
+    timeout_after_match: Option<(&'a TimeoutAfterMatch, Vec<Search<'a>>)>,
     context: &'a Context<'a>,
 }
 
-/// Output as CTest's expressions see it: each line ends in one `\n`, and lines with tags for a dashboard are left out.
-#[derive(Default)]
+/// What the entry's expressions found in its output.
 pub struct Text {
-    bytes: Vec<u8>,
-    /// Where the line that has no end yet begins.
-    line_start: usize,
-    /// There was more than [`MATCH_BYTES`].
+    matched: Vec<Arc<Expression>>,
+    /// A line, or the search for an expression, took more than [`MATCH_BYTES`].
     pub overflowed: bool,
 }
 
@@ -42,63 +40,67 @@ pub struct Collected {
 }
 
 impl Text {
-    /// Calls `on_line` with the text so far and the start of its last line, for each line that `chunk` completes.
-    fn push(&mut self, chunk: &[u8], mut on_line: impl FnMut(&[u8], usize)) {
-        self.overflowed |= self.bytes.len() + chunk.len() > MATCH_BYTES;
-        if self.overflowed {
-            return;
-        }
-        let mut rest = chunk;
-        while let Some(end) = memchr::memchr2(b'\n', b'\0', rest) {
-            self.bytes.extend_from_slice(&rest[..end]);
-            while self.bytes[self.line_start..].ends_with(b"\r") {
-                self.bytes.pop();
-            }
-            let start = self.line_start;
-            self.end_line();
-            on_line(&self.bytes, start);
-            rest = &rest[end + 1..];
-        }
-        self.bytes.extend_from_slice(rest);
-    }
-
-    fn end_line(&mut self) {
-        static TAG: std::sync::LazyLock<regex::bytes::Regex> = std::sync::LazyLock::new(|| {
-            let tags = "(?-u)<CTestDetails>.*</CTestDetails>|<CTestLabel>.*</CTestLabel>";
-            regex::bytes::Regex::new(tags).expect("the expression is valid")
-        });
-        match TAG.is_match(&self.bytes[self.line_start..]) {
-            true => self.bytes.truncate(self.line_start),
-            false => self.bytes.push(b'\n'),
-        }
-        self.line_start = self.bytes.len();
-    }
-
-    fn finish(&mut self) {
-        if self.line_start < self.bytes.len() {
-            self.end_line();
-        }
-    }
-
     pub fn first_match<'a>(&self, expressions: &'a [Arc<Expression>]) -> Option<&'a str> {
-        expressions.iter().find(|it| it.is_match_at(&self.bytes, 0)).map(|it| it.text.as_str())
+        let has_matched = |it: &&Arc<Expression>| self.matched.iter().any(|matched| Arc::ptr_eq(matched, it));
+        expressions.iter().find(has_matched).map(|it| it.text.as_str())
     }
 }
 
 impl<'a> Output<'a> {
     pub fn new(properties: &'a Properties, context: &'a Context<'a>) -> Output<'a> {
-        let timeout_after_match = properties.timeout_after_match.as_ref();
-        let has_expressions = properties.pass_expressions.is_some()
-            || !properties.fail_expressions.is_empty()
-            || !properties.skip_expressions.is_empty()
-            || timeout_after_match.is_some();
-        let text = has_expressions.then(Text::default);
-        Output { excerpt: BoundedOutput::new(LOG_BYTES, None), text, timeout_after_match, context }
+        let judges = properties.pass_expressions.iter().flatten();
+        let judges = judges.chain(&properties.fail_expressions).chain(&properties.skip_expressions);
+        let with_searches =
+            |it: &'a TimeoutAfterMatch| (it, it.expressions.iter().filter_map(|it| it.search()).collect());
+        Output {
+            excerpt: BoundedOutput::new(LOG_BYTES, None),
+            line: Vec::new(),
+            has_overlong_line: false,
+            searches: judges.filter_map(|it| Some((it, it.search()?))).collect(),
+            timeout_after_match: properties.timeout_after_match.as_ref().map(with_searches),
+            context,
+        }
     }
 
-    pub fn finish(self) -> Collected {
-        let mut text = self.text.unwrap_or_default();
-        text.finish();
+    /// CTest's expressions see each line with one `\n` after it, and no line that has a tag for a dashboard.
+    fn end_line(&mut self) {
+        static TAG: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
+            let tags = "(?-u)<CTestDetails>.*</CTestDetails>|<CTestLabel>.*</CTestLabel>";
+            regex::bytes::Regex::new(tags).expect("the expression is valid")
+        });
+        if !TAG.is_match(&self.line) {
+            self.line.push(b'\n');
+            let of_timeout = self.timeout_after_match.iter_mut().flat_map(|(_, searches)| searches);
+            self.searches.iter_mut().map(|(_, it)| it).chain(of_timeout).for_each(|search| search.push(&self.line));
+        }
+        self.line.clear();
+    }
+
+    fn replace_time_limit_on_match(&mut self) {
+        let Context { tree, options, .. } = self.context;
+        // A new limit would forgive a timeout that has already happened.
+        let matched = self.timeout_after_match.take_if(|(_, searches)| {
+            searches.iter_mut().any(|search| search.has_match() == Some(true)) && tree.stopped().is_none()
+        });
+        if let Some((property, _)) = matched {
+            tree.set_time_limit(property.limit.map(|limit| options.lengthened(limit)));
+        }
+    }
+
+    pub fn finish(mut self) -> Collected {
+        if !self.line.is_empty() {
+            self.end_line();
+        }
+        let mut text = Text { matched: Vec::new(), overflowed: self.has_overlong_line };
+        for (expression, mut search) in self.searches {
+            match search.has_match() {
+                Some(true) => text.matched.push(expression.clone()),
+                Some(false) => {}
+                None => text.overflowed = true,
+            }
+        }
+        let mut of_timeout = self.timeout_after_match.iter_mut().flat_map(|(_, searches)| searches);
+        text.overflowed |= of_timeout.any(|search| search.has_match().is_none());
         Collected { excerpt: self.excerpt.finish().text, text, limit_was_replaced: self.timeout_after_match.is_none() }
     }
 }
@@ -106,19 +108,19 @@ impl<'a> Output<'a> {
 impl io::Write for Output<'_> {
     fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
         self.excerpt.push(chunk);
-        if let Some(text) = &mut self.text {
-            text.push(chunk, |so_far, line_start| {
-                let from = line_start.saturating_sub(LOOK_BEHIND);
-                let matches =
-                    |it: &mut &TimeoutAfterMatch| it.expressions.iter().any(|it| it.is_match_at(so_far, from));
-                // A new limit would forgive a timeout that has already happened.
-                if let Some(matched) =
-                    self.timeout_after_match.take_if(|it| matches(it) && self.context.tree.stopped().is_none())
-                {
-                    self.context.tree.set_time_limit(matched.limit.map(|limit| self.context.options.lengthened(limit)));
-                }
-            });
+        self.has_overlong_line |= self.line.len() > MATCH_BYTES;
+        if self.has_overlong_line || (self.searches.is_empty() && self.timeout_after_match.is_none()) {
+            return Ok(chunk.len());
         }
+        let mut rest = chunk;
+        while let Some(end) = memchr::memchr2(b'\n', b'\0', rest) {
+            self.line.extend_from_slice(&rest[..end]);
+            while self.line.pop_if(|last| *last == b'\r').is_some() {}
+            self.end_line();
+            self.replace_time_limit_on_match();
+            rest = &rest[end + 1..];
+        }
+        self.line.extend_from_slice(rest);
         Ok(chunk.len())
     }
 

@@ -1,11 +1,11 @@
 //! The test properties of CMake's manual, read from ctest's listing.
 
-use super::expression;
+use super::expression::{self, Search};
 use super::listing::{ListedProperty, Version, bytes};
 use super::spec::Requirement;
 use crate::diag;
 use anyhow::{Context, Result};
-use regex::bytes::Regex;
+use regex_automata::hybrid::dfa::DFA;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::collections::{BTreeMap, HashMap};
@@ -104,13 +104,12 @@ pub struct TimeoutAfterMatch {
 pub struct Expression {
     pub text: String,
     /// `None` if it is not valid. As in CTest, it then matches nothing.
-    regex: Option<Regex>,
+    automaton: Option<DFA>,
 }
 
 impl Expression {
-    /// Whether it matches at or after `start`.
-    pub fn is_match_at(&self, output: &[u8], start: usize) -> bool {
-        self.regex.as_ref().is_some_and(|regex| regex.is_match_at(output, start))
+    pub fn search(&self) -> Option<Search<'_>> {
+        self.automaton.as_ref().map(Search::new)
     }
 }
 
@@ -185,13 +184,13 @@ impl Reader {
 
     fn expression(&mut self, entry: &str, text: &str) -> Arc<Expression> {
         let compile = || {
-            let (regex, text) = (expression::compile(bytes::exact(text)), bytes::shown(text));
+            let (regex, text) = (expression::compile_for_search(&bytes::exact(text)), bytes::shown(text));
             let regex = regex.inspect_err(|cause| {
                 diag::warn(format_args!(
                     "the expression '{text}' of the test {entry} matches nothing, because {cause}"
                 ));
             });
-            Arc::new(Expression { text, regex: regex.ok() })
+            Arc::new(Expression { text, automaton: regex.ok() })
         };
         self.expressions.entry(text.to_owned()).or_insert_with(compile).clone()
     }

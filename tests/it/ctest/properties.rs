@@ -22,6 +22,7 @@ fn each_ending_has_its_verdict_and_its_reason() {
         ("disabled with no folder", "true", "DISABLED ON WORKING_DIRECTORY gone", "UNRESOLVED"),
         ("hangs", "sleep 90", "TIMEOUT 0.1 WILL_FAIL ON", "TIMEOUT"),
         ("hangs later", "echo go; sleep 90", "TIMEOUT_AFTER_MATCH \"0.1;go\"", "TIMEOUT"),
+        ("long match", "echo go; seq 2000; echo on; sleep 90", "TIMEOUT_AFTER_MATCH \"0.1;go.*on\"", "TIMEOUT"),
         ("lacks a file", "exit 1", "REQUIRED_FILES absent WILL_FAIL ON", "UNRESOLVED"),
     ];
     let text = entries.map(|(name, script, properties, _)| entry(name, script, properties));
