@@ -60,7 +60,7 @@ impl Oracle<'_, '_> {
         let verdict = result.verdict();
         // UNRESOLVED in place of another failure comes of a set-up or a dependency, and the test itself has not run.
         let did_not_run = verdict.reason().is_some()
-            || (*verdict == Verdict::Unresolved && self.scene.failure.attempt.verdict != Verdict::Unresolved);
+            || (*verdict == Verdict::Unresolved && *self.scene.failure.attempt.verdict() != Verdict::Unresolved);
         if did_not_run && self.shown.is_none() {
             let log = String::from_utf8_lossy(&result.last.output);
             let why = verdict.reason().map_or(log.trim_end(), |reason| &reason.text);

@@ -19,7 +19,7 @@ pub use scene::some_names;
 pub use shell::open_shell;
 
 use crate::format::Instance;
-use crate::outcome::{Attempt, TestResult, Verdict};
+use crate::outcome::{Attempt, TestResult, Verdict, decide_at_once};
 use crate::report::{self, Run};
 use crate::text::count;
 use crate::{diag, run};
@@ -92,7 +92,7 @@ pub fn investigate(request: &Request<'_>, options: run::Options) -> Result<Outco
         };
         let log = format!("It could not be run again: {why}");
         say(&log, 2);
-        let last = Attempt::new(Verdict::Unresolved, log + "\n");
+        let last = decide_at_once(Attempt::new(Verdict::Unresolved, log + "\n"), false).last;
         outcome.results.push(TestResult {
             last,
             earlier: Vec::new(),

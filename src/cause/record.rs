@@ -151,7 +151,7 @@ impl<'a> Record<'a> {
 
     fn attempts_of(&self, result: &'a TestResult) -> impl Iterator<Item = Recorded<'a>> + use<'a> {
         let instance = self.names.find(result);
-        result.earlier.iter().chain([&result.last]).map(move |attempt| {
+        result.attempts().map(move |attempt| {
             let (from, until) = span_of(attempt);
             Recorded { result, attempt, instance, batch: BatchId(usize::MAX), from, until }
         })
@@ -159,8 +159,8 @@ impl<'a> Record<'a> {
 
     /// The first attempt in which the test failed as its verdict says, or in any way if it passed in the end.
     pub fn failure(&self, result: &'a TestResult) -> Recorded<'a> {
-        let is_unlike = |attempt: &Attempt| attempt.verdict != *result.verdict() && result.verdict().is_failure();
-        let rank = |it: &Recorded<'_>| (!it.attempt.verdict.is_failure(), is_unlike(it.attempt), it.attempt.started);
+        let is_unlike = |attempt: &Attempt| *attempt.verdict() != *result.verdict() && result.verdict().is_failure();
+        let rank = |it: &Recorded<'_>| (!it.attempt.verdict().is_failure(), is_unlike(it.attempt), it.attempt.started);
         let failure = self.attempts_of(result).min_by_key(rank).expect("a result has an attempt");
         self.attempts.iter().find(|it| std::ptr::eq(it.attempt, failure.attempt)).copied().unwrap_or(failure)
     }

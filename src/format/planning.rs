@@ -7,7 +7,7 @@ use super::{Action, Instance, Job, Part, Test, Work};
 use crate::backend::Target;
 use crate::config::Config;
 use crate::dialect::Dialect;
-use crate::outcome::Verdict;
+use crate::outcome::{Verdict, decide_unrun};
 use crate::plan::spelling::Misspelling;
 use crate::plan::{
     AppliedRules, Conditions, Features, Gate, Minimum, Names, Planner, Refusal, Sight, TestVariables, features, need,
@@ -201,7 +201,7 @@ impl<'a> Candidate<'a> {
 
     /// The verdict that `--no-execute` gives a test that could run.
     pub fn not_executed(&self) -> Option<Action> {
-        let verdict = || if self.expects_failure() { Verdict::XPass } else { Verdict::Pass };
+        let verdict = || decide_unrun(Verdict::Pass, self.expects_failure());
         self.features.planner.options.no_execute.then(|| Action::Decided(verdict(), "".into()))
     }
 

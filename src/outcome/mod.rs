@@ -6,7 +6,9 @@ mod expected;
 #[cfg(test)]
 mod tests;
 
-pub use decide::{CROWD, Decision, Question, Rerun, Ruling, Trial, Way, decide, decide_at_once, decide_finally};
+pub use decide::{
+    CROWD, Decision, Question, Rerun, Ruling, Trial, Way, decide, decide_at_once, decide_finally, decide_unrun,
+};
 pub use evidence::{Company, Condition, LastChance, Memory, Readings, Sharing};
 pub use expected::Expected;
 
@@ -147,7 +149,8 @@ pub struct LeaseRecord {
 /// One execution of an instance.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Attempt {
-    pub verdict: Verdict,
+    /// As its format reported it. Only the verdict function can put another in its place.
+    verdict: Verdict,
     /// The log, in lit's form.
     pub output: Vec<u8>,
     /// From the start of the run.
@@ -208,6 +211,14 @@ impl Attempt {
         Attempt { verdict, output: output.into(), started, elapsed, worker: 0, extra: None }
     }
 
+    pub fn with_extra(self, extra: Extra) -> Attempt {
+        Attempt { extra: (extra != Extra::default()).then(|| Box::new(extra)), ..self }
+    }
+
+    pub fn verdict(&self) -> &Verdict {
+        &self.verdict
+    }
+
     pub fn symptoms(&self) -> Symptoms {
         self.extra.as_ref().map(|extra| extra.symptoms).unwrap_or_default()
     }
@@ -234,6 +245,38 @@ impl Attempt {
     }
 }
 
+/// The attempt whose verdict is an instance's. Only the verdict function makes one, and its verdict cannot be changed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decided(Attempt);
+
+impl Decided {
+    /// For the reader of results files: an attempt that the verdict function picked in an earlier run.
+    pub fn stored(attempt: Attempt) -> Decided {
+        Decided(attempt)
+    }
+
+    pub fn append(&mut self, line: &str) {
+        self.0.append(line);
+    }
+
+    pub fn extra_mut(&mut self) -> &mut Extra {
+        self.0.extra_mut()
+    }
+
+    /// Says when and where it ran.
+    pub fn place(&mut self, started: Duration, worker: u32) {
+        (self.0.started, self.0.worker) = (started, worker);
+    }
+}
+
+impl std::ops::Deref for Decided {
+    type Target = Attempt;
+
+    fn deref(&self) -> &Attempt {
+        &self.0
+    }
+}
+
 /// The final result of an instance.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TestResult {
@@ -242,8 +285,7 @@ pub struct TestResult {
     pub source_root: Arc<std::path::Path>,
     /// `host` for a test with no target.
     pub backend: Arc<str>,
-    /// The attempt that decided; its verdict is the instance's.
-    pub last: Attempt,
+    pub last: Decided,
     /// The attempts before it, oldest first.
     pub earlier: Vec<Attempt>,
     /// How many attempts it was allowed.
@@ -281,6 +323,20 @@ pub struct Notes {
 impl TestResult {
     pub fn verdict(&self) -> &Verdict {
         &self.last.verdict
+    }
+
+    /// Every attempt, with the deciding one last.
+    pub fn attempts(&self) -> impl DoubleEndedIterator<Item = &Attempt> + Clone {
+        self.earlier.iter().chain([&*self.last])
+    }
+
+    /// The log of each of [`TestResult::attempts`].
+    pub fn logs_mut(&mut self) -> impl Iterator<Item = &mut Vec<u8>> {
+        self.earlier.iter_mut().chain([&mut self.last.0]).map(|attempt| &mut attempt.output)
+    }
+
+    pub fn leases_mut(&mut self) -> impl Iterator<Item = &mut LeaseRecord> {
+        self.earlier.iter_mut().chain([&mut self.last.0]).filter_map(|attempt| attempt.extra.as_mut()?.lease.as_mut())
     }
 
     pub fn notes_mut(&mut self) -> &mut Notes {

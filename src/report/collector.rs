@@ -64,8 +64,8 @@ impl Collector {
 /// Replaces the result of a GoogleTest shard by the results of its cases.
 /// A shard that failed while none of its cases did is kept too, so that the failure is not lost.
 fn with_cases_in_place(mut whole: TestResult) -> impl Iterator<Item = TestResult> {
-    let extra = whole.last.extra.as_mut().filter(|extra| extra.replaced);
-    let cases = extra.map(|extra| std::mem::take(&mut extra.cases));
+    let is_replaced = whole.last.extra.as_ref().is_some_and(|extra| extra.replaced);
+    let cases = is_replaced.then(|| std::mem::take(&mut whole.last.extra_mut().cases));
     let stays = cases
         .as_ref()
         .is_none_or(|cases| whole.verdict().is_failure() && !cases.iter().any(|case| case.verdict().is_failure()));
@@ -75,8 +75,7 @@ fn with_cases_in_place(mut whole: TestResult) -> impl Iterator<Item = TestResult
     let program = (!cases.is_empty()).then(|| Arc::from(program_of_shard(&whole.name.path)));
     for case in &mut cases {
         case.notes_mut().part_of = program.clone();
-        case.last.started = clock;
-        case.last.worker = whole.last.worker;
+        case.last.place(clock, whole.last.worker);
         clock += case.last.elapsed;
     }
     // The lease is counted once, on the first case.

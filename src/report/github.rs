@@ -74,7 +74,7 @@ fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
 
 /// The position of the last attempt that failed.
 fn last_failed_attempt(result: &TestResult) -> usize {
-    let earlier = result.earlier.iter().rposition(|attempt| attempt.verdict.is_failure());
+    let earlier = result.earlier.iter().rposition(|attempt| attempt.verdict().is_failure());
     let earlier = earlier.filter(|_| !result.verdict().is_failure());
     earlier.unwrap_or(result.earlier.len())
 }
@@ -97,7 +97,7 @@ fn annotation(entry: &Entry<'_>) -> String {
     let level = if result.verdict().is_failure() { "error" } else { "warning" };
 
     let mut command = format!("::{level} ");
-    let attempt = view::attempts(result).nth(last_failed_attempt(result));
+    let attempt = result.attempts().nth(last_failed_attempt(result));
     let at = attempt.and_then(view::failed_at);
     // A GoogleTest case has a path, but no file there.
     let source = || Some(view::source_path(result)).filter(|path| path.is_file());

@@ -63,9 +63,8 @@ impl Logs {
         let (failed, last) = (result.verdict().is_failure(), result.earlier.len());
         let troubled = is_troubled(result);
         let reported = self.wanted == Wanted::All || (troubled && self.wanted == Wanted::Troubled);
-        let attempts = result.earlier.iter_mut().chain([&mut result.last]);
-        for (place, attempt) in attempts.enumerate() {
-            let mut log = std::mem::take(&mut attempt.output);
+        for (place, kept) in result.logs_mut().enumerate() {
+            let mut log = std::mem::take(kept);
             let decisive = failed && place == last;
             if !(reported || decisive) || log.is_empty() {
                 continue;
@@ -74,12 +73,12 @@ impl Logs {
             if *used + log.len() <= MEMORY {
                 *used += log.len();
                 log.shrink_to_fit();
-                attempt.output = log;
+                *kept = log;
                 continue;
             }
             if decisive || self.full {
                 let text = String::from_utf8_lossy(&log);
-                attempt.output = markup::excerpt(&text, EXCERPT).as_bytes().to_vec();
+                *kept = markup::excerpt(&text, EXCERPT).as_bytes().to_vec();
             }
             if reported && !self.full {
                 self.spool((index, place), &log);

@@ -7,7 +7,6 @@
 //! batch, and senders wake it only when it has been idle for longer than that, or when the queue is half full.
 //! Senders then fill the other half while it works.
 
-use super::view;
 use crate::event::Event;
 use crate::os;
 use crate::outcome::TestResult;
@@ -47,7 +46,7 @@ impl Message {
 
 fn size_of_result(result: &TestResult) -> usize {
     let mut size = size_of::<Message>();
-    for attempt in view::attempts(result) {
+    for attempt in result.attempts() {
         size += attempt.output.capacity();
         if let Some(extra) = &attempt.extra {
             size += extra.cases.iter().chain(&extra.micro).map(size_of_result).sum::<usize>();

@@ -31,7 +31,7 @@ pub fn write(view: &View<'_>, out: &mut dyn io::Write) -> io::Result<()> {
 fn tests_of(entry: Entry<'_>, run_started: f64) -> impl Iterator<Item = Value> {
     let result = entry.result;
     let start = move |attempt: &Attempt| run_started + attempt.started.as_secs_f64();
-    let attempts = view::attempts(result).enumerate().map(move |(place, attempt)| {
+    let attempts = result.attempts().enumerate().map(move |(place, attempt)| {
         let id = result.name.to_string();
         describe(&id, attempt, notes::pairs(result), start(attempt), entry.log(place).as_bytes())
     });
@@ -43,7 +43,7 @@ fn tests_of(entry: Entry<'_>, run_started: f64) -> impl Iterator<Item = Value> {
 }
 
 fn describe(id: &str, attempt: &Attempt, notes: Vec<(&str, &str)>, start: f64, log: &[u8]) -> Value {
-    let status = match &attempt.verdict {
+    let status = match attempt.verdict() {
         Verdict::Pass | Verdict::FlakyPass | Verdict::Fixed | Verdict::XPass => "PASS",
         Verdict::Fail | Verdict::XFail => "FAIL",
         Verdict::Unresolved | Verdict::Timeout => "ABORT",
@@ -54,13 +54,13 @@ fn describe(id: &str, attempt: &Attempt, notes: Vec<(&str, &str)>, start: f64, l
     let mut test = json!({
         "artifacts": { ARTIFACT: { "contents": BASE64_STANDARD.encode(log) } },
         "duration": format!("{:.9}s", attempt.elapsed.as_secs_f64()),
-        "expected": !attempt.verdict.is_failure(),
+        "expected": !attempt.verdict().is_failure(),
         "start_time": timestamp(start),
         "status": status,
         "summary_html": format!(r#"<p><text-artifact artifact-id="{ARTIFACT}"></p>"#),
         "testId": id,
     });
-    let tags = view::reason(&attempt.verdict).map(|reason| ("reason", reason)).into_iter().chain(notes);
+    let tags = view::reason(attempt.verdict()).map(|reason| ("reason", reason)).into_iter().chain(notes);
     let tags: Vec<_> =
         tags.map(|(key, value)| json!({ "key": key, "value": markup::head(value, LONGEST_TAG) })).collect();
     if !tags.is_empty() {

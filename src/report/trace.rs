@@ -42,8 +42,8 @@ pub fn write(view: &View<'_>, out: &mut dyn io::Write) -> io::Result<()> {
 
 fn events(result: &TestResult) -> impl Iterator<Item = Event<'_>> {
     // A test that was built and not run, or that skipped itself, did keep a worker busy.
-    let worked = |attempt: &&Attempt| !left_out(&attempt.verdict) || !attempt.elapsed.is_zero();
-    view::attempts(result).filter(worked).map(|attempt| Event {
+    let worked = |attempt: &&Attempt| !left_out(attempt.verdict()) || !attempt.elapsed.is_zero();
+    result.attempts().filter(worked).map(|attempt| Event {
         dur: attempt.elapsed.as_micros(),
         name: result.name.to_string(),
         ph: "X",
@@ -51,9 +51,9 @@ fn events(result: &TestResult) -> impl Iterator<Item = Event<'_>> {
         tid: 1,
         ts: attempt.started.as_micros(),
         args: Details {
-            code: attempt.verdict.code(),
+            code: attempt.verdict().code(),
             device: view::device(attempt),
-            reason: view::reason(&attempt.verdict),
+            reason: view::reason(attempt.verdict()),
             notes: notes::lines(result),
         },
     })

@@ -66,7 +66,7 @@ impl<'a> View<'a> {
     pub fn log_allowance(&self, room: usize) -> usize {
         let troubled = self.selected().filter(|entry| is_troubled(entry.result));
         let lengths = troubled.flat_map(|entry| {
-            attempts(entry.result).enumerate().map(move |(place, attempt)| {
+            entry.result.attempts().enumerate().map(move |(place, attempt)| {
                 let moved_out = entry.logs.length(entry.index, place);
                 moved_out.unwrap_or(attempt.output.len())
             })
@@ -128,11 +128,6 @@ pub fn source_path(result: &TestResult) -> PathBuf {
     result.source_root.join(&*result.name.path)
 }
 
-/// Oldest first; the last one decided.
-pub fn attempts(result: &TestResult) -> impl Iterator<Item = &Attempt> {
-    result.earlier.iter().chain([&result.last])
-}
-
 pub fn reason(verdict: &Verdict) -> Option<&str> {
     verdict.reason().map(|reason| &*reason.text)
 }
@@ -161,7 +156,7 @@ pub fn micro_results(result: &TestResult) -> impl Iterator<Item = (&str, &Attemp
         let path = &*micro.name.path;
         let own = path.strip_prefix(&*result.name.path);
         let key = own.and_then(|own| own.strip_prefix(':')).unwrap_or(path);
-        (key, &micro.last)
+        (key, &*micro.last)
     })
 }
 

@@ -40,8 +40,8 @@ fn write_suite(entries: &[Entry<'_>], log_bytes: usize, out: &mut dyn Write) -> 
         out,
         r#"<testsuite name="{name}" tests="{}" failures="{}" skipped="{}" time="{:.2}" errors="0">"#,
         entries.len(),
-        deciding().filter(|last| last.verdict.is_failure()).count(),
-        deciding().filter(|last| left_out(&last.verdict)).count(),
+        deciding().filter(|last| last.verdict().is_failure()).count(),
+        deciding().filter(|last| left_out(last.verdict())).count(),
         deciding().map(|last| last.elapsed.as_secs_f64()).sum::<f64>(),
     )?;
     for entry in entries {
@@ -66,7 +66,7 @@ fn write_case(entry: &Entry<'_>, suite: &str, log_bytes: usize, out: &mut dyn Wr
     let verdict = result.verdict();
     let log = |attempt| cdata(&excerpt(&entry.log(attempt), log_bytes));
     let earlier = result.earlier.iter().enumerate();
-    let mut failed_before = earlier.filter(|(_, attempt)| attempt.verdict.is_failure()).peekable();
+    let mut failed_before = earlier.filter(|(_, attempt)| attempt.verdict().is_failure()).peekable();
     let notes = notes::lines(result);
     if !verdict.is_failure() && !left_out(verdict) && failed_before.peek().is_none() && notes.is_empty() {
         return writeln!(out, "/>");
@@ -84,7 +84,7 @@ fn write_case(entry: &Entry<'_>, suite: &str, log_bytes: usize, out: &mut dyn Wr
         writeln!(
             out,
             r#"  <{element} type="{}"><stackTrace>{}</stackTrace></{element}>"#,
-            escape(attempt.verdict.code()),
+            escape(attempt.verdict().code()),
             log(place),
         )?;
     }

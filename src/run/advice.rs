@@ -28,7 +28,7 @@ pub struct Advice<'a> {
 
 /// Puts a lease in the reports and, unless all went well, in the log.
 pub fn record_lease(attempt: &mut Attempt, observed: &Observed, devices: &[Arc<Device>], expect_failure: bool) {
-    if attempt.verdict != Verdict::Pass || expect_failure {
+    if *attempt.verdict() != Verdict::Pass || expect_failure {
         attempt.append(&circumstances(observed, devices));
     }
     attempt.extra_mut().lease = Some(LeaseRecord {

@@ -36,10 +36,10 @@ impl Seen {
         let Ended { cards, attempt, expected, .. } = *ended;
         let (health, symptoms) = (&cards.health, attempt.symptoms());
         let (timed_out, has_symptom) =
-            (attempt.verdict == Verdict::Timeout, symptoms.device_fault || symptoms.no_device);
+            (*attempt.verdict() == Verdict::Timeout, symptoms.device_fault || symptoms.no_device);
         let accepted_a_failure = attempt.accepted_a_failure(expected.failure);
         let went_badly =
-            attempt.verdict.is_failure() || accepted_a_failure || matches!(attempt.verdict, Verdict::Skipped(_));
+            attempt.verdict().is_failure() || accepted_a_failure || matches!(attempt.verdict(), Verdict::Skipped(_));
         for &card in &observed.cards {
             let is_due = went_badly && health.failed(card);
             // A probe starts a process, which would cost a batch far more than its cases do.
@@ -51,7 +51,7 @@ impl Seen {
             }
             if timed_out && observed.cards.len() == 1 {
                 health.timed_out(card, observed.from);
-            } else if attempt.verdict == Verdict::Pass {
+            } else if *attempt.verdict() == Verdict::Pass {
                 health.passed(card, observed.until);
             }
         }
@@ -73,7 +73,7 @@ impl Seen {
         observed: &mut Observed,
     ) -> Option<Memory> {
         let Ended { cards, task, attempt, expected } = *ended;
-        let is_skipped = matches!(attempt.verdict, Verdict::Skipped(_));
+        let is_skipped = matches!(attempt.verdict(), Verdict::Skipped(_));
         let is_short = reservation.has_memory() && attempt.symptoms().out_of_memory;
         if is_short || attempt.symptoms().device_fault {
             cards.widen(reservation.need, observed);

@@ -89,7 +89,7 @@ impl<'a> Results<'a> {
                 self.stop.raise(Cause::MaxFailures);
             }
         }
-        let elapsed = result.earlier.iter().chain([&result.last]).map(|attempt| attempt.elapsed).sum();
+        let elapsed = result.attempts().map(|attempt| attempt.elapsed).sum();
         let is_cached = result.notes.as_ref().is_some_and(|notes| notes.cached);
         if result.notes.as_ref().is_some_and(|notes| notes.waited_in_vain) {
             sent.implicated.insert(id.0);

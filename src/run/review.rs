@@ -115,7 +115,9 @@ impl<'a> Reviewer<'a> {
             let seen = if rerun.way == Way::Usual { &mut test.seen } else { &mut passing };
             readings.memory = seen.weigh_memory(&ended, reservation, observed);
             readings.had_neighbours = !observed.beside.is_empty();
-            if rerun.alone && attempt.verdict != Verdict::Pass && seen.measured.as_ref().is_some_and(|it| it.exhausted)
+            if rerun.alone
+                && *attempt.verdict() != Verdict::Pass
+                && seen.measured.as_ref().is_some_and(|it| it.exhausted)
             {
                 attempt.append("note: it ran out of memory alone too, so other tests are not the cause");
             }
@@ -227,7 +229,7 @@ impl<'a> Reviewer<'a> {
         let measured = test.seen.measured.take().or_else(|| ruling.avoids_shortcut.then(Measurement::default));
         let Some(mut seen) = measured.filter(|_| is_ordinary) else { return instance.ruled(ruling) };
 
-        let verdict = &ruling.last.verdict;
+        let verdict = ruling.last.verdict();
         seen.failed = (!matches!(verdict, Verdict::Skipped(_))).then(|| verdict.is_failure());
         (seen.crowded, seen.fails_in_batch) = (seen.crowded && ruling.was_crowded, ruling.avoids_shortcut);
         let findings = &mut *self.results.findings.lock();

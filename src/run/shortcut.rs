@@ -53,7 +53,7 @@ struct Checks {
 pub type Turn<'t> = (Option<RwLockReadGuard<'t, ()>>, Option<RwLockWriteGuard<'t, ()>>);
 
 fn has_failed(attempt: &Attempt) -> bool {
-    decide_at_once(attempt.clone(), false).last.verdict.is_failure()
+    decide_at_once(attempt.clone(), false).last.verdict().is_failure()
 }
 
 impl<'a> Shortcuts<'a> {
@@ -79,7 +79,9 @@ impl<'a> Shortcuts<'a> {
     /// Notes an ordinary attempt, and marks it if the task runs only a part of the cases that would share one process.
     pub fn mark(&self, task: TaskId, instance: &Instance, attempt: &mut Attempt) {
         match self.divided(task) {
-            Some(program) if attempt.verdict == Verdict::Pass => drop(program.passed.lock().insert(Key::of(instance))),
+            Some(program) if *attempt.verdict() == Verdict::Pass => {
+                drop(program.passed.lock().insert(Key::of(instance)))
+            }
             Some(_) => attempt.extra_mut().sharing = Sharing::Shortcut,
             None => {}
         }

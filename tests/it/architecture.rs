@@ -121,3 +121,19 @@ fn only_the_command_line_uses_clap() {
     let users = sources().into_iter().filter(|(module, text)| module[0] != "cli" && text.contains("clap"));
     assert_eq!(Vec::from_iter(users.map(|(module, _)| module)), Vec::<Module>::new());
 }
+
+/// The types keep other code from changing a verdict. This closes the two ways around them.
+#[test]
+fn only_the_verdict_function_decides() {
+    let users = |pattern: &str| {
+        let pattern = Regex::new(pattern).unwrap();
+        let sources = sources().into_iter().filter(|(module, text)| module[0] != "outcome" && pattern.is_match(text));
+        Vec::from_iter(sources.map(|(module, _)| module.join("/")))
+    };
+    assert_eq!(users(r"Decided::stored|\.last = "), ["report/results/read"]);
+    // Catch2 reports these two itself, for a case that is tagged to fail.
+    assert_eq!(
+        users(r"(new\(|=> \(?|\{ |[^=!]= )Verdict::(XFail|XPass|FlakyPass|Fixed)\b[^=|]*?[,;)}]"),
+        ["format/cases/attempt"]
+    );
+}

@@ -8,7 +8,7 @@ use super::sources::Sources;
 use crate::config::Suite;
 use crate::diag;
 use crate::format::{Action, Instance, Part};
-use crate::outcome::Verdict;
+use crate::outcome::{Verdict, decide_unrun};
 use anyhow::{Context, bail};
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -178,10 +178,12 @@ fn check_current(instance: &Instance, build: &Build, sources: &mut Sources) -> R
 fn without_build(instance: &Instance, Unbuilt { code, log }: &Unbuilt) -> Action {
     let expected = instance.job().is_some_and(|job| job.expect_failure);
     let verdict = match Verdict::from_code(code, "".into()) {
-        Some(Verdict::Fail | Verdict::XFail) if expected => Verdict::XFail,
         Some(Verdict::Fail | Verdict::XFail) => Verdict::Fail,
         Some(Verdict::Timeout) => Verdict::Timeout,
         _ => Verdict::Unresolved,
     };
-    Action::Decided(verdict, format!("Not built: in the build-only run it was {code}.\n{log}").into())
+    Action::Decided(
+        decide_unrun(verdict, expected),
+        format!("Not built: in the build-only run it was {code}.\n{log}").into(),
+    )
 }

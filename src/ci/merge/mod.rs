@@ -60,12 +60,8 @@ fn tell_devices_apart(Part { origin, run }: &mut Part) {
     for device in &mut run.info.devices {
         rename(&mut device.label);
     }
-    for result in &mut run.results {
-        for attempt in result.earlier.iter_mut().chain([&mut result.last]) {
-            if let Some(lease) = attempt.extra.as_mut().and_then(|e| e.lease.as_mut()) {
-                lease.devices.iter_mut().for_each(rename);
-            }
-        }
+    for lease in run.results.iter_mut().flat_map(TestResult::leases_mut) {
+        lease.devices.iter_mut().for_each(rename);
     }
 }
 

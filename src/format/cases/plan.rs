@@ -255,6 +255,10 @@ impl Work for CaseWork {
         })
     }
 
+    fn splits_a_process(&self) -> bool {
+        true
+    }
+
     fn batching(&self) -> Option<Batching> {
         let Listed { key, program, one_process, .. } = &*self.listed;
         Some(Batching { program: key.clone(), start_cost: program.start_cost, one_process: *one_process })
@@ -277,14 +281,14 @@ impl Observer for Tolerant<'_> {
     }
 
     fn ended(&mut self, member: usize, mut attempt: Attempt) {
-        if attempt.verdict == Verdict::Fail && CaseWork::of(self.members[member]).may_fail {
+        if *attempt.verdict() == Verdict::Fail && CaseWork::of(self.members[member]).may_fail {
             attempt.extra_mut().may_fail = true;
         }
         self.observer.ended(member, attempt);
     }
 
     fn failed_outside(&mut self, path: &str, mut attempt: Attempt) {
-        if attempt.verdict == Verdict::Fail && self.members.iter().all(|&member| CaseWork::of(member).may_fail) {
+        if *attempt.verdict() == Verdict::Fail && self.members.iter().all(|&member| CaseWork::of(member).may_fail) {
             attempt.extra_mut().may_fail = true;
         }
         self.observer.failed_outside(path, attempt);

@@ -95,7 +95,7 @@ impl<'a> Examiner<'a> {
         let (symptoms, first) = (attempt.symptoms(), context.first());
         let is_leased = first.job.devices().is_some()
             && first.instance.target.as_ref().is_some_and(|target| target.runtime != Runtime::Host);
-        attempt.verdict == Verdict::Fail
+        *attempt.verdict() == Verdict::Fail
             && !(symptoms.out_of_memory || symptoms.no_device || wanted[member].no_device.is_some())
             && context.wrapper.is_empty()
             && (is_leased || symptoms.device_fault || program.links_a_device_runtime(command))
@@ -128,19 +128,19 @@ impl<'a> Examiner<'a> {
     fn check(&mut self, seed: Option<u64>) -> bool {
         let members = self.process.held.keys().copied().collect();
         let trial = Trial::run(self.batch, members, seed, Purpose::UpToSecondFailure, Some(&mut *self.observer));
-        if trial.attempts.values().all(|attempt| attempt.verdict.is_failure()) {
+        if trial.attempts.values().all(|attempt| attempt.verdict().is_failure()) {
             self.count_in_vain();
         }
         let mut held: IndexMap<_, _> = self.process.held.drain(..).map(|(member, it)| (member, Some(it))).collect();
         let (mut failed_here, mut has_decided) = (None, false);
         for (member, again) in trial.attempts {
-            if let Some(earlier) = failed_here.filter(|_| again.verdict.is_failure()) {
+            if let Some(earlier) = failed_here.filter(|_| again.verdict().is_failure()) {
                 self.process.failed_in_turn = Some((earlier, member));
                 break;
             }
             let Some(first) = held.get_mut(&member).and_then(Option::take) else { continue };
             has_decided = true;
-            if again.verdict.is_failure() {
+            if again.verdict().is_failure() {
                 failed_here = Some(member);
                 let attempt = if self.spoiler_of(member).is_some() { again } else { first };
                 self.report_failure(member, attempt);
@@ -191,7 +191,7 @@ impl<'a> Examiner<'a> {
         }
         let fails_after = |before: &[usize]| {
             let trial = || Trial::run(self.batch, [before, &[victim]].concat(), seed, Purpose::OneProcess, None);
-            self.may_check() && trial().attempts.get(&victim).is_some_and(|attempt| attempt.verdict.is_failure())
+            self.may_check() && trial().attempts.get(&victim).is_some_and(|attempt| attempt.verdict().is_failure())
         };
         let position = order.get_index_of(&victim)?;
         let before = Vec::from_iter(order[position.saturating_sub(MOST_SUSPECTS)..position].iter().copied());

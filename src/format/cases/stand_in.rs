@@ -45,7 +45,10 @@ impl Format for StandIn {
                 let mut attempt = Attempt::new(Verdict::Fail, "");
                 let no_device = excuse_for_no_device(candidate).filter(|_| *found_no_device);
                 attempt.extra_mut().lacked_device = no_device.map(Into::into);
-                Action::Decided(decide_at_once(attempt, candidate.expects_failure()).last.verdict, message.clone())
+                Action::Decided(
+                    decide_at_once(attempt, candidate.expects_failure()).last.verdict().clone(),
+                    message.clone(),
+                )
             }
         })
     }

@@ -142,7 +142,7 @@ impl CaseWork {
         let (mut alone, mut failed_alone) = (Vec::new(), false);
         for (member, in_batch) in attempts.into_iter().enumerate() {
             match in_batch {
-                Some(mut attempt) if attempt.verdict.is_failure() => {
+                Some(mut attempt) if attempt.verdict().is_failure() => {
                     attempt.extra_mut().sharing = Sharing::Shortcut;
                     observer.ended(member, attempt);
                 }
@@ -157,7 +157,7 @@ impl CaseWork {
             context.tree.end();
             observer.began(member);
             let attempt = work(member).process.run(context, context.members[member], devices);
-            failed_alone |= attempt.verdict.is_failure();
+            failed_alone |= attempt.verdict().is_failure();
             observer.ended(member, attempt);
         }
         // A failure at exit that no entry has alone is the batch's doing only if the batch has it again.
@@ -172,7 +172,7 @@ impl CaseWork {
     fn stands(&self, attempt: &Attempt) -> bool {
         // The only skip expression that an entry in a batch can have is GoogleTest's own word for a skip.
         let sees_skips = !self.process.entry.properties.skip_expressions.is_empty();
-        match attempt.verdict {
+        match attempt.verdict() {
             Verdict::Pass => true,
             Verdict::Skipped(_) => sees_skips && self.case.listed.framework == Framework::GoogleTest,
             _ => false,
@@ -193,7 +193,7 @@ impl Observer for Timed<'_> {
     }
 
     fn ended(&mut self, member: usize, attempt: Attempt) {
-        if attempt.verdict != Verdict::Timeout {
+        if *attempt.verdict() != Verdict::Timeout {
             self.times.push((work_of(&self.members[member]).case.id, attempt.elapsed));
         }
         self.observer.ended(member, attempt);

@@ -200,7 +200,7 @@ impl Process {
         if symptoms != Symptoms::default() {
             attempt.extra_mut().symptoms = symptoms;
         }
-        if attempt.verdict == Verdict::Pass && status != 0 {
+        if *attempt.verdict() == Verdict::Pass && status != 0 {
             attempt.extra_mut().tolerated_failure = true;
         }
         for measured in &properties.measurement {

@@ -105,7 +105,7 @@ impl ShardRun<'_> {
 
     /// Whether a case may have failed because an earlier one had spoiled the device context.
     fn may_have_victims(&self, process: &Process) -> bool {
-        let failed = || self.cases.iter().filter(|(_, attempt)| attempt.verdict == Verdict::Fail);
+        let failed = || self.cases.iter().filter(|(_, attempt)| *attempt.verdict() == Verdict::Fail);
         failed().any(|(name, _)| process.order.get_index_of(name) > Some(0))
             && (failed().any(|(_, attempt)| attempt.symptoms().device_fault)
                 || self.context.first().job.devices().is_some()
@@ -246,8 +246,8 @@ impl ShardRun<'_> {
         let named = |(member, attempt): (usize, _)| (program.case(own[member]).name.to_string(), attempt);
         self.cases.extend(collector.ended.into_iter().map(named));
         for attempt in collector.outside {
+            self.fault.get_or_insert((attempt.verdict().clone(), Symptoms::default()));
             self.log.extend(attempt.output);
-            self.fault.get_or_insert((attempt.verdict, Symptoms::default()));
         }
     }
 
@@ -262,12 +262,12 @@ impl ShardRun<'_> {
     /// The result that stands for a case in the summary and the reports.
     fn result_of(&self, name: &str, mut attempt: Attempt) -> TestResult {
         let member = self.context.first();
-        if attempt.verdict.is_failure() {
+        if attempt.verdict().is_failure() {
             attempt.extra_mut().seed = self.seed;
         } else {
             attempt.output = Vec::new();
         }
-        let is_expected = member.job.expect_failure && attempt.verdict == Verdict::Fail;
+        let is_expected = member.job.expect_failure && *attempt.verdict() == Verdict::Fail;
         let mut result = member.instance.ruled(decide_at_once(attempt, is_expected));
         result.name.path = format!("{}{}", self.shard.program.case_prefix, name.replacen('.', "/", 1)).into();
         result
@@ -290,7 +290,7 @@ impl ShardRun<'_> {
     /// With no failure, whether some case lacked memory.
     fn shared_symptoms(&self) -> Symptoms {
         let attempts = || self.cases.iter().map(|(_, attempt)| attempt);
-        let of_cases = attempts().filter(|attempt| attempt.verdict.is_failure()).map(Attempt::symptoms);
+        let of_cases = attempts().filter(|attempt| attempt.verdict().is_failure()).map(Attempt::symptoms);
         let out_of_memory = attempts().any(|attempt| attempt.symptoms().out_of_memory);
         let both = |a: Symptoms, b: Symptoms| Symptoms {
             out_of_memory: a.out_of_memory && b.out_of_memory,
@@ -306,8 +306,8 @@ impl ShardRun<'_> {
     fn into_attempt(mut self) -> Attempt {
         let (symptoms, cases) = (self.shared_symptoms(), std::mem::take(&mut self.cases));
         let fault = self.fault.take().map(|(verdict, _)| verdict);
-        let failed = || cases.iter().map(|(_, attempt)| attempt).filter(|attempt| attempt.verdict.is_failure());
-        let verdicts: Vec<_> = fault.iter().chain(failed().map(|attempt| &attempt.verdict)).collect();
+        let failed = || cases.iter().map(|(_, attempt)| attempt).filter(|attempt| attempt.verdict().is_failure());
+        let verdicts: Vec<_> = fault.iter().chain(failed().map(|attempt| attempt.verdict())).collect();
         let worst =
             [Verdict::Timeout, Verdict::Fail, Verdict::Unresolved].into_iter().find(|it| verdicts.contains(&it));
         self.log.extend(failed().flat_map(|attempt| &attempt.output));
@@ -321,7 +321,7 @@ impl ShardRun<'_> {
         // The shard stays among its cases where it has a failure of its own to show.
         let member = self.context.first();
         let is_expected = member.job.expect_failure;
-        let own = fault.or((is_expected && attempt.verdict == Verdict::Pass).then_some(Verdict::Pass));
+        let own = fault.or((is_expected && *attempt.verdict() == Verdict::Pass).then_some(Verdict::Pass));
         let own = own.map(|verdict| Attempt::new(verdict, attempt.output.clone())).map(|mut own| {
             own.extra_mut().seed = self.seed;
             member.instance.ruled(decide_at_once(own, is_expected))

@@ -300,7 +300,6 @@ impl Lines<'_> {
             unproven: self.doubt.clone(),
             ..Extra::default()
         };
-        let extra = (extra != Extra::default()).then(|| Box::new(extra));
-        Attempt { extra, ..Attempt::new(verdict, shell.into_log(ending)) }
+        Attempt::new(verdict, shell.into_log(ending)).with_extra(extra)
     }
 }

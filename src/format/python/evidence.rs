@@ -66,7 +66,7 @@ impl Evidence {
     /// Puts into the attempt what the run loop needs to weigh it.
     pub fn add_to(&mut self, attempt: &mut Attempt) {
         // A pass may rest on failures that were accepted. So does an XFAIL, whose symptoms are its own failure's.
-        let (symptoms, tolerated_failure) = match attempt.verdict {
+        let (symptoms, tolerated_failure) = match attempt.verdict() {
             Verdict::Pass | Verdict::FlakyPass | Verdict::XPass => {
                 self.replace_failure(None);
                 (self.tolerated, self.tolerated.is_some())
@@ -75,11 +75,11 @@ impl Evidence {
             _ => (self.failure, self.tolerated.is_some()),
         };
         let mut symptoms = symptoms.unwrap_or_default();
-        symptoms.out_of_memory |= self.passed_short && matches!(attempt.verdict, Verdict::Pass | Verdict::FlakyPass);
+        symptoms.out_of_memory |= self.passed_short && matches!(attempt.verdict(), Verdict::Pass | Verdict::FlakyPass);
         if symptoms.any() || tolerated_failure {
             (attempt.extra_mut().symptoms, attempt.extra_mut().tolerated_failure) = (symptoms, tolerated_failure);
         }
-        if let Some(at) = self.failed_at.take().filter(|_| attempt.verdict.is_failure()) {
+        if let Some(at) = self.failed_at.take().filter(|_| attempt.verdict().is_failure()) {
             attempt.extra_mut().failed_at = Some(at);
         }
     }

@@ -162,7 +162,7 @@ impl Sanitized<'_> {
 
     /// What the statuses that the scripts around the tool have saved say against it.
     fn unfinished(&self) -> Option<Finding> {
-        let has_timeout = self.held.attempts.iter().any(|(_, attempt)| attempt.verdict == Verdict::Timeout);
+        let has_timeout = self.held.attempts.iter().any(|(_, attempt)| *attempt.verdict() == Verdict::Timeout);
         let was_killed_by_rlit = has_timeout || self.tree.stopped().is_some();
         let status = |path: &Path| std::fs::read_to_string(path).ok()?.trim().parse().ok();
         let Ok(files) = self.logs.path().read_dir() else { return report::finding_in_statuses(None, None) };
@@ -231,7 +231,7 @@ struct Report {
 impl Report {
     fn add_to(&self, attempt: &mut Attempt) {
         let (tool, Finding { heading, at, kind }) = (self.sanitizer.name(), &self.finding);
-        if *kind == Kind::ProcessDied && attempt.verdict.is_failure() {
+        if *kind == Kind::ProcessDied && attempt.verdict().is_failure() {
             return;
         }
         let is_unchecked = matches!(kind, Kind::ToolFailure | Kind::Unfinished | Kind::ProcessDied);

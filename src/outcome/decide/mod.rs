@@ -172,6 +172,11 @@ pub fn decide_at_once(attempt: Attempt, expects_failure: bool) -> Ruling {
     decide_finally(trial, attempt, Readings::default(), LastChance::RunStopped)
 }
 
+/// The verdict of a test that is taken to have ended as `outcome` without being run, as under `--no-execute`.
+pub fn decide_unrun(outcome: Verdict, expects_failure: bool) -> Verdict {
+    decide_at_once(Attempt::new(outcome, ""), expects_failure).last.0.verdict
+}
+
 /// As [`decide`], where no further attempt can be made.
 pub fn decide_finally(trial: Trial, attempt: Attempt, readings: Readings, why: LastChance) -> Ruling {
     match decide(trial, attempt, Readings { last_chance: Some(why), ..readings }) {

@@ -1,7 +1,7 @@
 //! The last step of the verdict function: which attempt decides, once no other is wanted.
 
 use super::{Doubt, Role, TIMED_OUT_IN_SHORTCUT, Trial};
-use crate::outcome::{Attempt, LastChance, Readings, Verdict};
+use crate::outcome::{Attempt, Decided, LastChance, Readings, Verdict};
 
 /// Others that hold one part in this many of a card may have left a test too little, whatever it was seen to take.
 pub const CROWD: u64 = 5;
@@ -12,7 +12,7 @@ const NO_CULPRIT: &str = "it passed when run alone, but so did every test that f
 /// An instance's verdict, with the attempts behind it.
 #[derive(Debug)]
 pub struct Ruling {
-    pub last: Attempt,
+    pub last: Decided,
     pub earlier: Vec<Attempt>,
     pub allowed_attempts: u32,
     /// Why, where the deciding attempt alone does not show it.
@@ -76,7 +76,7 @@ impl Trial {
         let avoids_shortcut = self.doubt == Doubt::Upheld || self.remark == Some(TIMED_OUT_IN_SHORTCUT);
         Ruling {
             avoids_shortcut,
-            last,
+            last: Decided(last),
             earlier,
             allowed_attempts: allowed.saturating_add(uncounted),
             remark,
@@ -91,9 +91,9 @@ fn mark_flaky_cases(last: &mut Attempt, earlier: &[Attempt]) {
     let cases = earlier.iter().filter_map(|attempt| attempt.extra.as_ref()).flat_map(|extra| &extra.cases);
     for failed in cases.filter(|case| case.verdict().is_failure()) {
         if let Some(case) = extra.cases.iter_mut().find(|case| case.name == failed.name) {
-            case.earlier.push(failed.last.clone());
+            case.earlier.push(failed.last.0.clone());
             if case.last.verdict == Verdict::Pass {
-                case.last.verdict = Verdict::FlakyPass;
+                case.last.0.verdict = Verdict::FlakyPass;
             }
         }
     }

@@ -127,7 +127,7 @@ fn kind(verdict: &Verdict) -> &'static str {
 /// `[suite, path, backend, target, attempts, notes]`, where `notes` is left off if there are none.
 fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Value {
     let result = entry.result;
-    let attempts: Vec<_> = (view::attempts(result).enumerate())
+    let attempts: Vec<_> = (result.attempts().enumerate())
         .map(|(place, each)| {
             let log = is_troubled(result).then(|| entry.log(place));
             let log = log.as_ref().map(|log| excerpt(log, log_bytes));
@@ -150,7 +150,7 @@ fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Va
 /// `[code, milliseconds, rest]`, where `rest` is left off if empty.
 fn attempt<'a>(attempt: &'a Attempt, log: Option<&str>, cached: bool, tables: &mut Tables<'a>) -> Value {
     let mut rest = Value::Null;
-    if let Some(reason) = attempt.verdict.reason() {
+    if let Some(reason) = attempt.verdict().reason() {
         rest["reason"] = json!([tables.word(&reason.text), reason.line]);
     }
     if let Some(log) = log {
@@ -167,7 +167,7 @@ fn attempt<'a>(attempt: &'a Attempt, log: Option<&str>, cached: bool, tables: &m
         let (from, until) = (lease.from.as_secs_f64(), lease.until.as_secs_f64());
         rest["lease"] = json!([devices, from, until, lease.reserved, lease.peak, lease.free_at_start]);
     }
-    let (code, millis) = (tables.code(&attempt.verdict, cached), attempt.elapsed.as_millis() as u64);
+    let (code, millis) = (tables.code(attempt.verdict(), cached), attempt.elapsed.as_millis() as u64);
     match rest {
         Value::Null => json!([code, millis]),
         rest => json!([code, millis, rest]),

@@ -166,8 +166,8 @@ pub fn write(view: &View<'_>, out: &mut dyn io::Write) -> io::Result<()> {
         let suite = additions.suites.entry(result.name.suite.clone());
         suite.or_insert_with(root);
         let micro = view::micro_results(result).map(|(_, attempt)| attempt);
-        for attempt in view::attempts(result).chain(micro) {
-            if let Verdict::Custom(code) = &attempt.verdict {
+        for attempt in result.attempts().chain(micro) {
+            if let Verdict::Custom(code) = attempt.verdict() {
                 let (label, is_failure) = (code.label.clone(), code.is_failure);
                 let codes = &mut additions.codes;
                 codes.insert(code.name.clone(), Code { label, is_failure });
@@ -205,7 +205,7 @@ fn tests_of(entry: Entry<'_>) -> impl Iterator<Item = Test<'_>> {
         };
     }
     if !result.earlier.is_empty() {
-        test.attempts = (view::attempts(result).enumerate())
+        test.attempts = (result.attempts().enumerate())
             .map(|(place, attempt)| describe(result, attempt, entry.log(place)))
             .collect();
     }
@@ -220,10 +220,10 @@ fn tests_of(entry: Entry<'_>) -> impl Iterator<Item = Test<'_>> {
 }
 
 fn describe<'a>(result: &TestResult, attempt: &'a Attempt, log: Cow<'a, str>) -> Test<'a> {
-    let reason = attempt.verdict.reason();
+    let reason = attempt.verdict().reason();
     let metrics = attempt.extra.as_ref().map(|extra| extra.metrics.clone());
     Test {
-        code: attempt.verdict.code().into(),
+        code: attempt.verdict().code().into(),
         elapsed: Some(attempt.elapsed.as_secs_f64()),
         metrics: metrics.unwrap_or_default(),
         name: result.name.to_string(),

@@ -3,7 +3,7 @@
 use super::run::Run;
 use super::{Additions, Code, ExcludedTest, File, Test, VERSION};
 use crate::diag::Location;
-use crate::outcome::{Attempt, CustomCode, Extra, LeaseRecord, Notes, Reason, TestName, TestResult, Verdict};
+use crate::outcome::{Attempt, CustomCode, Decided, Extra, LeaseRecord, Notes, Reason, TestName, TestResult, Verdict};
 use anyhow::{Context, bail};
 use serde::Deserialize;
 use std::collections::{BTreeMap, HashSet};
@@ -152,7 +152,7 @@ impl Reader {
             source_root: root.or_insert_with(|| Path::new("").into()).clone(),
             name: TestName { suite, path: path.into(), target: target.map(|target| self.shared(&target)) },
             backend: self.shared(backend),
-            last,
+            last: Decided::stored(last),
             earlier: Vec::new(),
             allowed_attempts: 1,
             notes: None,
@@ -183,13 +183,10 @@ impl Reader {
             ..Extra::default()
         };
         let verdict = Verdict::from_code(&test.code, reason);
-        Attempt {
-            started: duration(test.started),
-            elapsed: duration(test.elapsed.unwrap_or(0.0)),
-            worker: test.worker,
-            extra: (extra != Extra::default()).then(|| Box::new(extra)),
-            ..Attempt::new(verdict.unwrap_or_else(|| self.custom(&test.code)), output)
-        }
+        let mut attempt = Attempt::new(verdict.unwrap_or_else(|| self.custom(&test.code)), output).with_extra(extra);
+        (attempt.started, attempt.worker) = (duration(test.started), test.worker);
+        attempt.elapsed = duration(test.elapsed.unwrap_or(0.0));
+        attempt
     }
 
     /// lit does not record what a code means. One that is not known to be harmless is a failure.

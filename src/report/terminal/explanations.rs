@@ -133,7 +133,7 @@ fn failure_rates(tally: &Tally<'_>) {
     let mut rates: Vec<_> = tally
         .results()
         .map(|result| {
-            let verdicts = || view::attempts(result).map(|attempt| &attempt.verdict);
+            let verdicts = || result.attempts().map(|attempt| attempt.verdict());
             let runs = verdicts().filter(|verdict| !left_out(verdict)).count();
             let failed = verdicts().filter(|verdict| verdict.is_failure()).count();
             let percent = failed as f64 / runs as f64 * 100.0;

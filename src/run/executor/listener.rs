@@ -104,7 +104,8 @@ impl Observer for Listener<'_, '_> {
         if attempt.elapsed.is_zero() {
             attempt.elapsed = observed.as_ref().map_or(now, |observed| observed.until) - began;
         }
-        let was_complete = attempt.verdict == Verdict::Pass || attempt.extra.as_ref().is_some_and(|it| it.was_complete);
+        let was_complete =
+            *attempt.verdict() == Verdict::Pass || attempt.extra.as_ref().is_some_and(|it| it.was_complete);
         let was_cut_off = self.members.tree.stopped() == Some(os::Stop::Cancelled) && !was_complete;
         match self.executor.stop.cause().filter(|_| was_cut_off) {
             Some(cause) => reviewer.abandon(test, Some(attempt), cause),

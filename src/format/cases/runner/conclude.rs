@@ -19,7 +19,7 @@ impl<O: Observer> Runner<'_, O> {
         for &member in &members {
             // Not all the cases of its name got to run. Those that did cannot vouch for the others.
             match self.members[member].copies.take().map(|copies| copies.1) {
-                Some(worst) if worst.verdict.is_failure() => self.report(member, worst),
+                Some(worst) if worst.verdict().is_failure() => self.report(member, worst),
                 Some(_) if !watch.died_in_case => {
                     let log = "Several cases have this name, and not all of them ran.\n";
                     self.report(member, Attempt::new(Verdict::Unresolved, log));

@@ -328,7 +328,7 @@ impl<'a, O: Observer> Runner<'a, O> {
 
     fn report(&mut self, member: usize, mut attempt: Attempt) {
         attempt.elapsed = attempt.elapsed.max(Duration::from_micros(1));
-        if attempt.verdict.is_failure() {
+        if attempt.verdict().is_failure() {
             self.has_failed_member = true;
             (attempt.extra_mut().seed, attempt.extra_mut().was_complete) = (self.seed, !self.is_cutting_off);
         }
@@ -390,9 +390,9 @@ fn is_unexplained_by(first: &CaseRun, second: &CaseRun) -> bool {
 /// Of several cases with one name, the gravest speaks for all. A failure that may be excused is not the gravest.
 fn gravity(attempt: &Attempt) -> u8 {
     let lacked_device = attempt.extra.as_ref().is_some_and(|extra| extra.lacked_device.is_some());
-    match attempt.verdict.is_failure() {
+    match attempt.verdict().is_failure() {
         true if lacked_device || attempt.symptoms().any() => 2,
         true => 3,
-        false => u8::from(attempt.verdict != Verdict::Pass || attempt.symptoms().any()),
+        false => u8::from(*attempt.verdict() != Verdict::Pass || attempt.symptoms().any()),
     }
 }
