@@ -113,7 +113,8 @@ fn settle_cards(instance: &mut Instance, planner: &Planner) {
     let Some(need) = &mut job.need else { return };
     let Some(devices) = need.devices.as_mut().filter(|it| matches!(it.sight, Sight::Leased)) else { return };
     let own = TestVariables { of_config: &test.config().env, of_entry: None, of_rules: rules.env() };
-    let is_written_for_rlit = test.format.has_directives() && test.suite().dialect == Dialect::Toml;
+    let asks_for_cards = devices.memory.is_some() || devices.count > 1 || devices.exclusive;
+    let is_written_for_rlit = test.format.has_directives() && test.suite().dialect == Dialect::Toml && asks_for_cards;
     if test.config().backends.is_empty() && !is_written_for_rlit {
         devices.sight = Sight::Reordered(target.allowed.clone());
     }

@@ -7,6 +7,7 @@ use crate::ci::timings;
 use crate::config::{self, Order};
 use crate::discover::{self, Discovery};
 use crate::format::{self, Action, Instance, Test};
+use crate::outcome::TestName;
 use crate::plan::{Mode, Planner, Refusal};
 use crate::report::{Run, RunInfo};
 use crate::select::rerun::Rerun;
@@ -23,6 +24,8 @@ pub struct Selection {
     pub selected: Vec<Instance>,
     pub excluded: Vec<Instance>,
     pub info: RunInfo,
+    /// What `--rerun-failed` keeps, until the shards are dealt. They must not change with this machine's record.
+    to_rerun: Option<HashSet<TestName>>,
     /// A Python config's exit hooks run when this is dropped.
     _discovery: Discovery,
 }
@@ -31,6 +34,12 @@ impl Selection {
     /// Moves the instances that `keep` refuses to `excluded`.
     pub fn retain(&mut self, mut keep: impl FnMut(&Instance) -> bool) {
         order::retain(&mut self.selected, &mut self.excluded, |_, instance| keep(instance));
+    }
+
+    fn keep_reruns(&mut self) {
+        if let Some(names) = self.to_rerun.take() {
+            self.retain(|instance| names.contains(&instance.name()));
+        }
     }
 }
 
@@ -84,15 +93,18 @@ impl Invocation {
         let reruns =
             filters.rerun_failed && !(discovery.is_whole && timings.run.is_some_and(|run| lacks_a_failure(all(), run)));
         let rerun = reruns.then(|| Rerun::new(&times, all(), discovery.is_whole));
-        let mut selection = Selection { selected, excluded, info, _discovery: discovery };
+        let mut selection = Selection { selected, excluded, info, to_rerun: None, _discovery: discovery };
         selection.retain(|instance| {
             name_fits(filters, instance)
                 && labels_fit(filters, instance)
                 && (!filters.only_failed || times.of(instance) < 0.0)
         });
         if let Some(rerun) = rerun {
-            let mut is_chosen = rerun.choose(&selection.selected).into_iter();
-            selection.retain(|_| is_chosen.next() == Some(true));
+            let chosen = selection.selected.iter().zip(rerun.choose(&selection.selected)).filter(|it| it.1);
+            selection.to_rerun = Some(chosen.map(|(instance, _)| instance.name()).collect());
+            if self.ci.sharding.is_none() {
+                selection.keep_reruns();
+            }
         }
         if let Some(file) = &filters.changed_tests {
             let changed: HashSet<PathBuf> = serde_json::from_slice(&std::fs::read(file)?).context("--changed-tests")?;
@@ -118,6 +130,7 @@ impl Invocation {
     pub(super) fn select(&self, selection: &mut Selection, planner: &Planner, timings: Timings<'_>) -> Result<()> {
         if let Some(sharding) = self.ci.sharding {
             self.keep_shard(selection, sharding, timings.run)?;
+            selection.keep_reruns();
         }
         let Selection { selected, excluded, .. } = selection;
         if let Some(most) = self.filters.max_tests {

@@ -79,9 +79,7 @@ impl<'a> Shortcuts<'a> {
     /// Notes an ordinary attempt, and marks it if the task runs only a part of the cases that would share one process.
     pub fn mark(&self, task: TaskId, instance: &Instance, attempt: &mut Attempt) {
         match self.divided(task) {
-            Some(program) if *attempt.verdict() == Verdict::Pass => {
-                drop(program.passed.lock().insert(Key::of(instance)))
-            }
+            Some(program) if *attempt.verdict() == Verdict::Pass => _ = program.passed.lock().insert(Key::of(instance)),
             Some(_) => attempt.extra_mut().sharing = Sharing::Shortcut,
             None => {}
         }

@@ -130,7 +130,7 @@ fn only_the_verdict_function_decides() {
         let sources = sources().into_iter().filter(|(module, text)| module[0] != "outcome" && pattern.is_match(text));
         Vec::from_iter(sources.map(|(module, _)| module.join("/")))
     };
-    assert_eq!(users(r"Decided::stored|\.last = "), ["report/results/read"]);
+    assert_eq!(users(r"Decided::stored|result\.last = "), ["report/results/read"]);
     // Catch2 reports these two itself, for a case that is tagged to fail.
     assert_eq!(
         users(r"(new\(|=> \(?|\{ |[^=!]= )Verdict::(XFail|XPass|FlakyPass|Fixed)\b[^=|]*?[,;)}]"),

@@ -19,7 +19,8 @@ pub enum Limit {
     HelpedByItsBatch,
     /// A suite that names no device gets no leases, so under `-j` its tests crowd a card as under `lit -j`.
     CrowdedWithNoLease,
-    /// A rare failure with the runtime's words for a full card, while the card is full, looks like a shortage.
+    /// A rare failure with the runtime's words for a full card looks like a shortage if the card is full, or if a
+    /// neighbour came and went between two readings.
     RareFailureOnAFullCard,
 }
 
@@ -68,10 +69,11 @@ pub fn limit(trial: &Trial, suite: &Suite, entry: &Entry, step: Step, code: &str
     }
     let has_leases = trial.format == Format::Tree || trial.has_backend || trial.has(Shortcut::Device);
     let mut all_steps = trial.suites.iter().flat_map(|it| &it.entries).flat_map(|it| &it.steps);
-    let can_be_crowded = trial.has(Shortcut::Jobs) && trial.cards > 0 && all_steps.any(is_hog);
+    let has_company = trial.has(Shortcut::Jobs) && trial.cards > 0;
+    let can_be_crowded = has_company && all_steps.any(is_hog);
     match step {
         Step::Hold { .. } if can_be_crowded && !has_leases => Some(Limit::CrowdedWithNoLease),
-        Step::FailOnce(OUT_OF_MEMORY) if can_be_crowded && has_leases => Some(Limit::RareFailureOnAFullCard),
+        Step::FailOnce(OUT_OF_MEMORY) if has_company && has_leases => Some(Limit::RareFailureOnAFullCard),
         _ => order_limit(trial, suite, entry, step),
     }
 }

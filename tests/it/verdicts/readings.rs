@@ -51,3 +51,12 @@ fn a_test_in_which_no_command_ran_does_not_pass() {
         dir.rlit(&["."]).gives("idle.test", "UNSUPPORTED").gives("busy.test", "PASS").says("no command ran");
     }
 }
+
+#[test]
+fn a_shard_finds_its_own_failure_again() {
+    let dir = Dir::suite("");
+    dir.write("a.test", "RUN: true\n").write("b.test", "RUN: false\n").write("c.test", "RUN: true\n");
+    let fails = |shard: &&str| dir.rlit(&["--shard", shard, "."]).status == Some(1);
+    let shard = ["1/2", "2/2"].into_iter().rfind(fails).unwrap();
+    dir.rlit(&["--shard", shard, "--rerun-failed", "."]).exits(1).gives("b.test", "FAIL");
+}
