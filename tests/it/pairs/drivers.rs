@@ -137,8 +137,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// One run, or two shards and their merge.
-    fn run_rlit(&mut self, by_case: bool, rerun_failed: bool) {
+    fn run_rlit(&mut self, shard: &[&str], by_case: bool, rerun_failed: bool) {
         let trial = self.trial;
         let jobs = format!("-j{}", trial.jobs);
         // With a backend, the RUN lines that have no `%{run}` belong to the host, which `--device` would leave out.
@@ -157,16 +156,35 @@ impl<'a> Machine<'a> {
             (true, self.suite_names()),
         ];
         let args = Vec::from_iter(flags.into_iter().filter(|(is_given, _)| *is_given).flat_map(|(_, words)| words));
-        let mut last = args.clone();
-        if trial.has(Shortcut::Shard) {
-            for (shard, file) in [("1/2", "../1.json"), ("2/2", "../2.json")] {
-                let _ = fs::remove_file(self.dir.path(file));
-                self.run(&self.tools.rlit, &[&args[..], &["--shard", shard, "-o", file]].concat());
-            }
-            last = vec!["--merge", "../1.json", "../2.json"];
-        }
         let _ = fs::remove_file(self.dir.path("../results.json"));
-        self.run(&self.tools.rlit, &[&last[..], &["-o", "../results.json"]].concat());
+        self.run(&self.tools.rlit, &[&args[..], shard, &["-o", "../results.json"]].concat());
+    }
+
+    /// Writes the suites, and makes the runs that come before the one that is judged, and then that one.
+    fn run_rlit_in_turn(&mut self, shard: &[&str]) {
+        let (dir, trial) = (self.dir, self.trial);
+        write_suites(dir, trial, &self.tools.programs, false);
+        let (by_case, rerun_failed) = (trial.has(Shortcut::ByCase), trial.has(Shortcut::RerunFailed));
+        match trial.earlier {
+            _ if !rerun_failed && (trial.has(Shortcut::Cache) || trial.has(Shortcut::History)) => {
+                write_edited_steps(dir, trial, true);
+                self.run_rlit(shard, by_case, false);
+                write_edited_steps(dir, trial, false);
+            }
+            _ if !rerun_failed => {}
+            Earlier::Nothing => {}
+            Earlier::SameRun => self.run_rlit(shard, by_case, false),
+            Earlier::OtherDivision => self.run_rlit(shard, !by_case, false),
+            Earlier::DamagedRun => {
+                let sources = files_in(dir);
+                self.run_rlit(shard, by_case, false);
+                files_in(dir).difference(&sources).for_each(|record| fs::write(record, "damaged").unwrap());
+            }
+        }
+        if trial.has(Shortcut::History) && (rerun_failed || trial.has(Shortcut::Cache)) {
+            self.run_rlit(shard, by_case, rerun_failed);
+        }
+        self.run_rlit(shard, by_case, rerun_failed);
     }
 }
 
@@ -188,31 +206,22 @@ fn files_in(dir: &Dir) -> BTreeSet<PathBuf> {
     all.filter(|it| it.file_type().is_file()).map(|it| it.into_path()).collect()
 }
 
-/// The report is that of the last run.
+/// The report is that of the last run. As in CI, each shard has a machine and a checkout of its own.
 pub fn rlit(dir: &Dir, trial: &Trial, tools: &Tools) -> Report {
-    write_suites(dir, trial, &tools.programs, false);
     let mut machine = Machine::new(dir, trial.cards, trial, tools);
-    let (by_case, rerun_failed) = (trial.has(Shortcut::ByCase), trial.has(Shortcut::RerunFailed));
-    match trial.earlier {
-        _ if !rerun_failed && (trial.has(Shortcut::Cache) || trial.has(Shortcut::History)) => {
-            write_edited_steps(dir, trial, true);
-            machine.run_rlit(by_case, false);
-            write_edited_steps(dir, trial, false);
-        }
-        _ if !rerun_failed => {}
-        Earlier::Nothing => {}
-        Earlier::SameRun => machine.run_rlit(by_case, false),
-        Earlier::OtherDivision => machine.run_rlit(!by_case, false),
-        Earlier::DamagedRun => {
-            let sources = files_in(dir);
-            machine.run_rlit(by_case, false);
-            files_in(dir).difference(&sources).for_each(|record| fs::write(record, "damaged").unwrap());
-        }
+    if trial.has(Shortcut::Shard) {
+        let other_dir = Dir::new();
+        let mut other = Machine::new(&other_dir, trial.cards, trial, tools);
+        machine.run_rlit_in_turn(&["--shard", "1/2"]);
+        other.run_rlit_in_turn(&["--shard", "2/2"]);
+        // A shard that wrote no results makes the merge fail.
+        let _ = fs::rename(dir.path("../results.json"), dir.path("../1.json"));
+        let _ = fs::rename(other_dir.path("../results.json"), dir.path("../2.json"));
+        machine.report.transcript += &other.report.transcript;
+        machine.run(&tools.rlit, &["--merge", "../1.json", "../2.json", "-o", "../results.json"]);
+    } else {
+        machine.run_rlit_in_turn(&[]);
     }
-    if trial.has(Shortcut::History) && (rerun_failed || trial.has(Shortcut::Cache)) {
-        machine.run_rlit(by_case, rerun_failed);
-    }
-    machine.run_rlit(by_case, rerun_failed);
     machine.read_results();
     machine.report
 }
