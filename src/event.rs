@@ -1,7 +1,7 @@
 //! What happens during a run. The run loop sends these, and every report is a consumer of them.
 
-use crate::outcome::{TestName, TestResult};
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_verdict::{TestName, TestResult};
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -2,11 +2,11 @@
 //!
 //! Only ELF files are understood. Any other file, such as a script, has no libraries and no sections.
 
-use crate::device::Runtime;
-use crate::os::{self, Env};
 use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader32, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadCache, ReadRef};
+use rlit_device::Runtime;
+use rlit_os::{self as os, Env};
 use std::collections::{BTreeSet, VecDeque};
 use std::ffi::OsStr;
 use std::io::{Read, Seek, SeekFrom};

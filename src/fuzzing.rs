@@ -1,12 +1,12 @@
 //! The entry points of the targets in `fuzz/`: any bytes must give an answer or an error, never a panic.
 
-use crate::dialect::Dialect;
-use crate::script::{Expander, Expr, Paths, Script, Substitution, Substitutions, near_miss};
-use crate::shell;
+use rlit_base::dialect::Dialect;
+use rlit_script::{Expander, Expr, Paths, Script, Substitution, Substitutions, near_miss};
+use rlit_shell as shell;
 
 /// The first line is a regex substitution's key and the second its template; the whole is a test.
 pub fn directives(data: &[u8]) {
-    let data = &crate::text::without_bom(data);
+    let data = &rlit_base::text::without_bom(data);
     near_miss::thorough(data);
     let Ok(script) = Script::parse(data, Dialect::Toml, None) else {
         return;
@@ -38,13 +38,13 @@ pub fn shell(data: &[u8]) {
 }
 
 pub fn check_file(data: &[u8]) {
-    crate::filecheck::fuzz(data);
+    rlit_filecheck::fuzz(data);
 }
 
 pub fn device_filter(data: &[u8]) {
-    let _ = String::from_utf8_lossy(data).parse::<crate::device::Filter>();
+    let _ = String::from_utf8_lossy(data).parse::<rlit_device::Filter>();
 }
 
 pub fn sycl_ls(data: &[u8]) {
-    crate::device::exercise_sycl_ls(&String::from_utf8_lossy(data));
+    rlit_device::exercise_sycl_ls(&String::from_utf8_lossy(data));
 }

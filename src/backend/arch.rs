@@ -1,6 +1,6 @@
 //! What the name of an arch says: its vendor, its target features, and which devices can run its code.
 
-use crate::device::{Kind, Vendor};
+use rlit_device::{Kind, Vendor};
 
 /// AMD's portable code, which the runtime compiles for any of its GPUs.
 const AMD_PORTABLE: &str = "amdgcnspirv";

@@ -1,7 +1,7 @@
 //! The parts of a compile command that rlit makes up itself.
 
 use super::toolchain::{Driver, Toolchain};
-use crate::shell::quote;
+use rlit_shell::quote;
 
 /// The flags that go before and after the source file.
 #[derive(Default)]

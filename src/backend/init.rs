@@ -3,8 +3,8 @@
 use super::machine::{all_at_once, builtins};
 use super::model::Search;
 use crate::executable::{Framework, Linkage};
-use crate::os::{self, Env};
 use anyhow::{Context, bail};
+use rlit_os::{self as os, Env};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 

@@ -19,7 +19,7 @@ pub use launcher::child_main;
 pub use machine::Machine;
 pub use target::Target;
 
-use crate::device::{Filter, Runtime, VISIBILITY_VARIABLES};
+use rlit_device::{Filter, Runtime, VISIBILITY_VARIABLES};
 
 /// Whether the tests of a TOML suite get the user's value of this variable. lit would drop it, but toolchains and
 /// device runtimes read it.

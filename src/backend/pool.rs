@@ -1,8 +1,8 @@
 //! Groups like devices into pools, and names each pool.
 
-use crate::device::Device;
-use crate::units::Bytes;
 use indexmap::IndexSet;
+use rlit_base::units::Bytes;
+use rlit_device::Device;
 use std::sync::Arc;
 
 type Pool = Vec<Arc<Device>>;

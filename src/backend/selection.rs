@@ -5,10 +5,10 @@ use super::Spec;
 use super::machine::{Machine, Targets, all_at_once, builtins};
 use super::setup::Setup;
 use super::target::Target;
-use crate::device::{self, Device, Filter, Runtime, Variables};
-use crate::text::nearest;
 use anyhow::bail;
 use indexmap::IndexSet;
+use rlit_base::text::nearest;
+use rlit_device::{self as device, Device, Filter, Runtime, Variables};
 use std::sync::Arc;
 
 impl Machine {
@@ -32,7 +32,7 @@ impl Machine {
         let specs: IndexSet<&Spec> = specs.iter().copied().chain(stand_ins).collect();
         for name in self.selection.backends.iter().flatten() {
             if !specs.iter().any(|spec| spec.name.eq_ignore_ascii_case(name)) {
-                crate::diag::warn(format!("--backend: the config of these tests has no [backends.{name}]"));
+                rlit_base::diag::warn(format!("--backend: the config of these tests has no [backends.{name}]"));
             }
         }
         let env = std::env::vars_os().collect();
@@ -67,7 +67,7 @@ impl Machine {
         }
         if any_match {
             for name in unmatched {
-                crate::diag::warn(format!("--device {filter} matches no {name} device"));
+                rlit_base::diag::warn(format!("--device {filter} matches no {name} device"));
             }
             return Ok(());
         }
@@ -211,7 +211,7 @@ fn note_left_out(used: &Target, pools: &[Arc<Target>]) {
     let others = pools.iter().flat_map(|pool| &pool.devices).filter(|device| seen.insert(&device.card));
     let others: Vec<_> = others.map(|device| format!("{} ({}, {})", device.label, device.arch, device.name)).collect();
     if !others.is_empty() {
-        crate::diag::note(format!(
+        rlit_base::diag::note(format!(
             "a suite with no [backends] runs on one kind of device, here {}; left out: {}. \
              --device chooses another, and --each-device takes them all",
             used.label,

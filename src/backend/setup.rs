@@ -4,9 +4,9 @@ use super::command::literal;
 use super::model::{self, Model, Search};
 use super::toolchain::{Places, Toolchain};
 use super::{Compilers, Spec, launcher};
-use crate::device::Source;
-use crate::os::Env;
-use crate::shell::quote;
+use rlit_device::Source;
+use rlit_os::Env;
+use rlit_shell::quote;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -79,7 +79,7 @@ impl Setup {
         };
         let Some(program) = Places::new(&self.env, &[], None).first(name) else {
             WARNING.call_once(|| {
-                crate::diag::warn(format!("the compiler-launcher '{name}' was not found; compiling without it"))
+                rlit_base::diag::warn(format!("the compiler-launcher '{name}' was not found; compiling without it"))
             });
             return Vec::new();
         };

@@ -3,9 +3,9 @@
 use super::Spec;
 use super::machine::{Machine, all_at_once, builtins};
 use super::setup::Setup;
-use crate::device::Device;
-use crate::os::Env;
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_device::Device;
+use rlit_os::Env;
 use serde_json::json;
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -90,7 +90,7 @@ fn write_text(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
         let devices = match (&row.no_device, row.devices.len()) {
             (Some(why), _) => format!("no device: {why}"),
             (None, 0) => "runs on the CPU".into(),
-            (None, count) => crate::text::count(count, "device"),
+            (None, count) => rlit_base::text::count(count, "device"),
         };
         [row.spec.name.clone(), toolchain, devices]
     };
@@ -129,7 +129,7 @@ impl Machine {
         let mut seen = std::collections::HashSet::new();
         specs.retain(|spec| self.selects(&spec.name) && seen.insert((&spec.name, &spec.compiler)));
         let rows = all_at_once(&specs, |spec| self.row(spec, env));
-        self.inventory.unreachable().into_iter().for_each(crate::diag::note);
+        self.inventory.unreachable().into_iter().for_each(rlit_base::diag::note);
         Ok(if json { write_json(&rows, out) } else { write_text(&rows, out) }?)
     }
 }

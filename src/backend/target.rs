@@ -4,8 +4,8 @@ use super::Compilers;
 use super::arch::{self, Family};
 use super::command::literal;
 use super::setup::Setup;
-use crate::device::{self, Device, HOST_ARCH, Kind, Runtime, Variables, Vendor};
-use crate::shell::RUN_MARKER;
+use rlit_device::{self as device, Device, HOST_ARCH, Kind, Runtime, Variables, Vendor};
+use rlit_shell::RUN_MARKER;
 use std::sync::Arc;
 
 /// An arch to compile for.

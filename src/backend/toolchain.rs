@@ -1,7 +1,7 @@
 //! A backend's compilers, and the places in which they are looked for.
 
-use crate::device::HOST_ARCH;
-use crate::os::Env;
+use rlit_device::HOST_ARCH;
+use rlit_os::Env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 

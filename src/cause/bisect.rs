@@ -5,9 +5,10 @@ use super::replay::Finding;
 use super::scene::{Scene, Timing};
 use super::search::{self, Cause, Rate, SuspectId};
 use super::trial::{Halt, Runner};
-use crate::outcome::{TestResult, Verdict};
-use crate::text::count;
-use crate::{ci, diag};
+use crate::ci;
+use rlit_base::diag;
+use rlit_base::text::count;
+use rlit_verdict::{TestResult, Verdict};
 
 /// A test that fails alone this often in a row, after it had passed alone, has met state that does not go away.
 const MOST_CLEANSING_RUNS: u32 = 6;

@@ -1,10 +1,10 @@
 //! Gives each card of the recorded run a card of this machine, so that tests that shared one do so again.
 
-use crate::device::Device;
-use crate::outcome::LeaseRecord;
 use crate::plan::DeviceNeed;
 use crate::report::DeviceInfo;
 use indexmap::IndexMap;
+use rlit_device::Device;
+use rlit_verdict::LeaseRecord;
 use std::sync::Arc;
 
 pub struct CardMap<'a> {
@@ -52,7 +52,7 @@ impl<'a> CardMap<'a> {
 
     /// What is not as it was.
     pub fn differences(&self) -> Vec<String> {
-        let kind = |name: &str, arch: &str, total: Option<crate::units::Bytes>| {
+        let kind = |name: &str, arch: &str, total: Option<rlit_base::units::Bytes>| {
             format!("{name} ({arch}{})", total.map(|total| format!(", {total}")).unwrap_or_default())
         };
         let mut differences = Vec::new();

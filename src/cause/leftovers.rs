@@ -3,8 +3,8 @@
 //! The user may be working in the same folders, so a new file counts only if a test was seen to create it.
 
 use crate::format::Instance;
-use crate::os::{Action, Call, Observer};
 use parking_lot::Mutex;
+use rlit_os::{Action, Call, Observer};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};

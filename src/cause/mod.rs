@@ -19,12 +19,13 @@ pub use scene::some_names;
 pub use shell::open_shell;
 
 use crate::format::Instance;
-use crate::outcome::{Attempt, TestResult, Verdict, decide_at_once};
 use crate::report::{self, Run};
-use crate::text::count;
-use crate::{diag, run};
+use crate::run;
 use anyhow::{Result, ensure};
 use record::{Record, Recorded, Relation};
+use rlit_base::diag;
+use rlit_base::text::count;
+use rlit_verdict::{Attempt, TestResult, Verdict, decide_at_once};
 use scene::Scene;
 use trial::{Halt, Runner};
 

@@ -2,9 +2,9 @@
 //! instances it stands for.
 
 use crate::format::Instance;
-use crate::outcome::{Attempt, LeaseRecord, TestName, TestResult, Verdict};
 use crate::report::Run;
 use indexmap::IndexMap;
+use rlit_verdict::{Attempt, LeaseRecord, TestName, TestResult, Verdict};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;

@@ -3,8 +3,8 @@
 use super::record::{Relation, span_of};
 use super::scene::{Scene, Timing, some_names};
 use super::trial::{Halt, Runner, Trial};
-use crate::outcome::TestResult;
-use crate::text::count;
+use rlit_base::text::count;
+use rlit_verdict::TestResult;
 use std::collections::HashSet;
 
 /// What was learned of one failure.

@@ -4,11 +4,11 @@ use super::cards::CardMap;
 use super::record::{BatchId, Neighbour, Record, Recorded, Relation};
 use super::search::SuspectId;
 use crate::format::{Action, Instance};
-use crate::outcome::TestResult;
 use crate::plan::Cores;
 use crate::run::{Slot, Timetable};
-use crate::text::count;
 use indexmap::IndexMap;
+use rlit_base::text::count;
+use rlit_verdict::TestResult;
 use std::collections::HashSet;
 use std::time::Duration;
 

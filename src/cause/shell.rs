@@ -3,13 +3,14 @@
 //! It goes through the run loop like the test itself, so it has the test's lease, set-up and fixtures.
 
 use super::trial::Collected;
-use crate::device::Device;
 use crate::format::{Action, Context, Execution, Instance, Job, Member, Work, in_one_stage};
-use crate::os::{self, Env};
-use crate::outcome::{Attempt, Verdict};
-use crate::shell::BuiltinTools;
-use crate::{diag, run};
+use crate::run;
 use anyhow::{Context as _, Result, anyhow, bail};
+use rlit_base::diag;
+use rlit_device::Device;
+use rlit_os::{self as os, Env};
+use rlit_shell::BuiltinTools;
+use rlit_verdict::{Attempt, Verdict};
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};

@@ -19,7 +19,7 @@ pub fn quote<S: AsRef<str>>(words: &[S]) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_=+,./:@".contains(c);
     let quoted = words.iter().map(|word| match word.as_ref() {
         word if !word.is_empty() && word.chars().all(plain) => word.into(),
-        word => crate::shell::quote(word),
+        word => rlit_shell::quote(word),
     });
     quoted.collect::<Vec<_>>().join(" ")
 }

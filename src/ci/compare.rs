@@ -1,8 +1,8 @@
 //! `--compare`: what changed since an earlier run.
 
 use super::{ran, section};
-use crate::outcome::{TestName, TestResult, Verdict};
 use crate::report::Run;
+use rlit_verdict::{TestName, TestResult, Verdict};
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;

@@ -1,11 +1,11 @@
 //! Guards against a green run in which nothing ran.
 
 use crate::backend::{Machine, Spec, Target};
-use crate::device::{Kind, Runtime};
 use crate::format::Instance;
-use crate::outcome::Verdict;
 use crate::report::{Guard, Run};
-use crate::text::count;
+use rlit_base::text::count;
+use rlit_device::{Kind, Runtime};
+use rlit_verdict::Verdict;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

@@ -12,7 +12,7 @@ pub mod timings;
 
 use crate::backend::Spec;
 use crate::format::Instance;
-use crate::outcome::{TestResult, Verdict};
+use rlit_verdict::{TestResult, Verdict};
 
 /// Whether a test with this verdict was really tried.
 fn ran(verdict: &Verdict) -> bool {

@@ -1,10 +1,10 @@
 //! `--timings`: what an earlier run's results file can teach a machine that has no history.
 
 use crate::format::Instance;
-use crate::learned::Learned;
-use crate::outcome::{TestName, TestResult};
 use crate::report::Run;
 use crate::select::times::{self, Time, Times};
+use rlit_verdict::Learned;
+use rlit_verdict::{TestName, TestResult};
 use std::collections::HashMap;
 
 /// What was learned of each test's device memory.

@@ -59,7 +59,7 @@ fn add(arg: OsString, expansion: &mut Expansion, depth: usize) -> Result<()> {
     let read = std::fs::File::open(file).and_then(|it| it.take(MOST_BYTES + 1).read_to_end(&mut bytes));
     expansion.bytes += read.with_context(|| format!("cannot read the response file {file}"))? as u64;
     ensure!(expansion.bytes <= MOST_BYTES, "{file}: response files pass the limit of {} MiB", MOST_BYTES >> 20);
-    let text = crate::text::decode(&bytes);
+    let text = rlit_base::text::decode(&bytes);
     text.split(['\n', '\r'])
         .filter(|line| !line.trim().is_empty())
         .try_for_each(|line| add(line.into(), expansion, depth + 1))

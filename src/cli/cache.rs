@@ -3,9 +3,10 @@
 use super::flags::Flags;
 use crate::plan::Mode;
 use crate::run::CacheOptions;
-use crate::units::Bytes;
-use crate::{diag, inputs};
 use anyhow::{Result, ensure};
+use rlit_base::diag;
+use rlit_base::units::Bytes;
+use rlit_inputs as inputs;
 use std::path::PathBuf;
 
 const DEFAULT_SIZE: Bytes = Bytes::gib(1);
@@ -29,7 +30,7 @@ impl Flags {
     /// Whether the files that each test reads are wanted after the run, by `--watch` or for an archive.
     pub fn wants_sources(&self) -> bool {
         let is_wanted = self.cache.write_inputs.is_some() || self.ci.mode == Mode::BuildOnly;
-        is_wanted && crate::os::check_observing().is_ok()
+        is_wanted && rlit_os::check_observing().is_ok()
     }
 
     pub fn may_observe(&self) -> bool {

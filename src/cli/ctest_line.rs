@@ -2,8 +2,9 @@
 //!
 //! Where ctest and lit spell different things alike, ctest's meaning holds if a path is in a CTest tree.
 
+use crate::config;
+use crate::discover;
 use crate::format::ctest::TEST_FILE;
-use crate::{config, discover};
 use anyhow::{Result, bail, ensure};
 use clap::error::ErrorKind;
 use clap::{Arg, Command};

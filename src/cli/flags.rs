@@ -5,8 +5,8 @@ use super::ctest::CTestFlags;
 use super::output::OutputFlags;
 use super::values::{Document, ToolChoice};
 use crate::config::Order;
-use crate::units::Bytes;
 use clap::{Args, Parser};
+use rlit_base::units::Bytes;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 

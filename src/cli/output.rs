@@ -1,7 +1,7 @@
 //! The flags that choose what is printed and which reports are written.
 
-use crate::diag;
 use crate::report::{self, Format, Show};
+use rlit_base::diag;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub struct OutputFlags {
     print_result_after: Vec<Show>,
 
     /// The least serious messages to print [default: note]
-    #[arg(long, value_name = "LEVEL")]
+    #[arg(long, value_name = "LEVEL", value_parser = super::values::level())]
     diagnostic_level: Option<diag::Level>,
 
     /// Leave the time, the reasons and all counts but those of failures out of the summary

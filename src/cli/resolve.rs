@@ -2,11 +2,16 @@
 
 use super::flags::Flags;
 use super::forward::Typed;
+use crate::backend;
+use crate::config;
 use crate::config::Order;
+use crate::format;
 use crate::invocation::{Filters, Invocation, Listing, Planning, Task};
-use crate::script::compile_regex;
-use crate::{backend, config, diag, format, report, run};
+use crate::report;
+use crate::run;
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use rlit_base::diag;
+use rlit_script::compile_regex;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 

@@ -2,11 +2,11 @@
 
 use crate::ci::matrix::Service;
 use crate::config::Order;
-use crate::diag;
 use crate::plan::Mode;
 use crate::report::Show;
-use crate::shell::BuiltinTools;
-use clap::builder::PossibleValue;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use rlit_base::diag;
+use rlit_shell::BuiltinTools;
 
 /// `--generate`.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -85,14 +85,9 @@ impl clap::ValueEnum for Show {
     }
 }
 
-impl clap::ValueEnum for diag::Level {
-    fn value_variants<'a>() -> &'a [diag::Level] {
-        &diag::Level::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(PossibleValue::new(self.name()))
-    }
+pub fn level() -> impl TypedValueParser<Value = diag::Level> {
+    let named = |name: String| diag::Level::ALL.into_iter().find(|level| level.name() == name).ok_or("no such level");
+    PossibleValuesParser::new(diag::Level::ALL.map(diag::Level::name)).try_map(named)
 }
 
 impl clap::ValueEnum for Service {

@@ -17,10 +17,10 @@ pub use rules::{Rule, Rules};
 pub use toml::{NativeFormat, read_rules, schema};
 
 use crate::backend;
-use crate::dialect::Dialect;
-use crate::os::Env;
-use crate::script::Substitutions;
-use crate::units::Bytes;
+use rlit_base::dialect::Dialect;
+use rlit_base::units::Bytes;
+use rlit_os::Env;
+use rlit_script::Substitutions;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -166,7 +166,7 @@ pub struct Config {
 /// The `setup` and `teardown` commands of one config file or table.
 #[derive(Debug)]
 pub struct SetUp {
-    pub at: crate::diag::Location,
+    pub at: rlit_base::diag::Location,
     pub setup: Vec<String>,
     pub teardown: Vec<String>,
 }

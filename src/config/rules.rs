@@ -1,8 +1,8 @@
 //! Rules: what a config or a `--rules` file says about tests that cannot say it themselves.
 
 use super::globs::Globs;
-use crate::diag::Location;
-use crate::script::Condition;
+use rlit_base::diag::Location;
+use rlit_script::Condition;
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};

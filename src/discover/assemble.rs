@@ -3,10 +3,10 @@
 use super::walk::{Batch, Found};
 use crate::config::python::PythonTest;
 use crate::config::{Folder, Format, Group, Loader, Options, ScopeId, Suite, python};
-use crate::diag;
 use crate::format::{self, Place, Test};
 use anyhow::Result;
 use rayon::prelude::*;
+use rlit_base::diag;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 

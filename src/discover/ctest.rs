@@ -1,11 +1,11 @@
 //! Finds the CTest trees among the inputs, and the tests that the inputs name in them.
 
 use crate::config::{self, Names, Suite, real_path};
-use crate::diag;
 use crate::format::Test;
 use crate::format::ctest::{self, TEST_FILE};
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
+use rlit_base::diag;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};

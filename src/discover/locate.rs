@@ -1,8 +1,8 @@
 //! From a path on the command line to its suite, and to its place in that suite.
 
 use crate::config::{Loader, Root, real_path};
-use crate::dialect::Dialect;
 use anyhow::Result;
+use rlit_base::dialect::Dialect;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};

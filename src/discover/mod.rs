@@ -9,10 +9,10 @@ mod walk;
 
 use crate::config::python::Bridge;
 use crate::config::{self, Loader, Suite};
-use crate::diag;
 use crate::format::Test;
 use assemble::Assembler;
 use locate::Locator;
+use rlit_base::diag;
 use std::path::PathBuf;
 use std::sync::Arc;
 use walk::Walker;

@@ -4,9 +4,10 @@
 use super::locate::{Locator, Place};
 use crate::config::Loader;
 use crate::format::{Instance, Test};
-use crate::{diag, text};
 use anyhow::Result;
 use indexmap::IndexMap;
+use rlit_base::diag;
+use rlit_base::text;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -5,10 +5,10 @@ use super::listing::{self, Listing, why_no_test};
 use super::locate::Place;
 use crate::config::python::PythonTest;
 use crate::config::{Format, Loader, ScopeId, real_path};
-use crate::diag::{self, Level};
-use crate::dialect::Dialect;
 use anyhow::Result;
 use rayon::prelude::*;
+use rlit_base::diag::{self, Level};
+use rlit_base::dialect::Dialect;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

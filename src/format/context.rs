@@ -1,12 +1,12 @@
 //! What an execution is given: its members, its processes, and the settings of the run.
 
 use super::{Instance, Job, wrapper::tool::Wrapper};
-use crate::device::{Device, VISIBILITY_VARIABLES};
-use crate::diag;
-use crate::inputs::Recorder;
-use crate::os::{Env, Tree};
 use crate::plan::{Sight, TestVariables};
-use crate::shell::{BuiltinTools, Shell};
+use rlit_base::diag;
+use rlit_device::{Device, VISIBILITY_VARIABLES};
+use rlit_inputs::Recorder;
+use rlit_os::{Env, Tree};
+use rlit_shell::{BuiltinTools, Shell};
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};

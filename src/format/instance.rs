@@ -3,9 +3,9 @@
 use super::{Format, Work};
 use crate::backend::Target;
 use crate::config::{Config, Folder, Group, Suite};
-use crate::outcome::{Attempt, Ruling, TestName, TestResult, Verdict, decide_at_once};
 use crate::plan::{AppliedRules, DeviceNeed, Need, Refusal};
-use crate::script::{self, Script};
+use rlit_script::{self as script, Script};
+use rlit_verdict::{Attempt, Ruling, TestName, TestResult, Verdict, decide_at_once};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};

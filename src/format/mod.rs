@@ -20,11 +20,11 @@ pub use instance::{Action, Instance, Job, Part, Test};
 pub use planning::{Spread, lint, plan_all, spread};
 
 use crate::config::{self, Folder, NativeFormat, python::PythonTest};
-use crate::device::Device;
-use crate::os::Env;
-use crate::outcome::Attempt;
 use crate::plan::Planner;
-use crate::script::{self, Script};
+use rlit_device::Device;
+use rlit_os::Env;
+use rlit_script::{self as script, Script};
+use rlit_verdict::Attempt;
 use std::any::Any;
 use std::fs::File;
 use std::io::{self, BufReader};
@@ -144,7 +144,7 @@ pub trait Work: Any + Send + Sync {
 /// A cached pass counts only if all of this is unchanged.
 #[derive(Default)]
 pub struct CacheSettings {
-    pub variables: crate::os::Env,
+    pub variables: rlit_os::Env,
     /// Any text will do, such as the `Debug` form of the format's settings.
     pub others: String,
 }
@@ -262,5 +262,5 @@ pub fn read_script(test: &Test) -> Result<Script, script::Error> {
 }
 
 fn read_source(path: &Path) -> io::Result<Vec<u8>> {
-    crate::text::read_without_bom(BufReader::new(File::open(path)?))
+    rlit_base::text::read_without_bom(BufReader::new(File::open(path)?))
 }

@@ -6,14 +6,14 @@
 use super::{Action, Instance, Job, Part, Test, Work};
 use crate::backend::Target;
 use crate::config::Config;
-use crate::dialect::Dialect;
-use crate::outcome::{Verdict, decide_unrun};
 use crate::plan::spelling::Misspelling;
 use crate::plan::{
     AppliedRules, Conditions, Features, Gate, Minimum, Names, Planner, Refusal, Sight, TestVariables, features, need,
 };
-use crate::script::{Atom, Condition, Expr, Quantity, Script, near_miss};
 use rayon::prelude::*;
+use rlit_base::dialect::Dialect;
+use rlit_script::{Atom, Condition, Expr, Quantity, Script, near_miss};
+use rlit_verdict::{Verdict, decide_unrun};
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -137,8 +137,8 @@ fn asks_kind_of_card<'a>(conditions: impl Iterator<Item = &'a Condition>, config
 
 /// The verdict of every test in a folder that its config switches off.
 pub(super) fn switched_off(instance: &Instance) -> Option<Action> {
-    let reason = crate::text::shared(instance.test.config().unsupported.as_deref()?);
-    Some(Refusal { reason: reason.into(), log: crate::text::shared("Test is unsupported") }.into())
+    let reason = rlit_base::text::shared(instance.test.config().unsupported.as_deref()?);
+    Some(Refusal { reason: reason.into(), log: rlit_base::text::shared("Test is unsupported") }.into())
 }
 
 /// An action on one target, with how each of the test's `%if`s went there.

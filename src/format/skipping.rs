@@ -2,8 +2,8 @@
 //!
 //! There `%{run}` belongs to the config or its format, and is gone by the time that rlit's shell sees a command.
 
-use crate::script::Script;
-use crate::shell::{self, Command, HostTools};
+use rlit_script::Script;
+use rlit_shell::{self as shell, Command, HostTools};
 
 pub enum SkippingLines {
     /// By their numbers in the test's file.

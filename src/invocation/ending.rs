@@ -1,7 +1,8 @@
 //! How a task ended, and the exit status that stands for it.
 
+use crate::config;
 use crate::report::Run;
-use crate::{config, diag};
+use rlit_base::diag;
 
 /// Tests failed, or something else is wrong with what ran.
 const FAILED: u8 = 1;

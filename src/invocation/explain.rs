@@ -5,8 +5,11 @@ use super::options::Invocation;
 use super::selection::Timings;
 use crate::format::{Action, Instance, Member};
 use crate::plan::{Conditions, Cores, DeviceNeed, Features, Need, Planner};
-use crate::{report, run, shell, text};
+use crate::report;
+use crate::run;
 use anyhow::Result;
+use rlit_base::text;
+use rlit_shell as shell;
 use std::fmt::Write;
 
 pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<Ending> {

@@ -6,12 +6,12 @@ use super::testing::print_tripped;
 use crate::ci::compare::Baseline;
 use crate::ci::merge::{self, Part};
 use crate::ci::{matrix, shard, slurm};
-use crate::device::Filter;
-use crate::diag::{self, Recorder};
 use crate::format::Instance;
 use crate::plan::{Mode, Planner};
 use crate::report::{self, Run};
 use anyhow::{Context, Result, ensure};
+use rlit_base::diag::{self, Recorder};
+use rlit_device::Filter;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 

@@ -5,12 +5,14 @@ use super::options::Invocation;
 use crate::backend::{Machine, Spec};
 use crate::discover;
 use crate::format::{self, Test};
-use crate::os::Env;
 use crate::plan::Mode;
-use crate::script::Expr;
-use crate::{diag, report, text};
+use crate::report;
 use anyhow::Result;
 use rayon::prelude::*;
+use rlit_base::diag;
+use rlit_base::text;
+use rlit_os::Env;
+use rlit_script::Expr;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
@@ -46,10 +48,10 @@ fn machine_and_backends(invocation: &Invocation) -> Result<(Machine, Vec<Spec>, 
     let suites = discover::suites(paths, &invocation.config)?;
     let mut specs: Vec<_> = suites.iter().flat_map(|suite| &suite.root.backends).map(|spec| (**spec).clone()).collect();
     // Asked about the machine rather than a suite, it also shows the backends that the suite here lacks.
-    let lacking = |runtime: &crate::device::Runtime| {
+    let lacking = |runtime: &rlit_device::Runtime| {
         (invocation.paths.is_empty() || specs.is_empty()) && !specs.iter().any(|spec| spec.name == runtime.name())
     };
-    let lacking: Vec<_> = crate::device::Runtime::ALL.into_iter().filter(lacking).map(Spec::builtin).collect();
+    let lacking: Vec<_> = rlit_device::Runtime::ALL.into_iter().filter(lacking).map(Spec::builtin).collect();
     specs.extend(lacking);
     let env = suites.first().map_or_else(|| std::env::vars_os().collect(), |suite| (*suite.root.env).clone());
     let machine = invocation.planner(Mode::Full)?.machine;

@@ -19,9 +19,13 @@ pub use ending::{Ending, exit_status};
 pub use listing::Listing;
 pub use options::{Ci, Filters, Invocation, Planning, Sharding};
 
+use crate::backend;
 use crate::ci::{matrix, slurm};
-use crate::{backend, discover, report, run, shell};
+use crate::discover;
+use crate::report;
+use crate::run;
 use anyhow::Result;
+use rlit_shell as shell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 

@@ -1,14 +1,15 @@
 //! The command line as plain options, for whichever task it asks for.
 
+use crate::backend;
 use crate::ci::guards::Guards;
 use crate::ci::shard::Method;
+use crate::config;
 use crate::format::Instance;
 use crate::plan::{self, Mode, Planner};
 use crate::report::{self, Shard};
-use crate::shell::BuiltinTools;
-use crate::{backend, config};
 use anyhow::Result;
 use fancy_regex::Regex;
+use rlit_shell::BuiltinTools;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 

@@ -1,21 +1,22 @@
 //! From paths to the instances that the command line selects, in order.
 
 use super::options::{Filters, Invocation, Sharding};
+use crate::backend;
 use crate::ci::matrix::Router;
 use crate::ci::shard::Deal;
 use crate::ci::timings;
 use crate::config::{self, Order};
 use crate::discover::{self, Discovery};
 use crate::format::{self, Action, Instance, Test};
-use crate::outcome::TestName;
 use crate::plan::{Mode, Planner, Refusal};
 use crate::report::{Run, RunInfo};
 use crate::select::rerun::Rerun;
 use crate::select::times::Times;
 use crate::select::{order, unused};
-use crate::{backend, diag};
 use anyhow::{Context, Result, ensure};
 use fancy_regex::Regex;
+use rlit_base::diag;
+use rlit_verdict::TestName;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -202,7 +203,7 @@ fn name_fits(filters: &Filters, instance: &Instance) -> bool {
     // The name of a CTest entry covers the cases that it is split into.
     if let Some(links) = instance.test.format.links().filter(|links| links.path != name.path) {
         names.push(format!("{} :: {}", name.suite, links.path));
-        names.push(crate::outcome::TestName { path: links.path.clone(), ..name }.to_string());
+        names.push(rlit_verdict::TestName { path: links.path.clone(), ..name }.to_string());
     }
     let names = || names.iter().map(String::as_str).chain(instance.test.format.case_name());
     let matches = |regex: &Regex| names().any(|name| regex.is_match(name).unwrap_or(false));

@@ -6,15 +6,15 @@ use super::selection::{Selection, Timings};
 use crate::ci::compare::Baseline;
 use crate::ci::shard::Method;
 use crate::ci::{archive, guards, timings};
-use crate::device::Device;
-use crate::diag::{self, Level, Recorder};
 use crate::event::{Event, Events};
-use crate::outcome::{Attempt, Verdict};
 use crate::plan::{Mode, Planner};
 use crate::report::{self, Format, Guard, Reporter, Run, RunInfo};
 use crate::run;
 use crate::select::times;
 use anyhow::Result;
+use rlit_base::diag::{self, Level, Recorder};
+use rlit_device::Device;
+use rlit_verdict::{Attempt, Verdict};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 

@@ -6,13 +6,13 @@ use super::health::Health;
 use super::observed::Observed;
 use super::shared::{Peers, SharedFolder};
 use super::table::{LATE_FREEING, Table};
-use crate::device::{Device, Monitor, Reading};
-use crate::diag;
-use crate::os::Tree;
 use crate::plan::{DeviceNeed, Sight};
-use crate::schedule::{CardId, Load, Packer, Pool, TaskId};
-use crate::units::Bytes;
 use parking_lot::Mutex;
+use rlit_base::diag;
+use rlit_base::units::Bytes;
+use rlit_device::{Device, Monitor, Reading};
+use rlit_os::Tree;
+use rlit_schedule::{CardId, Load, Packer, Pool, TaskId};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -164,7 +164,7 @@ impl Cards {
     }
 
     fn digest(&self, card: CardId, reading: Reading) {
-        let host = self.devices[card].shares_host_memory.then(crate::os::available_memory).flatten();
+        let host = self.devices[card].shares_host_memory.then(rlit_os::available_memory).flatten();
         self.update_table(|table| {
             table.host_memory = host.or(table.host_memory);
             table.digest(card, &reading);

@@ -1,6 +1,6 @@
 //! The time as leases see it. Tests put a clock of their own in its place.
 
-use crate::os;
+use rlit_os as os;
 use std::time::{Duration, Instant, SystemTime};
 
 pub trait Clock: Send + Sync {

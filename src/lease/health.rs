@@ -1,11 +1,11 @@
 //! Takes out of use a card that has died or that hangs every test, and waits out a reset of the driver.
 
 use super::clock::Clock;
-use crate::device::{Device, Liveness};
-use crate::diag;
-pub use crate::outcome::Condition;
-use crate::schedule::{CardId, Pool, PoolId};
 use parking_lot::Mutex;
+use rlit_base::diag;
+use rlit_device::{Device, Liveness};
+use rlit_schedule::{CardId, Pool, PoolId};
+pub use rlit_verdict::Condition;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -252,7 +252,7 @@ impl Health {
 mod tests {
     use super::*;
     use crate::lease::ManualClock;
-    use crate::units::Bytes;
+    use rlit_base::units::Bytes;
 
     const FIRST: CardId = CardId(0);
     const SECOND: CardId = CardId(1);

@@ -1,9 +1,8 @@
 //! `.rlit_history.json`: how long each test held its lease and how much memory it took, kept for the next run.
 
 use super::shared::lock_within;
-use crate::diag;
-use crate::learned::Learned;
-use crate::units::Bytes;
+use rlit_base::diag;
+use rlit_verdict::{Learned, Measurement};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -13,79 +12,6 @@ use std::time::Duration;
 const LARGEST_FILE: u64 = 1 << 30;
 const FILE: &str = ".rlit_history.json";
 const VERSION: u32 = 1;
-/// Sampling can miss a peak, so one low figure must not replace a high one.
-const PEAKS_KEPT: usize = 3;
-/// After this many runs alone, a test is tried in company again.
-const RUNS_ALONE: u32 = 10;
-
-/// What one run saw of a test.
-#[derive(Clone, Debug, Default)]
-pub struct Measurement {
-    /// How long it had its lease.
-    pub held: Duration,
-    /// `None` if it was skipped, which says nothing of whether an earlier failure is mended.
-    pub failed: Option<bool>,
-    pub declared: Option<Bytes>,
-    /// What the runtime itself takes on the card for a process.
-    pub cost: Bytes,
-    pub peak: Option<Bytes>,
-    pub at_most: Option<Bytes>,
-    /// How many cards a lease needs to cover those that it was seen on. 0 if it was seen on none.
-    pub cards: u32,
-    /// It ran out of memory in company, and not alone.
-    pub crowded: bool,
-    /// It ran out of memory alone too. Starting it alone next time saves the rerun.
-    pub exhausted: bool,
-    /// Whether it skipped itself with the card to itself. `None` if it skipped in company, which proves nothing.
-    pub skips_alone: Option<bool>,
-    /// It failed only because rlit batched it.
-    pub fails_in_batch: bool,
-}
-
-impl Learned {
-    pub fn peak(&self) -> Option<Bytes> {
-        self.peaks.iter().copied().max()
-    }
-
-    /// The most cards that it used in the last few runs.
-    pub fn cards_used(&self) -> u32 {
-        self.cards.iter().copied().max().unwrap_or(1)
-    }
-
-    pub fn for_declaration(self, declared: Option<Bytes>) -> Learned {
-        if self.declared == declared {
-            return self;
-        }
-        let Learned { milliseconds, failed, fails_in_batch, cards, .. } = self;
-        Learned { milliseconds, failed, fails_in_batch, cards, declared, ..Learned::default() }
-    }
-
-    /// `contended`: some test of the run was crowded. Until then, rough bounds would slow a suite for nothing.
-    pub fn updated(self, seen: &Measurement, contended: bool) -> Learned {
-        let mut record = self.for_declaration(seen.declared);
-        // Either no allocation was seen, or reserving the peak that was seen did not help.
-        let elusive = seen.peak <= Some(seen.cost) || record.peak() >= seen.peak;
-        record.runs_alone = match seen.exhausted || seen.crowded && elusive {
-            true => RUNS_ALONE,
-            false => record.runs_alone.saturating_sub(1),
-        };
-        record.peaks.splice(..0, seen.peak);
-        record.peaks.truncate(PEAKS_KEPT);
-        record.cards.splice(..0, Some(seen.cards).filter(|&cards| cards > 0));
-        record.cards.truncate(PEAKS_KEPT);
-        if record.cards_used() == 1 {
-            record.cards.clear();
-        }
-        let bounded = record.peaks.is_empty() && (contended || record.at_most.is_some());
-        let bounds = record.at_most.into_iter().chain(seen.at_most);
-        record.at_most = bounds.min().filter(|_| bounded);
-        record.milliseconds = seen.held.as_millis().try_into().unwrap_or(u32::MAX);
-        record.failed = seen.failed.unwrap_or(record.failed);
-        record.skips_alone = seen.skips_alone.unwrap_or(record.skips_alone);
-        record.fails_in_batch |= seen.fails_in_batch;
-        record
-    }
-}
 
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
@@ -106,11 +32,11 @@ fn read(path: &Path) -> Result<Stored, Unusable> {
     struct Head {
         version: u32,
     }
-    let bytes = match crate::os::read_regular_file(path, LARGEST_FILE) {
+    let bytes = match rlit_os::read_regular_file(path, LARGEST_FILE) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Stored::default()),
         other => other.map_err(|error| Unusable::Damaged(error.to_string()))?,
     };
-    let text = crate::text::decode(&bytes);
+    let text = rlit_base::text::decode(&bytes);
     let damaged = |error: serde_json::Error| Unusable::Damaged(error.to_string());
     match serde_json::from_str::<Head>(&text).map_err(damaged)?.version {
         ..=VERSION => serde_json::from_str(&text).map_err(damaged),
@@ -195,7 +121,7 @@ fn rewrite(root: &Path, change: impl FnOnce(&mut Stored)) -> io::Result<()> {
     };
     stored.version = VERSION;
     change(&mut stored);
-    crate::os::write_atomically(&path, |out| {
+    rlit_os::write_atomically(&path, |out| {
         serde_json::to_writer_pretty(&mut *out, &stored)?;
         out.write_all(b"\n")
     })
@@ -204,6 +130,7 @@ fn rewrite(root: &Path, change: impl FnOnce(&mut Stored)) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use rlit_base::units::Bytes;
 
     fn peak(gib: u64, crowded: bool) -> Measurement {
         Measurement { peak: (gib > 0).then_some(Bytes::gib(gib)), crowded, ..Measurement::default() }
@@ -225,9 +152,9 @@ mod tests {
     fn a_test_runs_alone_only_when_measuring_does_not_explain_its_shortage() {
         assert_eq!(after(&[peak(6, true)]).runs_alone, 0);
         assert_eq!(after(&[peak(1, false), peak(6, true)]).runs_alone, 0);
-        assert_eq!(after(&[peak(0, true)]).runs_alone, RUNS_ALONE);
+        assert_eq!(after(&[peak(0, true)]).runs_alone, 10);
         let twice = [peak(1, true), peak(1, true), peak(1, false)];
-        assert_eq!(after(&twice).runs_alone, RUNS_ALONE - 1);
+        assert_eq!(after(&twice).runs_alone, 10 - 1);
     }
 
     #[test]

@@ -25,8 +25,8 @@ pub use shared::folder as shared_folder;
 #[cfg(test)]
 pub use clock::ManualClock;
 
-use crate::device::Device;
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_device::Device;
 
 /// A change in a card's memory that is no more than a desktop's noise.
 pub const NOISE: Bytes = Bytes::mib(64);

@@ -1,7 +1,7 @@
 //! What rlit saw of a card while one test, or one case of a batch, ran on it.
 
-use crate::schedule::{CardId, Load};
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_schedule::{CardId, Load};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;

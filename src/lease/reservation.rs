@@ -1,10 +1,10 @@
 //! How much an instance reserves on a card, from what it declares and what earlier runs measured.
 
 use crate::config::Config;
-use crate::learned::Learned;
 use crate::plan::DeviceNeed;
-use crate::schedule::{Demand, PoolId};
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_schedule::{Demand, PoolId};
+use rlit_verdict::Learned;
 use std::time::Duration;
 
 /// Where the size of a reservation comes from.

@@ -10,8 +10,8 @@
 //! Every release must be able to read every other's page, so the version stays 1 and new fields are optional.
 
 use super::own_file::{OwnFile, Readers};
-use crate::os;
-use crate::schedule::Load;
+use rlit_os as os;
+use rlit_schedule::Load;
 use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
 use std::io;
@@ -222,7 +222,7 @@ fn with_names(mut page: Page, path: &Path) -> Page {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::Bytes;
+    use rlit_base::units::Bytes;
 
     fn sample() -> Page {
         let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");

@@ -5,9 +5,9 @@
 //! say) other programs are measured whenever no such test is on the card, and taken to hold no more in between. Use
 //! beyond that is unexplained: it takes room, but no test is skipped for it.
 
-use crate::device::Reading;
-use crate::schedule::{Load, View};
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_device::Reading;
+use rlit_schedule::{Load, View};
 
 /// A lease on the card, ours or another run's.
 pub struct Holder<'a> {

@@ -4,7 +4,7 @@ use super::features::Features;
 use super::gate::Refusal;
 use super::need::DeviceNeed;
 use super::sight::{Sight, TestVariables};
-use crate::device::Device;
+use rlit_device::Device;
 use std::sync::Arc;
 
 /// The cards of `cards` that are also among `others`.

@@ -2,7 +2,7 @@
 
 use crate::backend::Target;
 use crate::config::Folder;
-use crate::script::{Expander, Expr, Paths, TargetValues};
+use rlit_script::{Expander, Expr, Paths, TargetValues};
 use std::cell::OnceCell;
 
 /// A target's substitutions for one source file.

@@ -3,9 +3,9 @@
 use super::{Mode, Planner};
 use crate::backend::Target;
 use crate::config::{Config, Folder};
-use crate::device::{Kind, Runtime};
-use crate::script::{Atom, Condition, Expr, Quantity};
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_device::{Kind, Runtime};
+use rlit_script::{Atom, Condition, Expr, Quantity};
 use std::sync::LazyLock;
 
 pub const NO_DEVICE: &str = "no-device";
@@ -23,8 +23,8 @@ impl Host {
     pub fn get() -> &'static Host {
         static HOST: LazyLock<Host> = LazyLock::new(|| {
             let (memory, available_memory) =
-                crate::os::host_memory().map(|it| (it.total, it.available)).unwrap_or_default();
-            Host { memory, available_memory, cores: crate::os::usable_cores() as u32 }
+                rlit_os::host_memory().map(|it| (it.total, it.available)).unwrap_or_default();
+            Host { memory, available_memory, cores: rlit_os::usable_cores() as u32 }
         });
         &HOST
     }

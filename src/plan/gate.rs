@@ -1,10 +1,10 @@
 //! `REQUIRES:`, `UNSUPPORTED:` and `limit_to_features`: whether a test may run, and if not, why.
 
 use super::features::{Features, Hardware};
-use crate::outcome::Reason;
-use crate::script::{Condition, Quantity};
-use crate::text::shared;
-use crate::units::Bytes;
+use rlit_base::text::shared;
+use rlit_base::units::Bytes;
+use rlit_script::{Condition, Quantity};
+use rlit_verdict::Reason;
 use std::sync::Arc;
 
 /// Why a test is UNSUPPORTED.
@@ -112,8 +112,8 @@ fn shortfall(condition: &Condition, wanted: bool, features: Features<'_>) -> Opt
                 || (Bytes(threshold).to_string(), "no GPU memory".to_owned()),
                 |has| Bytes(threshold).contrast(Bytes(has)),
             ),
-            Quantity::Count => (crate::text::count(threshold as usize, "GPU"), has.unwrap_or(0).to_string()),
-            Quantity::CpuCount => (crate::text::count(threshold as usize, "core"), has.unwrap_or(0).to_string()),
+            Quantity::Count => (rlit_base::text::count(threshold as usize, "GPU"), has.unwrap_or(0).to_string()),
+            Quantity::CpuCount => (rlit_base::text::count(threshold as usize, "core"), has.unwrap_or(0).to_string()),
             Quantity::WarpSize => {
                 (format!("a warp size of {threshold}"), has.map_or("none".into(), |has| has.to_string()))
             }

@@ -21,8 +21,8 @@ pub use sight::{Sight, TestVariables};
 
 use crate::backend::Machine;
 use crate::config::Rules;
-use crate::outcome::TestName;
-use crate::shell::BuiltinTools;
+use rlit_shell::BuiltinTools;
+use rlit_verdict::TestName;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -6,9 +6,9 @@
 use super::features::{Features, Hardware};
 use super::gate::Gate;
 use super::sight::Sight;
-use crate::device::Device;
-use crate::script::{Expr, Quantity};
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_device::Device;
+use rlit_script::{Expr, Quantity};
 use std::sync::Arc;
 
 /// Everything that an instance waits for. A test that waits for nothing has no `Need` at all.

@@ -2,11 +2,14 @@
 
 use super::expand::{Values, expander};
 use super::features::Features;
+use crate::backend;
 use crate::config::Probe;
-use crate::os::{Stop, Tree};
-use crate::script::{Paths, Script, TargetValues};
-use crate::{backend, device, diag, shell};
 use parking_lot::Mutex;
+use rlit_base::diag;
+use rlit_device as device;
+use rlit_os::{Stop, Tree};
+use rlit_script::{Paths, Script, TargetValues};
+use rlit_shell as shell;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -41,7 +44,7 @@ impl Features<'_> {
         let values = target.map(|target| Values::new(target, ""));
         let paths = Paths { source: probe.file.clone(), scratch, forward_slashes: false };
         // A probe cannot ask another: that could go round for ever.
-        let decide = |expr: crate::script::Expr| expr.evaluate(&|atom| Some(self.holds_without_probes(atom)));
+        let decide = |expr: rlit_script::Expr| expr.evaluate(&|atom| Some(self.holds_without_probes(atom)));
         let values = values.as_ref().map(|values| values as &dyn TargetValues);
         let lines = expander(self.folder, &paths, values, &decide)
             .expand(std::slice::from_ref(&probe.command), &Script::default());
@@ -50,7 +53,7 @@ impl Features<'_> {
         Ok(lines.map_err(|error| format!("is faulty: {}", error.cause))?.iter().map(|line| line.text(&run)).collect())
     }
 
-    fn holds_without_probes(&self, atom: &crate::script::Atom) -> bool {
+    fn holds_without_probes(&self, atom: &rlit_script::Atom) -> bool {
         let on_target = self.target.is_some_and(|target| target.features.iter().any(|feature| atom.matches(feature)));
         let measured = self.hardware.and_then(|hardware| hardware.answer(atom));
         measured.unwrap_or(on_target || atom.is_among(&self.folder.config.features))

@@ -2,7 +2,7 @@
 
 use super::gate::Gate;
 use crate::config::Rule;
-use crate::script::{Condition, Script};
+use rlit_script::{Condition, Script};
 use std::sync::Arc;
 
 /// The rules that apply to one test, in order. Most tests have none, and then this takes no allocation.
@@ -30,7 +30,7 @@ impl AppliedRules {
     /// The reasons of all the rules, as one text.
     pub fn reason(&self) -> Option<Arc<str>> {
         let reasons: indexmap::IndexSet<&str> = self.iter().filter_map(|rule| rule.reason.as_deref()).collect();
-        (!reasons.is_empty()).then(|| crate::text::shared(&Vec::from_iter(reasons).join("; ")))
+        (!reasons.is_empty()).then(|| rlit_base::text::shared(&Vec::from_iter(reasons).join("; ")))
     }
 }
 

@@ -1,8 +1,8 @@
 //! Which cards a leased test sees.
 
 use crate::backend::Target;
-use crate::device::{Device, VISIBILITY_VARIABLES, Variables};
-use crate::os::Env;
+use rlit_device::{Device, VISIBILITY_VARIABLES, Variables};
+use rlit_os::Env;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::sync::Arc;

@@ -2,9 +2,9 @@
 
 use super::features::{self, EXCLUSIVE, NO_DEVICE};
 use crate::config::Config;
-use crate::diag::{self, Level, Location};
-use crate::script::{Quantity, Script};
 use parking_lot::Mutex;
+use rlit_base::diag::{self, Level, Location};
+use rlit_script::{Quantity, Script};
 use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
@@ -29,7 +29,7 @@ impl Misspelling {
 
     fn among(config: &Config, script: &Script, mut wanted: impl FnMut(&str) -> bool) -> Vec<Misspelling> {
         let atoms = script.conditions().flat_map(|item| item.expr.atoms().into_iter().map(|atom| (item.line, atom)));
-        let check = |(line, atom): (_, &crate::script::Atom)| {
+        let check = |(line, atom): (_, &rlit_script::Atom)| {
             let written = atom.name().filter(|name| !config.features.contains(*name) && wanted(name))?;
             Some(Misspelling { line, written: written.to_owned(), meant: correction(written, config)? })
         };
@@ -47,7 +47,7 @@ fn correction(name: &str, config: &Config) -> Option<String> {
     }
     let plain = name.to_lowercase().replace('_', "-");
     let stem = plain.split('=').next().unwrap_or_default();
-    if let Some(quantity) = crate::text::nearest(stem, Quantity::ALL.map(Quantity::name), 1) {
+    if let Some(quantity) = rlit_base::text::nearest(stem, Quantity::ALL.map(Quantity::name), 1) {
         return Some(format!("{quantity}>=N"));
     }
     // Names that differ in a number (`sm_80`, `sm_90`) or are very short (`hip`, `hsa`) are usually both meant.
@@ -55,7 +55,7 @@ fn correction(name: &str, config: &Config) -> Option<String> {
     let candidates = known.into_iter().filter(|known| letters(known) != letters(name));
     let slips = usize::from(name.len() > 3);
     let same = candidates.clone().find(|known| known.to_lowercase().replace('_', "-") == plain);
-    same.or_else(|| crate::text::nearest(name, candidates, slips)).map(str::to_owned)
+    same.or_else(|| rlit_base::text::nearest(name, candidates, slips)).map(str::to_owned)
 }
 
 /// Warns of each slip once in a run.

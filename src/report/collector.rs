@@ -3,7 +3,7 @@
 use super::logs::{Logs, Wanted};
 use super::view;
 use crate::event::Event;
-use crate::outcome::{TestResult, Verdict};
+use rlit_verdict::{TestResult, Verdict};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 

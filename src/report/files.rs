@@ -4,8 +4,9 @@ use super::logs::{Logs, Wanted};
 use super::sink::Sink;
 use super::view::View;
 use super::{Options, Run, html, resultdb, results, trace, xunit};
-use crate::{diag, os};
 use anyhow::Context;
+use rlit_base::diag;
+use rlit_os as os;
 use std::io;
 use std::path::{Path, PathBuf};
 

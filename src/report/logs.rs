@@ -1,8 +1,8 @@
 //! Keeps the logs that reports will need, in bounded memory: what does not fit goes to a temporary file.
 
 use super::{markup, notes};
-use crate::diag;
-use crate::outcome::TestResult;
+use rlit_base::diag;
+use rlit_verdict::TestResult;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 

@@ -1,7 +1,7 @@
 //! Text from tests, made fit for places that give some characters a meaning or have little room.
 
-use crate::diag::{self, visible};
-use crate::outcome::TestName;
+use rlit_base::diag::{self, visible};
+use rlit_verdict::TestName;
 use std::borrow::Cow;
 
 /// A test's name for a terminal or a log. A name with no control characters is unchanged.

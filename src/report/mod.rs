@@ -33,7 +33,7 @@ pub use reporter::{Reporter, conclude};
 pub use results::run::*;
 pub use terminal::console::print;
 
-use crate::outcome::{TestResult, Verdict};
+use rlit_verdict::{TestResult, Verdict};
 use std::path::PathBuf;
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! The notes on a result (its remark, labels, job and the like) as the reports word them.
 
-use crate::outcome::{Notes, TestResult};
+use rlit_verdict::{Notes, TestResult};
 use std::borrow::Cow;
 
 /// Each note as a name and a value. A name occurs once for each label and each culprit.

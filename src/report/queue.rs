@@ -8,9 +8,9 @@
 //! Senders then fill the other half while it works.
 
 use crate::event::Event;
-use crate::os;
-use crate::outcome::TestResult;
 use parking_lot::{Condvar, Mutex};
+use rlit_os as os;
+use rlit_verdict::TestResult;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -193,7 +193,7 @@ impl Drop for Receiver {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::Bytes;
+    use rlit_base::units::Bytes;
 
     fn fill(sender: &Sender) {
         assert!(sender.push(Message::Diagnostic("x".repeat(CAPACITY))));

@@ -8,10 +8,10 @@ use super::queue::{self, Message, Receiver, Sender};
 use super::sink::Sink;
 use super::terminal::{Terminal, console};
 use super::{Command, Options, Run, RunInfo};
-use crate::diag;
-use crate::outcome::TestResult;
 use anyhow::Context;
 use parking_lot::Mutex;
+use rlit_base::diag;
+use rlit_verdict::TestResult;
 use std::thread::{self, JoinHandle};
 use std::time::{Instant, SystemTime};
 

@@ -3,8 +3,8 @@
 use super::json::{self, LIT_VERSION, Streamed};
 use super::view::{self, Entry, View};
 use super::{markup, notes};
-use crate::outcome::{Attempt, Verdict};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rlit_verdict::{Attempt, Verdict};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::io;

@@ -1,8 +1,8 @@
 //! A run's results in groups, as the summaries count them.
 
 use super::{RunInfo, left_out, notes, view};
-use crate::outcome::{TestResult, Verdict};
-use crate::text::count;
+use rlit_base::text::count;
+use rlit_verdict::{TestResult, Verdict};
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -3,7 +3,7 @@
 use super::json::{self, Streamed};
 use super::view::{self, View};
 use super::{left_out, notes};
-use crate::outcome::{Attempt, TestResult};
+use rlit_verdict::{Attempt, TestResult};
 use serde::Serialize;
 use std::io;
 

@@ -2,9 +2,9 @@
 
 use super::logs::{Logs, is_troubled};
 use super::{Run, RunInfo, notes};
-use crate::diag::Location;
-use crate::outcome::{Attempt, LeaseRecord, TestName, TestResult, Verdict};
-use crate::text::count;
+use rlit_base::diag::Location;
+use rlit_base::text::count;
+use rlit_verdict::{Attempt, LeaseRecord, TestName, TestResult, Verdict};
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::path::PathBuf;

@@ -1,13 +1,13 @@
 //! What a run says about memory and processes: in a test's log, in the reason for a skip, and at the end.
 
-use crate::device::Device;
-use crate::diag::{self, Level};
 use crate::format::Instance;
-use crate::lease::history::Measurement;
 use crate::lease::{Basis, Cards, Observed, Reservation};
-use crate::os::Leftovers;
-use crate::outcome::{Attempt, LeaseRecord, Verdict};
-use crate::units::Bytes;
+use rlit_base::diag::{self, Level};
+use rlit_base::units::Bytes;
+use rlit_device::Device;
+use rlit_os::Leftovers;
+use rlit_verdict::Measurement;
+use rlit_verdict::{Attempt, LeaseRecord, Verdict};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -171,7 +171,7 @@ pub fn print(mut advice: Vec<Advice<'_>>) {
             diag::emit(*level, None, format_args!("{}: {text}", instance.name()));
         }
         if kind.len() > MOST_SHOWN {
-            let more = crate::text::count(kind.len() - MOST_SHOWN, "more test");
+            let more = rlit_base::text::count(kind.len() - MOST_SHOWN, "more test");
             diag::note(format_args!("the same for {more}; each has it in its log"));
         }
     }

@@ -3,8 +3,8 @@
 use crate::event::InstanceId;
 use crate::format::{Batching, Instance, Member};
 use crate::lease::Reservation;
-use crate::schedule::{MANY_CASES, Pool, Room, form_batches};
 use indexmap::IndexMap;
+use rlit_schedule::{MANY_CASES, Pool, Room, form_batches};
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
@@ -91,7 +91,7 @@ struct GroupKey<'a> {
     folder: *const crate::config::Folder,
     target: Option<*const crate::backend::Target>,
     variables: &'a [(String, String)],
-    pool: Option<crate::schedule::PoolId>,
+    pool: Option<rlit_schedule::PoolId>,
     /// The most tests on a card, and the size class: cases that need much go together, so that the others do not
     /// reserve for them. In a program that is not split, only what rules declare counts, and no history.
     size: Option<(u32, u32)>,

@@ -4,14 +4,14 @@
 //! The cases of one program share processes, so any may depend on another: they are cached all together or not at all.
 
 use super::batches::Entry;
-use crate::diag;
 use crate::event::InstanceId;
 use crate::format::{Instance, Member, Part};
-pub use crate::inputs::Recording;
-use crate::inputs::{self, Digest, Key, Pass, Record, Roots, Scope, Settings, Store};
-use crate::outcome::{Attempt, TestResult, Verdict};
-use crate::units::Bytes;
 use parking_lot::Mutex;
+use rlit_base::diag;
+use rlit_base::units::Bytes;
+pub use rlit_inputs::Recording;
+use rlit_inputs::{self as inputs, Digest, Key, Pass, Record, Roots, Scope, Settings, Store};
+use rlit_verdict::{Attempt, TestResult, Verdict};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -111,7 +111,7 @@ impl<'a> Keys<'a> {
 
     fn of(&self, member: Member<'_>) -> Result<Key, &'static str> {
         /// The built-in commands are part of it.
-        static RLIT: LazyLock<Option<Digest>> = LazyLock::new(|| Digest::of_file(&crate::os::own_program().ok()?));
+        static RLIT: LazyLock<Option<Digest>> = LazyLock::new(|| Digest::of_file(&rlit_os::own_program().ok()?));
         let (instance, execute) = (member.instance, &self.options.execute);
         let (suite, config) = (instance.test.suite(), instance.test.config());
         let (source, exec) = (&suite.source_root, &suite.exec_root);
@@ -182,7 +182,7 @@ impl<'a> Keys<'a> {
     }
 }
 
-fn set_variables(variables: &crate::os::Env, set: &mut dyn FnMut(&str, &[u8])) {
+fn set_variables(variables: &rlit_os::Env, set: &mut dyn FnMut(&str, &[u8])) {
     for (name, value) in variables.iter().filter(|(name, _)| !SHELL_BOOKKEEPING.iter().any(|it| name == it)) {
         set(&format!("the variable {}", name.display()), value.as_encoded_bytes());
     }

@@ -3,8 +3,8 @@
 //! It has no thread of its own: each worker calls [`Dispatcher::next`], so that nothing stands between two tests.
 
 use crate::lease::Cards;
-use crate::schedule::{CardId, Decision, Demand, Refusal, Scheduler, TaskId};
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use rlit_schedule::{CardId, Decision, Demand, Refusal, Scheduler, TaskId};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -195,10 +195,10 @@ impl<'a, T> Dispatcher<'a, T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::Device;
     use crate::lease::{Clock, Lease, ManualClock};
-    use crate::schedule::{Packer, Pool, PoolId, Tasks};
-    use crate::units::Bytes;
+    use rlit_base::units::Bytes;
+    use rlit_device::Device;
+    use rlit_schedule::{Packer, Pool, PoolId, Tasks};
 
     /// A paused task is whether it can proceed.
     struct Plain;

@@ -6,7 +6,7 @@
 //! back until they can name them.
 
 use crate::lease::Observed;
-use crate::schedule::{CardId, TaskId};
+use rlit_schedule::{CardId, TaskId};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;

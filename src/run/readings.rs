@@ -1,10 +1,10 @@
 //! Looks at an attempt's cards when it has ended: what the verdict function is told of them, and what is learned.
 
-use crate::lease::history::Measurement;
 use crate::lease::{Cards, NOISE, Observed, Reservation};
-use crate::outcome::{Attempt, CROWD, Company, Condition, Expected, Memory, Verdict};
-use crate::schedule::{CardId, TaskId};
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_schedule::{CardId, TaskId};
+use rlit_verdict::Measurement;
+use rlit_verdict::{Attempt, CROWD, Company, Condition, Expected, Memory, Verdict};
 use std::time::Duration;
 
 /// What the leases of one test have shown so far.

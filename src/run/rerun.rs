@@ -1,10 +1,10 @@
 //! Runs tests again in given processes, and gathers their attempts without reporting them.
 
-use crate::device::Device;
 use crate::format::{Context, Instance, Member, Observer, Progress, wrapper};
-use crate::os::{self, Stop, Tree};
-use crate::outcome::Attempt;
 use parking_lot::Mutex;
+use rlit_device::Device;
+use rlit_os::{self as os, Stop, Tree};
+use rlit_verdict::Attempt;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, channel};

@@ -6,9 +6,9 @@ use super::stop::{Cause, Stop};
 use crate::event::{Event, Events, InstanceId};
 use crate::format::{Action, Instance};
 use crate::lease::history;
-use crate::outcome::{Attempt, TestName, TestResult, Verdict};
 use crate::select::times::{self, Time};
 use parking_lot::Mutex;
+use rlit_verdict::{Attempt, TestName, TestResult, Verdict};
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -166,7 +166,7 @@ impl<'a> Results<'a> {
             self.events.send(event);
         }
         if let Some(cause) = self.stop.cause() {
-            crate::diag::print(&cause.message());
+            rlit_base::diag::print(&cause.message());
         }
         let findings = self.findings.into_inner();
         if self.options.timetable.is_some() {

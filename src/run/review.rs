@@ -9,17 +9,18 @@ use super::results::Results;
 use super::shortcut::Shortcuts;
 use super::tasks::{Tasks, history_name};
 use super::{Options, stop};
-use crate::diag::Level;
 use crate::event::Event;
-use crate::lease::history::{Measurement, Update};
+use crate::lease::history::Update;
 use crate::lease::{Cards, NOISE, Observed};
-use crate::outcome::{
+use parking_lot::Mutex;
+use rlit_base::diag::Level;
+use rlit_base::units::Bytes;
+use rlit_schedule::{Demand, TaskId};
+use rlit_verdict::Measurement;
+use rlit_verdict::{
     Attempt, Decision, Expected, LastChance, Question, Readings, Rerun, Ruling, TestResult, Trial, Verdict, Way,
     decide, decide_finally,
 };
-use crate::schedule::{Demand, TaskId};
-use crate::units::Bytes;
-use parking_lot::Mutex;
 
 /// A test that has begun and has no result yet.
 pub struct Pending<'a> {

@@ -1,16 +1,16 @@
 //! A config's `setup` and `teardown` commands, which run once around the tests that need them.
 
 use crate::config::SetUp;
-use crate::diag;
 use crate::format::lines::Folders;
 use crate::format::{self, Instance};
-use crate::os::{self, Tree};
-use crate::outcome::{Attempt, Verdict};
 use crate::plan::expand::expander;
-use crate::script::{Expr, Paths, Script};
-use crate::shell::{self, Ending, Shell};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
+use rlit_base::diag;
+use rlit_os::{self as os, Tree};
+use rlit_script::{Expr, Paths, Script};
+use rlit_shell::{self as shell, Ending, Shell};
+use rlit_verdict::{Attempt, Verdict};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 

@@ -9,10 +9,10 @@ use super::rerun::{Gathered, Key, Rerunner};
 use super::results::Results;
 use super::tasks::{Tasks, combined};
 use crate::format::{Context, Execution, Instance, Member, in_one_stage};
-use crate::outcome::{Attempt, Sharing, Verdict, Way, decide_at_once};
-use crate::schedule::{Demand, TaskId};
 use indexmap::IndexMap;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use rlit_schedule::{Demand, TaskId};
+use rlit_verdict::{Attempt, Sharing, Verdict, Way, decide_at_once};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 

@@ -1,10 +1,10 @@
 //! Stopping a run early: on a signal, at `--max-failures` or at `--max-time`.
 
 use crate::lease::Cards;
-use crate::os::Tree;
-use crate::outcome::Reason;
-use crate::schedule::WorkerId;
 use parking_lot::Mutex;
+use rlit_os::Tree;
+use rlit_schedule::WorkerId;
+use rlit_verdict::Reason;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{OnceLock, Weak};
 

@@ -1,8 +1,8 @@
 //! A run whose processes, order and overlaps are given from outside, as in a replay.
 
-use crate::schedule::TaskId;
-use crate::units::Bytes;
 use parking_lot::{Condvar, Mutex};
+use rlit_base::units::Bytes;
+use rlit_schedule::TaskId;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 

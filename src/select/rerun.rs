@@ -4,9 +4,9 @@
 //! or the failure was no test's own. Every test that has not run since then stands in for it.
 
 use super::times::{Times, UNKNOWN_FAILURE};
-use crate::diag;
 use crate::format::Instance;
-use crate::text::count;
+use rlit_base::diag;
+use rlit_base::text::count;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 

@@ -3,9 +3,9 @@
 //! Each run moves its tests to the end, so the lines are in the order in which the tests last ran.
 
 use crate::config::Suite;
-use crate::diag;
 use crate::format::Instance;
 use indexmap::IndexMap;
+use rlit_base::diag;
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -51,10 +51,10 @@ struct Saved {
 
 impl Saved {
     fn of(suite: &Suite) -> Saved {
-        let read = |root: &Path| crate::os::read_regular_file(&root.join(FILE_NAME), 1 << 30).ok();
+        let read = |root: &Path| rlit_os::read_regular_file(&root.join(FILE_NAME), 1 << 30).ok();
         let own = read(&suite.exec_root);
         let is_own = own.is_some();
-        let text = crate::text::decode(&own.or_else(|| read(&suite.source_root)).unwrap_or_default());
+        let text = rlit_base::text::decode(&own.or_else(|| read(&suite.source_root)).unwrap_or_default());
         let is_sound = || is_own && text.ends_with('\n') && !outdated_mark(&suite.exec_root).exists();
         Saved { may_lack_a_failure: !text.is_empty() && !is_sound(), text }
     }
@@ -221,7 +221,7 @@ fn write<'a>(suite: &Suite, mut entries: impl Iterator<Item = (Cow<'a, str>, f32
         if path.metadata().is_ok_and(|about| !about.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
         }
-        crate::os::write_atomically(&path, |file| {
+        rlit_os::write_atomically(&path, |file| {
             entries.try_for_each(|(key, seconds)| writeln!(file, "{} {key}", scientific(seconds)))
         })
     });

@@ -1,9 +1,9 @@
 //! Rules and names on the command line that apply to no test. Only a search of whole suites can tell that.
 
 use crate::config::Rules;
-use crate::diag::{self, Level};
 use crate::format::Instance;
 use crate::plan;
+use rlit_base::diag::{self, Level};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 

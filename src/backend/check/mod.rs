@@ -6,10 +6,10 @@ mod steps;
 use super::Spec;
 use super::machine::Machine;
 use super::target::Target;
-use crate::device::{Device, Monitor, VISIBILITY_VARIABLES};
-use crate::os::Env;
-use crate::text::count;
 use indexmap::IndexSet;
+use rlit_base::text::count;
+use rlit_device::{Device, Monitor, VISIBILITY_VARIABLES};
+use rlit_os::Env;
 use std::ffi::OsStr;
 use steps::{Finding, Outcome};
 

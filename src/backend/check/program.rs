@@ -1,7 +1,7 @@
 //! Builds `program.cpp`, starts it, and exchanges lines with it.
 
 use crate::backend::target::Target;
-use crate::os::{self, Env, Tree};
+use rlit_os::{self as os, Env, Tree};
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::path::PathBuf;

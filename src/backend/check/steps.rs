@@ -2,10 +2,10 @@
 
 use super::program::{Process, Program};
 use crate::backend::target::Target;
-use crate::device::{Device, Monitor, Reading};
-use crate::os::{self, Env};
-use crate::symptom::Symptoms;
-use crate::units::Bytes;
+use rlit_base::symptom::Symptoms;
+use rlit_base::units::Bytes;
+use rlit_device::{Device, Monitor, Reading};
+use rlit_os::{self as os, Env};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;

@@ -6,8 +6,8 @@
 use super::split::Split;
 use super::{attempt, command};
 use crate::backend::toolchain::Driver;
-use crate::inputs::{Digest, Record, Recorder, Roots, Scope, State};
-use crate::os;
+use rlit_inputs::{Digest, Record, Recorder, Roots, Scope, State};
+use rlit_os as os;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs;

@@ -92,7 +92,7 @@ pub fn child_main(args: &[OsString]) -> Option<i32> {
     let mut parts = rest.splitn(3, |word| word == SEPARATOR);
     let built = build(parts.next()?, parts.next()?, parts.next()?);
     Some(built.unwrap_or_else(|why| {
-        crate::diag::print(&format!("rlit: error: {why}\n"));
+        rlit_base::diag::print(&format!("rlit: error: {why}\n"));
         127
     }))
 }

@@ -5,8 +5,8 @@ use super::{Model, Search};
 use crate::backend::arch::Family;
 use crate::backend::command::Flags;
 use crate::backend::toolchain::{Driver, Toolchain, setting};
-use crate::device::{Runtime, Source, Variant};
-use crate::os::Env;
+use rlit_device::{Runtime, Source, Variant};
+use rlit_os::Env;
 
 const ROOTS: (&[&str], Option<&str>) = (&["ROCM_PATH", "HIP_PATH"], Some("/opt/rocm"));
 

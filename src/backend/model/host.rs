@@ -3,7 +3,7 @@
 use super::{Model, Search};
 use crate::backend::command::Flags;
 use crate::backend::toolchain::Toolchain;
-use crate::device::{HOST_ARCH, Source};
+use rlit_device::{HOST_ARCH, Source};
 
 #[derive(Debug)]
 pub struct Host;

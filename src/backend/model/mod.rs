@@ -12,8 +12,8 @@ mod sycl;
 use super::Spec;
 use super::command::Flags;
 use super::toolchain::{Driver, Places, Toolchain};
-use crate::device::{HOST_ARCH, Runtime, Source};
-use crate::os::Env;
+use rlit_device::{HOST_ARCH, Runtime, Source};
+use rlit_os::Env;
 
 /// The model of a runtime's backends, in the environment of their tests.
 pub fn of(runtime: Runtime, env: &Env) -> &'static dyn Model {

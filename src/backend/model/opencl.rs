@@ -4,8 +4,8 @@ use super::{Model, Search};
 use crate::backend::arch::Family;
 use crate::backend::command::Flags;
 use crate::backend::toolchain::Toolchain;
-use crate::device::HOST_ARCH;
-use crate::os;
+use rlit_device::HOST_ARCH;
+use rlit_os as os;
 use std::ffi::OsString;
 use std::time::Duration;
 

@@ -4,7 +4,7 @@ use super::{Model, Search};
 use crate::backend::arch::Family;
 use crate::backend::command::Flags;
 use crate::backend::toolchain::{Driver, Toolchain};
-use crate::device::{HOST_ARCH, PORTABLE_ARCH, Runtime, Source, Variant};
+use rlit_device::{HOST_ARCH, PORTABLE_ARCH, Runtime, Source, Variant};
 use std::path::PathBuf;
 
 const LIBRARY: &str = "libsycl.so";

@@ -107,7 +107,7 @@ pub fn write(path: &Path, builds: &[(Build, PathBuf)], level: Compression) -> an
     };
     path.parent()
         .map_or(Ok(()), fs::create_dir_all)
-        .and_then(|()| crate::os::write_atomically(path, write))
+        .and_then(|()| rlit_os::write_atomically(path, write))
         .with_context(|| format!("cannot write the archive {}", path.display()))
 }
 

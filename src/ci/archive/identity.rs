@@ -2,8 +2,8 @@
 
 use super::format::{Build, Roots};
 use crate::ci::spec_of;
-use crate::device::{HOST_ARCH, PORTABLE_ARCH, Runtime};
 use crate::format::Instance;
+use rlit_device::{HOST_ARCH, PORTABLE_ARCH, Runtime};
 use std::path::{Path, PathBuf};
 
 /// The backend and processor that an instance is compiled for: `sm_90` also where the compiler was told `sm_90a`.

@@ -7,10 +7,11 @@ use super::{identity, portable};
 use crate::ci::was_only_built;
 use crate::event::InstanceId;
 use crate::format::{Instance, Part};
-use crate::outcome::{TestName, TestResult, Verdict};
 use crate::report::Run;
-use crate::{diag, text};
 use flate2::Compression;
+use rlit_base::diag;
+use rlit_base::text;
+use rlit_verdict::{TestName, TestResult, Verdict};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 

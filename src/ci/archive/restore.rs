@@ -6,10 +6,10 @@ use super::outputs::{self, Outputs};
 use super::portable;
 use super::sources::Sources;
 use crate::config::Suite;
-use crate::diag;
 use crate::format::{Action, Instance, Part};
-use crate::outcome::{Verdict, decide_unrun};
 use anyhow::{Context, bail};
+use rlit_base::diag;
+use rlit_verdict::{Verdict, decide_unrun};
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 

@@ -5,8 +5,8 @@
 
 use super::format::{Build, sha256};
 use crate::format::{Instance, Member};
-use crate::inputs::{self, Input, Roots, State};
-use crate::os;
+use rlit_inputs::{self as inputs, Input, Roots, State};
+use rlit_os as os;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -3,8 +3,8 @@
 use super::route::{Router, USUAL};
 use crate::ci::arguments::quote;
 use crate::ci::{shard, spec_of};
-use crate::device::Runtime;
 use crate::format::Instance;
+use rlit_device::Runtime;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -5,10 +5,10 @@
 
 use crate::backend::Spec;
 use crate::ci::spec_of;
-use crate::device::Runtime;
 use crate::format::Instance;
 use crate::plan::{Conditions, need};
-use crate::script::{Atom, Expr, Quantity};
+use rlit_device::Runtime;
+use rlit_script::{Atom, Expr, Quantity};
 use std::collections::HashMap;
 
 /// The route of the tests that no key of that kind takes.

@@ -1,8 +1,8 @@
 //! Checks that the parts of a merge hold every job, every shard and every test, and no shard twice.
 
 use super::part::Part;
-use crate::outcome::{TestName, Verdict};
-use crate::text::count;
+use rlit_base::text::count;
+use rlit_verdict::{TestName, Verdict};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 /// How many missing shards are named one by one.

@@ -6,9 +6,10 @@ mod part;
 pub use part::Part;
 
 use super::was_only_built;
-use crate::outcome::{TestName, TestResult, Verdict};
 use crate::report::{self, Run, RunInfo};
-use crate::{diag, text};
+use rlit_base::diag;
+use rlit_base::text;
+use rlit_verdict::{TestName, TestResult, Verdict};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 

@@ -2,8 +2,8 @@
 
 use super::{Key, key};
 use crate::format::Instance;
-use crate::outcome::TestName;
 use crate::report::Run;
+use rlit_verdict::TestName;
 use std::collections::{BTreeMap, HashMap};
 
 /// Moves the tests that the `culprits` in `run` link, by any chain, to the shard of the first of them.

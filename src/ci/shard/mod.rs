@@ -9,8 +9,9 @@ mod culprits;
 
 use crate::format::Instance;
 use crate::report::{OutOfReach, Run, Shard};
-use crate::{diag, text};
 use balance::Rounds;
+use rlit_base::diag;
+use rlit_base::text;
 use sha2::{Digest, Sha256};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

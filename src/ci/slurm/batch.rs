@@ -50,7 +50,7 @@ impl Batch {
         let asked = Resources::of(&request.sbatch, |name| std::env::var(name).ok());
         let managed = client::manages_gpus();
         if !managed && !asked.decide_gpus && !gpus.is_empty() {
-            crate::diag::note("this cluster has no GPU resource, so the jobs ask for none");
+            rlit_base::diag::note("this cluster has no GPU resource, so the jobs ask for none");
         }
 
         let script = folder.join(SCRIPT);
@@ -85,7 +85,7 @@ impl Batch {
             arguments.push(self.script.clone());
             match (client::submit(&arguments), &self.gpus[..]) {
                 (Err(error), [.., fewer, most]) if refuses_resources(&error) => {
-                    crate::diag::warn(format!("no node gives {most} GPUs; asking for {fewer}"));
+                    rlit_base::diag::warn(format!("no node gives {most} GPUs; asking for {fewer}"));
                     self.gpus.pop();
                 }
                 (Err(error), [.., most]) if refuses_resources(&error) => {

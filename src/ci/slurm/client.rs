@@ -1,7 +1,7 @@
 //! Slurm's own commands.
 
-use crate::os::{self, Env};
 use anyhow::{Context, bail};
+use rlit_os::{self as os, Env};
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! What still counts of an attempt at a shard that Slurm ended early, and that was submitted again.
 
-use crate::outcome::{TestName, TestResult};
 use crate::report::Run;
+use rlit_verdict::{TestName, TestResult};
 use std::collections::HashMap;
 use std::time::Duration;
 

@@ -11,14 +11,14 @@ mod watch;
 pub use batch::Request;
 
 use super::merge;
-use crate::device::Runtime;
-use crate::diag;
 use crate::format::Instance;
 use crate::plan::Planner;
 use crate::report::Run;
 use anyhow::Context;
 use batch::Batch;
 use client::{Array, State};
+use rlit_base::diag;
+use rlit_device::Runtime;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -49,7 +49,7 @@ pub fn run(request: &Request, gpus: &BTreeSet<u32>) -> anyhow::Result<Run> {
     // This function keeps a sender, so that the channel stays open where there are no signals to handle.
     let (interrupt, interrupted) = mpsc::channel();
     let sender = interrupt.clone();
-    crate::os::on_interrupt(move || sender.send(()).unwrap_or_default());
+    rlit_os::on_interrupt(move || sender.send(()).unwrap_or_default());
 
     let mut slurm = Slurm { batch: Batch::new(request, gpus, folder.path())?, began: Instant::now(), interrupted };
     let (parts, faults) = Watch::new(&mut slurm, folder.path(), request.shards, request.quiet).run()?;

@@ -6,7 +6,8 @@
 use super::client::{Array, State};
 use crate::ci::merge::Part;
 use crate::report::{self, Run};
-use crate::{diag, text};
+use rlit_base::diag;
+use rlit_base::text;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::Duration;

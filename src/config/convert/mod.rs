@@ -4,11 +4,11 @@
 mod syntax;
 
 use super::{Config, Format, Loader, Options, ScopeId, SetUp, real_path, toml};
-use crate::diag;
-use crate::dialect::Dialect;
-use crate::script::Substitution;
 use ::toml::Value;
 use regex::bytes::RegexSet;
+use rlit_base::diag;
+use rlit_base::dialect::Dialect;
+use rlit_script::Substitution;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::Path;
@@ -138,7 +138,7 @@ impl Writer {
         let patterns = |set: &Option<Arc<RegexSet>>| set.as_ref().map_or(Vec::new(), |set| set.patterns().to_vec());
         let switch = |_: &Self, on: bool| on.to_string();
         let number = |_: &Self, number: Option<u64>| number.unwrap_or(0).to_string();
-        let size = |_: &Self, size: Option<crate::units::Bytes>| format!("\"{}B\"", size.unwrap_or_default().0);
+        let size = |_: &Self, size: Option<rlit_base::units::Bytes>| format!("\"{}B\"", size.unwrap_or_default().0);
         self.changed("suffixes", suffixes(old), suffixes(new), Self::strings);
         self.set("excludes", &old.excludes, &new.excludes);
         self.set("features", &old.features, &new.features);
@@ -154,7 +154,7 @@ impl Writer {
             self.changed(key, old.map(u64::from), new.or(old).map(u64::from), number);
         }
         self.changed("gpu-mem-unit", old.gpu_mem_unit, new.gpu_mem_unit, |writer, unit| {
-            let one = unit.unwrap_or(crate::units::Bytes::gib(1)).to_string();
+            let one = unit.unwrap_or(rlit_base::units::Bytes::gib(1)).to_string();
             writer.string(one.trim_start_matches("1 "))
         });
         self.changed("default-gpu-mem", Some(old.default_gpu_mem), Some(new.default_gpu_mem), size);
@@ -182,7 +182,7 @@ impl Writer {
         let teardown = set_ups.iter().rev().flat_map(|it| it.teardown.iter().map(|command| in_place(it, command)));
         for (key, mut commands) in [("setup", Vec::from_iter(setup)), ("teardown", Vec::from_iter(teardown))] {
             if !commands.is_empty() && !path.is_empty() {
-                commands.insert(0, format!("mkdir -p {0} && cd {0}", crate::shell::quote(path)));
+                commands.insert(0, format!("mkdir -p {0} && cd {0}", rlit_shell::quote(path)));
             }
             self.changed(key, Vec::new(), commands, Self::strings);
         }

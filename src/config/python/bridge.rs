@@ -3,11 +3,11 @@
 use super::described::FormatScript;
 use super::interpreter::{self, Interpreter};
 use crate::config::{Exit, Options};
-use crate::diag::{self, Level, Location};
-use crate::inputs::{HelperRecorder, Scope};
-use crate::os::Tree;
 use anyhow::{Context, Result, anyhow, bail};
 use parking_lot::Mutex;
+use rlit_base::diag::{self, Level, Location};
+use rlit_inputs::{HelperRecorder, Scope};
+use rlit_os::Tree;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -92,7 +92,7 @@ impl Bridge {
     /// Starts the first Python that has lit, and returns lit's major version too.
     pub fn start(config: &Path, options: &Options) -> Result<(Bridge, u32)> {
         // A config that hangs must not outlive an rlit that is killed.
-        crate::os::prepare();
+        rlit_os::prepare();
         let mut tried = String::new();
         for interpreter in interpreter::candidates(config, options) {
             match Bridge::start_with(&interpreter, options) {

@@ -1,11 +1,11 @@
 //! A Python config as the bridge describes it, and the [`Config`] made of that.
 
 use crate::config::{Config, Format, Options, SetUp, TestPrograms, skip_patterns};
-use crate::diag::Location;
-use crate::os::Env;
-use crate::script::{Substitution, Substitutions};
-use crate::units::Bytes;
 use anyhow::{Context, Result, anyhow};
+use rlit_base::diag::Location;
+use rlit_base::units::Bytes;
+use rlit_os::Env;
+use rlit_script::{Substitution, Substitutions};
 use serde::Deserialize;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;

@@ -1,7 +1,7 @@
 //! Which Python to use: the one whose `lit` the user would have run.
 
 use crate::config::Options;
-use crate::os;
+use rlit_os as os;
 use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -40,7 +40,7 @@ impl Interpreter {
         let mut bytes = vec![0; 2];
         file.read_exact(&mut bytes).ok().filter(|()| bytes == b"#!")?;
         file.take(SCRIPT_LIMIT).read_to_end(&mut bytes).ok()?;
-        let text = crate::text::decode(&bytes);
+        let text = rlit_base::text::decode(&bytes);
         text.find("lit.main")?;
         let is_python = |program: &PathBuf| {
             let name = program.file_name().unwrap_or_default().to_string_lossy();

@@ -120,7 +120,7 @@ impl Python {
         super::files::check(file)?;
         arguments["file"] = (file.to_str()).with_context(|| format!("{path}: the path is not UTF-8"))?.into();
         let bytes = std::fs::read(file).with_context(|| path.clone())?;
-        let text = crate::text::decode(&bytes);
+        let text = rlit_base::text::decode(&bytes);
         arguments["text"] = (text.as_bytes() != bytes).then_some(text).into();
         // A config's own fatal() names the file already, and an exit is no fault.
         self.bridge.request(request, arguments).map_err(|error| {
@@ -165,7 +165,7 @@ impl Python {
             errors: usize,
         }
         let reply: Reply = self.bridge.request("finish", json!({}))?;
-        ensure!(reply.errors == 0, "the configs reported {}", crate::text::count(reply.errors, "error"));
+        ensure!(reply.errors == 0, "the configs reported {}", rlit_base::text::count(reply.errors, "error"));
         for ((loaded, origin), described) in self.configs.iter_mut().zip(&self.origins).zip(reply.configs) {
             *loaded = described.resolve(loaded.file.clone(), origin, &mut self.lists, options)?;
         }

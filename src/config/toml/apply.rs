@@ -5,9 +5,9 @@ use super::file::suggest;
 use super::keys::{self, Settings};
 use super::values::{Shape, Span, Text};
 use crate::config::{Probe, SetUp, real_path};
-use crate::script;
-use crate::units::Bytes;
 use anyhow::Result;
+use rlit_base::units::Bytes;
+use rlit_script as script;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 

@@ -5,9 +5,9 @@ use super::file::suggest;
 use super::keys::{Backend, Settings};
 use super::values::{Shape, Span, Text};
 use crate::backend::Spec;
-use crate::device::Runtime;
 use anyhow::Result;
 use indexmap::IndexMap;
+use rlit_device::Runtime;
 use std::sync::Arc;
 
 /// Every backend named so far, also those that a folder has switched off.

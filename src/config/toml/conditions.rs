@@ -4,9 +4,9 @@ use super::Editor;
 use super::expand::truth;
 use super::keys::{Condition, Settings, Test};
 use super::values::{At, Shape, Span};
-use crate::device::Runtime;
-use crate::script;
 use anyhow::Result;
+use rlit_device::Runtime;
+use rlit_script as script;
 use std::env::consts;
 
 const PLATFORMS: [&str; 12] = [

@@ -5,8 +5,8 @@ use super::file::suggest;
 use super::keys::Size;
 use super::values::{At, Flag, Number, Scalar, Shape, Span, Text, Texts};
 use crate::config::files::SIZE_LIMIT;
-use crate::units::Bytes;
 use anyhow::Result;
+use rlit_base::units::Bytes;
 use std::path::PathBuf;
 
 const KINDS: [&str; 4] = ["env", "param", "dir", "query"];
@@ -39,7 +39,7 @@ fn reference(text: &str) -> Result<Option<(&str, &str)>, String> {
     let Some(rest) = rest.strip_prefix(':').filter(names_something) else {
         return Ok(None);
     };
-    match crate::text::nearest(kind, KINDS, 1) {
+    match rlit_base::text::nearest(kind, KINDS, 1) {
         Some(known) if known == kind => Ok(Some((kind, rest))),
         Some(known) => Err(format!("unknown '${{{kind}:'; did you mean '${{{known}:'?")),
         None => Ok(None),

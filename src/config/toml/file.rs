@@ -3,9 +3,9 @@
 use super::keys::{RulesFile, Settings};
 use super::values::Span;
 use crate::config::files;
-use crate::diag::Location;
-use crate::text;
 use anyhow::{Context, anyhow};
+use rlit_base::diag::Location;
+use rlit_base::text;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 

@@ -1,7 +1,7 @@
 //! Every key of a TOML config. The comments here are the descriptions in the JSON schema.
 
 use super::values::{At, Flag, Never, Number, Plain, Scalar, Shape, Table, Text, Texts};
-use crate::device::Runtime;
+use rlit_device::Runtime;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;

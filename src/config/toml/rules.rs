@@ -4,9 +4,9 @@ use super::keys;
 use super::values::{At, Texts};
 use super::{Draft, Editor, File};
 use crate::config::{Options, Rule};
-use crate::diag::{self, Level};
-use crate::script::{Condition, Expr};
 use anyhow::Result;
+use rlit_base::diag::{self, Level};
+use rlit_script::{Condition, Expr};
 use std::path::Path;
 use std::sync::Arc;
 

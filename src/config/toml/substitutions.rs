@@ -4,10 +4,10 @@ use super::Editor;
 use super::keys::{Position, Settings, Substitute};
 use super::values::At;
 use crate::config::Config;
-use crate::script::{self, Substitution, Substitutions};
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use anyhow::Result;
 use indexmap::IndexMap;
+use rlit_script::{self as script, Substitution, Substitutions};
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 

@@ -3,10 +3,10 @@
 use super::adapter::{CaseRun, Conclusion, State};
 use super::listing::CaseId;
 use crate::config::Config;
-use crate::os;
-use crate::outcome::{Attempt, Verdict};
-use crate::symptom::Symptoms;
 use regex::bytes::Regex;
+use rlit_base::symptom::Symptoms;
+use rlit_os as os;
+use rlit_verdict::{Attempt, Verdict};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 

@@ -4,7 +4,7 @@ use super::attempt::Wanted;
 use super::listing::Command;
 use super::program::Program;
 use crate::format::{Context, Member};
-use crate::os::Stop;
+use rlit_os::Stop;
 
 pub struct Batch<'a> {
     pub program: &'a Program,

@@ -2,8 +2,8 @@
 
 use super::listing::Command;
 use crate::config::{Config, TestPrograms};
-use crate::diag;
 use crate::format::Place;
+use rlit_base::diag;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;

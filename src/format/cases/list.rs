@@ -11,8 +11,9 @@ use crate::config::TestPrograms;
 use crate::executable::Framework;
 use crate::format::{Format, Place, Test};
 
-use crate::{diag, os};
 use rayon::prelude::*;
+use rlit_base::diag;
+use rlit_os as os;
 use std::collections::HashSet;
 use std::sync::Arc;
 

@@ -1,9 +1,9 @@
 //! How a test program is started, and the cases that it says it has.
 
-use crate::device::Runtime;
 use crate::executable::Linkage;
-use crate::os::{self, Captured, Env};
 use indexmap::IndexMap;
+use rlit_device::Runtime;
+use rlit_os::{self as os, Captured, Env};
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -40,7 +40,7 @@ impl Command {
     pub fn line(&self) -> String {
         let is_printable = |text: &&str| !text.contains(char::is_control);
         let quote = |word: &OsString| match word.to_str().filter(is_printable) {
-            Some(text) => crate::shell::quote(text).into_owned(),
+            Some(text) => rlit_shell::quote(text).into_owned(),
             // A log shows only printable text, so the shell must make the other bytes.
             None => {
                 let spell = |&byte: &u8| match byte {

@@ -8,14 +8,14 @@ use super::program::Program;
 use super::runtimes::{self, Membership};
 use crate::backend::Spec;
 use crate::config::Config;
-use crate::device::{Device, Runtime};
 use crate::executable::Framework;
 use crate::format::planning::{self, Candidate};
 use crate::format::{Action, Batching, Context, Execution, Format, Instance, Member, Observer, Work, in_one_stage};
-use crate::outcome::{Attempt, TestName, Verdict};
 use crate::plan::features::asks_target;
 use crate::plan::{AppliedRules, Conditions, Mode, Planner, Refusal, gate};
-use crate::shell::{self, RUN_MARKER};
+use rlit_device::{Device, Runtime};
+use rlit_shell::{self as shell, RUN_MARKER};
+use rlit_verdict::{Attempt, TestName, Verdict};
 use std::any::Any;
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -175,7 +175,7 @@ pub fn excuse_for_no_device(candidate: &Candidate<'_>) -> Option<Arc<str>> {
     let mut hardware = features.hardware?;
     hardware.no_device = false;
     let with_device = features.supposing(Some(hardware));
-    let reason = || crate::text::shared(&format!("needs a device; {}", gate::no_device(features)));
+    let reason = || rlit_base::text::shared(&format!("needs a device; {}", gate::no_device(features)));
     candidate.gate().is_open(with_device).then(reason)
 }
 

@@ -3,7 +3,7 @@
 use super::adapter::{Conclusion, Event, Reader};
 use super::listing::Command;
 use super::socket::EventSocket;
-use crate::os::Tree;
+use rlit_os::Tree;
 use std::io;
 
 /// A process that has ended.
@@ -62,7 +62,7 @@ impl io::Write for Follower<'_> {
 #[cfg(unix)]
 mod with_socket {
     use super::{Command, EventSocket, Follower};
-    use crate::os::{self, Launch, Limits, Pump, Tree};
+    use rlit_os::{self as os, Launch, Limits, Pump, Tree};
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
     use std::ffi::OsStr;
     use std::fs::File;

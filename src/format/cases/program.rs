@@ -4,7 +4,7 @@ use super::adapter::Adapter;
 use super::listing::{Case, CaseId, Command, Listing, ListingError};
 use super::{catch2, googletest};
 use crate::executable::Framework;
-use crate::os;
+use rlit_os as os;
 use std::ffi::OsString;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;

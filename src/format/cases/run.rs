@@ -4,7 +4,7 @@ use super::batch::Batch;
 use super::runner::{Purpose, Runner};
 use super::spoiling::Examiner;
 use crate::format::Observer;
-use crate::outcome::Attempt;
+use rlit_verdict::Attempt;
 use std::collections::HashSet;
 
 impl Batch<'_> {

@@ -2,8 +2,8 @@
 
 use crate::backend::Spec;
 use crate::config::Config;
-use crate::device::Runtime;
 use crate::executable::Linkage;
+use rlit_device::Runtime;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 

@@ -6,11 +6,11 @@
 
 use super::batch::Batch;
 use super::runner::{Purpose, Runner};
-use crate::device::Runtime;
 use crate::format::Observer;
-use crate::os;
-use crate::outcome::{Attempt, Verdict};
 use indexmap::{IndexMap, IndexSet};
+use rlit_device::Runtime;
+use rlit_os as os;
+use rlit_verdict::{Attempt, Verdict};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};

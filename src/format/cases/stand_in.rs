@@ -4,12 +4,12 @@ use super::attempt::{Ending, Judge, log_of};
 use super::find::ProgramFile;
 use super::plan::{self, decide, excuse_for_no_device, on_backends};
 use super::runtimes::Membership;
-use crate::device::Device;
 use crate::format::{Action, Context, Execution, Format, Instance, Member, Work, in_one_stage};
-use crate::os::{BoundedOutput, Stop};
-use crate::outcome::{Attempt, Verdict, decide_at_once};
 use crate::plan::features::asks_target;
 use crate::plan::{Conditions, Planner};
+use rlit_device::Device;
+use rlit_os::{BoundedOutput, Stop};
+use rlit_verdict::{Attempt, Verdict, decide_at_once};
 use std::sync::Arc;
 
 pub struct StandIn {

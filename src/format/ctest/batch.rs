@@ -3,13 +3,13 @@
 use super::by_case::Listed;
 use super::entry;
 use super::execute::Process;
-use crate::device::Device;
 use crate::executable::Framework;
 use crate::format::cases::{Batch, CaseId, Command, Wanted};
 use crate::format::{Batching, CacheSettings, Context, Execution, Member, Observer, Work, in_one_stage};
-use crate::os::{Env, Stop};
-use crate::outcome::{Attempt, Sharing, Verdict};
 use parking_lot::Mutex;
+use rlit_device::Device;
+use rlit_os::{Env, Stop};
+use rlit_verdict::{Attempt, Sharing, Verdict};
 use std::any::Any;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;

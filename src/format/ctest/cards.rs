@@ -6,10 +6,10 @@
 use super::entry::{Changes, Entry};
 use super::resources;
 use crate::backend::Target;
-use crate::device::{self, Device};
 use crate::format::Member;
 use crate::format::planning::Candidate;
 use crate::plan::{DeviceNeed, Refusal, Sight, TestVariables};
+use rlit_device::{self as device, Device};
 use std::sync::Arc;
 
 /// How many cards the entry could use, going by its resource groups or its MPI ranks.

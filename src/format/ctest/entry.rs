@@ -3,8 +3,8 @@
 use super::listing::{Version, bytes};
 use super::properties::Properties;
 use super::resources::{COUNT_VARIABLE, Resources};
-use crate::os::{Env, Tree};
 use parking_lot::Mutex;
+use rlit_os::{Env, Tree};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};

@@ -27,13 +27,13 @@ pub use listing::TEST_FILE;
 
 use super::{Instance, Test};
 use crate::config::{self, Config, Folder, SetUp, Suite};
-use crate::diag::Location;
-use crate::dialect::Dialect;
-use crate::os::Env;
 use anyhow::{Context, Result, bail, ensure};
 use entry::{BuildTree, Entry};
 use filter::Filter;
 use listing::Listing;
+use rlit_base::diag::Location;
+use rlit_base::dialect::Dialect;
+use rlit_os::Env;
 use std::any::Any;
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -167,8 +167,8 @@ fn custom_commands(root: &Path, listing: &Listing) -> Result<Option<Arc<SetUp>>>
     let as_line = |command: &String| {
         let words = shlex::split(command);
         let words = words.with_context(|| format!("{}: a quote is not closed in: {command}", at.file.display()))?;
-        let words: Vec<_> = words.iter().map(|word| crate::shell::quote(word)).collect();
-        Ok(format!("cd {} && {}", crate::shell::quote(&root.to_string_lossy()), words.join(" ")).replace('%', "%%"))
+        let words: Vec<_> = words.iter().map(|word| rlit_shell::quote(word)).collect();
+        Ok(format!("cd {} && {}", rlit_shell::quote(&root.to_string_lossy()), words.join(" ")).replace('%', "%%"))
     };
     let setup = listing.before.iter().map(as_line).collect::<Result<_>>()?;
     let teardown = listing.after.iter().map(as_line).collect::<Result<_>>()?;

@@ -3,7 +3,7 @@
 use super::expression::Search;
 use super::properties::{Expression, Properties, TimeoutAfterMatch};
 use crate::format::Context;
-use crate::os::BoundedOutput;
+use rlit_os::BoundedOutput;
 use std::io;
 use std::sync::{Arc, LazyLock};
 

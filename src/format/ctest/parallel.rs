@@ -13,7 +13,7 @@ pub fn level(flag: Option<&str>, version: Version) -> Result<usize> {
     let variable = std::env::var_os(VARIABLE).map(|value| value.to_string_lossy().into_owned());
     let Some(text) = flag.or(variable.as_deref()).map(str::trim) else { return Ok(1) };
     if text.is_empty() {
-        return Ok(if flag.is_some() || version >= OPEN_LEVELS { crate::os::usable_cores().max(2) } else { 1 });
+        return Ok(if flag.is_some() || version >= OPEN_LEVELS { rlit_os::usable_cores().max(2) } else { 1 });
     }
     Ok(match text.parse().ok().with_context(|| format!("{VARIABLE}={text}: expected a number of tests"))? {
         0 if version >= OPEN_LEVELS => usize::MAX,

@@ -3,9 +3,9 @@
 use super::expression::{self, Search};
 use super::listing::{ListedProperty, Version, bytes};
 use super::spec::Requirement;
-use crate::diag;
 use anyhow::{Context, Result};
 use regex_automata::hybrid::dfa::DFA;
+use rlit_base::diag;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::collections::{BTreeMap, HashMap};
@@ -213,7 +213,7 @@ impl Reader {
     /// Warns once of each property that has no effect.
     pub fn finish(self) {
         for (property, (why, entries)) in self.ignored {
-            let count = crate::text::count(entries.len(), "test");
+            let count = rlit_base::text::count(entries.len(), "test");
             diag::warn(format_args!("{property} has no effect: {why} ({count}, first {})", entries[0]));
         }
     }

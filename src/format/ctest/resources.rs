@@ -5,9 +5,9 @@
 
 use super::properties::ResourceGroup;
 use super::spec::{self, Requirement, Resource, Spec};
-use crate::os::Tree;
 use crate::plan::Lock;
 use parking_lot::{Condvar, Mutex};
+use rlit_os::Tree;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;

@@ -70,7 +70,7 @@ impl Spec {
 
     /// Takes what that version of ctest takes.
     pub fn read_as(file: &Path, version: Version) -> Result<Spec> {
-        let read = || Spec::parse(&crate::text::decode(&crate::os::read_regular_file(file, SIZE_LIMIT)?), version);
+        let read = || Spec::parse(&rlit_base::text::decode(&rlit_os::read_regular_file(file, SIZE_LIMIT)?), version);
         read().with_context(|| format!("cannot use the resource spec file {}", file.display()))
     }
 

@@ -63,7 +63,7 @@ pub fn of_entries(
             shard_key: entry_paths[relations.first_linked.map_or(position, |id| id.0)].clone(),
         });
         let why_whole = match divisions.get(position) {
-            Some(Division::Whole(why)) => Some(crate::text::shared(why.lines().next().unwrap_or(why))),
+            Some(Division::Whole(why)) => Some(rlit_base::text::shared(why.lines().next().unwrap_or(why))),
             _ => None,
         };
         for (path, case) in parts[position].iter().cloned() {

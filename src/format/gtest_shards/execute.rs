@@ -12,10 +12,10 @@ use crate::format::cases::googletest::{GoogleTestReader, SEED_VARIABLE, SHARD_VA
 use crate::format::cases::socket::EventSocket;
 use crate::format::cases::{Batch, Command, Program, Wanted, find, process};
 use crate::format::{Context, Observer};
-use crate::os::{Env, Stop};
-use crate::outcome::{Attempt, TestResult, Verdict, decide_at_once};
-use crate::symptom::Symptoms;
 use indexmap::{IndexMap, IndexSet};
+use rlit_base::symptom::Symptoms;
+use rlit_os::{Env, Stop};
+use rlit_verdict::{Attempt, TestResult, Verdict, decide_at_once};
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io;

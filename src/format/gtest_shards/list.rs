@@ -5,8 +5,9 @@ use crate::executable::Framework;
 use crate::format::cases::find::{self, ProgramFile, UNLISTED};
 use crate::format::cases::googletest::FILTER_VARIABLE;
 use crate::format::{Place, cases};
-use crate::{diag, os};
 use rayon::prelude::*;
+use rlit_base::diag;
+use rlit_os as os;
 use std::path::Path;
 use std::sync::Arc;
 

@@ -7,9 +7,9 @@ use super::cases::googletest::SHARD_VARIABLES;
 use super::planning;
 use super::{Action, CacheSettings, Context, Execution, Format, Instance, Member, Place, Test, Work, in_one_stage};
 use crate::config::TestPrograms;
-use crate::device::Device;
 use crate::plan::Planner;
 use list::{Part, Shard};
+use rlit_device::Device;
 use std::sync::Arc;
 
 /// The shards of the programs in a folder, or of the one program that was named.

@@ -4,15 +4,15 @@ use super::folders::Folders;
 use super::products::{Inside, Outside};
 use super::uses_external_shell;
 use super::work::{Commands, Split};
-use crate::device::Device;
-use crate::diag::Location;
-use crate::dialect::Dialect;
 use crate::format::wrapper::trial;
 use crate::format::{Context, Execution, LEASE_VARIABLE, Member, Observer, Part, Progress, Work};
-use crate::inputs::Recorder;
-use crate::os::Stop;
-use crate::outcome::{Attempt, Extra, Reason, Verdict};
-use crate::shell::{self, Command, Ending, Shell};
+use rlit_base::diag::Location;
+use rlit_base::dialect::Dialect;
+use rlit_device::Device;
+use rlit_inputs::Recorder;
+use rlit_os::Stop;
+use rlit_shell::{self as shell, Command, Ending, Shell};
+use rlit_verdict::{Attempt, Extra, Reason, Verdict};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -232,7 +232,7 @@ impl Lines<'_> {
     /// Runs the lines that build under `--mode build-only`, and refuses the test if its files would mislead a later run.
     fn build_for_packing(&self, Running { shell, folders }: &mut Running, split: &Split) -> Stage {
         let (test, lines) = (&self.context.first().instance.test, &self.commands.lines);
-        let refuse = |line, cause| Stage::Refused(crate::script::Error { line, cause }.describe(&test.source_path()));
+        let refuse = |line, cause| Stage::Refused(rlit_script::Error { line, cause }.describe(&test.source_path()));
         if let Some(folder) = &folders.unwritable {
             return refuse(None, format!("{} cannot be written, so nothing could be packed", folder.display()));
         }

@@ -2,7 +2,8 @@
 
 use crate::format::Instance;
 use crate::format::context::Temporary;
-use crate::{diag, os};
+use rlit_base::diag;
+use rlit_os as os;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Once;

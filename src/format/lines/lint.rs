@@ -4,13 +4,13 @@ use super::survey::survey;
 use super::{paths, preamble};
 use crate::backend::Spec;
 use crate::config::Config;
-use crate::device::Runtime;
-use crate::dialect::Dialect;
 use crate::format::{Instance, Test};
 use crate::plan::expand::expander;
 use crate::plan::features::asks_hardware;
 use crate::plan::{Conditions, Gate, Hardware, Planner, need};
-use crate::script::{self, Atom, Quantity, Script, TargetValues};
+use rlit_base::dialect::Dialect;
+use rlit_device::Runtime;
+use rlit_script::{self as script, Atom, Quantity, Script, TargetValues};
 
 /// With more cases than this to try, a test gets the benefit of the doubt.
 const MOST_CASES: usize = 1 << 16;

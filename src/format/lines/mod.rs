@@ -17,7 +17,7 @@ pub use work::{Commands, Split};
 use super::{Format, Instance, Test, planning};
 use crate::config;
 use crate::plan::Planner;
-use crate::script::{Paths, Script};
+use rlit_script::{Paths, Script};
 
 pub struct RunLines;
 

@@ -3,17 +3,17 @@
 use super::survey::survey;
 use super::work::{Commands, PlannedLine, Split};
 use super::{paths, preamble, recipe, split, uses_external_shell};
-use crate::device::Runtime;
-use crate::dialect::Dialect;
 use crate::format::planning::{self, Candidate, Decision};
 use crate::format::skipping::SkippingLines;
 use crate::format::{Action, Instance, Job, Part};
-use crate::outcome::{Reason, Verdict};
 use crate::plan::expand::{Values, expander};
 use crate::plan::features::{NO_DEVICE, asks_device};
 use crate::plan::{Minimum, Mode, Planner, Refusal, gate};
-use crate::script::{self, Expr, Line, Quantity, Script, TargetValues};
-use crate::shell;
+use rlit_base::dialect::Dialect;
+use rlit_device::Runtime;
+use rlit_script::{self as script, Expr, Line, Quantity, Script, TargetValues};
+use rlit_shell as shell;
+use rlit_verdict::{Reason, Verdict};
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -167,7 +167,7 @@ fn why_not_run(candidate: &Candidate<'_>, lines: &[Line]) -> Option<Reason> {
         }
         Some(_) => return None,
     };
-    Some(Reason { text: crate::text::shared(&format!("built, not run: {why}")), line: first_run.number })
+    Some(Reason { text: rlit_base::text::shared(&format!("built, not run: {why}")), line: first_run.number })
 }
 
 /// Checks every line before any runs. The error is the log of an UNRESOLVED test.

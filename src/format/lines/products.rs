@@ -48,7 +48,7 @@ pub struct Inside(BTreeMap<PathBuf, Option<(Stamp, blake3::Hash)>>);
 
 /// The hash tells apart two writes that fall within one tick of the file system's clock.
 fn content(path: &Path) -> Option<(Stamp, blake3::Hash)> {
-    let file = crate::os::open_regular_file(path).ok()?;
+    let file = rlit_os::open_regular_file(path).ok()?;
     Some((stamp(path), blake3::Hasher::new().update_reader(file).ok()?.finalize()))
 }
 

@@ -4,8 +4,8 @@ use super::{paths, preamble, split, words};
 use crate::backend::Spec;
 use crate::format::planning::Candidate;
 use crate::plan::expand::expander;
-use crate::script::TargetValues;
-use crate::shell::quote;
+use rlit_script::TargetValues;
+use rlit_shell::quote;
 
 /// The target's substitutions as the config gives them, with no compiler looked up.
 /// The arch is left out: it is part of the name under which a build is kept.

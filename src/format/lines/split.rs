@@ -7,7 +7,7 @@
 use super::words::{self, Separator, Simple};
 use crate::format::Part;
 use crate::plan::Mode;
-use crate::script::{Error, Line};
+use rlit_script::{Error, Line};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

@@ -5,7 +5,7 @@ use crate::format::{Instance, planning};
 use crate::plan::expand::expander;
 use crate::plan::features::asks_target;
 use crate::plan::{Conditions, Planner};
-use crate::script::{self, Expr, Line, Script, TargetValues};
+use rlit_script::{self as script, Expr, Line, Script, TargetValues};
 use std::cell::{Cell, RefCell};
 
 /// What a script uses, on any target and in either branch of each `%if`.

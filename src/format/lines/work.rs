@@ -2,9 +2,9 @@
 
 use super::split::Halves;
 use crate::format::skipping::SkippingLines;
-use crate::outcome::Reason;
-use crate::script::Line;
-use crate::shell;
+use rlit_script::Line;
+use rlit_shell as shell;
+use rlit_verdict::Reason;
 
 /// Every line of an instance. A large run keeps one of these for each test, so it is small.
 pub struct Commands {

@@ -1,10 +1,10 @@
 //! Collects the symptoms of a test's device programs, over all the scripts and processes that its format runs.
 
 use crate::config::Config;
-use crate::diag::Location;
-use crate::outcome::{Attempt, Verdict};
-use crate::shell::{self, Ending, HostTools, Shell};
-use crate::symptom::Symptoms;
+use rlit_base::diag::Location;
+use rlit_base::symptom::Symptoms;
+use rlit_shell::{self as shell, Ending, HostTools, Shell};
+use rlit_verdict::{Attempt, Verdict};
 
 #[derive(Default)]
 pub struct Evidence {

@@ -6,7 +6,7 @@ use crate::format::planning::{self, Candidate};
 use crate::format::skipping::SkippingLines;
 use crate::format::{Action, Instance, Job};
 use crate::plan::{Features, Minimum, Planner, Refusal};
-use crate::script::Condition;
+use rlit_script::Condition;
 use std::sync::Arc;
 
 pub fn plan(test: &Arc<PythonTest>, instance: &mut Instance, planner: &Planner) -> anyhow::Result<()> {

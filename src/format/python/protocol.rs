@@ -2,7 +2,7 @@
 
 use super::work::FormatConditions;
 use crate::format::Instance;
-use crate::outcome::{Attempt, CustomCode, TestResult, Verdict};
+use rlit_verdict::{Attempt, CustomCode, TestResult, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;

@@ -4,8 +4,8 @@ use super::protocol::ScriptResult;
 use crate::config::python::FormatScript;
 use crate::format::skipping::{SkippingLines, line_number};
 use crate::format::{Context, Member};
-use crate::os::Stop;
-use crate::shell::{self, Command, Ending, HostTools, Shell};
+use rlit_os::Stop;
+use rlit_shell::{self as shell, Command, Ending, HostTools, Shell};
 use std::sync::Arc;
 
 /// How much of a command's output is kept where lit keeps all of it. A format may search the log.

@@ -2,7 +2,7 @@
 
 use crate::config::python::{Bridge, Event, Worker};
 use crate::format::Context;
-use crate::os::{self, Stop, Tree};
+use rlit_os::{self as os, Stop, Tree};
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 

@@ -1,9 +1,9 @@
 //! How each test's own driver would start its programs and wait for them.
 
 use crate::config::Format;
-use crate::dialect::Dialect;
 use crate::format::{Context, ctest};
-use crate::os::{Conventions, Signals};
+use rlit_base::dialect::Dialect;
+use rlit_os::{Conventions, Signals};
 
 pub fn of(context: &Context<'_>) -> Conventions {
     let instance = context.first().instance;

@@ -2,9 +2,9 @@
 
 use super::trial::{self, Doubt};
 use crate::config::{Format, NativeFormat};
-use crate::device::Device;
 use crate::format::{Context, Execution, Observer, Progress};
-use crate::outcome::Attempt;
+use rlit_device::Device;
+use rlit_verdict::Attempt;
 use std::ffi::OsString;
 use std::sync::Arc;
 

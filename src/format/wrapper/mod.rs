@@ -13,8 +13,8 @@ pub(super) mod trial;
 pub use tool::{Sanitizer, Wrapper};
 
 use super::{Action, Context, Execution, Instance, Options};
-use crate::device::{Runtime, Vendor};
 use anyhow::{Result, bail};
+use rlit_device::{Runtime, Vendor};
 use std::num::NonZeroU32;
 
 /// Lengthens the time limits of planned instances to suit the run's wrapper. It is an error if that cannot check them.

@@ -2,8 +2,8 @@
 //!
 //! Each of its lines starts with nine equals signs. A message is a heading and the indented lines below it.
 
-use crate::diag::Location;
 use regex::Regex;
+use rlit_base::diag::Location;
 use std::path::Path;
 use std::sync::LazyLock;
 

@@ -5,10 +5,10 @@
 
 use super::report::{self, Finding, Kind};
 use super::{Sanitizer, Wrapper};
-use crate::device::Device;
 use crate::format::{Context, Execution, Observer, Progress, in_one_stage};
-use crate::os::{BoundedOutput, Stop, Tree};
-use crate::outcome::{Attempt, Verdict};
+use rlit_device::Device;
+use rlit_os::{BoundedOutput, Stop, Tree};
+use rlit_verdict::{Attempt, Verdict};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;

@@ -1,7 +1,7 @@
 //! Which tool it is, what it costs, and how it is started.
 
-use crate::units::Bytes;
 use anyhow::{Context as _, Result, ensure};
+use rlit_base::units::Bytes;
 use std::path::{Path, PathBuf};
 
 const SANITIZER_PROGRAM: &str = "compute-sanitizer";

@@ -5,9 +5,9 @@
 //! files then replace any that the trial has left.
 
 use crate::format::Instance;
-use crate::os::{self, Tree};
 use memchr::memmem;
 use parking_lot::Mutex;
+use rlit_os::{self as os, Tree};
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;

@@ -3,7 +3,7 @@
 use super::Table;
 use crate::lease::NOISE;
 use crate::lease::shared::{self, Page, Peers, SharedLease, WaitingFor};
-use crate::schedule::{CardId, HeldBack, Load};
+use rlit_schedule::{CardId, HeldBack, Load};
 
 /// How often the times on our page are renewed, and how long another run's request for room holds without that.
 const RENEWAL_MS: u64 = 1000;

@@ -2,9 +2,9 @@
 
 use super::run::Run;
 use super::{Additions, Code, ExcludedTest, File, Test, VERSION};
-use crate::diag::Location;
-use crate::outcome::{Attempt, CustomCode, Decided, Extra, LeaseRecord, Notes, Reason, TestName, TestResult, Verdict};
 use anyhow::{Context, bail};
+use rlit_base::diag::Location;
+use rlit_verdict::{Attempt, CustomCode, Decided, Extra, LeaseRecord, Notes, Reason, TestName, TestResult, Verdict};
 use serde::Deserialize;
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -32,7 +32,7 @@ fn parse(bytes: &[u8]) -> anyhow::Result<Stored> {
         version: u32,
     }
 
-    let text = crate::text::decode(bytes);
+    let text = rlit_base::text::decode(bytes);
     let stored = serde_json::from_str::<Stored>(&text);
     // A later format need not parse as this one, and its version is the better message.
     let version = match &stored {

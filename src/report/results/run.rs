@@ -1,7 +1,7 @@
 //! A run as a whole: what is known before it starts, and its results.
 
-use crate::outcome::TestResult;
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_verdict::TestResult;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -4,9 +4,9 @@
 //! The footer's lines never wrap, and the cursor rests at the start of the first. So the footer can be erased without
 //! knowing the terminal's size, also after a resize or the echo of Ctrl-C.
 
-use crate::outcome::Verdict;
 use crate::report::workflow_commands::defuse;
 use parking_lot::Mutex;
+use rlit_verdict::Verdict;
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
@@ -55,7 +55,7 @@ pub fn is_terminal() -> bool {
 
 /// Writes plain text to standard output at once. A closed stream is not an error.
 pub fn print(text: &str) {
-    write(&crate::diag::printable(text));
+    write(&rlit_base::diag::printable(text));
     flush();
 }
 

@@ -5,12 +5,12 @@
 use super::console::{self, colour_of, paint};
 use super::stopped::Stopped;
 use super::summary::digits;
-use crate::diag;
-use crate::outcome::{TestResult, Verdict};
 use crate::report::markup::{self, one_line};
 use crate::report::tally::{Group, ReasonGroup, Tally, by_name, by_reason};
 use crate::report::{Options, RunInfo, Show, left_out, notes, view};
-use crate::text::count;
+use rlit_base::diag;
+use rlit_base::text::count;
+use rlit_verdict::{TestResult, Verdict};
 use std::fmt::Write;
 
 /// Beyond these, the rest is only counted, unless a `--show-...` flag asks for all.

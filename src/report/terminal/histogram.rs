@@ -1,8 +1,8 @@
 //! `--time-tests`: the slowest tests and a histogram of all, laid out as lit does.
 
 use super::console;
-use crate::outcome::TestResult;
 use crate::report::{markup, view};
+use rlit_verdict::TestResult;
 use std::fmt::Write;
 
 const BAR_WIDTH: usize = 40;

@@ -3,8 +3,8 @@
 //! Buildbots parse this text, so apart from the header's lines about devices and the seed it is lit's to the byte.
 
 use super::console::{Colour, colour_of, paint};
-use crate::outcome::TestResult;
 use crate::report::{RunInfo, markup, view};
+use rlit_verdict::TestResult;
 use serde_json::Value;
 use std::borrow::Cow;
 use std::fmt::Write;

@@ -13,8 +13,8 @@ use super::sink::Sink;
 use super::tally::Tally;
 use super::{Options, Run, RunInfo, Show};
 use crate::event::Event;
-use crate::outcome::{TestResult, Verdict};
 use live::Ruler;
+use rlit_verdict::{TestResult, Verdict};
 use status::Status;
 use std::time::{Duration, Instant};
 use stopped::Stopped;
@@ -49,7 +49,7 @@ impl Terminal {
         }
         let mut terminal = Terminal::new(options, info.selected);
         if console::is_terminal() && options.progress_bar.unwrap_or(prints_results && !options.terse) {
-            crate::os::around_suspension(console::without_footer);
+            rlit_os::around_suspension(console::without_footer);
             terminal.progress = Progress::Status(Box::new(Status::new(info, options.bar_interval)));
         } else if options.progress_bar == Some(true) {
             terminal.progress = Progress::Ruler(Ruler::default());

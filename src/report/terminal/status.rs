@@ -2,11 +2,11 @@
 
 use super::console::{self, Colour, paint};
 use crate::event::{Event, InstanceId};
-use crate::os;
-use crate::outcome::TestName;
 use crate::report::RunInfo;
 use crate::report::markup::one_line;
-use crate::units::Bytes;
+use rlit_base::units::Bytes;
+use rlit_os as os;
+use rlit_verdict::TestName;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,8 +1,8 @@
 //! The tests that had begun when the run was stopped, each with the end of its output so far.
 
 use super::console::{self, Colour, paint};
-use crate::outcome::{TestName, TestResult};
 use crate::report::markup::{self, one_line};
+use rlit_verdict::{TestName, TestResult};
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::fmt::Write;

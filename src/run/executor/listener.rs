@@ -1,13 +1,13 @@
 //! Hears an execution's attempts. Each case of a batch is judged as it ends, on what was seen while it ran.
 
 use super::{Executor, Members, Underway};
-use crate::device::Device;
 use crate::event::Event;
 use crate::format::Observer;
 use crate::lease::{Lease, Observed};
-use crate::os;
-use crate::outcome::{Attempt, Verdict};
 use crate::run::review::Reviewer;
+use rlit_device::Device;
+use rlit_os as os;
+use rlit_verdict::{Attempt, Verdict};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;

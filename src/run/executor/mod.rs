@@ -10,14 +10,14 @@ use super::review::{Pending, Reviewer};
 use super::shortcut::Shortcuts;
 use super::stop::{Cause, Stop};
 use super::tasks::{Task, Tasks, combined};
-use crate::diag::Level;
 use crate::format::{Context, Execution, Progress, wrapper};
 use crate::lease::{Basis, Cards, Lease, Observed};
-use crate::os::{self, Tree};
-use crate::outcome::{Attempt, Verdict, Way};
-use crate::schedule::{Demand, Refusal, TaskId, WorkerId};
 use crate::select::times::Times;
 use listener::Listener;
+use rlit_base::diag::Level;
+use rlit_os::{self as os, Tree};
+use rlit_schedule::{Demand, Refusal, TaskId, WorkerId};
+use rlit_verdict::{Attempt, Verdict, Way};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -352,7 +352,7 @@ impl<'a> Executor<'a> {
         if options.timetable.is_none() {
             advice::on_starts(cards);
         }
-        let measured = |card: crate::schedule::CardId| {
+        let measured = |card: rlit_schedule::CardId| {
             Some((cards.devices[card].name.clone(), cards.with_table(|table| table.starts(card).1)?))
         };
         results.close(&cards.ids().filter_map(measured).collect::<Vec<_>>())

@@ -4,8 +4,8 @@ use super::{Task, Tasks};
 use crate::format::ctest::NodeId;
 use crate::run::Options;
 use crate::run::batches::Unsplit;
-use crate::schedule::TaskId;
 use indexmap::IndexSet;
+use rlit_schedule::TaskId;
 use std::collections::HashMap;
 
 impl Tasks<'_> {

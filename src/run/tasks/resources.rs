@@ -2,9 +2,9 @@
 
 use crate::format::Instance;
 use crate::plan::{Cores, Host};
-use crate::schedule::{HostDemand, ResourceId};
-use crate::units::Bytes;
 use indexmap::IndexMap;
+use rlit_base::units::Bytes;
+use rlit_schedule::{HostDemand, ResourceId};
 
 #[derive(PartialEq, Eq, Hash)]
 pub enum Resource<'a> {

@@ -2,8 +2,8 @@
 
 use super::{names, position_of, xml};
 use crate::format::cases::listing::{Command, Listing, ListingError};
-use crate::os::Captured;
 use memchr::memmem;
+use rlit_os::Captured;
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -44,7 +44,11 @@ pub fn list(command: &Command, selectors: &[OsString], limit: Option<Duration>) 
         let tags: Vec<&str> = tags.split(['[', ']']).filter(|tag| !tag.is_empty()).collect();
         let is_hiding = |tag: &str| tag == "." || tag == "!hide";
         let hidden = selectors.is_empty() && tags.iter().copied().any(is_hiding);
-        listing.push(&name, tags.into_iter().filter(|tag| !is_hiding(tag)).map(crate::text::shared).collect(), hidden);
+        listing.push(
+            &name,
+            tags.into_iter().filter(|tag| !is_hiding(tag)).map(rlit_base::text::shared).collect(),
+            hidden,
+        );
     }
     Ok(listing)
 }
@@ -78,7 +82,7 @@ fn text_entries(text: &[u8]) -> Option<Vec<Entry<'_>>> {
             (6.., Some(Entry { tags, .. })) if content.starts_with(b"[") || !tags.is_empty() => {
                 // A line is broken after punctuation if possible, and else at a space, which is dropped.
                 tags.extend((tags.ends_with(char::is_alphanumeric) && !content.starts_with(b"[")).then_some(' '));
-                tags.push_str(&crate::text::from_bytes(content));
+                tags.push_str(&rlit_base::text::from_bytes(content));
             }
             (4.., Some(entry)) => entry.pieces.push(content),
             _ => {}

@@ -4,8 +4,8 @@ use super::names;
 use super::xml::{attribute, unescape};
 use crate::format::cases::adapter::{CaseRun, Conclusion, Event, Reader, State};
 use crate::format::cases::lines::Lines;
-use crate::os::BoundedOutput;
 use regex::Regex;
+use rlit_os::BoundedOutput;
 use std::sync::LazyLock;
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! Splits a GoogleTest program's console at its `[ RUN      ]` and `[       OK ]` lines, if it prints any.
 
 use crate::format::cases::lines::Lines;
-use crate::os::BoundedOutput;
+use rlit_os::BoundedOutput;
 use std::collections::VecDeque;
 use std::time::Duration;
 

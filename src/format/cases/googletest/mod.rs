@@ -157,7 +157,7 @@ impl Adapter for GoogleTest {
         }
         mishaps.push(mishap);
         if mishap == Mishap::FilterIgnored {
-            crate::diag::warn(format_args!(
+            rlit_base::diag::warn(format_args!(
                 "{} overrides --gtest_filter, so its cases are picked with GoogleTest's shard variables, \
                  which can take a process for each case",
                 self.name

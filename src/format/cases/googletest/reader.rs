@@ -9,7 +9,7 @@ use super::console::{Console, Mark, Printed};
 use super::results::Results;
 use crate::format::cases::adapter::{CaseRun, Conclusion, Event, Mishap, Reader, State};
 use crate::format::cases::lines::Lines;
-use crate::os::BoundedOutput;
+use rlit_os::BoundedOutput;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;

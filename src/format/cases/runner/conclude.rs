@@ -5,8 +5,8 @@ use super::super::attempt::{Ending, says_no_device};
 use super::super::batch::Batch;
 use super::{Runner, Watch};
 use crate::format::Observer;
-use crate::os::BoundedOutput;
-use crate::outcome::{Attempt, Verdict};
+use rlit_os::BoundedOutput;
+use rlit_verdict::{Attempt, Verdict};
 
 /// Every case that never began gets a copy of the program's output, so the copy is cut to this size.
 const SHARED_OUTPUT_LIMIT: usize = 4 << 10;

@@ -4,7 +4,7 @@ use super::super::adapter::CaseRun;
 use super::super::attempt::Ending;
 use super::{Runner, START_COSTS_ALLOWED};
 use crate::format::Observer;
-use crate::os::BoundedOutput;
+use rlit_os::BoundedOutput;
 use std::time::Duration;
 
 /// A case that hung is given only this long, beyond its start, to print again what it had printed.

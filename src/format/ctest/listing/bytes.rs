@@ -31,7 +31,7 @@ pub fn exact(listed: &str) -> Vec<u8> {
 
 /// As text for people, with the escaped bytes read as Latin-1.
 pub fn shown(listed: &str) -> String {
-    crate::text::from_bytes(&exact(listed))
+    rlit_base::text::from_bytes(&exact(listed))
 }
 
 /// A command line as text. rlit's shell holds only text, so a line with escapes has `sh` and `printf` make its words.

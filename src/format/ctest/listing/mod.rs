@@ -3,8 +3,10 @@
 pub mod bytes;
 mod scripts;
 
-use crate::{config, os, text};
+use crate::config;
 use anyhow::{Context, Result, ensure};
+use rlit_base::text;
+use rlit_os as os;
 use scripts::Scripts;
 use serde::Deserialize;
 use std::collections::HashSet;

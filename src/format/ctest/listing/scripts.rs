@@ -1,10 +1,10 @@
 //! Runs rlit's CMake scripts from a temporary folder. A signal ends their programs, and the folder is removed.
 
 use super::{SIZE_LIMIT, TEST_FILE, bytes};
-use crate::diag;
-use crate::os::{self, Env, Stop, Tree};
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
+use rlit_base::diag;
+use rlit_os::{self as os, Env, Stop, Tree};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -70,7 +70,7 @@ impl Scripts<'_> {
         let timed_out = self.processes.stopped() == Some(Stop::TimedOut);
         self.processes.end();
         let ended = ended.with_context(|| format!("cannot run {program}"))?;
-        let complaints = crate::text::from_bytes(&ended.stderr);
+        let complaints = rlit_base::text::from_bytes(&ended.stderr);
         if timed_out {
             bail!("{program} did not list the tests of {root} in {} s", TIME_LIMIT.as_secs());
         } else if ended.status != 0 || complaints.contains("CMake Error") {
@@ -84,7 +84,7 @@ impl Scripts<'_> {
 
     /// The value of a CMake variable that a script saved, with its escapes.
     pub fn saved(&self, name: &str) -> String {
-        crate::text::from_bytes(&std::fs::read(self.folder.join(name)).unwrap_or_default())
+        rlit_base::text::from_bytes(&std::fs::read(self.folder.join(name)).unwrap_or_default())
     }
 
     fn take_variables(&mut self) {

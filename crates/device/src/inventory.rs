@@ -1,0 +1,101 @@
+//! The devices of each runtime, probed once and on first need. A card keeps one identity through all runtimes.
+
+use super::card::{Card, Failure, Report};
+use super::child;
+use super::names::Runtime;
+use super::pin::{Lookup, VISIBILITY_VARIABLES, Variables};
+use super::runtime::{self, Search, Source};
+use super::view::{Device, Found};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+/// The ids of the cards that a program sees. `None` if its runtime gave no answer.
+type Seen = Option<Arc<[Arc<str>]>>;
+
+#[derive(Default)]
+pub struct Inventory {
+    found: Mutex<HashMap<Source, Arc<OnceLock<Found>>>>,
+    seen: Mutex<HashMap<Source, Arc<OnceLock<Seen>>>>,
+    unreachable: Mutex<indexmap::IndexSet<String>>,
+}
+
+impl Inventory {
+    /// Probes on first use. A runtime that is installed but fails gets one warning.
+    pub fn devices(&self, source: &Source) -> Found {
+        let cell = Arc::clone(self.found.lock().entry(source.clone()).or_default());
+        let found = cell.get_or_init(|| match self.search(source) {
+            Ok(devices) => Ok(devices.into_iter().map(Arc::new).collect()),
+            Err(Failure::Absent(why)) => Err(why),
+            Err(Failure::Broken(why) | Failure::Resetting(why)) => {
+                rlit_base::diag::warn(format!("{why}; going on with no such device"));
+                Err(why)
+            }
+        });
+        found.clone()
+    }
+
+    fn search(&self, source: &Source) -> Result<Vec<Device>, Failure> {
+        let search = Search {
+            source,
+            inventory: &|source| self.devices(source),
+            note_unreachable: &|why| _ = self.unreachable.lock().insert(why),
+        };
+        runtime::of(source.runtime).devices(&search).or_else(|failure| {
+            if source.fallback.is_empty() {
+                return Err(failure);
+            }
+            let settings = [&source.settings[..], &source.fallback].concat();
+            self.search(&Source { settings, fallback: Vec::new(), ..source.clone() }).map_err(|_| failure)
+        })
+    }
+
+    /// Asks the runtime of `device` which cards a program with these variables would see.
+    pub fn cards_seen(&self, device: &Device, variables: Lookup) -> Seen {
+        let origin = device.access.origin.as_ref().filter(|it| matches!(it.runtime, Runtime::Hip | Runtime::Cuda))?;
+        let setting = |name: &str| Some((name.to_owned(), variables(name)?));
+        let settings = VISIBILITY_VARIABLES.into_iter().filter_map(setting).chain(origin.settings.clone()).collect();
+        let source = Source { path: origin.path.clone(), settings, ..Source::of(origin.runtime) };
+        let cell = Arc::clone(self.seen.lock().entry(source.clone()).or_default());
+        let probe =
+            || match child::probe(source.runtime, source.path.as_deref(), &source.settings, &VISIBILITY_VARIABLES) {
+                Ok(Report { cards, .. }) => {
+                    let id = |card: &Card| Device::new(source.runtime, card, &cards, card.ordinal).card;
+                    // A card with neither of these cannot be recognised under other variables.
+                    let is_known = |card: &Card| card.id.is_some() || card.uuid.is_some();
+                    cards.iter().map(|card| is_known(card).then(|| id(card))).collect()
+                }
+                Err(Failure::Absent(_)) => Some(Arc::default()),
+                Err(_) => None,
+            };
+        cell.get_or_init(probe).clone()
+    }
+
+    /// For each card that the kernel has and that the runtimes probed so far cannot reach, the reason.
+    pub fn unreachable(&self) -> Vec<String> {
+        self.unreachable.lock().iter().cloned().collect()
+    }
+
+    /// The variables under which `device` runs code that was built with an arch feature such as `xnack+`.
+    /// The error says why it cannot.
+    pub fn enable(&self, device: &Device, feature: &str) -> Result<Variables, String> {
+        let Some(origin) = &device.access.origin else {
+            return Ok(Vec::new());
+        };
+        let settings = runtime::of(origin.runtime).settings_for(feature);
+        let has_feature =
+            |device: &Device| device.probed().is_some_and(|card| card.arch_features.iter().any(|it| it == feature));
+        // A driver can refuse a mode without a word, so the runtime is asked what it really gives.
+        let has_it_with_settings = || {
+            let settings = [&origin.settings[..], &settings].concat();
+            let source = Source { path: origin.path.clone(), settings, ..Source::of(origin.runtime) };
+            self.devices(&source).iter().flatten().any(|other| other.card == device.card && has_feature(other))
+        };
+        if has_feature(device) || (!settings.is_empty() && has_it_with_settings()) {
+            return Ok(settings);
+        }
+        let target_id = [std::slice::from_ref(&device.arch), &origin.card.arch_features].concat().join(":");
+        let tried = settings.iter().map(|(name, value)| format!(", even with {name}={value}"));
+        Err(format!("{} is {target_id} and cannot run {feature} code{}", device.label, String::from_iter(tried)))
+    }
+}
