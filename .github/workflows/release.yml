@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a draft release: wheels, a plain archive and the crate.
+# A tag such as v0.1.0 makes a draft release: wheels and a plain archive.
 name: Release
 
 on:
@@ -58,11 +58,10 @@ jobs:
       contents: write
     steps:
       - uses: actions/checkout@v5
-      - run: cargo package --locked
       - uses: actions/download-artifact@v5
         with:
           path: dist
           merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes dist/* target/package/*.crate
+      - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes dist/*
         env:
           GH_TOKEN: ${{ github.token }}

@@ -31,6 +31,7 @@ use rlit_device as device;
 use rlit_os as os;
 use rlit_shell as shell;
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -41,10 +42,24 @@ pub fn main() -> ExitCode {
     if let Some(status) = as_another_program(&program, &args) {
         return ExitCode::from(status as u8);
     }
+    start_log();
     let parsed = parse(args);
     let ignore_fail = parsed.as_ref().is_ok_and(|(flags, _)| flags.execution.ignore_fail);
     let ending = parsed.and_then(|(flags, typed)| perform(&flags, &typed));
     ExitCode::from(invocation::exit_status(ending, ignore_fail))
+}
+
+/// `RLIT_LOG=debug` prints rlit's own decisions on standard error, and `RLIT_LOG=lease,cache` those of some topics.
+fn start_log() {
+    if let Ok(topics) = std::env::var("RLIT_LOG") {
+        let began = std::time::Instant::now();
+        let mut logger = env_logger::Builder::new();
+        logger.parse_filters(&topics).format(move |out, record| {
+            let text = diag::printable(&record.args().to_string()).into_owned();
+            writeln!(out, "rlit: {:.3} s: {}: {text}", began.elapsed().as_secs_f64(), record.target())
+        });
+        logger.init();
+    }
 }
 
 /// The binary is also each built-in tool, and each helper process that a run needs.

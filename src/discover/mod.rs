@@ -79,6 +79,7 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
         let before = tests.len();
         assembler.add(batches, options, &mut tests)?;
         tests.extract_if(before.., |test| test.format.is_hidden()).for_each(drop);
+        log::debug!(target: "discovery", "{} has {} tests", input.display(), tests.len() - before);
         if tests.len() == before {
             let why = why.map(|why| format!(": {why}")).unwrap_or_default();
             diag::warn(format_args!("input '{}' contained no tests{why}", input.display()));
@@ -91,6 +92,10 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
         tests.extend(names::choose(found, &path, &requests, &mut targets));
     }
     let suites = [assembler.suites, trees.suites].concat();
+    for suite in &suites {
+        let (name, config, output) = (&suite.name, suite.config_file.display(), suite.exec_root.display());
+        log::debug!(target: "discovery", "the suite {name} comes from {config}, and runs in {output}");
+    }
     Ok(Discovery { suites, tests, is_whole, targets, _python: loader.bridge().map(Closer) })
 }
 

@@ -240,6 +240,10 @@ impl<'a> Observing<'a> {
     pub fn cached_result(&self, id: InstanceId, member: Member<'_>) -> Option<TestResult> {
         let store = Store::new(&self.options.cache.as_ref()?.folder);
         let answer = self.keys.answer(member, |key| store.take(key));
+        match &answer {
+            Ok(_) => log::debug!(target: "cache", "{} passed before with the same inputs", member.instance.name()),
+            Err(reason) => log::debug!(target: "cache", "{} must run: {reason}", member.instance.name()),
+        }
         let pass = answer.map_err(|reason| self.misses.lock().insert(id.0, reason)).ok()?;
         // The first case of a program speaks for them all.
         let program = self.keys.program_of(member.instance);

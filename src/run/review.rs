@@ -75,7 +75,15 @@ impl<'a> Pending<'a> {
     }
 
     fn decide(&mut self, attempt: Attempt, readings: Readings) -> Decision {
-        decide(std::mem::take(&mut self.trial), attempt, readings)
+        let name = || self.entry.instance.name();
+        log::debug!(target: "verdict", "{} ended as {}, with {:?} and {readings:?}", name(), attempt.verdict().code(), attempt.symptoms());
+        let decision = decide(std::mem::take(&mut self.trial), attempt, readings);
+        match &decision {
+            Decision::Final(ruling) => log::debug!(target: "verdict", "{} is {}", name(), ruling.last.verdict().code()),
+            Decision::Again(trial) => log::debug!(target: "verdict", "{} runs again: {:?}", name(), trial.rerun()),
+            Decision::Ask(question, ..) => log::debug!(target: "verdict", "{} waits to learn: {question:?}", name()),
+        }
+        decision
     }
 
     fn decide_finally(&mut self, attempt: Attempt, readings: Readings, why: LastChance) -> Ruling {

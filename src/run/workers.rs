@@ -2,13 +2,14 @@
 
 use super::dispatcher::{Assignment, Dispatcher, Grant, Questions};
 use super::executor::{Executor, Step, Underway};
+use super::review::Reviewer;
 use super::stop::Cause;
 use crate::event::Event;
 use crate::lease::{Lease, capacity};
 use rlit_base::diag;
 use rlit_base::text;
 use rlit_os as os;
-use rlit_schedule::{Demand, TaskId, WorkerId};
+use rlit_schedule::{CardId, Demand, TaskId, WorkerId};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
@@ -99,6 +100,7 @@ fn serve<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>,
         if start_line.is_some() && executor.reviewer.tasks.reservations(task).next().is_none() {
             wait_for_start();
         }
+        log_grant(executor, task, &grant);
         let mut lease = None;
         match grant {
             Grant::Start => {}
@@ -112,11 +114,27 @@ fn serve<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>,
                 dispatcher.finish(task);
             }
             Step::WantsLease(demand) => {
+                log::debug!(target: "lease", "{} asks for {}", executor.name(task), demand.memory);
                 wait_for_start();
                 dispatcher.request(task, underway, demand);
             }
             Step::AwaitsOthers => dispatcher.set_aside(task, underway),
         }
+    }
+}
+
+fn log_grant(executor: &Executor<'_>, task: TaskId, grant: &Grant) {
+    let Reviewer { tasks, cards, .. } = &executor.reviewer;
+    match grant {
+        Grant::Lease(on) => {
+            let describe = |&card: &CardId| {
+                let reserved = cards.with_table(|table| table.reserved(card)).unwrap_or_default();
+                format!("{}, where {reserved} is now reserved", cards.devices[card].label)
+            };
+            log::debug!(target: "lease", "{} gets {}", tasks.name(task), Vec::from_iter(on.iter().map(describe)).join("; "));
+        }
+        Grant::Refusal(why) => log::debug!(target: "lease", "{} gets no card: {why:?}", tasks.name(task)),
+        Grant::Start | Grant::Proceed => {}
     }
 }
 

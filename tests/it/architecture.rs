@@ -3,16 +3,22 @@
 use crate::support::project;
 use regex::Regex;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 /// A file's module path: `["run", "retry"]`, or `["run"]` for `run/mod.rs`.
 type Module = Vec<String>;
 
-/// Each file of `src/`, without its comments and unit tests.
-fn sources() -> BTreeMap<Module, String> {
-    let root = project("src");
-    let files = walkdir::WalkDir::new(&root).into_iter().map(|entry| entry.unwrap().into_path());
-    let read = |path: std::path::PathBuf| {
-        let name = path.strip_prefix(&root).unwrap().with_extension("");
+/// The `src` folder of the `rlit` package, and of each crate.
+fn roots() -> Vec<PathBuf> {
+    let crates = project("crates").read_dir().unwrap().map(|entry| entry.unwrap().path().join("src"));
+    [project("src")].into_iter().chain(crates).collect()
+}
+
+/// Each file below `root`, without its comments and unit tests.
+fn sources(root: &Path) -> BTreeMap<Module, String> {
+    let files = walkdir::WalkDir::new(root).into_iter().map(|entry| entry.unwrap().into_path());
+    let read = |path: PathBuf| {
+        let name = path.strip_prefix(root).unwrap().with_extension("");
         let module: Module =
             name.iter().map(|part| part.to_str().unwrap().to_owned()).filter(|it| it != "mod").collect();
         let text = std::fs::read_to_string(&path).unwrap();
@@ -54,8 +60,8 @@ fn expand(prefix: &[String], text: &mut &str, paths: &mut Vec<Module>) {
 }
 
 /// For each file, the files that it names. A name that a `mod.rs` passes on counts for the file that defines it.
-fn imports() -> BTreeMap<Module, BTreeSet<Module>> {
-    let sources = sources();
+fn imports(root: &Path) -> BTreeMap<Module, BTreeSet<Module>> {
+    let sources = sources(root);
     let named_by = |start: &Regex, module: &Module, text: &str| {
         let mut paths = Vec::new();
         start.captures_iter(text).for_each(|it| expand(module, &mut &text[it.get(1).unwrap().start()..], &mut paths));
@@ -82,11 +88,12 @@ fn imports() -> BTreeMap<Module, BTreeSet<Module>> {
 fn a_module_imports_only_those_above_it_in_the_table() {
     let page = std::fs::read_to_string(project("docs/architecture.md")).unwrap();
     let row = Regex::new(r"(?m)^\| `(\w+)(?:/|\.rs)` \|").unwrap();
-    let order: Vec<_> = row.captures_iter(page.split("\n## ").nth(1).unwrap()).map(|it| it[1].to_owned()).collect();
+    let order: Vec<_> =
+        row.captures_iter(page.split("\n## Modules").nth(1).unwrap()).map(|it| it[1].to_owned()).collect();
     let rank = |module: &Module| {
         order.iter().position(|it| *it == module[0]).unwrap_or_else(|| panic!("{module:?} is not in the table"))
     };
-    let imports = imports();
+    let imports = imports(&project("src"));
     let pairs = imports.iter().flat_map(|(file, named)| named.iter().map(move |other| (file, other)));
     let upward: Vec<_> = pairs.filter(|(file, other)| rank(other) > rank(file)).collect();
     assert!(upward.is_empty(), "{upward:#?}");
@@ -95,8 +102,12 @@ fn a_module_imports_only_those_above_it_in_the_table() {
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let mut imports = imports();
-    assert!(imports[&vec!["run".to_owned(), "workers".to_owned()]].iter().any(|it| it == &["run", "dispatcher"]));
+    let of_workers = &imports(&project("src"))[&vec!["run".to_owned(), "workers".to_owned()]];
+    assert!(of_workers.iter().any(|it| it == &["run", "dispatcher"]));
+    roots().iter().map(|root| imports(root)).for_each(assert_no_circle);
+}
+
+fn assert_no_circle(mut imports: BTreeMap<Module, BTreeSet<Module>>) {
     // A `mod.rs` and the files below it may name each other.
     for (file, named) in &mut imports {
         named.retain(|other| !file.starts_with(other));
@@ -118,7 +129,8 @@ fn no_files_import_each_other_in_a_circle() {
 
 #[test]
 fn only_the_command_line_uses_clap() {
-    let users = sources().into_iter().filter(|(module, text)| module[0] != "cli" && text.contains("clap"));
+    let users =
+        sources(&project("src")).into_iter().filter(|(module, text)| module[0] != "cli" && text.contains("clap"));
     assert_eq!(Vec::from_iter(users.map(|(module, _)| module)), Vec::<Module>::new());
 }
 
@@ -127,7 +139,8 @@ fn only_the_command_line_uses_clap() {
 fn only_the_verdict_function_decides() {
     let users = |pattern: &str| {
         let pattern = Regex::new(pattern).unwrap();
-        let sources = sources().into_iter().filter(|(module, text)| module[0] != "outcome" && pattern.is_match(text));
+        let roots = roots().into_iter().filter(|root| !root.ends_with("verdict/src"));
+        let sources = roots.flat_map(|root| sources(&root)).filter(|(_, text)| pattern.is_match(text));
         Vec::from_iter(sources.map(|(module, _)| module.join("/")))
     };
     assert_eq!(users(r"Decided::stored|result\.last = "), ["report/results/read"]);

@@ -385,7 +385,7 @@ mod tests {
     #[test]
     fn a_panic_is_unresolved_with_its_message() {
         let attempt = panicked(&*catch_unwind(|| panic!("{} went wrong", "this".to_owned())).unwrap_err());
-        assert_eq!(attempt.verdict(), Verdict::Unresolved);
+        assert_eq!(*attempt.verdict(), Verdict::Unresolved);
         assert!(attempt.output.ends_with(b"this went wrong\n"));
     }
 }

@@ -60,3 +60,16 @@ fn a_shard_finds_its_own_failure_again() {
     let shard = ["1/2", "2/2"].into_iter().rfind(fails).unwrap();
     dir.rlit(&["--shard", shard, "--rerun-failed", "."]).exits(1).gives("b.test", "FAIL");
 }
+
+#[test]
+fn the_log_shows_the_decisions_of_the_topics_that_are_asked_for() {
+    let dir = crate::scheduling::hip_suite("");
+    dir.write("a.test", "REQUIRES: gpu-mem>=1G\nALLOW_RETRIES: 1\nRUN: %{run} false\n");
+    let hip = crate::support::fake_hip::FakeHip::new(&dir, &["gfx90a:8G"]);
+    let logged = |topics| crate::support::Answer::of(hip.command(&["--cache=cache", "."]).env("RLIT_LOG", topics));
+    let all = logged("debug");
+    all.says("discovery: . has 1 tests").says("gets hip:0, where 1 GiB is now reserved").says("runs again");
+    all.says("cache: s :: a.test [hip:gfx90a] must run").says("a.test [hip:gfx90a] is FAIL");
+    logged("lease").says(" s: lease: ").never_says("verdict: ");
+    hip.rlit(&["."]).never_says(" s: lease: ");
+}
