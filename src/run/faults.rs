@@ -7,7 +7,7 @@
 
 use crate::lease::Observed;
 use rlit_schedule::{CardId, TaskId};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +30,8 @@ struct Fault {
     task: TaskId,
     name: Arc<str>,
     cards: Vec<CardId>,
+    /// The tests that were seen on its cards, whichever they had leased.
+    beside: BTreeSet<Arc<str>>,
     from: Duration,
     until: Duration,
     /// rlit itself saw the card reset, or hang every test.
@@ -39,7 +41,9 @@ struct Fault {
 
 impl Fault {
     fn came_with(&self, other: &Fault) -> bool {
-        let same_place = self.confirmed || other.confirmed || self.cards.iter().any(|card| other.cards.contains(card));
+        let met = self.beside.contains(&other.name) || other.beside.contains(&self.name);
+        let same_place =
+            met || self.confirmed || other.confirmed || self.cards.iter().any(|card| other.cards.contains(card));
         self.task != other.task && same_place && self.from <= other.until && other.from <= self.until
     }
 }
@@ -77,9 +81,9 @@ impl<T> Faults<T> {
 
     /// Notes an attempt that faulted or hung.
     pub fn note(&mut self, task: TaskId, name: Arc<str>, observed: &Observed, confirmed: bool) -> FaultId {
-        let Observed { mut cards, in_sight, from, until, .. } = observed.clone();
+        let Observed { mut cards, in_sight, beside, from, until, .. } = observed.clone();
         cards.extend(in_sight);
-        self.faults.push(Fault { task, name, cards, from, until, confirmed, state: State::Undecided });
+        self.faults.push(Fault { task, name, cards, beside, from, until, confirmed, state: State::Undecided });
         FaultId(self.faults.len() - 1)
     }
 

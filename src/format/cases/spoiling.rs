@@ -39,6 +39,10 @@ struct Process {
     began: Option<Instant>,
     /// The failures that are held back, in order.
     held: IndexMap<usize, Attempt>,
+    /// Every member whose failure was ever held back.
+    suspects: Vec<usize>,
+    /// Those of them that fail again after a spoiler which itself passes. Found when first needed.
+    victims: Option<IndexSet<usize>>,
     /// The members whose failures have been reported.
     failed: Vec<usize>,
     /// The member that has been shown to spoil the process.
@@ -65,6 +69,7 @@ impl Observer for Examiner<'_> {
         }
         let had_company = self.process.order.get_index_of(&member).is_some_and(|position| position > 0);
         if had_company && !self.is_expected(member) && self.may_check() {
+            self.process.suspects.push(member);
             self.process.held.insert(member, attempt);
         } else {
             self.report_failure(member, attempt);
@@ -164,15 +169,20 @@ impl<'a> Examiner<'a> {
     /// Reports a case that failed at `first`, and not when it ran `again`.
     fn weigh_pass(&mut self, member: usize, mut first: Attempt, mut again: Attempt, seed: Option<u64>) {
         let known = self.spoiler_of(member);
-        let Some(culprit) = known.or_else(|| self.find_culprit(member, seed)) else {
+        let culprit = match known {
+            Some(spoiler) => {
+                Some(spoiler).filter(|_| self.keeps_run_red(spoiler) || self.is_victim(member, spoiler, seed))
+            }
+            None => self.find_culprit(member, seed),
+        };
+        let Some(culprit) = culprit else {
             self.count_in_vain();
             first.output.extend_from_slice(b"note: it did not fail in a new process, and no culprit was found\n");
             return self.report_failure(member, first);
         };
         self.process.spoiler = Some(culprit);
         let name = self.name_of(culprit);
-        let keeps_run_red = || self.process.failed.contains(&culprit) && !self.is_expected(culprit);
-        if known.is_some() || keeps_run_red() {
+        if known.is_some() || self.keeps_run_red(culprit) {
             again.output.extend(format!("note: it ran again, because {name} had spoiled its first process\n").bytes());
             return self.observer.ended(member, again);
         }
@@ -181,6 +191,21 @@ impl<'a> Examiner<'a> {
         first.output.extend(note.bytes());
         first.extra_mut().culprits = vec![name];
         self.report_failure(member, first);
+    }
+
+    fn keeps_run_red(&self, member: usize) -> bool {
+        self.process.failed.contains(&member) && !self.is_expected(member)
+    }
+
+    /// Whether the case fails after `spoiler` again. One process answers that for all the suspects.
+    fn is_victim(&mut self, member: usize, spoiler: usize, seed: Option<u64>) -> bool {
+        let Process { victims, suspects, .. } = &mut self.process;
+        let find = || {
+            let members = IndexSet::<usize>::from_iter([spoiler].iter().chain(&*suspects).copied());
+            let trial = Trial::run(self.batch, Vec::from_iter(members), seed, Purpose::OneProcess, None);
+            trial.attempts.into_iter().filter(|(_, attempt)| attempt.verdict().is_failure()).map(|it| it.0).collect()
+        };
+        victims.get_or_insert_with(find).contains(&member)
     }
 
     /// The latest case before `victim` from which on the cases make it fail.
@@ -240,11 +265,13 @@ impl Trial {
         purpose: Purpose,
         observer: Option<&mut (dyn Observer + '_)>,
     ) -> Trial {
-        batch.context.tree.end();
+        // A server that the cases have left is part of what they meet, so it stays unless the process was killed.
+        let end_if_stopped = || batch.context.tree.stopped().map(|_| batch.context.tree.end());
+        end_if_stopped();
         let collector = Collector { trial: Trial::default(), order: IndexSet::new(), observer };
         let mut runner = Runner::new(batch, members, seed, purpose, collector);
         while runner.observer.trial.attempts.is_empty() && runner.run_next_process() {}
-        batch.context.tree.end();
+        end_if_stopped();
         let Collector { mut trial, order, .. } = runner.observer;
         trial.attempts.retain(|member, _| order.contains(member) && !batch.is_cancelled());
         trial.attempts.sort_by_cached_key(|member, _| order.get_index_of(member));

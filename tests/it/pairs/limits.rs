@@ -22,6 +22,8 @@ pub enum Limit {
     /// A rare failure with the runtime's words for a full card looks like a shortage if the card is full, or if a
     /// neighbour came and went between two readings.
     RareFailureOnAFullCard,
+    /// Where the batches of a program race, a rare failure among them looks like one more loser of the race.
+    RareFailureAmongRacingBatches,
 }
 
 /// The code of a test that has no result.
@@ -71,9 +73,14 @@ pub fn limit(trial: &Trial, suite: &Suite, entry: &Entry, step: Step, code: &str
     let mut all_steps = trial.suites.iter().flat_map(|it| &it.entries).flat_map(|it| &it.steps);
     let has_company = trial.has(Shortcut::Jobs) && trial.cards > 0;
     let can_be_crowded = has_company && all_steps.any(is_hog);
+    let is_divided = trial.has(Shortcut::Jobs)
+        && (trial.format == Format::Program || (trial.has(Shortcut::ByCase) && entry.shape == Shape::Cases));
+    let mut own_steps = suite.entries.iter().flat_map(|it| &it.steps);
+    let can_race = is_divided && own_steps.any(|&step| suite.cause_of(step).is_some_and(|it| it.1 != Trace::Variable));
     match step {
         Step::Hold { .. } if can_be_crowded && !has_leases => Some(Limit::CrowdedWithNoLease),
         Step::FailOnce(OUT_OF_MEMORY) if has_company && has_leases => Some(Limit::RareFailureOnAFullCard),
+        Step::FailOnce(_) if can_race => Some(Limit::RareFailureAmongRacingBatches),
         _ => order_limit(trial, suite, entry, step),
     }
 }
