@@ -2,24 +2,22 @@
 """Runs a library of 25,000 GoogleTest cases on an NVIDIA card under rlit, and checks its targets.
 
 Most cases take a few KiB and well under a millisecond. One in a thousand holds 10% to 60% of the
-card. The suite has no rules, so rlit has to learn which those are. docs/cases.md describes it.
-The exit status is 1 if a target is missed.
+card. The suite has no rules, so rlit has to learn which those are. docs/performance.md has the
+figures. The exit status is 1 if a target is missed.
 """
 
 from __future__ import annotations
 
 import argparse
-import collections
 import os
 import re
 import shutil
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpu_benchmark import add_programs, print_targets, work_folder
+from gpu_benchmark import add_programs, print_targets, run_logged, tally, work_folder
 
 SOURCE = Path(__file__).resolve().with_suffix(".cu")
 SCENARIOS = ["plain", "learn", "crashes"]
@@ -69,29 +67,20 @@ class Benchmark:
         (folder / "lit.cfg.toml").write_text(config + settings)
         return folder
 
-    def measure(self, label: str, command: list[str], folder: Path) -> tuple[float, str]:
-        log = self.work / f"{re.sub('[^A-Za-z0-9]+', '-', label)}.log"
-        env = {**os.environ, "CASES": str(self.options.cases)}
-        began = time.monotonic()
-        with log.open("wb") as out:
-            subprocess.run(command, cwd=folder, env=env, stdout=out, stderr=out, check=False)
-        return time.monotonic() - began, log.read_text(errors="replace")
-
     def rlit(self, label: str, folder: Path) -> Run:
         command = [self.options.rlit, f"-j{self.options.jobs}", "-v", "."]
-        seconds, text = self.measure(label, command, folder)
+        seconds, text = run_logged(command, folder, self.work, label)
         lines = re.findall(r"(?m)^(\w+): library :: \S+/case(\d+) (.*)$", text)
         verdicts = {int(case): code for code, case, _ in lines}
         if len(lines) != self.options.cases or len(verdicts) != len(lines):
             sys.exit(f"{label} gave {len(lines)} verdicts of {self.options.cases}:\n{text[-4000:]}")
         run = Run(verdicts, sum(rest.endswith("attempts)") for _, _, rest in lines))
-        counts = collections.Counter(verdicts.values()).most_common()
-        summary = ", ".join(f"{count} {code}" for code, count in counts)
+        summary = tally(verdicts.values())
         print(f"| {label} | {seconds:.1f} | {run.reruns} | {summary} |", flush=True)
         return run
 
     def plain(self) -> None:
-        seconds, text = self.measure("plain", [str(self.program)], self.work)
+        seconds, text = run_logged([str(self.program)], self.work, self.work, "plain")
         print(
             f"| the program alone | {seconds:.1f} | | {text.count('[       OK ]')} OK |", flush=True
         )
@@ -123,6 +112,8 @@ def main() -> int:
     parser.add_argument("--backend", default="cuda", help="the backend that --program is built for")
     add_programs(parser, "rlit", "nvcc")
     options = parser.parse_args()
+    # The program reads this when it runs alone; under rlit the config sets it.
+    os.environ["CASES"] = str(options.cases)
     with work_folder(options.work) as work:
         shutil.rmtree(work / "suite", ignore_errors=True)
         benchmark = Benchmark(options, work)

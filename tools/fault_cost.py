@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Measures what one device fault costs a run, on the fake HIP runtime. It fails if that is over 1.3 times a clean run."""
+"""Measures what one device fault costs a run, on the fake HIP runtime.
+
+It fails if that is over 1.3 times a clean run. docs/performance.md has the figure.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,8 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+
+from gpu_benchmark import add_programs, tally, work_folder
 
 FAKE = Path(__file__).resolve().parent.parent / "tests/fake-hip"
 MOST = 1.3
@@ -63,7 +68,7 @@ def run(args: argparse.Namespace, env: dict[str, str], with_fault: bool) -> floa
         subprocess.run(command, env=env, capture_output=True, check=False)
         results = json.loads((suite / "results.json").read_text())
     codes = Counter(test["code"] for test in results["tests"])
-    print(f"{results['elapsed']:.2f} s: {dict(codes)}", flush=True)
+    print(f"{results['elapsed']:.2f} s: {tally(codes.elements())}", flush=True)
     if codes["FAIL"] != with_fault or codes["PASS"] + codes["FLAKYPASS"] != args.tests - with_fault:
         sys.exit("those verdicts are wrong")
     return float(results["elapsed"])
@@ -71,7 +76,7 @@ def run(args: argparse.Namespace, env: dict[str, str], with_fault: bool) -> floa
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rlit", default="rlit")
+    add_programs(parser, "rlit")
     parser.add_argument("--tests", type=int, default=200)
     parser.add_argument("--workers", type=int, default=8)
     parser.add_argument(
@@ -79,8 +84,8 @@ def main() -> int:
     )
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        env = build_runtime(Path(folder))
+    with work_folder(None) as work:
+        env = build_runtime(work)
         ratio = statistics.median(
             run(args, env, True) / run(args, env, False) for _ in range(args.rounds)
         )

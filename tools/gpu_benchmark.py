@@ -1,14 +1,17 @@
-"""What the benchmarks on a real card share: their programs, their folder and their targets."""
+"""What the benchmarks of GPU runs share: their programs, folder, timing and targets."""
 
 from __future__ import annotations
 
 import argparse
+import collections
 import contextlib
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 
@@ -33,6 +36,20 @@ def work_folder(kept: Path | None) -> Iterator[Path]:
             yield work.resolve()
         except (OSError, subprocess.CalledProcessError) as error:
             sys.exit(f"{Path(sys.argv[0]).name}: {error}")
+
+
+def run_logged(command: list[str], folder: Path, work: Path, label: str) -> tuple[float, str]:
+    """Returns the seconds and the output of a command, whose log in `work` is named by `label`."""
+    log = work / f"{re.sub('[^A-Za-z0-9]+', '-', label)}.log"
+    began = time.monotonic()
+    with log.open("wb") as out:
+        subprocess.run(command, cwd=folder, stdout=out, stderr=out, check=False)
+    return time.monotonic() - began, log.read_text(errors="replace")
+
+
+def tally(codes: Iterable[str]) -> str:
+    """Counts verdicts, the commonest first: `62 PASS, 1 FAIL`."""
+    return ", ".join(f"{count} {code}" for code, count in collections.Counter(codes).most_common())
 
 
 def print_targets(targets: list[tuple[bool, str]]) -> int:

@@ -2,14 +2,13 @@
 """Runs the memory mix on an NVIDIA card under rlit, lit and CTest, and checks rlit's targets.
 
 The mix is 64 tests in a fixed shuffled order. Each allocates its size, fills it, holds it and
-verifies it; one is larger than the card. docs/scheduling.md describes it and has the figures.
+verifies it; one is larger than the card. docs/performance.md describes it and has the figures.
 The exit status is 1 if a target is missed.
 """
 
 from __future__ import annotations
 
 import argparse
-import collections
 import json
 import random
 import re
@@ -17,12 +16,11 @@ import shlex
 import shutil
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpu_benchmark import add_programs, print_targets, work_folder
+from gpu_benchmark import add_programs, print_targets, run_logged, tally, work_folder
 
 SOURCE = Path(__file__).resolve().with_suffix(".cu")
 # How many tests take how many MiB on an H200. Other cards get the same shares.
@@ -55,8 +53,7 @@ class Run:
         return self.count("PASS") == len(self.verdicts) and self.reruns == 0
 
     def row(self) -> str:
-        counts = collections.Counter(self.verdicts.values()).most_common()
-        others = ", ".join(f"{count} {code}" for code, count in counts)
+        others = tally(self.verdicts.values())
         cells = [self.scenario, self.label, f"{self.seconds:.1f}", self.false_failures, self.reruns]
         return "| " + " | ".join(map(str, [*cells, self.oversize, others])) + " |"
 
@@ -133,14 +130,9 @@ class Benchmark:
         return folder
 
     def measure(self, scenario: str, label: str, folder: Path, command: list[str]) -> Run:
-        log = self.work / f"{scenario}-{re.sub('[^A-Za-z0-9]+', '-', label)}.log"
-        began = time.monotonic()
-        with log.open("wb") as out:
-            # A -j of the command's own comes later, and so it wins.
-            command = [command[0], f"-j{self.options.jobs}", *command[1:]]
-            subprocess.run(command, cwd=folder, stdout=out, stderr=out, check=False)
-        seconds = time.monotonic() - began
-        text = log.read_text(errors="replace")
+        # A -j of the command's own comes later, and so it wins.
+        command = [command[0], f"-j{self.options.jobs}", *command[1:]]
+        seconds, text = run_logged(command, folder, self.work, f"{scenario}-{label}")
         verdicts = {test: code for code, test in re.findall(r"(?m)^(\w+): \w+ :: (t\d+)", text)}
         for test, result in re.findall(r"Test +#\d+: (t\d+) \.+[* ]*(\w+(?: Run)?)", text):
             verdicts[test] = {"Passed": "PASS", "Failed": "FAIL"}.get(result, result.upper())

@@ -4,6 +4,7 @@
 Each of the four tools must tie its bug in sanitizer_bugs.cu to the right test and line, for a RUN line and for a
 GoogleTest case. Programs that fail, crash, never use CUDA or use it only after 70 s must keep their verdicts.
 It needs nvcc, compute-sanitizer and GoogleTest. Arguments after `--` go to nvcc.
+docs/performance.md has the figures.
 """
 
 from __future__ import annotations
@@ -14,6 +15,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+
+from gpu_benchmark import add_programs, work_folder
 
 SOURCE = Path(__file__).resolve().with_name("sanitizer_bugs.cu")
 TOOLS = ["memcheck", "racecheck", "initcheck", "synccheck"]
@@ -96,20 +99,17 @@ def seconds(commands: list[list[str]], folder: Path) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rlit", default="rlit")
-    parser.add_argument(
-        "--folder", type=Path, required=True, help="where the suites and their results go"
-    )
+    add_programs(parser, "rlit")
+    parser.add_argument("--folder", type=Path, help="keep the suites and results in this folder")
     parser.add_argument("--tests", type=int, default=32, help="the size of the suite that is timed")
     parser.add_argument("nvcc_flags", nargs="*")
     args = parser.parse_args()
-    write_suites(args.folder, args.tests, args.nvcc_flags)
-    are_right = [check(args.rlit, args.folder, tool) for tool in TOOLS]
-    are_right.append(check_endings(args.rlit, args.folder))
-    parallel = seconds(
-        [[args.rlit, "clean", "--sanitize=memcheck", "-o", "clean.json"]], args.folder
-    )
-    serial = seconds([["compute-sanitizer", "./bugs", "clean"]] * args.tests, args.folder)
+    with work_folder(args.folder) as work:
+        write_suites(work, args.tests, args.nvcc_flags)
+        are_right = [check(args.rlit, work, tool) for tool in TOOLS]
+        are_right.append(check_endings(args.rlit, work))
+        parallel = seconds([[args.rlit, "clean", "--sanitize=memcheck", "-o", "clean.json"]], work)
+        serial = seconds([["compute-sanitizer", "./bugs", "clean"]] * args.tests, work)
     print(
         f"{args.tests} tests under memcheck: rlit {parallel:.1f} s, a loop {serial:.1f} s: {serial / parallel:.2f}x"
     )
