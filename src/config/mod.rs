@@ -234,12 +234,7 @@ pub fn real_path(path: &Path) -> PathBuf {
     if cfg!(windows) {
         return std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     }
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) if parent == Path::new("") => real_path(Path::new(".")).join(name),
-        (Some(parent), Some(name)) => real_path(parent).join(name),
-        (Some(parent), None) => real_path(parent).parent().unwrap_or(parent).to_owned(),
-        (None, _) => path.to_owned(),
-    })
+    rlit_os::real_path(path)
 }
 
 /// The reason for the tests of a folder whose config makes them all unsupported and gives none.

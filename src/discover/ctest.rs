@@ -106,7 +106,7 @@ impl Finder<'_> {
     }
 
     fn is_under_config(&mut self, folder: &Path) -> bool {
-        super::locate::without_dots(folder).ancestors().any(|folder| {
+        rlit_os::without_dots(folder).ancestors().any(|folder| {
             *self.has_config.entry(folder.to_owned()).or_insert_with(|| self.names.suite_file(folder).is_some())
         })
     }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use rlit_base::dialect::Dialect;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// A file or folder in one suite.
 pub struct Place {
@@ -23,7 +23,8 @@ pub struct Locator {
 impl Locator {
     /// One place for each variant of the suite that holds `input`, or none if there is no suite.
     pub fn locate(&mut self, loader: &mut Loader<'_>, input: &Path) -> Result<Vec<Place>> {
-        let input = without_dots(&std::path::absolute(Path::new(".").join(input))?);
+        // `..` is taken off the text, as lit does, so that the path keeps the links that the user typed.
+        let input = rlit_os::without_dots(&std::path::absolute(Path::new(".").join(input))?);
         for folder in input.ancestors() {
             if folder == input && !folder.is_dir() {
                 continue;
@@ -41,19 +42,6 @@ impl Locator {
         }
         Ok(Vec::new())
     }
-}
-
-/// `..` is taken off the text, as lit does, so that the path keeps the links that the user typed.
-pub fn without_dots(path: &Path) -> PathBuf {
-    let mut result = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            result.pop();
-        } else {
-            result.push(part);
-        }
-    }
-    result
 }
 
 /// lit takes the path below the config's `folder` as the path below the source root, which suits a build tree.

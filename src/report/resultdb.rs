@@ -8,6 +8,7 @@ use rlit_verdict::{Attempt, Verdict};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::io;
+use std::time::{Duration, UNIX_EPOCH};
 
 const ARTIFACT: &str = "artifact-content-in-request";
 /// ResultDB refuses a longer value.
@@ -73,23 +74,7 @@ fn describe(id: &str, attempt: &Attempt, notes: Vec<(&str, &str)>, start: f64, l
 fn timestamp(seconds: f64) -> String {
     const END_OF_9999: f64 = 253_402_300_799.0;
     let micros = (seconds.clamp(0.0, END_OF_9999) * 1e6) as u64;
-    let (seconds, micros) = (micros / 1_000_000, micros % 1_000_000);
-    let (mut year, mut month, mut day) = (1970, 1, seconds / 86_400);
-    let leap = |year: u64| u64::from(year.is_multiple_of(if year.is_multiple_of(100) { 400 } else { 4 }));
-    while day >= 365 + leap(year) {
-        day -= 365 + leap(year);
-        year += 1;
-    }
-    for length in [31, 28 + leap(year), 31, 30, 31, 30, 31, 31, 30, 31, 30] {
-        if day < length {
-            break;
-        }
-        day -= length;
-        month += 1;
-    }
-    let (hour, minute, second) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
-    let day = day + 1;
-    format!("{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{micros:06}Z")
+    humantime::format_rfc3339_micros(UNIX_EPOCH + Duration::from_micros(micros)).to_string()
 }
 
 #[cfg(test)]
@@ -100,6 +85,7 @@ mod tests {
             (0.5, "1970-01-01T00:00:00.500000Z"),
             (951_868_799.0, "2000-02-29T23:59:59.000000Z"),
             (1_735_689_599.0, "2024-12-31T23:59:59.000000Z"),
+            (f64::INFINITY, "9999-12-31T23:59:59.000000Z"),
             (4_107_542_400.0, "2100-03-01T00:00:00.000000Z"),
         ] {
             assert_eq!(super::timestamp(seconds), text);

@@ -26,6 +26,7 @@ use defines::Defines;
 use directive::Reader;
 #[cfg(fuzzing)]
 pub use fuzz::fuzz;
+pub use options::check_prefixes;
 use options::{Dump, Instead, Options};
 use printer::Printer;
 use report::Reporter;

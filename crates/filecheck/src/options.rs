@@ -79,6 +79,17 @@ const NAMES: [&str; 20] = [
 const VERSION: &str =
     concat!("FileCheck of rlit ", env!("CARGO_PKG_VERSION"), ", compatible with LLVM version 19.1.7\n");
 
+/// The prefixes that FileCheck looks for when given `args`. Words that it would refuse are passed over.
+pub fn check_prefixes(args: &[String]) -> Vec<String> {
+    let (mut options, mut words) = (Options::default(), args.iter().map(String::as_bytes));
+    while let Some(word) = words.next() {
+        if let [b'-', b'-', flag @ ..] | [b'-', flag @ ..] = word {
+            _ = options.flag(word, flag, &mut words);
+        }
+    }
+    options.check_prefixes().map(str::to_owned).collect()
+}
+
 impl Options {
     pub fn parse(words: &[Cow<'_, [u8]>]) -> Result<Options, Instead> {
         let mut options = Options::default();

@@ -1,10 +1,10 @@
 //! What stands in for observed inputs where observing is not possible.
 
 use super::roots::Roots;
-use super::scope::real_path;
 use super::state::is_made_by_running;
 use rlit_base::diag;
 use rlit_os as os;
+use rlit_os::real_path;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Once;

@@ -1,6 +1,6 @@
 //! The folders that move with a checkout, so that what was recorded at one path can be checked at another.
 
-use super::scope::real_path;
+use rlit_os::real_path;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 

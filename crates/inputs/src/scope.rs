@@ -1,6 +1,6 @@
 //! The places whose files are not ordinary inputs: a test's own scratch files, temporary folders, and tools' caches.
 
-use rlit_os::Env;
+use rlit_os::{Env, real_path};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -35,17 +35,6 @@ pub struct Scope {
     caches: Vec<PathBuf>,
     /// The folder in which rlit was started, if the test's programs start there too.
     start_folder: Option<PathBuf>,
-}
-
-/// `path` without links, even if its last parts do not exist yet.
-pub fn real_path(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let resolved = path.ancestors().find_map(|start| {
-        let mut real = start.canonicalize().ok()?;
-        real.extend(path.strip_prefix(start).ok()?);
-        Some(real)
-    });
-    resolved.unwrap_or(path)
 }
 
 /// Whether the kernel makes up what is at `path`, so that it describes the moment and not the test's inputs.

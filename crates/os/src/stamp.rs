@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 const COARSEST_TICK: Duration = Duration::from_secs(2);
 
 /// Any write to a file changes its stamp, unless the stamp [is recent](Stamp::is_recent).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stamp {
     pub size: u64,
     /// The owner's read, write and execute bits.
@@ -46,6 +46,12 @@ impl Stamp {
         let permissions = if found.permissions().readonly() { 4 } else { 6 };
         let (size, modified, access) = (found.len(), found.modified().ok(), [permissions, 0, 0]);
         Stamp { size, permissions, device: 0, inode: 0, access, links: 1, modified, changed: None }
+    }
+
+    /// The size and the time of the last write alone. A new link or mode leaves them, and a copy may share them.
+    pub fn of_last_write(path: &Path) -> Option<Stamp> {
+        let found = path.metadata().ok()?;
+        Some(Stamp { size: found.len(), modified: found.modified().ok(), ..Stamp::default() })
     }
 
     /// Whether the file changed so lately that another write might get the same times.

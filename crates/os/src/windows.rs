@@ -297,8 +297,7 @@ pub fn is_stream(found: &Metadata) -> bool {
 /// Makes `link` another name for `program`: a copy, since links need a privilege.
 pub fn link_program(program: &Path, link: &Path) -> io::Result<()> {
     let link = link.with_extension("exe");
-    let stamp = |path: &Path| fs::metadata(path).and_then(|found| Ok((found.len(), found.modified()?))).ok();
-    if stamp(&link) == stamp(program) {
+    if crate::Stamp::of_last_write(&link) == crate::Stamp::of_last_write(program) {
         return Ok(());
     }
     let make = |draft: &Path| fs::copy(program, draft);

@@ -50,7 +50,7 @@ fn used_prefixes(source: &str, path: &Path, lines: &[Line]) -> Option<BTreeSet<S
                     .any(|word| *word == path || word.contains(".tmp") || !word.contains(['/', '-', ',']))
                     || !arguments.iter().any(|word| !word.starts_with('-') && Path::new(word).is_absolute())
                 {
-                    used.extend(named_prefixes(arguments));
+                    used.extend(rlit_filecheck::check_prefixes(arguments));
                 }
             } else if !is_host_tool && !line.compiles() && words.iter().any(|word| word.contains(&*path)) {
                 // A script that is given the test may run FileCheck on it.
@@ -65,19 +65,6 @@ fn used_prefixes(source: &str, path: &Path, lines: &[Line]) -> Option<BTreeSet<S
         used.extend(words.chain(["CHECK"]).map(str::to_owned));
     }
     (!COMPUTED_PREFIX.is_match(source)).then_some(used)
-}
-
-/// The prefixes that a call of FileCheck with these arguments looks for.
-fn named_prefixes(arguments: &[String]) -> Vec<String> {
-    let mut prefixes = Vec::new();
-    let mut arguments = arguments.iter().map(String::as_str);
-    while let Some(argument) = arguments.next() {
-        let (name, value) = argument.split_once('=').map_or((argument, None), |(name, value)| (name, Some(value)));
-        if matches!(name.trim_start_matches('-'), "check-prefix" | "check-prefixes") {
-            prefixes.extend(value.or_else(|| arguments.next()).unwrap_or_default().split(',').map(str::to_owned));
-        }
-    }
-    if prefixes.is_empty() { vec!["CHECK".to_owned()] } else { prefixes }
 }
 
 /// Each line that starts, without `%{run}`, a program that the test has built from its own file at `path`.

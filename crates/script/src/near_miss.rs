@@ -50,7 +50,7 @@ fn is_slip_of(word: &str, keyword: &str) -> bool {
     match keyword {
         // Most words one letter away from so short a keyword mean something else.
         "RUN" => ["RUNS", "RUNN", "RUUN", "RNU", "URN"].contains(&word),
-        _ => word != "FAIL" && word.len().abs_diff(keyword.len()) <= 1 && strsim::osa_distance(word, keyword) == 1,
+        _ => word != "FAIL" && word != keyword && rlit_base::text::nearest(word, [keyword], 1).is_some(),
     }
 }
 

@@ -4,6 +4,7 @@ use super::HIDDEN_PERCENT;
 use super::quoting::Quotes;
 use super::table::check_length;
 use rlit_base::dialect::Dialect;
+use rlit_os::{real_path, with_ending};
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
 /// The places of one instance.
@@ -69,8 +70,8 @@ impl Paths {
         let forms: [Form<'_>; 6] = [
             ("%", "", 0, &|path| self.spell(path)),
             ("%/", "", 0, &forward),
-            ("%{", ":real}", 18, &|path| self.spell(&resolve_links(path))),
-            ("%{/", ":real}", 18, &|path| forward(&resolve_links(path))),
+            ("%{", ":real}", 18, &|path| self.spell(&real_path(path))),
+            ("%{/", ":real}", 18, &|path| forward(&real_path(path))),
             ("%{/", ":regex_replacement}", 0, &|path| forward(path).replace('@', r"\@").replace('&', r"\&")),
             ("%:", "", 0, &|path| match cfg!(windows) {
                 true => forward(path).replacen(':', "", 1),
@@ -95,9 +96,7 @@ impl Paths {
     }
 
     fn temporary(&self) -> PathBuf {
-        let mut path = self.scratch.clone().into_os_string();
-        path.push(".tmp");
-        path.into()
+        with_ending(&self.scratch, ".tmp")
     }
 
     fn spell(&self, path: &Path) -> String {
@@ -119,11 +118,4 @@ impl Value {
             Value::Path(path) => quotes.protect(&path).replace('%', HIDDEN_PERCENT),
         }
     }
-}
-
-/// Resolves the links in as much of `path` as exists.
-fn resolve_links(path: &Path) -> PathBuf {
-    let resolved =
-        path.ancestors().find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
-    resolved.map_or_else(|| path.to_owned(), |(start, rest)| start.components().chain(rest.components()).collect())
 }

@@ -1,9 +1,10 @@
 //! From words to files: globs, the search for programs, and links.
 
 use super::syntax::Word;
+pub use rlit_os::with_ending;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// A glob's matches, sorted and absolute. Any other word, and a glob that matches nothing, stays as it is.
 pub fn expand(word: &Word, cwd: &Path) -> Vec<OsString> {
@@ -47,23 +48,9 @@ fn entries(folder: &Path, part: &str) -> Vec<PathBuf> {
     found
 }
 
-/// `path` with its links resolved, as far as it exists.
-pub fn resolve(path: &Path) -> PathBuf {
-    fs::canonicalize(path).unwrap_or_else(|_| {
-        path.components().fold(PathBuf::new(), |mut done, part| {
-            if part == Component::ParentDir {
-                done.pop();
-                return done;
-            }
-            done.push(part);
-            fs::canonicalize(&done).unwrap_or(done)
-        })
-    })
-}
-
 /// An absolute path as it is; a relative one from `cwd`, with links resolved.
 pub fn operand(path: &Path, cwd: &Path) -> PathBuf {
-    if path.is_absolute() { path.to_owned() } else { resolve(&cwd.join(path)) }
+    if path.is_absolute() { path.to_owned() } else { rlit_os::real_path(&cwd.join(path)) }
 }
 
 /// Finds a program as lit does: `./d/x` is looked for in `cwd`, but `d/x` only on `PATH`.
@@ -86,11 +73,4 @@ pub fn search(name: &Path, path: Option<&OsStr>, base: &Path, accept: fn(&Metada
         candidates.find(|candidate| fs::metadata(candidate).is_ok_and(|found| accept(&found)))
     };
     std::path::absolute(std::env::split_paths(path).find_map(in_folder)?).ok()
-}
-
-/// `path` with `ending` added to its name.
-pub fn with_ending(path: &Path, ending: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(ending);
-    name.into()
 }

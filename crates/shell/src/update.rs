@@ -1,9 +1,8 @@
 //! `--update-tests`: a failing `diff` overwrites its expected file with the actual one.
 
-use super::paths;
 use super::stage::Stage;
 use super::tools::{Tool, split_file};
-use rlit_os as os;
+use rlit_os::{self as os, real_path};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -16,7 +15,7 @@ pub struct Updater {
 
 impl Updater {
     pub fn new(test: PathBuf) -> Updater {
-        Updater { test: paths::resolve(&test), split_into: Vec::new(), has_updated: false }
+        Updater { test: real_path(&test), split_into: Vec::new(), has_updated: false }
     }
 
     pub fn has_updated(&self) -> bool {
@@ -28,8 +27,8 @@ impl Updater {
         let is_operand = |arg: &&std::ffi::OsString| !arg.as_encoded_bytes().starts_with(b"-");
         let operands: Vec<_> = stage.argv.iter().skip(1).filter(is_operand).map(|it| cwd.join(it)).collect();
         let [a, b] = &operands[..] else { return None };
-        if stage.is_named(Tool::SplitFile) && paths::resolve(a) == self.test {
-            self.split_into.push(paths::resolve(b));
+        if stage.is_named(Tool::SplitFile) && real_path(a) == self.test {
+            self.split_into.push(real_path(b));
         }
         if status == 0 || stage.call.source.words[0].text != "diff" {
             return None;
@@ -64,9 +63,8 @@ impl Updater {
 
     /// The part of the test that `file` was split from.
     fn part(&self, source: &[u8], file: &Path) -> Option<split_file::Part> {
-        let file = paths::resolve(file);
-        let is_origin =
-            |part: &split_file::Part| self.split_into.iter().any(|it| paths::resolve(&part.path_in(it)) == file);
+        let file = real_path(file);
+        let is_origin = |part: &split_file::Part| self.split_into.iter().any(|it| real_path(&part.path_in(it)) == file);
         split_file::parts(source).into_iter().find(is_origin)
     }
 

@@ -1,6 +1,7 @@
 //! Splits a command that builds one source file into its compile and its link.
 
 use crate::backend::toolchain::Driver;
+use rlit_os::with_ending;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -75,12 +76,6 @@ pub struct Split {
     step: &'static str,
     /// What follows the object. `None` if the test itself asked for no link.
     link_flags: Option<Vec<OsString>>,
-}
-
-fn with_ending(path: &Path, ending: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(ending);
-    name.into()
 }
 
 impl Split {

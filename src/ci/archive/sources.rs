@@ -145,7 +145,7 @@ fn extension(file: &Path) -> String {
 fn toolchain_folders(instance: &Instance, roots: &Roots) -> Vec<PathBuf> {
     let env = &instance.test.config().env;
     let lists = ["PATH", "LD_LIBRARY_PATH"].into_iter().filter_map(|name| env.get(OsStr::new(name)));
-    let folders = lists.flat_map(std::env::split_paths).map(|folder| inputs::real_path(&folder));
+    let folders = lists.flat_map(std::env::split_paths).map(|folder| rlit_os::real_path(&folder));
     let installation = |folder: PathBuf| match folder.parent() {
         Some(above) if !roots.source().starts_with(above) => above.to_owned(),
         _ => folder,

@@ -3,28 +3,17 @@
 //! It looks only at the paths that the test's lines name, so its cost does not grow with the number of tests.
 
 use super::split::Halves;
+use rlit_os::Stamp;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-/// What is at a path.
-#[derive(PartialEq, Eq)]
-enum Stamp {
-    Absent,
-    Folder,
-    File { written: Option<SystemTime>, size: u64 },
-}
-
-fn stamp(path: &Path) -> Stamp {
-    match path.metadata() {
-        Ok(found) if found.is_dir() => Stamp::Folder,
-        Ok(found) if found.is_file() => Stamp::File { written: found.modified().ok(), size: found.len() },
-        _ => Stamp::Absent,
-    }
+/// `None` if neither a file nor a folder is at `path`. All folders are alike, since other tests write in them.
+fn stamp(path: &Path) -> Option<Stamp> {
+    if path.is_file() { Stamp::of_last_write(path) } else { path.is_dir().then(Stamp::default) }
 }
 
 /// The named paths outside `%T`, as they were before the build.
-pub struct Outside(Vec<(PathBuf, Stamp)>);
+pub struct Outside(Vec<(PathBuf, Option<Stamp>)>);
 
 impl Outside {
     pub fn record(named: &BTreeSet<PathBuf>, output: &Path) -> Outside {
@@ -49,7 +38,7 @@ pub struct Inside(BTreeMap<PathBuf, Option<(Stamp, blake3::Hash)>>);
 /// The hash tells apart two writes that fall within one tick of the file system's clock.
 fn content(path: &Path) -> Option<(Stamp, blake3::Hash)> {
     let file = rlit_os::open_regular_file(path).ok()?;
-    Some((stamp(path), blake3::Hasher::new().update_reader(file).ok()?.finalize()))
+    Some((stamp(path)?, blake3::Hasher::new().update_reader(file).ok()?.finalize()))
 }
 
 impl Inside {

@@ -2,7 +2,7 @@
 //!
 //! `--mode` uses it to judge a test before any shell has seen it. Where the reading is unsure, it names too much.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// What follows a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,14 +116,7 @@ pub fn paths_in(word: &str, folder: &Path) -> Vec<PathBuf> {
 
 /// `path` from `cwd`, with `.` and `..` worked out from the text alone.
 pub fn resolve(cwd: &Path, path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for part in cwd.join(path).components() {
-        match part {
-            Component::ParentDir => drop(resolved.pop()),
-            part => resolved.push(part),
-        }
-    }
-    resolved
+    rlit_os::without_dots(&cwd.join(path))
 }
 
 #[cfg(test)]

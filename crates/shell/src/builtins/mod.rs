@@ -196,7 +196,7 @@ fn unescape(mut text: &[u8]) -> Option<String> {
     Some(done)
 }
 
-fn file_operands<'a>(call: &Call<'_>, args: &'a [OsString], letters: &str) -> Result<getopt::Parsed<'a>, Abort> {
+fn file_operands(call: &Call<'_>, args: &[OsString], letters: &str) -> Result<getopt::Parsed, Abort> {
     match getopt::parse(args, letters, None) {
         Err(cause) => refuse(format!("Unsupported: '{}':  {cause}", call.name())),
         Ok(parsed) if parsed.operands.is_empty() => refuse(format!("Error: '{}' is missing an operand", call.name())),

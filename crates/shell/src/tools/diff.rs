@@ -37,7 +37,7 @@ pub fn run(context: &mut Context<'_>) -> Result<i32, Complaint> {
         strips_cr: parsed.has('\r'),
         ignored: ignored.transpose().map_err(|cause| refuse(format!("Error: invalid '-I' argument: {cause}")))?,
     };
-    let [old, new] = parsed.operands[..] else {
+    let [old, new] = &parsed.operands[..] else {
         return Err(refuse("Error: missing or extra operand".into()));
     };
     let is_stdin = |name: &Path| name.as_os_str() == "-";
