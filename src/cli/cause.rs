@@ -19,7 +19,6 @@ const OTHER_TASKS: [&str; 12] = [
 ];
 
 #[derive(clap::Args, Debug)]
-#[command(next_help_heading = "Finding a cause")]
 #[command(group = clap::ArgGroup::new("from_results").args(["replay", "bisect"]).conflicts_with_all(OTHER_TASKS))]
 pub struct CauseFlags {
     /// Rerun the failures of this results file, each after and beside the tests that it had then

@@ -15,7 +15,6 @@ use std::path::PathBuf;
 const SLURM_SHARDS: u32 = 4;
 
 #[derive(Args, Debug)]
-#[command(next_help_heading = "Continuous integration")]
 #[command(group = clap::ArgGroup::new("many_jobs").args(["emit_matrix", "slurm"]).conflicts_with_all(["shard", "merge"]))]
 pub struct CiFlags {
     /// Fail at once, with the cause, if there is no device; with --backend, if any of those has none

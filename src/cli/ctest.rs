@@ -5,7 +5,6 @@ use clap::Args;
 use std::path::PathBuf;
 
 #[derive(Args, Debug)]
-#[command(next_help_heading = "CTest trees")]
 pub struct CTestFlags {
     /// Take each PATH as a CMake build tree, even if it has a lit config
     #[arg(long)]

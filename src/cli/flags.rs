@@ -10,13 +10,9 @@ use rlit_base::units::Bytes;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
-const AFTER_HELP: &str = "\
-Arguments can also come from @FILE, one to a line, and from LIT_OPTS, which wins.
-Exit status: 0 fine, 1 tests failed or a guard tripped, 2 the run could not start.";
-
 /// A drop-in replacement for LLVM's lit test driver that understands GPUs
 #[derive(Parser, Debug)]
-#[command(name = "rlit", version, disable_version_flag = true, after_help = AFTER_HELP, args_override_self = true, max_term_width = 120)]
+#[command(name = "rlit", version, disable_version_flag = true, args_override_self = true, max_term_width = 120)]
 pub struct Flags {
     /// Test files, folders to search for them, or CMake build trees
     #[arg(value_name = "PATH", required_unless_present_any = ["merge", "from_results", "init", "show_devices", "check_devices", "generate", "tool"])]
@@ -59,7 +55,7 @@ pub struct Flags {
     pub modes: ModeFlags,
 
     /// Print the version
-    #[arg(long, action = clap::ArgAction::Version, help_heading = None)]
+    #[arg(long, action = clap::ArgAction::Version)]
     version: (),
 }
 
@@ -69,7 +65,6 @@ fn level(text: &str) -> Result<String, &'static str> {
 }
 
 #[derive(Args, Debug)]
-#[command(next_help_heading = "Cache")]
 pub struct CacheFlags {
     /// Keep passes in DIR, and skip the tests whose inputs have not changed since
     #[arg(long, value_name = "DIR", env = "RLIT_CACHE")]
@@ -85,7 +80,6 @@ pub struct CacheFlags {
 }
 
 #[derive(Args, Debug)]
-#[command(next_help_heading = "Devices")]
 pub struct DeviceFlags {
     /// Only these backends, as in hip,host
     #[arg(long, value_name = "LIST", env = "RLIT_BACKEND")]
@@ -111,7 +105,6 @@ fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {
 }
 
 #[derive(Args, Debug)]
-#[command(next_help_heading = "Selection")]
 pub struct SelectionFlags {
     /// Only tests whose names match, in any letter case
     #[arg(long, value_name = "REGEX", env = "LIT_FILTER")]
@@ -199,7 +192,6 @@ pub struct SelectionFlags {
 }
 
 #[derive(Args, Debug)]
-#[command(next_help_heading = "Execution")]
 pub struct ExecutionFlags {
     /// The time limit of each test, not counting its wait for a device; 0 is none
     #[arg(long, value_name = "SECONDS")]
@@ -279,7 +271,6 @@ pub struct ExecutionFlags {
 }
 
 #[derive(Args, Debug)]
-#[command(next_help_heading = "Other modes")]
 pub struct ModeFlags {
     /// Write a lit.cfg.toml and a first test in PATH, or here. Overwrites nothing
     #[arg(long)]

@@ -71,7 +71,7 @@ impl Typed {
         self.command.get_arguments().any(|arg| arg.get_long() == Some(long) && self.is_given(arg))
     }
 
-    fn is_given(&self, arg: &Arg) -> bool {
+    pub fn is_given(&self, arg: &Arg) -> bool {
         let (id, matches) = (arg.get_id().as_str(), &self.matches);
         matches.try_contains_id(id).unwrap_or(false) && matches.value_source(id) != Some(ValueSource::DefaultValue)
     }

@@ -11,7 +11,7 @@ pub fn text(document: Document) -> anyhow::Result<String> {
     match document {
         Document::Schema => return Ok(crate::config::schema()),
         Document::Cmake => return Ok(include_str!("../../cmake/Rlit.cmake").to_owned()),
-        Document::Man => clap_mangen::Man::new(Flags::command()).render(&mut bytes)?,
+        Document::Man => clap_mangen::Man::new(super::help::by_task()).render(&mut bytes)?,
         Document::Bash => complete(Shell::Bash),
         Document::Zsh => complete(Shell::Zsh),
         Document::Fish => complete(Shell::Fish),

@@ -1,6 +1,7 @@
 //! The command line: parses the flags, and turns them into an `Invocation` and a `Task`. Nothing else knows of clap.
 //!
 //! A new flag is declared in `flags`, `output` or `ci`, and becomes an option in `resolve` or beside its declaration.
+//! Its row in `table` gives its section in `--help` and the modes that use it.
 
 mod arguments;
 mod cache;
@@ -11,10 +12,12 @@ mod ctest_line;
 mod flags;
 mod forward;
 mod generate;
+mod help;
 mod inquiry;
 mod modes;
 mod output;
 mod resolve;
+mod table;
 mod values;
 
 use crate::backend;
@@ -22,6 +25,7 @@ use crate::format;
 use crate::invocation::{self, Ending};
 use crate::report;
 use anyhow::{Result, bail, ensure};
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
 use ctest_line::Line;
 use flags::Flags;
@@ -81,8 +85,11 @@ fn parse(mut args: Vec<OsString>) -> Result<(Flags, Typed)> {
     }
     let mut command = Flags::command();
     let Line { args, has_tree } = ctest_line::translate(arguments::expand(args, &command)?, &mut command)?;
-    let with_program = std::iter::once(OsString::from("rlit")).chain(args.iter().cloned());
-    let matches = command.try_get_matches_from_mut(with_program).unwrap_or_else(|error| error.exit());
+    let with_program = || std::iter::once(OsString::from("rlit")).chain(args.iter().cloned());
+    let matches = command.try_get_matches_from_mut(with_program()).unwrap_or_else(|error| match error.kind() {
+        ErrorKind::DisplayHelp => help::command().try_get_matches_from(with_program()).err().unwrap_or(error).exit(),
+        _ => error.exit(),
+    });
     let (flags, typed) = (Flags::from_arg_matches(&matches)?, Typed { args, command, matches, has_tree });
     modes::check(&typed)?;
     let is_level_of_ctest = flags.workers.is_some() && flags.worker_count().is_none();
@@ -94,16 +101,19 @@ fn perform(flags: &Flags, typed: &Typed) -> Result<Ending> {
     if let Some(name) = &flags.modes.tool {
         bail!("--tool {name}: --tool must come first, and takes FileCheck, not, count or split-file");
     }
+    let (report, level) = flags.output.resolve(&typed.matches)?;
+    diag::set_threshold(level);
     if let Some(document) = flags.modes.generate {
+        modes::warn_of_idle_flags(table::TEMPLATE, typed);
         report::print(&generate::text(document)?);
         return Ok(Ending::Done);
     }
-    let (report, level) = flags.output.resolve(&typed.matches)?;
-    diag::set_threshold(level);
     let mut invocation = flags.invocation(report, level == Level::Error)?;
     if !invocation.report.files.is_empty() {
         // An argument that is not UTF-8 cannot be shown, and the reports then name the suite's folder instead.
         invocation.report.arguments = typed.to_run_again(&invocation.paths).unwrap_or_default();
     }
-    invocation::perform(flags.task(&invocation, typed)?, &invocation)
+    let task = flags.task(&invocation, typed)?;
+    modes::warn_of_idle_flags(modes::of(&task), typed);
+    invocation::perform(task, &invocation)
 }

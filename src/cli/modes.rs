@@ -1,7 +1,13 @@
 //! A command line has at most one mode, since any other would be dropped without a word.
+//! For the same reason, a flag that the mode does not use gets a warning.
 
 use super::forward::Typed;
+use super::table::{self, Modes};
+use crate::cause::Method;
+use crate::invocation::Task;
 use anyhow::{Result, bail};
+use clap::parser::ValueSource;
+use rlit_base::diag;
 
 /// The flags that take the place of a run and give no results.
 const WITHOUT_RESULTS: &str = "init show-devices check-devices explain lint show-suites show-tests show-used-features \
@@ -20,4 +26,44 @@ pub fn check(typed: &Typed) -> Result<()> {
         bail!("--{first} cannot be used with --{second}: give one mode at a time");
     }
     Ok(())
+}
+
+pub fn of(task: &Task) -> Modes {
+    match task {
+        Task::Test(_) | Task::Watch(_) | Task::EmitMatrix(..) => table::RUN,
+        Task::Slurm(_) => table::SLURM,
+        Task::Merge(_) => table::MERGE,
+        Task::FindCause(inquiry, _) => match inquiry.method {
+            Method::Replay => table::REPLAY,
+            Method::Bisect(_) => table::BISECT,
+        },
+        Task::Shell(_) => table::SHELL,
+        Task::Explain(_) => table::EXPLAIN,
+        Task::Lint => table::LINT,
+        Task::List(_) => table::LIST,
+        Task::ShowDevices { .. } | Task::CheckDevices => table::DEVICES,
+        Task::Convert(_) => table::CONVERT,
+        Task::Init(_) => table::TEMPLATE,
+    }
+}
+
+/// Warns of each flag that does nothing in `mode`. A variable such as `RLIT_CACHE` is set for many commands at once,
+/// so it gets no warning.
+pub fn warn_of_idle_flags(mode: Modes, typed: &Typed) {
+    // A plain run uses every flag.
+    if mode == table::RUN {
+        return;
+    }
+    let flag = WITHOUT_RESULTS.split(' ').chain(WITH_RESULTS.split(' ')).find(|flag| typed.has(flag));
+    // Only one mode has no flag of its own.
+    let chosen = flag.unwrap_or("compare of results files");
+    let is_typed = |arg: &&clap::Arg| {
+        typed.is_given(arg) && typed.matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)
+    };
+    for arg in typed.command.get_arguments().filter(is_typed) {
+        if let Some(entry) = table::entries().find(|it| Some(it.long) == arg.get_long() && it.modes & mode == 0) {
+            let short = arg.get_short().map(|short| format!(" (-{short})")).unwrap_or_default();
+            diag::warn(format_args!("--{}{short} has no effect with --{chosen}", entry.long));
+        }
+    }
 }

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Args, Debug)]
-#[command(next_help_heading = "Output")]
 pub struct OutputFlags {
     /// Print the log of each failed test; short for --test-output=failed
     #[arg(short, long, alias = "echo-all-commands")]

@@ -1,4 +1,4 @@
-//! Every key of a TOML config. The comments here are the descriptions in the JSON schema.
+//! Every key of a TOML config. The comments here become the JSON schema and the tables of `docs/config.md`.
 
 use super::values::{At, Flag, Never, Number, Plain, Scalar, Shape, Table, Text, Texts};
 use rlit_device::Runtime;
@@ -20,105 +20,105 @@ pub type Backends = Shape<Never, Vec<Text>, Table<Backend>>;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
-    /// The suite's name. Default: the name of the config's folder.
+    /// The suite's name. Default: its folder's.
     pub name: Option<Text>,
-    /// The config that this one builds on. Default for a site file: the lit.cfg.toml beside it or in its source-root.
+    /// The config to build on. Default for a site file: the `lit.cfg.toml` beside it or in its `source-root`.
     pub extends: Option<Text>,
-    /// The folder that holds the tests. Default: the config's folder.
+    /// Where the tests are. Default: the config's folder.
     pub source_root: Option<Text>,
-    /// The folder that tests run in and write to. Default: the site file's folder, else the source root.
+    /// Where tests run and `Output/` goes. Default: the site file's folder, else the source root.
     pub exec_root: Option<Text>,
-    /// Endings of the names of test files. Replaces the inherited list.
+    /// Endings of the tests' names, such as `.c` or `_gpu.c`.
     pub suffixes: Option<Vec<Text>>,
-    /// Endings added to the inherited list.
+    /// Adds to `suffixes`.
     pub extra_suffixes: Vec<Text>,
-    /// Names of files and folders that hold no tests. Added to the inherited ones; "!NAME" removes one.
+    /// Adds names of files and folders to pass over; `"!NAME"` removes one.
     pub excludes: Vec<Text>,
-    /// Search no folders, and take any file named on the command line as a test.
+    /// Search no folders; any file on the command line is a test.
     pub standalone_tests: Option<Flag>,
-    /// Names that hold in REQUIRES, UNSUPPORTED, XFAIL and %if. Added to the inherited ones; "!NAME" removes one.
+    /// Adds names for `REQUIRES:`, `UNSUPPORTED:`, `XFAIL:` and `%if`; `"!NAME"` removes one.
     pub features: Vec<Text>,
     /// Run only the tests that require one of these features.
     pub limit_to_features: Option<Vec<Text>>,
-    /// Feature expressions added to every test's REQUIRES.
+    /// Adds expressions to every test's `REQUIRES:`.
     pub requires: Option<Texts>,
-    /// true makes every test unsupported; feature expressions are added to every test's UNSUPPORTED.
+    /// Adds expressions to every test's `UNSUPPORTED:`. `true` switches the tests off; `false` undoes both.
     pub unsupported: Option<Unsupported>,
     /// The reason shown for `unsupported = true`.
     pub unsupported_reason: Option<Text>,
-    /// Seconds per test; 0 is no limit. --timeout wins.
+    /// Seconds per test, not counting its wait for a device; 0 is no limit. `--timeout` wins.
     pub timeout: Option<Number>,
-    /// Further attempts after a failure, for tests with no ALLOW_RETRIES.
+    /// Further attempts, for tests with no `ALLOW_RETRIES:`.
     pub retries: Option<Number>,
-    /// Whether a pipeline fails when any of its commands does. Default: true.
+    /// `false`: only a pipeline's last command counts.
     pub pipefail: Option<Flag>,
-    /// "internal" (the default) or "external", which is bash. Either selects tests made of RUN lines.
+    /// `"internal"` (the default), or `"external"` for bash. Either selects tests made of RUN lines.
     pub shell: Option<Text>,
     /// Commands that run before each test's own.
     pub preamble: Option<Vec<Text>>,
-    /// Apply the substitutions again until nothing changes, at most this many times.
+    /// Repeat the substitutions until nothing changes, at most this often.
     pub recursion_limit: Option<Number>,
     /// The tests are the cases of GoogleTest programs.
     pub googletest: Option<At<TestPrograms>>,
     /// The tests are the cases of Catch2 programs.
     pub catch2: Option<At<TestPrograms>>,
-    /// The group whose limit these tests count against; "" for none.
+    /// The group that these tests count against; `""` for none.
     pub parallelism_group: Option<Text>,
-    /// How many tests of each group may run at once.
+    /// Each group's size. A name means one group in all suites, and its smallest size holds.
     pub parallelism_groups: Table<Number>,
-    /// Literal text to replace in RUN lines, longest key first.
+    /// Literal text to replace in RUN lines.
     pub substitutions: Table<Text>,
-    /// Substitutions in a fixed order, with literal or regex keys. They come before [substitutions].
+    /// Adds substitutions in a fixed order.
     pub substitute: Vec<At<Substitute>>,
-    /// false drops the substitutions and tools of the files and folders above.
+    /// `false` drops the inherited substitutions and tools.
     pub inherit_substitutions: Option<Flag>,
-    /// Programs to look for. The first one found gives %{NAME} and the feature NAME.
+    /// Programs to look for. The first found gives `%{NAME}` and the feature `NAME`.
     pub tools: Table<Tool>,
-    /// Variables copied from rlit's environment if they are set. * matches any text.
+    /// Adds variables to copy from rlit's environment; `*` matches any text.
     pub pass_env: Vec<Text>,
-    /// Variables of the tests' environment. false removes one.
+    /// The tests' variables; `false` removes one.
     pub env: Table<Variable>,
-    /// Default values for ${param:NAME}. -D NAME=VALUE wins.
+    /// Values of `${param:NAME}`. `-D NAME=VALUE` wins.
     pub params: Table<Word>,
-    /// Features that hold when their command succeeds. Each runs only if a test asks for it.
+    /// Features that hold when their command succeeds. Each runs once, if a test asks for it.
     pub probes: Table<Text>,
-    /// Commands run while the config loads, whose output gives ${query:NAME} and features.
+    /// Commands that run while the config loads, and give `${query:NAME}`.
     pub queries: Table<Query>,
-    /// The backends to run on: a table for each, or a list of names, which in a local file narrows the choice.
+    /// A table for each backend, or a list of names, which in a local file keeps only those.
     pub backends: Option<Backends>,
-    /// A program such as ccache that %{build} goes through, for backends that name none; "" for none.
+    /// The `compiler-launcher` of backends that name none.
     pub compiler_launcher: Option<Texts>,
     /// The unit of a bare number in `gpu-mem>=N`.
     pub gpu_mem_unit: Option<Text>,
     /// Memory reserved for a device test that declares nothing and has no history.
     pub default_gpu_mem: Option<Size>,
-    /// Memory that the runtime itself takes on a card for each process.
+    /// Memory that the runtime takes on a card for each process.
     pub gpu_process_cost: Option<Size>,
     /// How many tests may use one device at once.
     pub max_processes_per_device: Option<Number>,
-    /// Regexes; a test whose output matches one is SKIPPED. Replaces the inherited list.
+    /// Regexes for output that makes a test SKIPPED.
     pub skip_patterns: Option<Vec<Text>>,
-    /// Regexes for a program's own way of saying that the device is out of memory. Replaces the inherited list.
+    /// Regexes for a program's own words for a full card.
     pub out_of_memory_patterns: Option<Vec<Text>>,
-    /// Programs that never use a device, besides the known compilers and text tools. Added to the inherited ones.
+    /// Adds programs that never use a device, so a test with no `%{run}` runs them before its lease.
     pub host_tools: Vec<Text>,
-    /// Commands that run once, before the first selected test of this suite or folder.
+    /// Commands that run once before this suite's or folder's tests, if any is to run.
     pub setup: Vec<Text>,
-    /// Commands that run once after those tests, also when the run is interrupted.
+    /// Commands that run at the end of the run, even after Ctrl-C or a failed `setup`.
     pub teardown: Vec<Text>,
-    /// Requirements, known failures, limits and labels for the tests whose names match.
+    /// Adds settings for the tests whose names match.
     pub rule: Vec<At<Rule>>,
-    /// Settings that apply only under a condition, after the rest of their file.
+    /// Settings that apply under a condition, after the rest of their file.
     pub when: Vec<At<Settings>>,
-    /// In a [[when]]: the condition that must hold.
+    /// In `[[when]]`: the condition that must hold.
     pub r#if: Option<Test>,
-    /// In a [[when]]: the condition that must not hold.
+    /// In `[[when]]`: the condition that must not.
     pub unless: Option<Test>,
-    /// Stops the run with this message. For use in a [[when]].
+    /// In `[[when]]`: stops the run with this message.
     pub error: Option<Text>,
-    /// Runs the tree once for each entry, as a suite of its own with these further settings.
+    /// Runs the tree once for each entry, with its settings, as the suite `NAME :: VARIANT`.
     pub variants: Table<Settings>,
-    /// Settings for a folder under the source root, as a local file there would give them.
+    /// Settings for each named folder, as a local file there would give.
     pub folders: Table<Arc<Settings>>,
 }
 
@@ -134,15 +134,15 @@ pub struct RulesFile {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
-    /// Globs for a test's name without suite and target, or for a case's own name. * also matches / and .
+    /// Globs for a test's name without suite and target, or for a case's own name. `*` also matches `/` and `.`.
     pub tests: Texts,
     /// Globs that take tests back out.
     pub except: Option<Texts>,
-    /// Feature expressions added to the tests' REQUIRES.
+    /// Expressions added to `REQUIRES:`.
     pub requires: Option<Unsupported>,
-    /// true, or feature expressions added to the tests' UNSUPPORTED.
+    /// `true`, or expressions added to `UNSUPPORTED:`.
     pub unsupported: Option<Unsupported>,
-    /// true, or feature expressions added to the tests' XFAIL.
+    /// `true`, or expressions added to `XFAIL:`.
     pub xfail: Option<Unsupported>,
     /// Seconds for each test; 0 is no limit.
     pub timeout: Option<Number>,
@@ -150,13 +150,13 @@ pub struct Rule {
     pub retries: Option<Number>,
     /// Variables for these tests, in place of an earlier rule's.
     pub env: Option<Table<Word>>,
-    /// true gives each case a process to itself.
+    /// `true` gives each case a process to itself.
     pub isolate: Option<Flag>,
-    /// false runs the tests even when --cache has a pass for them.
+    /// `false` keeps the tests out of `--cache`.
     pub cache: Option<Flag>,
-    /// Names that --label and --label-out select by.
+    /// Names for `--label` and `--label-out`.
     pub labels: Option<Texts>,
-    /// Why the rule is there. It appears in every report.
+    /// The reason, shown in every report.
     pub reason: Option<Text>,
 }
 
@@ -164,7 +164,7 @@ pub struct Rule {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct TestPrograms {
-    /// Subfolders of each folder to look in. Default: ["."].
+    /// Subfolders to look in. Default: `["."]`.
     pub subdirs: Option<Vec<Text>>,
     /// The ending of the programs' names. Default: those in `suffixes`.
     pub suffix: Option<Text>,
@@ -182,9 +182,9 @@ pub struct Substitute {
     pub key: Option<Text>,
     /// A regex in Python's syntax to replace.
     pub regex: Option<Text>,
-    /// The replacement. With `regex`, \1 and \g<name> are groups and \\ is a backslash.
+    /// The replacement. With `regex`, `\1` and `\g<name>` are groups and `\\` is a backslash.
     pub value: Text,
-    /// Default: in place of the entry with the same key, else last.
+    /// `"first"` or `"last"`. Default: in place of the entry with the same key, else last.
     pub position: Option<Position>,
 }
 
@@ -201,13 +201,13 @@ pub enum Position {
 pub struct ToolSearch {
     /// Names or paths to try. Default: the tool's own name.
     pub names: Option<Vec<Text>>,
-    /// Folders to search before the tests' PATH.
+    /// Folders to search before the tests' `PATH`.
     pub dirs: Vec<Text>,
     /// Arguments that follow the program.
     pub args: Vec<Text>,
     /// Stop the run if it is not found.
     pub required: Option<Flag>,
-    /// Also replace the tool's name where it stands as a word of its own.
+    /// Also replace the bare name where it is a whole word.
     pub word: Option<Flag>,
 }
 
@@ -229,9 +229,9 @@ pub struct VariableEdit {
 pub struct Query {
     /// The program and its arguments. It starts in the config's folder.
     pub command: Texts,
-    /// Picks the value out of the output: its first group, else the whole match. Default: all of the output.
+    /// Picks the value: its first group, else the whole match. Default: all of the output.
     pub regex: Option<Text>,
-    /// A feature added for each match; $1 and ${name} are the groups.
+    /// A feature added for each match; `$1` and `${name}` are groups.
     pub feature: Option<Text>,
     /// The value if the command fails or nothing matches. Without it, that is an error.
     pub default: Option<Word>,
@@ -243,13 +243,13 @@ pub struct Query {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Condition {
-    /// A feature expression.
+    /// A feature expression. A plain string is short for this.
     pub features: Option<Text>,
-    /// "linux", "macos", "windows", "unix", or a processor such as "x86_64".
+    /// `linux`, `macos`, `windows`, `unix`, or a processor such as `x86_64`.
     pub platform: Option<Text>,
     /// A file or folder that must exist.
     pub exists: Option<Text>,
-    /// The text that the comparisons look at. Alone, it must be a true value: not "", 0, false, off or no.
+    /// The text to compare. Alone, it must not be empty, `0`, `false`, `off` or `no`.
     pub value: Option<Text>,
     /// `value` is this text.
     pub equals: Option<Word>,
@@ -265,31 +265,31 @@ pub struct Condition {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Backend {
-    /// Whose devices it uses. Needed when the backend has a name of your own.
+    /// Whose devices it uses. A name of your own needs it.
     pub runtime: Option<Runtime>,
-    /// false leaves the backend out.
+    /// `false` leaves the backend out.
     pub enabled: Option<Flag>,
     /// The compiler's name or path.
     pub compiler: Option<Text>,
     /// Flags before the source file.
     pub flags: Option<Vec<Text>>,
-    /// Flags added to the inherited ones.
+    /// Adds to `flags`.
     pub extra_flags: Vec<Text>,
     /// Flags after the source file.
     pub link_flags: Option<Vec<Text>>,
-    /// Link flags added to the inherited ones.
+    /// Adds to `link-flags`.
     pub extra_link_flags: Vec<Text>,
     /// Endings of the tests that run on this backend.
     pub suffixes: Option<Vec<Text>>,
     /// For the CI matrix and build-only runs; otherwise the live device decides.
     pub archs: Option<Vec<Text>>,
-    /// Replaces %{build}.
+    /// Replaces `%{build}`.
     pub build: Option<Text>,
-    /// A launcher that follows the pinning in %{run}.
+    /// A launcher that follows the pinning in `%{run}`.
     pub run: Option<Text>,
-    /// A program such as ccache that %{build} goes through; "" for none.
+    /// A program such as ccache that `%{build}` goes through; `""` for none.
     pub compiler_launcher: Option<Texts>,
-    /// CI runner labels: one list, or a list for each arch with "*" as the default.
+    /// CI runner labels: one list, or a list for each arch, with `"*"` as the default.
     pub runners: Option<Runners>,
 }
 

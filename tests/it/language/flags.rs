@@ -98,3 +98,50 @@ fn a_run_that_cannot_start_exits_with_2() {
     dir.rlit(&["--no-such-flag", "."]).exits(2);
     dir.rlit(&["--tool", "sed"]).exits(2).says("takes FileCheck, not, count or split-file");
 }
+
+/// The warnings about flags that do nothing.
+fn idle(answer: &Answer) -> Vec<&str> {
+    let warnings = answer.stderr.lines().filter_map(|line| line.strip_prefix("rlit: warning: "));
+    warnings.filter(|warning| warning.contains("has no effect")).collect()
+}
+
+#[test]
+fn a_flag_that_the_mode_does_not_use_is_named_and_changes_nothing() {
+    let dir = suite();
+    dir.rlit(&["-o", "r.json", "."]).exits(1);
+    let cases = [
+        ("--show-tests .", "--filter=a", "--filter has no effect with --show-tests"),
+        ("--lint .", "-j2", "--threads (-j) has no effect with --lint"),
+        ("--explain .", "--html=x.html", "--html has no effect with --explain"),
+        ("--merge r.json", "--retries=0", "--retries has no effect with --merge"),
+        ("--compare r.json r.json", "--timeout=1", "--timeout has no effect with --compare of results files"),
+        ("--generate man", "-v", "--verbose (-v) has no effect with --generate"),
+    ];
+    for (line, flag, warning) in cases {
+        let line = Vec::from_iter(line.split(' '));
+        let (without, with) = (dir.rlit(&line), dir.rlit(&[&[flag], &line[..]].concat()));
+        assert_eq!((idle(&without), idle(&with)), (vec![], vec![warning]));
+        assert_eq!((with.status, with.stdout), (without.status, without.stdout), "{flag}");
+    }
+    assert_eq!(idle(&dir.rlit(&["--replay=r.json", "--cache=c"])), ["--cache has no effect with --replay"]);
+    assert_eq!(idle(dir.rlit(&["--init", "--backend=host", "new"]).exits(0)), ["--backend has no effect with --init"]);
+}
+
+#[test]
+fn variables_and_flags_that_are_used_or_passed_on_get_no_warning() {
+    let dir = suite();
+    let listed = Answer::of(dir.command(&["--show-tests", "-Dx=1", "."]).env("LIT_FILTER", "a").env("RLIT_CACHE", "c"));
+    assert_eq!(listed.exits(0).stderr, "");
+    assert_eq!(dir.rlit(&["--show-tests", "-q", "-j2", "."]).exits(0).stderr, "");
+
+    let flags = ["-v", "-j2", "--retries=1", "--no-progress-bar", "--filter-out=f.test", "--min-run=1", "."];
+    let matrix = dir.rlit(&[&["--emit-matrix=github", "--shards=2"], &flags[..]].concat());
+    assert_eq!(matrix.exits(0).stderr, "");
+    let matrix: serde_json::Value = serde_json::from_str(&matrix.stdout).unwrap();
+    for (job, results) in ["0.json", "1.json"].into_iter().enumerate() {
+        let args = shlex::split(matrix["include"][job]["args"].as_str().unwrap()).unwrap();
+        Answer::of(dir.command(&["-o", results]).args(args)).exits(0).never_says("warning");
+    }
+    let merge = ["--merge", "0.json", "1.json", "-v", "--min-run=3", "-o", "r.json", "--html", "r.html"];
+    dir.rlit(&merge).exits(0).never_says("warning");
+}

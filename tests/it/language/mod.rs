@@ -2,6 +2,7 @@
 
 mod directives;
 mod flags;
+mod help;
 mod limits;
 mod modes;
 mod rerun;

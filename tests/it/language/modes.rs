@@ -1,6 +1,6 @@
 //! Listings, `--lint`, `--watch` and `--generate`.
 
-use crate::support::{Answer, Dir, need};
+use crate::support::{Answer, Dir};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
@@ -63,8 +63,7 @@ fn the_manual_and_completions_come_from_the_flags() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
         dir.rlit(&["--generate", shell]).exits(0).says("each-device");
     }
-    let Some(bash) = need(&["bash"]) else { return };
     dir.write("rlit.bash", dir.rlit(&["--generate", "bash"]).stdout);
     let script = ". ./rlit.bash; COMP_WORDS=(rlit --each); COMP_CWORD=1; _rlit rlit --each rlit; echo $COMPREPLY";
-    assert_eq!(Answer::of(dir.program(bash).args(["-c", script])).stdout, "--each-device\n");
+    assert_eq!(Answer::of(dir.program("bash").args(["-c", script])).stdout, "--each-device\n");
 }
