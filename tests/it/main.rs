@@ -1,6 +1,9 @@
 //! Tests that drive the real binary. They are one program, so that they link once.
 #![cfg(unix)]
 
+#[macro_use]
+extern crate rlit_needs;
+
 mod architecture;
 mod cases;
 mod cause;
@@ -19,3 +22,6 @@ mod scheduling;
 mod shell;
 mod support;
 mod verdicts;
+
+/// The project's root.
+const PROJECT: &str = env!("CARGO_MANIFEST_DIR");

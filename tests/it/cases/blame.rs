@@ -6,11 +6,12 @@ use crate::support::{Answer, Dir};
 /// Runs the cases in one batch, with GoogleTest's printer and then without it.
 fn loud_and_quiet(config: &str, cases: &str, flags: &[&str], check: impl Fn(&Answer, &Dir)) {
     for option in ["!loud", "!quiet"] {
-        let Some(dir) = googletest("plain", config, &format!("{option}; {cases}")) else { return };
+        let dir = googletest("plain", config, &format!("{option}; {cases}"));
         check(&dir.rlit(&[&[".", "-a", "-j1", "--no-gtest-sharding"], flags].concat()), &dir);
     }
 }
 
+#[needs("googletest")]
 #[test]
 fn each_case_gets_its_own_verdict_and_runs_once() {
     let cases = "A.a; A.b fail wrong sum; A.c skip Failed to find a card; A.d say-and-crash last words; A.e exit; \
@@ -29,6 +30,7 @@ fn each_case_gets_its_own_verdict_and_runs_once() {
     });
 }
 
+#[needs("googletest")]
 #[test]
 fn a_signal_handler_that_exits_with_success_hides_nothing() {
     loud_and_quiet("", "!handler; A.a; A.b crash; A.c", &[], |answer, _| {
@@ -36,6 +38,7 @@ fn a_signal_handler_that_exits_with_success_hides_nothing() {
     });
 }
 
+#[needs("googletest")]
 #[test]
 fn a_hang_times_out_its_own_case() {
     let rule = "[[rule]]\ntests = ['A.hangs']\ntimeout = 1";
@@ -44,6 +47,7 @@ fn a_hang_times_out_its_own_case() {
     });
 }
 
+#[needs("googletest")]
 #[test]
 fn megabytes_of_output_do_not_shift_the_blame() {
     loud_and_quiet("", "A.a flood; A.b flood; A.c crash; A.d", &[], |answer, _| {
@@ -51,6 +55,7 @@ fn megabytes_of_output_do_not_shift_the_blame() {
     });
 }
 
+#[needs("googletest")]
 #[test]
 fn the_cases_after_a_spoiled_context_get_a_new_process() {
     loud_and_quiet("", "A.a; A.b spoil; A.c; A.d; B.e spoil; B.f", &[], |answer, _| {
@@ -58,6 +63,7 @@ fn the_cases_after_a_spoiled_context_get_a_new_process() {
     });
 }
 
+#[needs("googletest")]
 #[test]
 fn cases_that_never_began_do_not_pass() {
     let expect = |option: &str, verdicts: &'static str, text: &'static str, status| {
@@ -76,19 +82,22 @@ fn cases_that_never_began_do_not_pass() {
     expect("!set-up-fails B", "A/a=PASS B/b=UNRESOLVED B/c=UNRESOLVED C/d=PASS", "no fixture", 1);
 }
 
+#[needs("googletest")]
 #[test]
 fn a_skip_in_a_global_environment_trips_the_guards() {
-    let Some(dir) = googletest("plain", "", "!global-skip no GPU; A.a fail") else { return };
+    let dir = googletest("plain", "", "!global-skip no GPU; A.a fail");
     dir.rlit(&[".", "--min-run", "1"]).exits(1);
 }
 
+#[needs("googletest")]
 #[test]
 fn rerun_failed_meets_a_failure_outside_the_cases_again() {
-    let Some(dir) = googletest("plain", "", "!leaks; A.ok") else { return };
+    let dir = googletest("plain", "", "!leaks; A.ok");
     dir.rlit(&["."]).exits(1);
     dir.rlit(&["--rerun-failed", "."]).exits(1).gives("./DemoTests", "FAIL");
 }
 
+#[needs("googletest")]
 #[test]
 fn a_failure_outside_the_cases_fails_the_program_even_beside_an_excused_case() {
     let config = "skip-patterns = ['no memory']\n[[rule]]\ntests = ['A.known']\nxfail = '*'";
@@ -104,6 +113,7 @@ fn a_failure_outside_the_cases_fails_the_program_even_beside_an_excused_case() {
     }
 }
 
+#[needs("googletest")]
 #[test]
 fn a_skip_pattern_covers_only_the_case_that_printed_it_and_no_crash() {
     let cases = "A.a fail; A.b say no memory; A.c fail; A.d; A.e say-and-crash no memory";
@@ -112,6 +122,7 @@ fn a_skip_pattern_covers_only_the_case_that_printed_it_and_no_crash() {
     });
 }
 
+#[needs("googletest")]
 #[test]
 fn retries_are_for_one_case_and_a_skip_undoes_no_failure() {
     loud_and_quiet("", "A.a fail-then-pass; A.b fail-then-skip; A.c", &["--retries=1"], |answer, dir| {
@@ -120,6 +131,7 @@ fn retries_are_for_one_case_and_a_skip_undoes_no_failure() {
     });
 }
 
+#[needs("googletest")]
 #[test]
 fn a_program_that_sets_its_own_filter_still_gets_past_a_crash() {
     loud_and_quiet("", "!filter A.*; A.a; A.b crash; B.left_out fail; A.c; A.d fail; A.e", &[], |answer, _| {
@@ -127,6 +139,7 @@ fn a_program_that_sets_its_own_filter_still_gets_past_a_crash() {
     });
 }
 
+#[needs("googletest")]
 #[test]
 fn cases_of_one_name_pass_only_if_all_do() {
     loud_and_quiet("", "A.twin; A.twin fail; A.same; A.same", &[], |answer, _| {
@@ -134,9 +147,10 @@ fn cases_of_one_name_pass_only_if_all_do() {
     });
 }
 
+#[needs("googletest")]
 #[test]
 fn a_program_that_cannot_reach_the_socket_is_followed_on_its_console() {
-    let Some(dir) = googletest("plain", "", "A.a; A.b skip why; A.c crash; A.d fail") else { return };
+    let dir = googletest("plain", "", "A.a; A.b skip why; A.c crash; A.d fail");
     // As in a container with a network of its own: the program is sent to port 0, at which nobody can listen.
     let rewrite = r#"for a; do shift; case $a in *result_to=*) a=${a%:*}:0;; esac; set -- "$@" "$a"; done"#;
     dir.script("boxed", &format!("#!/bin/sh\n{rewrite}\nexec \"$@\"\n"));
@@ -144,10 +158,11 @@ fn a_program_that_cannot_reach_the_socket_is_followed_on_its_console() {
     assert_verdicts(&dir.rlit(&[".", "-j1"]), "A/a=PASS A/b=SKIPPED A/c=FAIL A/d=FAIL");
 }
 
+#[needs("googletest")]
 #[test]
 fn a_crash_among_very_many_cases_costs_one_more_process() {
     let case = |n| format!("Suite{}.a_case_with_a_long_name_{n} {}", n % 7, if n == 700 { "crash" } else { "" });
-    let Some(dir) = googletest("plain", "", &(0..10_000).map(case).collect::<Vec<_>>().join(";")) else { return };
+    let dir = googletest("plain", "", &(0..10_000).map(case).collect::<Vec<_>>().join(";"));
     // Every other case is wanted, so that no prefix can stand for their names.
     let answer = dir.rlit(&[".", "-s", "--no-gtest-sharding", "--filter", "[02468]$"]);
     answer.exits(1).says("Passed  : 4999").says("Failed  :    1");

@@ -25,6 +25,7 @@ fn in_both_versions(check: impl Fn(&Dir, u32)) {
     }
 }
 
+#[needs("catch2-2", "catch2-3")]
 #[test]
 fn every_visible_case_runs_once_and_gets_its_verdict() {
     in_both_versions(|dir, version| {
@@ -57,6 +58,7 @@ fn every_visible_case_runs_once_and_gets_its_verdict() {
     });
 }
 
+#[needs("catch2-2", "catch2-3")]
 #[test]
 fn a_name_with_special_characters_selects_its_own_case() {
     in_both_versions(|dir, _| {
@@ -69,6 +71,7 @@ fn a_name_with_special_characters_selects_its_own_case() {
     });
 }
 
+#[needs("catch2-2", "catch2-3")]
 #[test]
 fn tags_are_labels() {
     in_both_versions(|dir, _| {
@@ -79,6 +82,7 @@ fn tags_are_labels() {
     });
 }
 
+#[needs("catch2-2", "catch2-3")]
 #[test]
 fn a_hidden_case_runs_when_it_is_named() {
     in_both_versions(|dir, version| {

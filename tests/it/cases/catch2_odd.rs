@@ -9,9 +9,8 @@ fn in_both_versions(config: &str, check: impl Fn(&Dir, u32)) {
     for version in [2, 3] {
         let dir = Dir::new();
         dir.write("lit.cfg.toml", format!("name = 's'\n[catch2]\nsuffix = 'Tests'\n{config}"));
-        if add_odd_catch2(&dir, version, "DemoTests").is_some() {
-            check(&dir, version);
-        }
+        add_odd_catch2(&dir, version, "DemoTests");
+        check(&dir, version);
     }
 }
 
@@ -20,6 +19,7 @@ fn between<'a>(text: &'a str, before: &str, after: &str) -> &'a str {
     text.split_once(before).and_then(|(_, rest)| rest.split_once(after)).unwrap_or_else(|| panic!("{text}")).0
 }
 
+#[needs("catch2-2", "catch2-3")]
 #[test]
 fn a_name_may_hold_any_byte() {
     in_both_versions("", |dir, _| {
@@ -34,6 +34,7 @@ fn a_name_may_hold_any_byte() {
     });
 }
 
+#[needs("catch2-2", "catch2-3")]
 #[test]
 fn what_a_case_prints_decides_no_verdict() {
     in_both_versions("", |dir, _| {
@@ -43,6 +44,7 @@ fn what_a_case_prints_decides_no_verdict() {
     });
 }
 
+#[needs("catch2-2", "catch2-3")]
 #[test]
 fn what_a_case_wrote_before_it_died_is_in_its_log() {
     in_both_versions("[[rule]]\ntests = ['hangs']\ntimeout = 1", |dir, _| {
@@ -51,6 +53,7 @@ fn what_a_case_wrote_before_it_died_is_in_its_log() {
     });
 }
 
+#[needs("catch2-2", "catch2-3")]
 #[test]
 fn a_failure_is_recorded_and_replayed_with_its_seed() {
     in_both_versions("", |dir, version| {
@@ -68,6 +71,7 @@ fn a_failure_is_recorded_and_replayed_with_its_seed() {
     });
 }
 
+#[needs("catch2-2", "catch2-3")]
 #[test]
 fn the_many_cases_after_a_crash_all_run() {
     in_both_versions("[env]\nMANY = '1500'", |dir, _| {

@@ -1,18 +1,17 @@
 //! The test programs, built once and kept between runs, and suites of them.
 
-use crate::support::{Answer, Dir, missing, project};
+use crate::support::{Answer, Dir, need, project};
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 /// Runs `commands` in a folder that is named by them and by `source`, unless an earlier run has.
-/// `None` if the compiler lacks `header`, given `flags`.
-fn build(source: &str, header: &str, flags: &str, commands: &str) -> Option<PathBuf> {
+fn build(source: &str, commands: &str) -> PathBuf {
     let source = project("tests/it/cases").join(source);
     let mut hasher = DefaultHasher::new();
-    (std::fs::read(&source).unwrap(), flags, commands).hash(&mut hasher);
+    (std::fs::read(&source).unwrap(), commands).hash(&mut hasher);
     let parent = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let folder = parent.join(format!("cases-{:x}", hasher.finish()));
     if !folder.exists() {
@@ -22,79 +21,71 @@ fn build(source: &str, header: &str, flags: &str, commands: &str) -> Option<Path
             let line = format!("cxx() {{ c++ -std=c++17 -w \"$@\"; }}; {line}");
             Answer::of(Command::new("sh").args(["-ec", &line]).env("SOURCE", &source).current_dir(draft.path()))
         };
-        if shell(&format!("echo '#include <{header}>' | cxx {flags} -E -x c++ - >/dev/null")).status != Some(0) {
-            return None;
-        }
         shell(commands).exits(0);
         // Another run may have got there first, with the same files.
         let _ = std::fs::rename(draft.path(), &folder);
     }
-    Some(folder)
+    folder
 }
 
 /// `scripted.cpp` as `plain`, and as `hip`, which reaches HIP's runtime only through a library of its own.
-static SCRIPTED: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+static SCRIPTED: LazyLock<PathBuf> = LazyLock::new(|| {
     let commands = r#"
         cxx -c "$SOURCE" -o scripted.o
         cxx scripted.o -o plain -lgtest -pthread -ldl
         mkdir stub; cxx -shared -x c++ /dev/null -o stub/libamdhip64.so
         cxx -shared -x c++ /dev/null -o libblas.so -Lstub -Wl,--no-as-needed -lamdhip64
         cxx scripted.o -o hip -lgtest -pthread -ldl -L. -Wl,--no-as-needed,-rpath-link,stub,-rpath,'$ORIGIN' -lblas"#;
-    build("scripted.cpp", "gtest/gtest.h", "", commands)
+    build("scripted.cpp", commands)
 });
 
-fn build_catch2(source: &str, version: u32) -> Option<PathBuf> {
+fn build_catch2(source: &str, version: u32) -> PathBuf {
     if version == 2 {
-        return build(source, "catch2/catch.hpp", "", r#"cxx "$SOURCE" -o program -lCatch2WithMain"#);
+        return build(source, r#"cxx "$SOURCE" -o program -lCatch2WithMain"#);
     }
     let root = project("target/tools/catch2").display().to_string();
     let (include, lib) = (format!("-I'{root}/include'"), format!("-L'{root}/lib' -Wl,-rpath,'{root}/lib'"));
     let commands = format!(r#"cxx -DVERSION_3 {include} "$SOURCE" -o program {lib} -lCatch2Main -lCatch2"#);
-    build(source, "catch2/catch_version_macros.hpp", &include, &commands)
+    build(source, &commands)
 }
 
 /// For versions 2 and 3.
-static CATCH2: LazyLock<[Option<PathBuf>; 2]> = LazyLock::new(|| [2, 3].map(|it| build_catch2("catch2.cpp", it)));
-static ODD_CATCH2: LazyLock<[Option<PathBuf>; 2]> =
-    LazyLock::new(|| [2, 3].map(|it| build_catch2("catch2_odd.cpp", it)));
+static CATCH2: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
+static ODD_CATCH2: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
 
-fn link(built: &Option<PathBuf>, what: &str, file: &str, to: &Path) -> Option<()> {
-    let Some(folder) = built else {
-        missing(what);
-        return None;
-    };
+fn link(program: &Path, to: &Path) {
     std::fs::create_dir_all(to.parent().unwrap()).unwrap();
-    std::os::unix::fs::symlink(folder.join(file), to).ok()
+    std::os::unix::fs::symlink(program, to).unwrap();
 }
 
 /// Adds a GoogleTest program with these cases; `scripted.cpp` explains them. `kind` is `plain` or `hip`.
-pub fn add_googletest(dir: &Dir, kind: &str, name: &str, cases: &str) -> Option<()> {
+pub fn add_googletest(dir: &Dir, kind: &str, name: &str, cases: &str) {
     dir.write(&format!("{name}.cases"), cases.split(';').map(|line| format!("{}\n", line.trim())).collect::<String>());
-    link(&SCRIPTED, "GoogleTest", kind, &dir.path(name))
+    need("googletest");
+    link(&SCRIPTED.join(kind), &dir.path(name));
 }
 
 /// A suite named `s` with one such program, `DemoTests`. `config` goes before `[googletest]`.
-pub fn googletest(kind: &str, config: &str, cases: &str) -> Option<Dir> {
+pub fn googletest(kind: &str, config: &str, cases: &str) -> Dir {
     let dir = Dir::new();
     dir.write("lit.cfg.toml", format!("name = 's'\n{config}\n[googletest]\nsuffix = 'Tests'\n"));
-    add_googletest(&dir, kind, "DemoTests", cases).map(|()| dir)
+    add_googletest(&dir, kind, "DemoTests", cases);
+    dir
 }
 
 pub fn add_catch2(dir: &Dir, version: u32, name: &str) -> Option<()> {
-    link_catch2(&CATCH2, dir, version, name)
+    link_catch2(&CATCH2, "catch2.cpp", dir, version, name);
+    Some(())
 }
 
-pub fn add_odd_catch2(dir: &Dir, version: u32, name: &str) -> Option<()> {
-    link_catch2(&ODD_CATCH2, dir, version, name)
+pub fn add_odd_catch2(dir: &Dir, version: u32, name: &str) {
+    link_catch2(&ODD_CATCH2, "catch2_odd.cpp", dir, version, name);
 }
 
-fn link_catch2(built: &[Option<PathBuf>; 2], dir: &Dir, version: u32, name: &str) -> Option<()> {
-    link(
-        &built[version as usize - 2],
-        &format!("Catch2 {version} (.ci/install sets it up)"),
-        "program",
-        &dir.path(name),
-    )
+fn link_catch2(built: &[OnceLock<PathBuf>; 2], source: &str, dir: &Dir, version: u32, name: &str) {
+    need(&format!("catch2-{version}"));
+    let folder = built[version as usize - 2].get_or_init(|| build_catch2(source, version));
+    link(&folder.join("program"), &dir.path(name));
 }
 
 /// The lines of `DemoTests.ran` since the last call: each case that began, its process, and the cards that it saw.

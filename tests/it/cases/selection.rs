@@ -5,9 +5,10 @@ use crate::support::{Answer, Dir};
 
 const CASES: &str = "A.one; A.two fail; P/B.three/0; A.DISABLED_four";
 
+#[needs("googletest")]
 #[test]
 fn filters_and_lists_of_failures_take_cases() {
-    let Some(dir) = googletest("plain", "", CASES) else { return };
+    let dir = googletest("plain", "", CASES);
     assert_verdicts(dir.rlit(&[".", "--filter-out", "A/two"]).exits(0), "A/one=PASS P/B/three/0=PASS");
     assert_eq!(take_names(&dir), ["A.one", "P/B.three/0"]);
     for name in ["A.two", "./DemoTests/A/two", "s :: ./DemoTests/A/two", "./DemoTests"] {
@@ -16,9 +17,10 @@ fn filters_and_lists_of_failures_take_cases() {
     dir.rlit(&[".", "--show-tests"]).says("s :: ./DemoTests/P/B/three/0").never_says("DISABLED");
 }
 
+#[needs("googletest")]
 #[test]
 fn a_printed_name_is_a_path() {
-    let Some(dir) = googletest("plain", "", CASES) else { return };
+    let dir = googletest("plain", "", CASES);
     let absolute = dir.path("DemoTests/A/one").display().to_string();
     for name in ["s :: ./DemoTests/A/one", "./DemoTests/A/one", "DemoTests/A.one", &absolute] {
         assert_verdicts(dir.rlit(&[name]).exits(0), "A/one=PASS");
@@ -38,19 +40,21 @@ fn a_printed_name_of_a_file_is_a_path_too() {
     dir.rlit(&["t :: b.test"]).exits(2);
 }
 
+#[needs("googletest")]
 #[test]
 fn a_program_in_a_subfolder_has_one_name_however_it_is_reached() {
     let dir = Dir::new();
     dir.write("lit.cfg.toml", "name = 's'\n[googletest]\nsuffix = 'Tests'\nsubdirs = ['.', 'bin']\n");
-    let Some(()) = add_googletest(&dir, "plain", "bin/DemoTests", "A.one") else { return };
+    add_googletest(&dir, "plain", "bin/DemoTests", "A.one");
     for input in [".", "bin", "bin/DemoTests", "s :: bin/DemoTests/A/one"] {
         assert_verdicts(&dir.rlit(&[input]), "bin/DemoTests/A/one=PASS");
     }
 }
 
+#[needs("googletest")]
 #[test]
 fn only_failed_cases_run_again_and_a_filtered_run_forgets_none() {
-    let Some(dir) = googletest("plain", "", CASES) else { return };
+    let dir = googletest("plain", "", CASES);
     dir.rlit(&["."]).exits(1);
     Answer::of(dir.command(&["."]).env("GTEST_FILTER", "A.one")).exits(0);
     take_names(&dir);
@@ -58,10 +62,11 @@ fn only_failed_cases_run_again_and_a_filtered_run_forgets_none() {
     assert_eq!(take_names(&dir), ["A.two"]);
 }
 
+#[needs("googletest")]
 #[test]
 fn inherited_filters_and_shards_narrow_once() {
     let cases: Vec<_> = (0..12).map(|n| format!("{}.c{n:02}", ["A", "B"][n / 9])).collect();
-    let Some(dir) = googletest("plain", "", &cases.join(";")) else { return };
+    let dir = googletest("plain", "", &cases.join(";"));
     for (index, rlit_shard) in [("0", "1/2"), ("0", "2/2"), ("1", "1/2"), ("1", "2/2")] {
         let variables = [("GTEST_FILTER", "A.*"), ("GTEST_TOTAL_SHARDS", "2"), ("GTEST_SHARD_INDEX", index)];
         Answer::of(dir.command(&[".", "--shard", rlit_shard]).envs(variables)).exits(0);
@@ -71,28 +76,30 @@ fn inherited_filters_and_shards_narrow_once() {
     Answer::of(dir.command(&["."]).env("GTEST_SHARD_INDEX", "1")).exits(1).says("GTEST_TOTAL_SHARDS is not set");
 }
 
+#[needs("googletest")]
 #[test]
 fn a_program_with_no_cases_does_not_vanish() {
-    let Some(dir) = googletest("plain", "", "A.one") else { return };
+    let dir = googletest("plain", "", "A.one");
     add_googletest(&dir, "plain", "EmptyTests", "!loud");
     assert_verdicts(dir.rlit(&["."]).exits(0).says("EmptyTests' lists no cases"), "./EmptyTests=SKIPPED A/one=PASS");
     add_googletest(&dir, "plain", "BrokenTests", "!cannot-list no data file");
     dir.rlit(&["."]).exits(1).says("no data file").gives("./BrokenTests/failed_to_discover_tests_from_gtest", "FAIL");
 }
 
+#[needs("googletest")]
 #[test]
 fn two_programs_keep_their_names_apart_without_sharding() {
-    let Some(dir) = googletest("plain", "", "A.one") else { return };
+    let dir = googletest("plain", "", "A.one");
     add_googletest(&dir, "plain", "OtherTests", "A.one fail");
     assert_verdicts(&dir.rlit(&[".", "--no-gtest-sharding"]), "./OtherTests/A/one=FAIL A/one=PASS");
 }
 
+#[needs("catch2-3", "googletest")]
 #[test]
 fn init_recognises_test_programs_and_their_runtime() {
     let dir = Dir::new();
-    let Some(()) = add_googletest(&dir, "hip", "blas-test", "A.one").and(add_catch2(&dir, 3, "unit-test")) else {
-        return;
-    };
+    add_googletest(&dir, "hip", "blas-test", "A.one");
+    add_catch2(&dir, 3, "unit-test");
     dir.rlit(&["--init"]).exits(0).never_says("hello");
     let config = dir.read("lit.cfg.toml");
     assert!(

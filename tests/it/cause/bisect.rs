@@ -13,12 +13,13 @@ fn run_printed(mut shell: std::process::Command, bisected: &Answer) -> Answer {
     Answer::of(shell.args(["-c", &command.replacen("rlit", crate::support::RLIT, 1)]))
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_test_that_ran_before_is_named_with_a_command_that_shows_it() {
     for kind in KINDS {
         let tests =
             [("a", "true"), ("b", "touch $STATE/harm"), ("c", "true"), ("d", "true"), ("e", "! rm $STATE/harm")];
-        let Some(dir) = suite(kind, false, &tests) else { continue };
+        let dir = suite(kind, false, &tests);
         record(&dir, |args| dir.rlit(args), &["-j1"]);
         let answer = dir.rlit(&BISECT);
         answer.exits(1).says("only with others: in 10 of 10 runs").says("(before it)");
@@ -27,10 +28,11 @@ fn a_test_that_ran_before_is_named_with_a_command_that_shows_it() {
     }
 }
 
+#[needs("googletest")]
 #[test]
 fn a_case_of_the_same_process_is_named() {
     let tests = [("a1", "true"), ("a2", "export HARM"), ("a3", "true"), ("a4", "test -z \"$HARM\""), ("a5", "true")];
-    let Some(dir) = suite(Kind::Cases, true, &tests) else { return };
+    let dir = suite(Kind::Cases, true, &tests);
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     record(&dir, |args| hip.rlit(args), &["-j1"]);
     let answer = hip.rlit(&BISECT);
@@ -43,7 +45,7 @@ fn a_case_of_the_same_process_is_named() {
 fn a_test_beside_it_on_another_card_is_named() {
     let bystander = meet("[ -e $STATE/looked ]", 0.0);
     let tests = [("a", harms_beside("a")), ("b", bystander), ("c", fails_beside(&["a"]))];
-    let Some(dir) = suite(Kind::Files, true, &tests) else { return };
+    let dir = suite(Kind::Files, true, &tests);
     let hip = FakeHip::new(&dir, &["gfx90a:8G"; 3]);
     record(&dir, |args| hip.rlit(args), &["-j3"]);
     hip.rlit(&BISECT).says("a.test [hip:gfx90a] (beside it, on hip:");
@@ -58,7 +60,7 @@ fn a_test_that_fails_by_itself_or_no_longer_has_no_culprit() {
         ("once", "[ ! -e $STATE/in-ci ]"),
         ("often", "echo >> $STATE/n; [ $(($(wc -l < $STATE/n) % 4)) != 1 ]"),
     ];
-    let Some(dir) = suite(Kind::Files, false, &tests) else { return };
+    let dir = suite(Kind::Files, false, &tests);
     record(&dir, |args| dir.rlit(args), &["-j1"]);
     let answer = dir.rlit(&BISECT);
     answer.says("It always fails, even alone: 20 of 20").says("It fails at random, alone: 5 of 20 runs (25%)");
@@ -71,7 +73,7 @@ fn files_that_a_culprit_leaves_behind_do_not_reach_the_next_trial() {
     for harm in ["$TMPDIR/harm", "Output/harm", "harm"] {
         let (culprit, victim) = (format!("touch {harm}"), format!("[ ! -e {harm} ]"));
         let tests = [("a", "true"), ("b", &culprit), ("c", "true"), ("d", &victim)];
-        let Some(dir) = suite(Kind::Files, false, &tests) else { return };
+        let dir = suite(Kind::Files, false, &tests);
         record(&dir, |args| dir.rlit(args), &["-j1"]);
         let _ = std::fs::remove_file(dir.path(harm));
         dir.write("Output/earlier", "");
@@ -85,7 +87,7 @@ fn files_that_a_culprit_leaves_behind_do_not_reach_the_next_trial() {
 #[test]
 fn state_that_cannot_be_cleared_gives_no_culprit_until_a_setup_clears_it() {
     let tests = [("a", "touch $STATE/harm"), ("b", "true"), ("c", "[ ! -e $STATE/harm ]")];
-    let Some(dir) = suite(Kind::Files, false, &tests) else { return };
+    let dir = suite(Kind::Files, false, &tests);
     record(&dir, |args| dir.rlit(args), &["-j1"]);
     std::fs::remove_file(dir.path("../state/harm")).unwrap();
     dir.rlit(&BISECT).says("Culprit not found").says("leaves something behind");

@@ -44,9 +44,7 @@ fn inject(kind: Kind, fault: Fault, seed: u64) -> usize {
     // Cases come after each of those in its program.
     let later = tests.iter().map(|(name, _)| (format!("{name}2"), "hold 1M 0".to_owned()));
     tests.extend(Vec::from_iter(later.filter(|_| kind == Kind::Cases)));
-    let Some(dir) = suite(kind, true, &Vec::from_iter(tests.iter().map(|(name, command)| (&**name, command)))) else {
-        return 0;
-    };
+    let dir = suite(kind, true, &Vec::from_iter(tests.iter().map(|(name, command)| (&**name, command))));
     let hip = FakeHip::new(&dir, &vec!["gfx90a:64G"; cards]);
     let timeout = if fault == Fault::Hang { "--timeout=5" } else { "--timeout=100" };
     let answer = hip.rlit(&[".", "-j16", "-v", timeout, &format!("--seed={seed}"), "-o", "../out.json"]);
@@ -66,23 +64,24 @@ fn inject(kind: Kind, fault: Fault, seed: u64) -> usize {
     results.len()
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_crash_has_one_culprit() {
     KINDS.into_iter().for_each(|kind| _ = inject(kind, Fault::Crash, 1));
 }
 
+#[needs("googletest")]
 #[test]
 fn a_case_that_starts_during_a_reset_is_run_again() {
     let resets = "echo 2 > $STATE/r; mv $STATE/r $STATE/../fake-hip/reset; hold 1M 0";
     // The first case's process outlives it, so the next ones run while rlit is still waiting for the driver.
-    let Some(dir) = suite(Kind::Cases, true, &[("a1", resets), ("a2", "hold 1M 0"), ("a3", "hold 1M 0")]) else {
-        return;
-    };
+    let dir = suite(Kind::Cases, true, &[("a1", resets), ("a2", "hold 1M 0"), ("a3", "hold 1M 0")]);
     let answer = FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&[".", "-j1", "-v", "-o", "../out.json"]);
     let failed = results(&dir, "../out.json").into_iter().filter(|(_, test)| test["code"] == "FAIL");
     assert_eq!(Vec::from_iter(failed.map(|(name, _)| name)), ["a1"], "{}", answer.text());
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_hang_has_one_culprit() {
     std::thread::scope(|scope| {
@@ -90,12 +89,14 @@ fn a_hang_has_one_culprit() {
     });
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_reset_has_one_culprit() {
     KINDS.into_iter().for_each(|kind| _ = inject(kind, Fault::Reset, 1));
 }
 
 /// `RLIT_TEST_FAULTS=1000` injects that many, from the seed `RLIT_TEST_SEED`. Hangs take long, so they are rarer.
+#[needs("ctest", "googletest")]
 #[test]
 fn no_innocent_test_fails_over_many_faults() {
     let (first, faults) = (setting("RLIT_TEST_SEED", 2), setting("RLIT_TEST_FAULTS", 6));

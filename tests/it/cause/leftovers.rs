@@ -3,13 +3,14 @@
 use super::*;
 use crate::support::Running;
 
+#[needs("ctest")]
 #[test]
 fn files_that_the_user_saves_during_a_trial_are_left_alone() {
     for (kind, flag) in [(Kind::Files, "--bisect"), (Kind::Files, "--replay"), (Kind::Entries, "--bisect")] {
         let litter = "mkdir -p made; touch made/own x.draft; mv x.draft renamed; [ ! -e old ] || mv old older";
         let pause = wait_until("[ -e $STATE/saved ]");
         let test = format!("[ -e $STATE/in-ci ] || {{ {litter}; touch $STATE/began; {pause}; }}; false");
-        let Some(dir) = suite(kind, false, &[("a", test)]) else { continue };
+        let dir = suite(kind, false, &[("a", test)]);
         record(&dir, |args| dir.rlit(args), &[]);
         dir.write("old", "mine");
         let running = Running::start(dir.command(&[".", flag, "../ci.json"]));
@@ -32,7 +33,7 @@ fn a_test_that_cannot_be_observed_gets_its_own_verdict() {
     // Only one observer can watch a process, so this run warns if the replay is watching it.
     let inner = format!("{} --cache=$STATE/cache $STATE/inner 2>&1", crate::support::RLIT);
     let test = format!("[ ! -e $STATE/in-ci ] && ! {inner} | grep 'already observes'");
-    let Some(dir) = suite(Kind::Files, false, &[("a", test)]) else { return };
+    let dir = suite(Kind::Files, false, &[("a", test)]);
     dir.write("../state/inner/lit.cfg.toml", crate::support::CONFIG).write("../state/inner/b.test", "RUN: true\n");
     record(&dir, |args| dir.rlit(args), &[]);
     dir.rlit(&[".", "--replay", "../ci.json", "-v"]).exits(0);

@@ -8,7 +8,7 @@ mod replay;
 mod shell;
 mod wrappers;
 
-use crate::support::{Answer, Dir, missing, need, project};
+use crate::support::{Answer, Dir, need, project};
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -24,9 +24,10 @@ enum Kind {
 const KINDS: [Kind; 3] = [Kind::Files, Kind::Cases, Kind::Entries];
 
 /// `scripted_cases.cpp`, built once. It is named by its source, and so shared between runs.
-fn scripted_cases() -> Option<&'static Path> {
-    static PROGRAM: OnceLock<Option<PathBuf>> = OnceLock::new();
-    let program = PROGRAM.get_or_init(|| {
+fn scripted_cases() -> &'static Path {
+    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+    need("googletest");
+    PROGRAM.get_or_init(|| {
         let (source, folder) = (project("tests/it/cause/scripted_cases.cpp"), Path::new(env!("CARGO_TARGET_TMPDIR")));
         let mut hasher = DefaultHasher::new();
         std::fs::read(&source).unwrap().hash(&mut hasher);
@@ -35,28 +36,17 @@ fn scripted_cases() -> Option<&'static Path> {
             std::fs::create_dir_all(folder).unwrap();
             let draft = program.with_extension(std::process::id().to_string());
             let mut compile = std::process::Command::new("c++");
-            compile
-                .arg(source)
-                .args(["-lgtest", "-pthread", "-o"])
-                .arg(&draft)
-                .status()
-                .ok()?
-                .success()
-                .then_some(())?;
+            Answer::of(compile.arg(source).args(["-lgtest", "-pthread", "-o"]).arg(&draft)).exits(0);
             std::fs::rename(draft, &program).unwrap();
         }
-        Some(program)
-    });
-    if program.is_none() {
-        missing("a C++ compiler and GoogleTest");
-    }
-    program.as_deref()
+        program
+    })
 }
 
 /// A suite in which each test is a shell command. With `on_cards`, each needs 1 GiB of a HIP card.
 ///
 /// The cases whose names start with the same letter are one program. `$STATE` is a folder outside the suite.
-fn suite<T: AsRef<str>>(kind: Kind, on_cards: bool, tests: &[(&str, T)]) -> Option<Dir> {
+fn suite<T: AsRef<str>>(kind: Kind, on_cards: bool, tests: &[(&str, T)]) -> Dir {
     let dir = Dir::new();
     dir.write("../state/.keep", "");
     let state = dir.root().with_file_name("state").display().to_string();
@@ -77,17 +67,17 @@ fn suite<T: AsRef<str>>(kind: Kind, on_cards: bool, tests: &[(&str, T)]) -> Opti
             tests
                 .for_each(|(name, command)| *programs.entry(&name[..1]).or_default() += &format!("{name} {command}\n"));
             for (letter, cases) in programs {
-                std::os::unix::fs::symlink(scripted_cases()?, dir.path(&format!("{letter}-test"))).unwrap();
+                std::os::unix::fs::symlink(scripted_cases(), dir.path(&format!("{letter}-test"))).unwrap();
                 dir.write(&format!("{letter}-test.cases"), cases);
             }
         }
         Kind::Entries => {
-            need(&["ctest"])?;
+            need("ctest");
             let entries = tests.map(|(name, command)| format!("add_test({name} sh -c [=[{command}]=])\n"));
             dir.write("CTestTestfile.cmake", String::from_iter(entries));
         }
     }
-    Some(dir)
+    dir
 }
 
 /// The name that [`suite`] was given for the test with this full name.

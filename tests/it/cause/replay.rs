@@ -3,13 +3,14 @@
 use super::*;
 use crate::support::fake_hip::FakeHip;
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_failure_runs_after_the_same_tests_and_no_later_one() {
     for kind in KINDS {
         let log = |name: &str| format!("echo {name} >> $STATE/log");
         let victim = format!("{}; ! rm $STATE/harm", log("c"));
         let tests = [("a", log("a") + "; touch $STATE/harm"), ("b", log("b")), ("c", victim), ("d", log("d"))];
-        let Some(dir) = suite(kind, false, &tests) else { continue };
+        let dir = suite(kind, false, &tests);
         record(&dir, |args| dir.rlit(args), &["-j1"]);
         dir.write("../state/log", "");
         let answer = dir.rlit(&[".", "--replay", "../ci.json", "-j8", "--retries=2", "-o", "../out.json"]);
@@ -23,10 +24,11 @@ fn a_failure_runs_after_the_same_tests_and_no_later_one() {
     }
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn tests_overlap_again_with_one_worker() {
     for kind in KINDS {
-        let Some(dir) = suite(kind, false, &[("a", harms_beside("a")), ("b", fails_beside(&["a"]))]) else { continue };
+        let dir = suite(kind, false, &[("a", harms_beside("a")), ("b", fails_beside(&["a"]))]);
         record(&dir, |args| dir.rlit(args), &["-j2"]);
         dir.rlit(&[".", "--replay", "../ci.json", "-j1", "--stress=20"])
             .exits(1)
@@ -48,10 +50,11 @@ fn a_slow_build_does_not_keep_tests_from_meeting_on_their_cards() {
     hip.rlit(&[".", "--replay", "../ci.json"]).exits(1).says("It failed again, in run 1");
 }
 
+#[needs("googletest")]
 #[test]
 fn cases_share_a_process_again_and_only_those_that_did() {
     let tests = [("a1", "export HARM"), ("a2", "true"), ("a3", "test -z \"$HARM\"")];
-    let Some(dir) = suite(Kind::Cases, false, &tests) else { return };
+    let dir = suite(Kind::Cases, false, &tests);
     record(&dir, |args| dir.rlit(args), &["-j1"]);
     dir.rlit(&[".", "--replay", "../ci.json", "-j3"]).exits(1);
     dir.rlit(&[".", "--replay", "../ci.json", "--only-with", "a-test/all/a2"]).exits(2).says("no such test");
@@ -69,7 +72,7 @@ fn a_rerun_alone_and_what_it_taught_do_not_hide_a_shortage() {
     let hog = "hold 6G @$STATE/looked > $STATE/held; rm $STATE/looked $STATE/held";
     let wait = wait_until("[ -s $STATE/held ] || [ -e $STATE/in-ci -a -e $STATE/tried ]");
     let victim = format!("{wait}; hold 6G 0; status=$?; touch $STATE/looked $STATE/tried; exit $status");
-    let Some(dir) = suite(Kind::Files, true, &[("a", hog.into()), ("b", victim)]) else { return };
+    let dir = suite(Kind::Files, true, &[("a", hog.into()), ("b", victim)]);
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     dir.write("../state/in-ci", "");
     hip.rlit(&[".", "-j2", "-o", "../ci.json"]).gives("b.test [hip:gfx90a]", "FLAKYPASS");
@@ -86,7 +89,7 @@ fn a_rerun_alone_and_what_it_taught_do_not_hide_a_shortage() {
 fn another_machine_gets_the_same_cards_and_is_told_what_differs() {
     let on_card = |name: &str, command: String| format!("hold 1M 0 > $STATE/{name}.card; {command}");
     let tests = [("a", on_card("a", harms_beside("a"))), ("b", on_card("b", fails_beside(&["a"])))];
-    let Some(dir) = suite(Kind::Files, true, &tests) else { return };
+    let dir = suite(Kind::Files, true, &tests);
     let hip = FakeHip::new(&dir, &["gfx90a:8G"; 2]);
     record(&dir, |args| hip.rlit(args), &["-j2"]);
     let mut file = dir.json("../ci.json");
@@ -104,11 +107,10 @@ fn another_machine_gets_the_same_cards_and_is_told_what_differs() {
     hip.rlit(&[".", "--replay", "../ci.json", "--device=none"]).exits(1).says("It could not be run again");
 }
 
+#[needs("ctest")]
 #[test]
 fn tests_that_can_no_longer_overlap_still_run_and_are_named() {
-    let Some(dir) = suite(Kind::Entries, false, &[("a", harms_beside("a")), ("b", fails_beside(&["a"]))]) else {
-        return;
-    };
+    let dir = suite(Kind::Entries, false, &[("a", harms_beside("a")), ("b", fails_beside(&["a"]))]);
     record(&dir, |args| dir.rlit(args), &["-j2"]);
     let file = dir.read("CTestTestfile.cmake") + "set_tests_properties(a b PROPERTIES RESOURCE_LOCK one)\n";
     dir.write("CTestTestfile.cmake", file);
@@ -117,7 +119,7 @@ fn tests_that_can_no_longer_overlap_still_run_and_are_named() {
 
 #[test]
 fn files_that_cannot_be_replayed_say_so() {
-    let Some(dir) = suite(Kind::Files, false, &[("a", "true"), ("b", "false")]) else { return };
+    let dir = suite(Kind::Files, false, &[("a", "true"), ("b", "false")]);
     dir.rlit(&[".", "--replay", "none.json"]).exits(2).says("cannot read the results file none.json");
     dir.rlit(&["a.test", "-o", "../green.json"]).exits(0);
     dir.rlit(&[".", "--replay", "../green.json"]).exits(0).says("has no failure");
@@ -131,9 +133,7 @@ fn files_that_cannot_be_replayed_say_so() {
 #[test]
 fn a_random_order_is_printed_recorded_and_repeated_by_its_seed() {
     let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
-    let Some(dir) = suite(Kind::Files, false, &names.map(|name| (name, format!("echo {name} >> $STATE/log")))) else {
-        return;
-    };
+    let dir = suite(Kind::Files, false, &names.map(|name| (name, format!("echo {name} >> $STATE/log"))));
     let order = |flags: &[&str]| {
         dir.write("../state/log", "");
         let answer = dir.rlit(&[&[".", "-j1", "-o", "../out.json"], flags].concat());

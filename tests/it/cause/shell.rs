@@ -28,10 +28,11 @@ fn the_shell_has_the_tests_folder_variables_card_and_commands() {
     assert!(!dir.path(".rlit_history.json").exists() && !dir.path(".lit_test_times.txt").exists());
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn the_commands_of_every_format_run_in_it() {
     for kind in KINDS {
-        let Some(dir) = suite(kind, false, &[("a", "touch $STATE/a"), ("b", "touch $STATE/b")]) else { continue };
+        let dir = suite(kind, false, &[("a", "touch $STATE/a"), ("b", "touch $STATE/b")]);
         dir.rlit(&[".", "--shell"]).exits(2).says("--shell takes one test, and 2 are selected");
         let rlit = dir.command(&[".", "--shell", "--filter", r"[ /]b(\.test)?$"]);
         type_into(&dir, rlit, "sh $RLIT_COMMANDS").exits(0);
@@ -39,9 +40,10 @@ fn the_commands_of_every_format_run_in_it() {
     }
 }
 
+#[needs("ctest")]
 #[test]
 fn a_ctest_entry_gives_its_own_folder_and_variables() {
-    let Some(dir) = suite(Kind::Entries, false, &[("a", "true")]) else { return };
+    let dir = suite(Kind::Entries, false, &[("a", "true")]);
     let properties = format!("ENVIRONMENT COLOUR=red WORKING_DIRECTORY {}", dir.path("sub").display());
     dir.write("sub/marker", "");
     dir.write(

@@ -57,11 +57,12 @@ fn codes(dir: &Dir) -> String {
     Vec::from_iter(results.iter().map(|(name, test)| format!("{name}:{}", test["code"].as_str().unwrap()))).join(" ")
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_finding_fails_its_own_test_at_its_line_though_the_program_succeeds() {
     for kind in KINDS {
         let tests = [("a1", "true"), ("a2", FINDING), ("a3", "true"), ("a4", "false"), ("a5", "true"), ("a6", "true")];
-        let Some(dir) = suite(kind, true, &tests) else { continue };
+        let dir = suite(kind, true, &tests);
         let answer = sanitize(&dir, on_nvidia(&dir, &[".", "-j1", "-v"]));
         answer.exits(1).says("/src/fill.cu:12: error: memcheck: Invalid __global__ write").says("by thread (32,0,0)");
         assert_eq!(codes(&dir), "a1:PASS a2:FAIL a3:PASS a4:FAIL a5:PASS a6:PASS", "{kind:?}");
@@ -90,12 +91,11 @@ fn nothing_in_a_run_line_hides_a_finding() {
     }
 }
 
+#[needs("googletest")]
 #[test]
 fn clean_cases_share_a_process_and_a_finding_that_needs_two_still_fails_the_run() {
     let needs_first = format!("[ -z \"$HARM\" ] || {FINDING}");
-    let Some(dir) = suite(Kind::Cases, false, &[("a1", "export HARM"), ("a2", "true"), ("a3", &needs_first)]) else {
-        return;
-    };
+    let dir = suite(Kind::Cases, false, &[("a1", "export HARM"), ("a2", "true"), ("a3", &needs_first)]);
     sanitize(&dir, dir.command(&[".", "-j1", "--filter=a[23]"])).exits(0);
     assert_eq!(dir.read("../cuda/bin/compute-sanitizer.starts"), "started\n");
     sanitize(&dir, dir.command(&[".", "-j1", "-v"])).exits(1).says("did not come back").says("/src/fill.cu:12");
@@ -106,7 +106,7 @@ fn a_tool_that_cannot_check_a_program_gives_no_pass() {
     let refusal = "echo '========= Error: Device not supported. Please refer to the documentation' >> $FINDINGS";
     let no_driver = "echo \"========= Error: process didn't terminate successfully\" >> $FINDINGS";
     let tests = [("a", refusal.to_owned()), ("b", no_driver.to_owned()), ("c", format!("{no_driver}; exit 1"))];
-    let Some(dir) = suite(Kind::Files, false, &tests) else { return };
+    let dir = suite(Kind::Files, false, &tests);
     sanitize(&dir, dir.command(&[".", "-v"])).says("could not check the program");
     assert_eq!(codes(&dir), "a:UNRESOLVED b:UNRESOLVED c:FAIL");
 }
@@ -143,6 +143,7 @@ fn suite_of_statuses(config: &str) -> Dir {
 
 const ALL_GREEN: &str = "crash:PASS not:PASS or:PASS plain:PASS xfail:XFAIL";
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_sanitizer_that_does_not_see_the_program_through_gives_no_pass() {
     let starts = r#"while case $1 in --*) true;; *) false;; esac; do shift 2; done; "$@""#;
@@ -158,7 +159,7 @@ fn a_sanitizer_that_does_not_see_the_program_through_gives_no_pass() {
         }
     }
     for kind in KINDS {
-        let Some(dir) = suite(kind, false, &[("a1", "true"), ("a2", "true")]) else { continue };
+        let dir = suite(kind, false, &[("a1", "true"), ("a2", "true")]);
         dir.script("../cuda/bin/compute-sanitizer", "#!/bin/sh\nexit 0\n");
         sanitize(&dir, dir.command(&["."])).exits(1);
         assert!(all_fail(&dir), "{kind:?}: {}", codes(&dir));
@@ -167,7 +168,7 @@ fn a_sanitizer_that_does_not_see_the_program_through_gives_no_pass() {
 
 #[test]
 fn a_program_is_checked_however_late_it_first_uses_the_card() {
-    let Some(dir) = suite(Kind::Files, false, &[("a", format!("touch $FINDINGS.late; {FINDING}"))]) else { return };
+    let dir = suite(Kind::Files, false, &[("a", format!("touch $FINDINGS.late; {FINDING}"))]);
     sanitize(&dir, dir.command(&[".", "-v"])).exits(1).says("Invalid __global__ write");
     let impatient = dir.command(&[".", "-v", "--run-under=compute-sanitizer --launch-timeout 60"]);
     sanitize(&dir, impatient).exits(1).says("could not check the program: Error: No attachable process");
@@ -175,7 +176,7 @@ fn a_program_is_checked_however_late_it_first_uses_the_card() {
 
 #[test]
 fn a_card_that_the_sanitizer_cannot_check_is_refused() {
-    let Some(dir) = suite(Kind::Files, true, &[("a", "touch $STATE/ran")]) else { return };
+    let dir = suite(Kind::Files, true, &[("a", "touch $STATE/ran")]);
     let answer = sanitize(&dir, FakeHip::new(&dir, &["gfx90a:8G"]).command(&["."]));
     answer.exits(2).says("checks only NVIDIA cards, and tests would run on hip:0");
     assert!(!dir.path("../state/ran").exists());
@@ -206,10 +207,11 @@ fn a_tool_or_launcher_that_hides_its_programs_status_gives_no_pass() {
     assert!(all_fail(&dir), "{}", codes(&dir));
 }
 
+#[needs("googletest")]
 #[test]
 fn cases_do_not_pass_under_a_launcher_that_hides_how_their_program_ends() {
     for (before, setting) in [("[backends.hip]", "run-under = './tool'"), ("[[rule]]", "run = './tool'")] {
-        let Some(dir) = suite(Kind::Cases, true, &[("a", "true")]) else { return };
+        let dir = suite(Kind::Cases, true, &[("a", "true")]);
         dir.write("lit.cfg.toml", dir.read("lit.cfg.toml").replace(before, &format!("{setting}\n{before}")));
         let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
         dir.script("tool", "#!/bin/sh\n\"$@\"\n");
@@ -219,10 +221,11 @@ fn cases_do_not_pass_under_a_launcher_that_hides_how_their_program_ends() {
     }
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn no_format_passes_under_a_tool_that_starts_nothing() {
     for kind in KINDS {
-        let Some(dir) = suite(kind, false, &[("a", "true")]) else { continue };
+        let dir = suite(kind, false, &[("a", "true")]);
         dir.script("../bin/valgrind", "#!/bin/sh\n");
         let path = format!("{}:{}", dir.path("../bin").display(), std::env::var("PATH").unwrap());
         for flag in ["--run-under=true", "--vg"] {
@@ -246,26 +249,27 @@ fn a_missing_tool_is_an_error() {
     }
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn every_format_is_wrapped_and_has_more_time() {
     for kind in KINDS {
-        let Some(dir) = suite(kind, false, &[("a", "sleep 1.5; test \"$WRAPPED\" = 'in here'")]) else { continue };
+        let dir = suite(kind, false, &[("a", "sleep 1.5; test \"$WRAPPED\" = 'in here'")]);
         dir.rlit(&[".", "--timeout=1", "--run-under", "env 'WRAPPED=in here'"]).exits(0);
     }
 }
 
 #[test]
 fn a_cached_pass_does_not_stand_for_a_run_under_a_tool() {
-    let Some(dir) = suite(Kind::Files, false, &[("a", "true")]) else { return };
+    let dir = suite(Kind::Files, false, &[("a", "true")]);
     for _ in 0..2 {
         dir.rlit(&[".", "--cache=../cache", "--run-under=env", "-o", "../out.json"]).exits(0);
         assert!(results(&dir, "../out.json")["a"]["cached"].is_null());
     }
 }
 
+#[needs("valgrind")]
 #[test]
 fn valgrind_finds_a_bad_write_in_a_device_program_only() {
-    let Some(_) = need(&["valgrind"]) else { return };
     let dir = Dir::suite("[backends.hip]");
     dir.write("bad.c", "#include <stdlib.h>\nint main(void) {\n  volatile char *p = malloc(1);\n  p[1] = 0;\n}\n");
     Answer::of(dir.program("cc").args(["-g", "-w", "bad.c", "-o", "bad"])).exits(0);

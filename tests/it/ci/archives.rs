@@ -25,11 +25,10 @@ fn run_only(dir: &Dir, line: &str) -> Answer {
     FakeHip::new(dir, &["gfx90a:8G"]).rlit(&words(line))
 }
 
+#[needs("clang-19")]
 #[test]
 fn real_offload_runs_from_another_folder_with_no_compiler() {
-    let Some(clang) = need(&["clang-19"]) else {
-        return;
-    };
+    let clang = need("clang-19");
     let builder = Dir::new();
     let config = "name = \"s\"\nsuffixes = [\".c\"]\n[backends.openmp]\ncompiler = \"clang-19\"\n";
     builder.write("suite/lit.cfg.toml", config).write(

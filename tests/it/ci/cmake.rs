@@ -1,10 +1,9 @@
 use crate::support::{Answer, Dir, RLIT, need, project};
 
+#[needs("cmake", "ctest")]
 #[test]
 fn the_example_runs_from_its_target_and_from_ctest() {
-    let Some(cmake) = need(&["cmake"]) else {
-        return;
-    };
+    let cmake = need("cmake");
     let dir = Dir::new();
     let example = "my project/examples/cmake";
     std::fs::create_dir(dir.path("my project")).unwrap();

@@ -70,11 +70,10 @@ fn githubs_jobs_merge_to_the_verdicts_of_one_run() {
     answer.exits(1).says("job host is missing").says("shard 2/2 of job hip-gfx1100 is missing");
 }
 
+#[needs("check-jsonschema")]
 #[test]
 fn gitlabs_pipeline_fits_its_schema_and_merges_to_the_verdicts_of_one_run() {
-    let Some(checker) = need(&["check-jsonschema"]) else {
-        return;
-    };
+    let checker = need("check-jsonschema");
     let dir = suite();
     dir.write("jobs.yml", emit(&dir, "gitlab")).write("bad.yml", "job:\n  script: 1\n");
     let check = |file: std::path::PathBuf| {
@@ -188,11 +187,10 @@ fn backend_and_arch_label_the_runners_of_a_suite_with_no_backends() {
     );
 }
 
+#[needs("actionlint")]
 #[test]
 fn the_example_workflows_pass_actionlint() {
-    let Some(actionlint) = need(&["actionlint"]) else {
-        return;
-    };
+    let actionlint = need("actionlint");
     let files = ["matrix", "build-then-run"].map(|name| project(&format!("examples/github/{name}.yml")));
     Answer::of(Dir::new().program(actionlint).args(files)).exits(0);
 }

@@ -2,7 +2,7 @@
 
 use super::{codes, shell_line, words};
 use crate::support::fake_hip::FakeHip;
-use crate::support::{Answer, Dir, missing, need, need_lit};
+use crate::support::{Answer, Dir, need, need_lit};
 
 /// Four cases that pass only where they are pinned to a card.
 const SOURCE: &str = r#"#include <gtest/gtest.h>
@@ -11,24 +11,22 @@ CASE(A) CASE(B) CASE(C) CASE(D)
 "#;
 
 /// A suite for HIP with one program, `aTests`.
-pub fn program_suite() -> Option<Dir> {
-    let cxx = need(&["c++"])?;
-    if !std::path::Path::new("/usr/include/gtest/gtest.h").exists() {
-        missing("GoogleTest");
-        return None;
-    }
+pub fn program_suite() -> Dir {
+    let cxx = need("c++");
+    need("googletest");
     let dir = Dir::new();
     let backend = "[backends.hip]\narchs = ['gfx90a']\nrunners = { '*' = ['one'], 'gpu-count>=2' = ['two'] }";
     let rule = "[[rule]]\ntests = ['S.D']\nrequires = 'gpu-count>=2'";
     dir.write("lit.cfg.toml", format!("name = 's'\n[googletest]\nsuffix = 'Tests'\n{backend}\n{rule}\n"));
     dir.write("t.cpp", SOURCE);
     Answer::of(dir.program(cxx).args(words("t.cpp -o aTests -lgtest -lgtest_main -pthread"))).exits(0);
-    Some(dir)
+    dir
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn the_cases_of_one_program_are_spread_over_machines() {
-    let Some(dir) = program_suite() else { return };
+    let dir = program_suite();
     let matrix = dir.rlit(&words(". --emit-matrix github --shards 2 --require-device"));
     let matrix: serde_json::Value = serde_json::from_str(&matrix.exits(0).stdout).unwrap();
     let mut sizes = Vec::new();
@@ -48,7 +46,7 @@ fn the_cases_of_one_program_are_spread_over_machines() {
     dir.rlit(&words("--merge built.json ran.json --min-run 4")).exits(0).never_says("duplicate");
 
     // lit's own format cuts a program by the machine's cores, so there it stays whole.
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     std::fs::remove_file(dir.path("lit.cfg.toml")).unwrap();
     let config = "import lit.formats, os\nconfig.name = 's'\nconfig.test_format = lit.formats.GoogleTest('.', 'Tests')\n\
                   config.test_source_root = config.test_exec_root = os.path.dirname(__file__)\n";
@@ -62,8 +60,8 @@ fn the_cases_of_one_program_are_spread_over_machines() {
 }
 
 /// A CTest tree in which two of five entries need a fixture, and `gpu` passes only where it is pinned to a card.
-pub fn ctest_tree() -> Option<Dir> {
-    need(&["ctest"])?;
+pub fn ctest_tree() -> Dir {
+    need("ctest");
     let dir = Dir::new();
     dir.write(
         "CTestTestfile.cmake",
@@ -73,12 +71,13 @@ pub fn ctest_tree() -> Option<Dir> {
          set_tests_properties(a b PROPERTIES FIXTURES_REQUIRED ready)\n\
          set_tests_properties(set-up PROPERTIES FIXTURES_SETUP ready)\n",
     );
-    Some(dir)
+    dir
 }
 
+#[needs("ctest")]
 #[test]
 fn a_ctest_fixture_stays_with_its_tests_in_every_kind_of_shard() {
-    let Some(dir) = ctest_tree() else { return };
+    let dir = ctest_tree();
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     let matrix = dir.rlit(&words(". --emit-matrix github --shards 2 --backend hip --arch gfx90a"));
     let matrix: serde_json::Value = serde_json::from_str(&matrix.exits(0).stdout).unwrap();

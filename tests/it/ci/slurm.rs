@@ -14,8 +14,8 @@ struct Cluster {
 }
 
 impl Cluster {
-    fn start() -> Option<Cluster> {
-        need(&["slurmctld", "/usr/sbin/slurmctld"])?;
+    fn start() -> Cluster {
+        need("slurmctld");
         let mut keeper = Command::new("bash")
             .arg(project(".ci/with-slurm"))
             .args(["sh", "-c", "echo $SLURM_CONF; cat"])
@@ -25,7 +25,7 @@ impl Cluster {
             .unwrap();
         let line = BufReader::new(keeper.stdout.take().unwrap()).lines().next();
         let config = line.expect("Slurm did not start").unwrap();
-        Some(Cluster { keeper, config })
+        Cluster { keeper, config }
     }
 
     /// Starts rlit, or one of Slurm's commands, against this cluster and no other.
@@ -74,11 +74,10 @@ fn hanging_once(dir: &Dir, name: &str) {
     dir.write("hang.sh", script).write(name, "RUN: sh hang.sh\n");
 }
 
+#[needs("slurmctld")]
 #[test]
 fn shards_run_on_their_own_cards_and_merge() {
-    let Some(slurm) = Cluster::start() else {
-        return;
-    };
+    let slurm = Cluster::start();
     let dir = hip_suite("[env]\nWORD = \"${param:word}\"");
     // Each holds its card until the other has one, so the two jobs get different cards.
     for (name, other) in [("a", "b"), ("b", "a")] {
@@ -104,11 +103,10 @@ fn shards_run_on_their_own_cards_and_merge() {
     assert_eq!(std::fs::read_dir(dir.path(ODD)).unwrap().count(), 0);
 }
 
+#[needs("slurmctld")]
 #[test]
 fn jobs_ask_for_the_most_cards_that_a_test_wants_and_a_node_has() {
-    let Some(slurm) = Cluster::start() else {
-        return;
-    };
+    let slurm = Cluster::start();
     let dir = hip_suite("");
     for count in [2, 64] {
         dir.write(&format!("suite/{count}.hip"), format!("REQUIRES: gpu-count>={count}\n{KERNEL}"));
@@ -122,11 +120,10 @@ fn jobs_ask_for_the_most_cards_that_a_test_wants_and_a_node_has() {
     refused.exits(2).says("invalid partition");
 }
 
+#[needs("slurmctld")]
 #[test]
 fn a_cancelled_task_is_submitted_again() {
-    let Some(slurm) = Cluster::start() else {
-        return;
-    };
+    let slurm = Cluster::start();
     let dir = Dir::suite("");
     dir.write("a.test", "RUN: echo once >> count\n");
     hanging_once(&dir, "b.test");
@@ -138,11 +135,10 @@ fn a_cancelled_task_is_submitted_again() {
     assert_eq!(dir.read("count"), "once\n");
 }
 
+#[needs("slurmctld")]
 #[test]
 fn an_interrupt_cancels_the_jobs() {
-    let Some(slurm) = Cluster::start() else {
-        return;
-    };
+    let slurm = Cluster::start();
     let dir = Dir::suite("");
     hanging_once(&dir, "a.test");
     // With this variable, sbatch would not return until the job had ended.
@@ -155,20 +151,18 @@ fn an_interrupt_cancels_the_jobs() {
     wait_for(|| slurm.ask("squeue -h -t all -o %T") == "CANCELLED\n");
 }
 
+#[needs("googletest", "slurmctld")]
 #[test]
 fn the_cases_of_one_program_run_as_shards_on_cards() {
-    let Some((dir, slurm)) = super::programs::program_suite().and_then(|dir| Some((dir, Cluster::start()?))) else {
-        return;
-    };
+    let (dir, slurm) = (super::programs::program_suite(), Cluster::start());
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
     slurm.run(hip.command(&words(". --slurm --shards 2 -v --min-run 4"))).exits(0).says("shard 2/2: done, 2 tests");
 }
 
+#[needs("ctest", "slurmctld")]
 #[test]
 fn a_ctest_tree_runs_as_shards_on_cards() {
-    let Some((dir, slurm)) = super::programs::ctest_tree().and_then(|dir| Some((dir, Cluster::start()?))) else {
-        return;
-    };
+    let (dir, slurm) = (super::programs::ctest_tree(), Cluster::start());
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
     slurm.run(hip.command(&words(". --slurm --shards 2 -v --min-run 5"))).exits(0).says("shard 2/2: done");
 }

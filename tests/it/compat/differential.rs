@@ -55,12 +55,11 @@ config.substitutions += [('%outer', '%inner-%inner'), ('%inner', 'in'), (r'(?<=-
     dir
 }
 
+#[needs("lit15", "lit18", "lit22", "lit23")]
 #[test]
 fn our_cases_have_the_same_verdicts_under_each_lit() {
     for major in [15, 18, 22, 23] {
-        let Some(python) = need_lit(major) else {
-            return;
-        };
+        let python = need_lit(major);
         let dir = suite();
         compare(&dir, &python, &["--keep", "kept", "--", "."])
             .exits(0)
@@ -73,9 +72,10 @@ fn our_cases_have_the_same_verdicts_under_each_lit() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_planted_difference_is_caught() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = suite();
     let planted = format!("'{RLIT}' --xfail pass.test --filter-out dangling");
     compare(&dir, &python, &["--rlit", &planted, "--", "."])
@@ -88,19 +88,19 @@ fn a_planted_difference_is_caught() {
     compare(&dir, &python, &["--rlit", &planted, "--", "fail.test"]).exits(1).says("exit status: lit 1, rlit 0");
 }
 
+#[needs("lit23")]
 #[test]
 fn a_driver_that_gives_no_results_is_no_agreement() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = Dir::new();
     dir.write("lit.cfg.py", "raise Exception('broken config')");
     compare(&dir, &python, &["--", "."]).exits(2).says("broken config");
 }
 
+#[needs("python3")]
 #[test]
 fn saved_results_are_compared_without_running() {
-    let Some(python) = need(&["python3"]) else {
-        return;
-    };
+    let python = need("python3");
     let dir = Dir::new();
     let write = |file: &str, tests: &[(&str, &str)]| {
         let tests = tests.iter();

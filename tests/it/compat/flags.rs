@@ -65,13 +65,14 @@ fn mismatch(dir: &Dir, python: &Path, flags: &str) -> Option<String> {
 }
 
 fn agree(flag_sets: &[&str]) {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = suite();
     let mismatches = flag_sets.iter().filter_map(|flags| mismatch(&dir, &python, flags));
     let report: String = mismatches.collect();
     assert!(report.is_empty(), "{report}");
 }
 
+#[needs("lit23")]
 #[test]
 fn output_flags() {
     agree(&[
@@ -90,6 +91,7 @@ fn output_flags() {
     ]);
 }
 
+#[needs("lit23")]
 #[test]
 fn selection_flags() {
     agree(&[
@@ -109,6 +111,7 @@ fn selection_flags() {
     ]);
 }
 
+#[needs("lit23")]
 #[test]
 fn execution_flags() {
     agree(&[
@@ -123,9 +126,10 @@ fn execution_flags() {
     ]);
 }
 
+#[needs("lit23")]
 #[test]
 fn every_flag_of_lit_is_one_of_ours() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = Dir::new();
     let flag = Regex::new(r"(?m)(?:^  |, )(--[a-z-]+[a-z])").unwrap();
     let help = lit(&dir, &python, &["--help"]).stdout;

@@ -38,12 +38,11 @@ class PerDevice(lit.formats.ShTest):
         return result
 "#;
 
+#[needs("lit18", "lit23")]
 #[test]
 fn a_format_that_expands_run_lines_for_each_device_keeps_its_verdicts() {
     for major in [18, 23] {
-        let Some(python) = need_lit(major) else {
-            return;
-        };
+        let python = need_lit(major);
         let dir = Dir::new();
         let config = "import os, site
 site.addsitedir(os.path.dirname(__file__))
@@ -75,11 +74,10 @@ config.devices = {name: known[name] for name in lit_config.params['devices'].spl
     }
 }
 
+#[needs("cmake", "lit23")]
 #[test]
 fn a_cmake_project_with_a_generated_site_config_keeps_its_verdicts() {
-    let (Some(python), Some(cmake)) = (need_lit(23), need(&["cmake"])) else {
-        return;
-    };
+    let (python, cmake) = (need_lit(23), need("cmake"));
     let dir = Dir::new();
     let lists = "cmake_minimum_required(VERSION 3.16)
 project(greet C)

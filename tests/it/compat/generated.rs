@@ -292,9 +292,7 @@ const CRASHES_OF_LIT_18: [&str; 2] = ["re.error: bad escape", "TypeError: unhash
 
 /// `logs` is whether this lit's logs have the form of rlit's.
 fn agree_with(major: u32, default_cases: u64, logs: bool) {
-    let Some(python) = need_lit(major) else {
-        return;
-    };
+    let python = need_lit(major);
     let (cases, seed) = (setting("RLIT_CASES", default_cases), setting("RLIT_SEED", 1));
     let mut generator = Generator(fastrand::Rng::with_seed(seed));
     let dir = Dir::new();
@@ -344,26 +342,28 @@ fn agree_with(major: u32, default_cases: u64, logs: bool) {
     assert_eq!(seen, every.into(), "the cases must reach every verdict");
 }
 
+#[needs("lit22")]
 #[test]
 fn directives_and_substitutions_agree_with_lit_22() {
     agree_with(22, 300, true);
 }
 
+#[needs("lit23")]
 #[test]
 fn directives_and_substitutions_agree_with_lit_23() {
     agree_with(23, 600, true);
 }
 
+#[needs("lit18")]
 #[test]
 fn directives_and_substitutions_agree_with_lit_18() {
     agree_with(18, 300, false);
 }
 
+#[needs("lit18")]
 #[test]
 fn where_lit_18_crashes_rlit_gives_a_verdict() {
-    let Some(python) = need_lit(18) else {
-        return;
-    };
+    let python = need_lit(18);
     let dir = Dir::new();
     dir.write("lit.cfg.py", PYTHON_CONFIG).write("glob.test", "RUN: no-such-*");
     dir.write("escape/lit.local.cfg", r"config.substitutions.append(('%digit', r'\d'))");

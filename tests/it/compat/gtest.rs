@@ -1,7 +1,7 @@
 //! A real GoogleTest program in lit's own `GoogleTest` format, under both drivers.
 
 use super::{column, compare, lit, rlit};
-use crate::support::{Answer, Dir, missing, need_lit};
+use crate::support::{Answer, Dir, need, need_lit};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -78,24 +78,18 @@ const CASES: [&str; 12] = [
     "Typed/0/Exists",
 ];
 
-static PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let dir = Dir::new();
-    dir.write("probe.cpp", "#include <gtest/gtest.h>\n").write("program.cpp", SOURCE);
+    dir.write("program.cpp", SOURCE);
     let compile = |args: &[&str]| Answer::of(dir.program("c++").args(args));
-    if compile(&["-std=c++17", "-E", "probe.cpp", "-o", "probe.ii"]).status != Some(0) {
-        return None;
-    }
     let program = format!("{}/gtest-program", env!("CARGO_TARGET_TMPDIR"));
     compile(&["-std=c++17", "program.cpp", "-o", &program, "-lgtest", "-pthread"]).exits(0);
-    Some(program.into())
+    program.into()
 });
 
 /// A suite with a Python config and the program as `unit/bin/DemoTests`.
-fn python_suite(trouble: &str) -> Option<Dir> {
-    let Some(program) = &*PROGRAM else {
-        missing("GoogleTest");
-        return None;
-    };
+fn python_suite(trouble: &str) -> Dir {
+    need("googletest");
     let dir = Dir::new();
     let config = format!(
         "import lit.formats
@@ -104,17 +98,18 @@ config.test_format = lit.formats.GoogleTest('bin', 'Tests')
 config.environment['TROUBLE'] = '{trouble}'"
     );
     dir.write("lit.cfg.py", config).write("unit/bin/notes.txt", "not a program");
-    std::os::unix::fs::symlink(program, dir.path("unit/bin/DemoTests")).unwrap();
-    Some(dir)
+    std::os::unix::fs::symlink(&*PROGRAM, dir.path("unit/bin/DemoTests")).unwrap();
+    dir
 }
 
 /// The same, if there is a lit to read its config.
-fn suite(trouble: &str) -> Option<Dir> {
-    need_lit(23).and_then(|_| python_suite(trouble))
+fn suite(trouble: &str) -> Dir {
+    need_lit(23);
+    python_suite(trouble)
 }
 
 fn run(dir: &Dir, args: &[&str]) -> Answer {
-    rlit(dir, &need_lit(23).unwrap(), args)
+    rlit(dir, &need_lit(23), args)
 }
 
 /// Runs rlit and gives its answer, with each verdict but PASS by the end of its name.
@@ -132,6 +127,7 @@ fn exceptions(dir: &Dir, args: &[&str]) -> (Answer, Vec<String>) {
     (answer, lines.collect())
 }
 
+#[needs("googletest")]
 #[test]
 fn names_and_verdicts_are_those_of_lit() {
     for (major, trouble, flags) in [
@@ -144,25 +140,23 @@ fn names_and_verdicts_are_those_of_lit() {
         (23, "", &["--filter", "DemoTests/0/"]),
         (23, "", &["--no-gtest-sharding", "--xfail=unit/bin/DemoTests"]),
     ] {
-        let (Some(python), Some(dir)) = (need_lit(major), python_suite(trouble)) else {
-            return;
-        };
+        let (python, dir) = (need_lit(major), python_suite(trouble));
         compare(&dir, &python, &[&["--", "."], flags].concat()).exits(0);
     }
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn shards_are_listed_as_by_lit() {
-    let (Some(python), Some(dir)) = (need_lit(23), python_suite("")) else {
-        return;
-    };
+    let (python, dir) = (need_lit(23), python_suite(""));
     let [theirs, ours] = [lit, rlit].map(|driver| driver(&dir, &python, &[".", "--show-tests"]));
     assert_eq!(ours.says("s :: unit/bin/DemoTests/0/").stdout, theirs.stdout);
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn a_skip_has_its_message_and_a_failure_its_output() {
-    let Some(dir) = suite("") else { return };
+    let dir = suite("");
     let (answer, unusual) = exceptions(&dir, &["--show-skipped"]);
     assert_eq!(unusual, ["FAIL Fails"]);
     answer
@@ -173,11 +167,10 @@ fn a_skip_has_its_message_and_a_failure_its_output() {
         .never_says("DISABLED_Off");
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn a_crash_is_charged_to_its_case_and_the_rest_still_run() {
-    let Some(dir) = suite("flood crash exit") else {
-        return;
-    };
+    let dir = suite("flood crash exit");
     for flags in [&[][..], &["--no-gtest-sharding"], &["--order=random"]] {
         let (answer, unusual) = exceptions(&dir, flags);
         assert_eq!(unusual, ["FAIL Crashes", "FAIL Exits", "FAIL Fails"]);
@@ -185,39 +178,37 @@ fn a_crash_is_charged_to_its_case_and_the_rest_still_run() {
     }
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn a_timeout_is_charged_to_its_case_and_the_rest_still_run() {
-    let Some(dir) = suite("none hang quiet") else {
-        return;
-    };
+    let dir = suite("none hang quiet");
     let (answer, unusual) = exceptions(&dir, &["--no-gtest-sharding", "--timeout=5"]);
     assert_eq!(unusual, ["TIMEOUT Hangs"]);
     answer.exits(1).says("Reached timeout of 5 seconds");
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn a_crash_between_cases_fails_the_program_and_the_cases_it_dooms() {
-    let Some(dir) = suite("none setup") else {
-        return;
-    };
+    let dir = suite("none setup");
     let (answer, unusual) = exceptions(&dir, &["--no-gtest-sharding"]);
     assert_eq!(unusual, ["UNRESOLVED Uses", "FAIL DemoTests"]);
     answer.exits(1).says("killed by SIGABRT");
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn a_failing_status_fails_the_run_though_every_case_passed() {
-    let Some(dir) = suite("none leak") else {
-        return;
-    };
+    let dir = suite("none leak");
     let (answer, unusual) = exceptions(&dir, &["--no-gtest-sharding"]);
     assert_eq!(unusual, ["FAIL DemoTests"]);
     answer.exits(1).says("exit: 23");
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn a_file_that_cannot_list_its_cases_is_a_failing_test() {
-    let Some(dir) = suite("none") else { return };
+    let dir = suite("none");
     dir.write("unit/bin/StrayTests", "not a program");
     run(&dir, &["."])
         .exits(1)
@@ -225,21 +216,24 @@ fn a_file_that_cannot_list_its_cases_is_a_failing_test() {
         .says("unable to discover google-tests");
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn the_cases_after_a_spoiled_context_run_in_a_new_process() {
-    let Some(dir) = suite("none spoil") else { return };
+    let dir = suite("none spoil");
     assert_eq!(exceptions(&dir, &["--no-gtest-sharding"]).1, ["FAIL Passes"]);
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn a_skip_in_a_global_environment_passes_no_case() {
-    let Some(dir) = suite("global") else { return };
+    let dir = suite("global");
     run(&dir, &[".", "--show-skipped"]).exits(0).says("an old card").never_says("Passed");
 }
 
+#[needs("googletest", "lit23")]
 #[test]
 fn a_filter_that_matches_nothing_gets_a_warning() {
-    let Some(dir) = suite("none") else { return };
+    let dir = suite("none");
     dir.write("lit.cfg.py", dir.read("lit.cfg.py") + "\nconfig.environment['GTEST_FILTER'] = 'basic.*'");
     run(&dir, &["."]).says("GTEST_FILTER=basic.* matches no case of unit/bin/DemoTests");
 }

@@ -1,14 +1,12 @@
 //! A small slice of the benchmark. Its verdicts are checked, never its times.
 
 use super::tool;
-use crate::support::{Answer, Dir, need, need_lit};
+use crate::support::{Answer, Dir, need_lit};
 
+#[needs("FileCheck-19", "lit23", "opt")]
 #[test]
 fn the_benchmark_runs_every_row() {
-    let filecheck = need(&["FileCheck-19", "FileCheck"]);
-    let (Some(python), Some(_), Some(_)) = (need_lit(23), filecheck, need(&["opt-19", "opt"])) else {
-        return;
-    };
+    let python = need_lit(23);
     let dir = Dir::new();
     let mut command = tool(&dir, &python, "benchmark.py");
     command.arg("--lit").arg(python.with_file_name("lit"));
@@ -17,9 +15,10 @@ fn the_benchmark_runs_every_row() {
     assert_eq!(answer.stdout.matches("(target ").count(), 13);
 }
 
+#[needs("lit23")]
 #[test]
 fn the_benchmark_refuses_a_driver_that_skips_the_work() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = Dir::new();
     let mut command = tool(&dir, &python, "benchmark.py");
     command.arg("--lit").arg(python.with_file_name("lit"));

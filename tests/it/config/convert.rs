@@ -3,12 +3,11 @@
 use super::{PASS, as_lit_does, expands, has_variable, python_suite, rlit_with};
 use crate::support::need_lit;
 
+#[needs("lit18", "lit23")]
 #[test]
 fn the_converted_suite_gives_the_same_verdicts_with_no_python() {
     for major in [18, 23] {
-        let Some(python) = need_lit(major) else {
-            return;
-        };
+        let python = need_lit(major);
         let dir = python_suite(
             r#"
 from lit.TestingConfig import SubstituteCaptures
@@ -65,9 +64,10 @@ config.test_format = lit.formats.ShTest(preamble_commands=['export P=1'])";
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn what_toml_cannot_say_is_named_and_never_passes() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = python_suite("config.parallelism_group = lambda test: None");
     let own = "import lit.formats\nconfig.test_format = lit.formats.ExecutableTest()";
     dir.write("a.test", PASS).write("own/lit.local.cfg", own).write("own/a.test", PASS);

@@ -1,7 +1,7 @@
 //! What a config gives the programs that its tests run.
 
 use super::PASS;
-use crate::support::{Answer, Dir, need, project};
+use crate::support::{Answer, Dir, project};
 
 #[test]
 fn a_test_program_gets_the_callers_variables_but_for_those_that_the_config_changes() {
@@ -14,9 +14,9 @@ fn a_test_program_gets_the_callers_variables_but_for_those_that_the_config_chang
     assert_eq!(dir.read("unit/DemoTests.saw"), "1,2,gone,own\n");
 }
 
+#[needs("cc", "gdb")]
 #[test]
 fn the_manuals_debugger_keeps_the_verdict_of_the_program() {
-    let (Some(_), Some(_)) = (need(&["gdb"]), need(&["cc"])) else { return };
     let manual = std::fs::read_to_string(project("docs/config.md")).unwrap();
     let run = manual.lines().find(|line| line.starts_with("run = ") && line.contains("rocgdb")).unwrap();
     let dir = Dir::suite(&format!("[backends.host]\nsuffixes = ['.test']\n{}", run.replace("rocgdb", "gdb")));

@@ -3,6 +3,7 @@
 use super::{PASS, SH_TEST, all_pass, as_lit_does, expands, has_variable, listed, python_suite, rlit_with};
 use crate::support::{Answer, Dir, need_lit};
 
+#[needs("lit15", "lit18", "lit23")]
 #[test]
 fn each_generation_of_lit_gives_its_own_verdicts() {
     let dir = python_suite(
@@ -33,9 +34,7 @@ config.test_format = lit.formats.ShTest(False, [("%extra", "word")], ["export FI
         .write("off/lit.local.cfg.py", "config.unsupported = 'yes'\nconfig.substitutions.append(('%x', None))")
         .write("off/a.test", PASS);
     for major in [15, 18, 23] {
-        let Some(python) = need_lit(major) else {
-            return;
-        };
+        let python = need_lit(major);
         let answer = as_lit_does(&dir, &python, &["-Dvalue=a=b", "."]);
         answer.gives("regex.test", "PASS").gives("sub/deep/a.test", "PASS").gives("env.test", "PASS");
         answer.gives("template.test", if major < 23 { "PASS" } else { "FAIL" });
@@ -70,9 +69,10 @@ config.substitutions.append(('%mode', lit_config.params.get('build_mode', 'none'
     dir
 }
 
+#[needs("lit23")]
 #[test]
 fn a_site_config_maps_the_build_tree_onto_the_sources() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = llvm_style();
     // The helper still points at the suite's own config, so this reaches the tests of other folders.
     let local = "from lit.llvm import llvm_config\nllvm_config.with_environment('LATE', '1')";
@@ -81,9 +81,10 @@ fn a_site_config_maps_the_build_tree_onto_the_sources() {
     all_pass(&rlit_with(&dir, &python, &["build/sub/a.test"]), 1);
 }
 
+#[needs("lit18")]
 #[test]
 fn an_llvm_lit_script_brings_its_map_and_parameters() {
-    let Some(python) = need_lit(18) else { return };
+    let python = need_lit(18);
     let dir = llvm_style();
     let (source, site) = (dir.path("src/lit.cfg.py"), dir.path("build/lit.site.cfg.py"));
     let script = format!(
@@ -100,26 +101,31 @@ fn an_llvm_lit_script_brings_its_map_and_parameters() {
     assert_eq!(dir.read("build/sub/Output/a.test.tmp"), "Mine\n");
 }
 
-#[cfg(unix)]
-#[test]
-fn another_users_llvm_lit_above_the_suite_is_not_run() {
+/// Whether rlit runs the interpreter of an `llvm-lit` above the suite. `owner` is the script's, if not this user.
+fn runs_llvm_lit_of(owner: Option<u32>) -> bool {
     let dir = Dir::new();
     dir.write("suite/lit.cfg.py", "").script("tools/python3", "#!/bin/sh\necho > \"$0.ran\"\n");
     dir.script("bin/llvm-lit", &format!("#!{}\nimport lit.main\n", dir.path("tools/python3").display()));
-    let runs_it = || {
-        Answer::of(dir.command(&["suite"]).env("PATH", dir.path("empty"))).exits(2);
-        std::fs::remove_file(dir.path("tools/python3.ran")).is_ok()
-    };
-    assert!(runs_it());
-    if std::os::unix::fs::chown(dir.path("bin/llvm-lit"), Some(4711), None).is_err() {
-        return eprintln!("only root can give a file to another user");
-    }
-    assert!(!runs_it());
+    std::os::unix::fs::chown(dir.path("bin/llvm-lit"), owner, None).unwrap();
+    Answer::of(dir.command(&["suite"]).env("PATH", dir.path("empty"))).exits(2);
+    dir.path("tools/python3.ran").exists()
 }
 
 #[test]
+fn the_users_own_llvm_lit_above_the_suite_is_run() {
+    assert!(runs_llvm_lit_of(None));
+}
+
+#[needs("root")]
+#[test]
+fn another_users_llvm_lit_above_the_suite_is_not_run() {
+    assert!(!runs_llvm_lit_of(Some(4711)));
+}
+
+#[needs("lit15")]
+#[test]
 fn the_lit_on_path_is_the_one_that_loads_the_config() {
-    let Some(python) = need_lit(15) else { return };
+    let python = need_lit(15);
     let dir = python_suite("import mine\nconfig.name = mine.name + str(lit.__versioninfo__[0])");
     dir.write("modules/mine.py", "name = 'lit'").write("json.py", "raise SystemExit").write("a.test", PASS);
     let mut command = dir.command(&["--show-tests", "."]);
@@ -127,6 +133,7 @@ fn the_lit_on_path_is_the_one_that_loads_the_config() {
     assert_eq!(listed(&Answer::of(&mut command)), ["lit15 :: a.test"]);
 }
 
+#[needs("lit23")]
 #[test]
 fn with_no_lit_it_says_what_it_tried() {
     let dir = python_suite("");
@@ -134,14 +141,15 @@ fn with_no_lit_it_says_what_it_tried() {
     dir.rlit(&["--python", "true", "."]).exits(2).says("it gave no answer");
     Answer::of(dir.command(&["."]).env("PATH", dir.root())).exits(2).says("no python3 or python on PATH");
 
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     dir.script("bare", &format!("#!/bin/sh\nexec '{}' -S \"$@\"\n", python.display()));
     dir.rlit(&["--python", "./bare", "."]).exits(2).says("No module named 'lit'");
 }
 
+#[needs("lit23")]
 #[test]
 fn messages_keep_their_place_and_their_weight() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     for (line, status, text) in [
         ("lit_config.note('hello')", 0, "lit.cfg.py:5: note: hello"),
         ("lit_config.warning('hmm')", 0, "lit.cfg.py:5: warning: hmm"),
@@ -160,9 +168,10 @@ fn messages_keep_their_place_and_their_weight() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_config_runs_once_and_its_exit_hooks_run_last() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = python_suite(
         "import atexit
 def log(text, path=os.path.join(os.path.dirname(__file__), 'log')):
@@ -176,12 +185,11 @@ atexit.register(log, 'exit')",
     assert_eq!(dir.read("log"), "load\ntest\nexit\n");
 }
 
+#[needs("lit18", "lit23")]
 #[test]
 fn the_time_limit_comes_from_wherever_that_lit_keeps_it() {
     for (major, holder) in [(18, "lit_config"), (23, "config")] {
-        let Some(python) = need_lit(major) else {
-            return;
-        };
+        let python = need_lit(major);
         let dir = python_suite(&format!("{holder}.maxIndividualTestTime = int(lit_config.params['limit'])"));
         dir.write("a.test", "RUN: sleep 100\n");
         rlit_with(&dir, &python, &["-Dlimit=1", "."]).gives("a.test", "TIMEOUT");
@@ -190,9 +198,10 @@ fn the_time_limit_comes_from_wherever_that_lit_keeps_it() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_group_may_be_a_function_of_the_test() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = python_suite("config.parallelism_group = lambda test: test.path_in_suite[-1][0]");
     // The size comes from a config that loads later.
     dir.write("sub/lit.local.cfg", "lit_config.parallelism_groups.update(a=1, b=None)");
@@ -206,9 +215,10 @@ fn a_group_may_be_a_function_of_the_test() {
     all_pass(&rlit_with(&dir, &python, &["-v", "-j8", "--timeout=60", "."]), 8);
 }
 
+#[needs("lit23")]
 #[test]
 fn a_local_toml_file_applies_on_top_of_python() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = python_suite("config.substitutions += [('%a', 'python'), ('%b', 'python')]");
     dir.write("sub/lit.local.cfg.toml", "substitutions.'%b' = 'toml'")
         .write("sub/deep/lit.local.cfg", "config.substitutions += [('%c', 'deep')]")
@@ -216,9 +226,10 @@ fn a_local_toml_file_applies_on_top_of_python() {
     all_pass(&rlit_with(&dir, &python, &["-v", "."]), 1);
 }
 
+#[needs("lit23")]
 #[test]
 fn any_ordinary_encoding_gives_the_same_suite() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let text = format!("{SH_TEST}config.name = open.__name__ + '\u{e9}'").replace('\n', "\r\n");
     for bytes in super::encodings(&text) {
         let dir = Dir::new();

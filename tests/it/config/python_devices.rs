@@ -50,7 +50,7 @@ fn tests_that_fill_the_card_compile_side_by_side() {
         (23, STAGED, one_line),
         (23, OWN_PROCESSES, two_lines),
     ] {
-        let Some(python) = need_lit(major) else { return };
+        let python = need_lit(major);
         let dir = suite(config);
         let meet = "#!/bin/sh\ncd \"$(dirname \"$0\")\"; touch began-$1\n\
                     until test -e began-a -a -e began-b -a -e began-c; do sleep 0.02; done\n";
@@ -66,9 +66,10 @@ fn tests_that_fill_the_card_compile_side_by_side() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn whatever_starts_the_program_it_has_its_leased_card_first() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let starting = |call: &str| {
         format!(
             "class Own(lit.formats.ShTest):\n    def execute(self, test, _, os=os, Test=lit.Test):\n        \
@@ -93,9 +94,10 @@ fn whatever_starts_the_program_it_has_its_leased_card_first() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn only_the_failing_programs_own_words_earn_a_rerun() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     for config in [PLAIN, STAGED, OWN_PROCESSES, &format!("{STAGED}{PATCHED_SHELL}")] {
         let dir = suite(&format!("config.out_of_memory_patterns = ['pool is dry']\n{config}"));
         let wait = |file: &str| format!("until test -e {file}; do sleep 0.02; done");
@@ -118,9 +120,10 @@ fn only_the_failing_programs_own_words_earn_a_rerun() {
     }
 }
 
+#[needs("lit22")]
 #[test]
 fn status_77_skips_on_a_marked_line_or_in_a_device_test() {
-    let Some(python) = need_lit(22) else { return };
+    let python = need_lit(22);
     for config in [PLAIN, &format!("{PLAIN}config.test_format = lit.formats.ShTest(True)"), STAGED] {
         let dir = suite(config);
         dir.script("decline", "#!/bin/sh\nexit 77\n")
@@ -134,9 +137,10 @@ fn status_77_skips_on_a_marked_line_or_in_a_device_test() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_failure_that_a_dead_card_caused_is_not_accepted() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     for (directive, prefix) in [("", "not "), ("XFAIL: *\n", "")] {
         let dir = suite(STAGED);
         let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
@@ -148,9 +152,10 @@ fn a_failure_that_a_dead_card_caused_is_not_accepted() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn tests_that_wait_for_a_card_hold_a_bounded_number_of_workers() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let noting = "
 class Noting(staged_format.Staged):
     def execute(self, test, lit_config, os=os, base=staged_format.Staged):
@@ -168,10 +173,11 @@ config.test_format = Noting()";
     assert!((1..=8).contains(&workers), "{workers} workers");
 }
 
+#[needs("lit18", "lit23")]
 #[test]
 fn a_build_only_stage_builds_device_tests_with_no_card_and_no_lease() {
     for major in [18, 23] {
-        let Some(python) = need_lit(major) else { return };
+        let python = need_lit(major);
         let dir = suite(STAGED);
         let lines = "RUN: echo built > %t\nRUN: %{run} grep built %t\nRUN: %{run} hold 1G 0\n";
         dir.write("memory.test", format!("REQUIRES: gpu-mem>=6G\n{lines}"))
@@ -193,9 +199,10 @@ fn a_build_only_stage_builds_device_tests_with_no_card_and_no_lease() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_wrapper_goes_before_each_device_program_or_the_test_is_unresolved() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     for (config, code, wrapped) in [(STAGED, "PASS", "hold 1G 0\n"), (OWN_PROCESSES, "UNRESOLVED", "")] {
         let dir = suite(config);
         dir.script("wrap", &format!("#!/bin/sh\necho \"$@\" >> '{}'\nexec \"$@\"\n", dir.path("wrapped").display()));
@@ -206,9 +213,10 @@ fn a_wrapper_goes_before_each_device_program_or_the_test_is_unresolved() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_leased_test_sees_every_card_unless_its_config_chooses() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     for config in [PLAIN, STAGED, OWN_PROCESSES] {
         for (setting, args, cards) in [
             ("", &[][..], &[1, 0, 2][..]),
@@ -226,9 +234,10 @@ fn a_leased_test_sees_every_card_unless_its_config_chooses() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn rules_see_the_card_and_directives_keep_lits_meaning() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     for config in [PLAIN, STAGED] {
         let dir = suite(config);
         let rule = |name, text| format!("[[rule]]\ntests = ['{name}.test']\n{text}\n");
@@ -247,9 +256,10 @@ fn rules_see_the_card_and_directives_keep_lits_meaning() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_program_that_passes_without_its_memory_is_run_again() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     for config in [PLAIN, STAGED, OWN_PROCESSES] {
         let dir = suite(config);
         let hog = "hold 6G @tried > holding";

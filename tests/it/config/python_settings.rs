@@ -3,10 +3,11 @@
 use super::{PASS, STAGED, all_pass, as_lit_does, rlit_with, suite_with_formats};
 use crate::support::need_lit;
 
+#[needs("lit15", "lit18", "lit22", "lit23")]
 #[test]
 fn a_formats_scripts_give_lits_verdicts_in_both_shells() {
     for major in [15, 18, 22, 23] {
-        let Some(python) = need_lit(major) else { return };
+        let python = need_lit(major);
         let dir = suite_with_formats(STAGED);
         let flaky = "ALLOW_RETRIES: 1\nRUN: %{run} sh -c 'rm %t || { touch %t; exit 1; }'\n";
         dir.write("pass.test", "RUN: export A=1\nRUN: %{run} printenv SELECTOR | grep gpu\n")
@@ -23,9 +24,10 @@ fn a_formats_scripts_give_lits_verdicts_in_both_shells() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_formats_scripts_have_the_built_in_tools_and_can_skip() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = suite_with_formats(&format!(
         "{STAGED}config.skip_patterns = ['^not today']\nconfig.environment['PATH'] = '/bin'"
     ));
@@ -41,9 +43,10 @@ fn a_formats_scripts_have_the_built_in_tools_and_can_skip() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn every_key_of_a_rule_applies() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let rules = [
         ("needs", "requires = 'absent'", PASS, "UNSUPPORTED"),
         ("has", "requires = 'present && host-mem>=1MiB'", PASS, "PASS"),
@@ -78,9 +81,10 @@ config.test_format = Own()";
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_rule_can_name_a_feature_that_only_the_format_knows() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = suite_with_formats(STAGED);
     let rules =
         "[[rule]]\ntests = ['a.test']\nrequires = 'aspect-fp64'\n[[rule]]\ntests = ['b.test']\nunsupported = 'gpu'";
@@ -88,9 +92,10 @@ fn a_rule_can_name_a_feature_that_only_the_format_knows() {
     rlit_with(&dir, &python, &["-a", "--rules=rules.toml", "."]).gives("a.test", "PASS").gives("b.test", "UNSUPPORTED");
 }
 
+#[needs("lit23")]
 #[test]
 fn a_rule_that_names_a_case_of_lits_googletest_format_gets_a_warning() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let own = "class Own(lit.formats.GoogleTest):\n    def execute(self, *_, Test=lit.Test): return Test.PASS, ''\n";
     for format in ["lit.formats.GoogleTest", "Own"] {
         let dir = suite_with_formats(&format!("{own}config.test_format = {format}('.', 'Tests')"));
@@ -100,9 +105,10 @@ fn a_rule_that_names_a_case_of_lits_googletest_format_gets_a_warning() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_format_that_reads_directives_itself_knows_the_host() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = suite_with_formats(STAGED);
     dir.write("fits.test", format!("REQUIRES: host-mem>=1MiB, cpu-count>=1\n{PASS}"))
         .write("memory.test", format!("REQUIRES: host-mem >= 1000 TiB\n{PASS}"))
@@ -111,9 +117,10 @@ fn a_format_that_reads_directives_itself_knows_the_host() {
     answer.gives("fits.test", "PASS").gives("memory.test", "UNSUPPORTED").gives("cores.test", "UNSUPPORTED");
 }
 
+#[needs("lit23")]
 #[test]
 fn set_ups_run_once_around_their_tests_also_after_convert() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let config = "config.substitutions.append(('%log', os.path.join(os.path.dirname(__file__), 'log')))
 config.setup = ['echo up >> %log']
 config.teardown = 'echo down >> %log'

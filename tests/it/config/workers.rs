@@ -16,6 +16,7 @@ const PLAIN: &str = "
         test.config.substitutions.append(('%own', test.path_in_suite[-1]))
         return super().execute(test, lit_config)";
 
+#[needs("lit15", "lit23")]
 #[test]
 fn a_subclass_is_never_taken_for_shtest() {
     let dir = with_format(PLAIN);
@@ -27,9 +28,7 @@ fn a_subclass_is_never_taken_for_shtest() {
         .write("xpass.test", "XFAIL: *\nRUN: true\n")
         .write("needs.test", "REQUIRES: absent\nRUN: false\n");
     for major in [15, 23] {
-        let Some(python) = need_lit(major) else {
-            return;
-        };
+        let python = need_lit(major);
         let args = ["-j1", "--xfail=listed.test", "--xfail-not=s :: unlisted.test", "."];
         let answer = as_lit_does(&dir, &python, &args);
         answer.gives("b.test", "PASS").gives("listed.test", "XFAIL").gives("unlisted.test", "FAIL");
@@ -37,9 +36,10 @@ fn a_subclass_is_never_taken_for_shtest() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_patch_to_lit_holds_for_every_test() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = python_suite("");
     let patch =
         "import lit.TestRunner\nlit.TestRunner.executeShTest = lambda *_, Test=lit.Test: (Test.FAIL, 'patched')";
@@ -47,9 +47,10 @@ fn a_patch_to_lit_holds_for_every_test() {
     as_lit_does(&dir, &python, &["."]).gives("a.test", "FAIL").says("replaces lit.TestRunner.executeShTest");
 }
 
+#[needs("lit23")]
 #[test]
 fn a_format_has_its_own_tests_codes_and_metrics() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = with_format(
         "
     def getTestsInDirectory(self, suite, path, lit_config, config):
@@ -76,9 +77,10 @@ NOEXE = Test.ResultCode('NOEXE', 'Executable Missing', True)",
     assert_eq!(named("s :: odd:part")["elapsed"], 2.0);
 }
 
+#[needs("lit23")]
 #[test]
 fn a_worker_that_fails_costs_only_its_own_test() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = with_format(
         "
     def execute(self, test, lit_config):
@@ -104,7 +106,7 @@ fn a_worker_that_fails_costs_only_its_own_test() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_timeout_ends_the_workers_tree_and_keeps_the_log() {
-    let Some(python) = need_lit(18) else { return };
+    let python = need_lit(18);
     let dir = with_format(
         "
     def execute(self, test, lit_config):
@@ -120,9 +122,10 @@ fn a_timeout_ends_the_workers_tree_and_keeps_the_log() {
     assert!(command.unwrap_or_default().is_empty());
 }
 
+#[needs("lit23")]
 #[test]
 fn device_directives_work_in_a_subclass() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = with_format(PLAIN);
     dir.write("memory.test", "REQUIRES: gpu-mem >= 8 GiB\nRUN: false\n")
         .write("device.test", "UNSUPPORTED: no-device\nRUN: false\n")
@@ -133,9 +136,10 @@ fn device_directives_work_in_a_subclass() {
     answer.gives("either.test", "PASS").gives("unit.test", "UNRESOLVED").says("unknown unit");
 }
 
+#[needs("lit23")]
 #[test]
 fn a_local_toml_file_may_not_set_what_a_worker_cannot_see() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = with_format(PLAIN);
     dir.write("a.test", PASS).write("lit.local.cfg.toml", "timeout = 100");
     all_pass(&rlit_with(&dir, &python, &["."]), 1);
@@ -146,7 +150,7 @@ fn a_local_toml_file_may_not_set_what_a_worker_cannot_see() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_workers_test_is_leased_and_pinned_and_the_next_is_not() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = with_format(PLAIN);
     let passed = "config.environment.update(os.environ)";
     dir.write("lit.cfg.py", dir.read("lit.cfg.py") + passed);

@@ -53,31 +53,26 @@ TEST_CASE("hidden", "[.][fast]") { note("hidden"); }
 
 /// Compiles `source`, or reuses the program of an earlier run of these tests.
 pub fn program(name: &str, source: &str, flags: &[&str]) -> Option<PathBuf> {
-    let (compiler, _) = (need(&["c++"])?, need(&["ctest"])?);
+    let compiler = need("c++");
     let hash = blake3::hash(source.as_bytes()).to_hex();
     let program = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("by-case-{name}-{}", &hash[..8]));
     if !program.exists() {
         let (dir, draft) = (Dir::new(), program.with_extension("draft"));
         dir.write("main.cpp", source);
-        let answer = Answer::of(dir.program(compiler).args(["main.cpp", "-o"]).arg(&draft).args(flags));
-        if answer.stderr.contains(".h: No such file") || answer.stderr.contains(".hpp: No such file") {
-            crate::support::missing(name);
-            return None;
-        }
-        answer.exits(0);
+        Answer::of(dir.program(compiler).args(["main.cpp", "-o"]).arg(&draft).args(flags)).exits(0);
         std::fs::rename(draft, &program).unwrap();
     }
     Some(program)
 }
 
-pub fn googletest_program() -> Option<&'static PathBuf> {
-    static PROGRAM: OnceLock<Option<PathBuf>> = OnceLock::new();
-    PROGRAM.get_or_init(|| program("GoogleTest", GOOGLETEST, &["-lgtest", "-pthread"])).as_ref()
+pub fn googletest_program() -> &'static PathBuf {
+    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+    PROGRAM.get_or_init(|| program("GoogleTest", GOOGLETEST, &["-lgtest", "-pthread"]).unwrap())
 }
 
 /// A tree in which `@PROGRAM@` stands for the GoogleTest program.
-pub fn googletest_tree(text: &str) -> Option<Dir> {
-    let program = googletest_program()?;
+pub fn googletest_tree(text: &str) -> Dir {
+    let program = googletest_program();
     super::tree(&text.replace("@PROGRAM@", &format!("[[{}]]", program.display())))
 }
 
@@ -108,13 +103,14 @@ pub fn process_count(runs: &BTreeMap<String, Vec<String>>) -> usize {
 }
 
 fn agrees_with_ctest(dir: &Dir) {
-    let Some(ctest) = need(&["python3"]).and(need(&["ctest"])) else { return };
+    let ctest = need("ctest");
     compare(dir, &ctest, &["--rlit", &format!("{} --by-case", crate::support::RLIT), "--", ".", "-j1"]).exits(0);
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn entries_of_one_case_share_processes_only_when_asked() {
-    let Some(dir) = googletest_tree(&thirty_cases()) else { return };
+    let dir = googletest_tree(&thirty_cases());
     assert_eq!(dir.rlit(&["-j1", "."]).exits(0).verdicts().len(), 30);
     assert_eq!(process_count(&runs(&dir, "ran")), 30);
     dir.write("rules.toml", "[[rule]]\ntests = ['Some/Many.passes/7']\nisolate = true\n");
@@ -125,34 +121,37 @@ fn entries_of_one_case_share_processes_only_when_asked() {
     assert_eq!(runs.values().filter(|it| **it == runs["Some/Many.passes/7"]).count(), 1);
 }
 
+#[needs("ctest", "googletest", "python3")]
 #[test]
 fn an_entry_that_fails_in_a_batch_gets_the_verdict_that_it_has_alone() {
     let special =
         ["Order.first", "Order.second", "Bad.fails", "Bad.crashes", "Other.skips", "No.such"].map(one_case).concat();
     let unmarked = "add_test(skip_unseen @PROGRAM@ --gtest_filter=Other.skips --gtest_also_run_disabled_tests)\n\
         add_test(disabled @PROGRAM@ --gtest_filter=Other.DISABLED_off)\n";
-    let Some(dir) = googletest_tree(&(special + unmarked + &thirty_cases())) else { return };
+    let dir = googletest_tree(&(special + unmarked + &thirty_cases()));
     let answer = dir.rlit(&["-j1", "-a", "--order=lexical", "--by-case", "."]);
     answer.gives("Order.first", "PASS").gives("Order.second", "PASS").says("fails only in the batches");
     answer.gives("Bad.fails", "FAIL").gives("Bad.crashes", "FAIL").gives("Other.skips", "SKIPPED");
     agrees_with_ctest(&dir);
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_failure_at_exit_is_traced_to_its_entry() {
-    let Some(dir) = googletest_tree(&(one_case("Exit.leaks") + &thirty_cases())) else { return };
+    let dir = googletest_tree(&(one_case("Exit.leaks") + &thirty_cases()));
     let answer = dir.rlit(&["-j1", "--by-case", "."]);
     answer.exits(1).gives("Exit.leaks", "FAIL");
     assert_eq!(answer.verdicts().values().filter(|code| *code == "PASS").count(), 30);
 }
 
+#[needs("ctest", "googletest", "python3")]
 #[test]
 fn a_large_entry_is_split_and_keeps_its_filter_arguments_folder_and_variables() {
     let text = "add_test(big @PROGRAM@ --gtest_filter=Own.*:Bad.*:Other.*-Bad.fails mine)\n\
         set_tests_properties(big PROPERTIES ENVIRONMENT MODE=own WORKING_DIRECTORY sub LABELS heavy)\n\
         add_test(inverted @PROGRAM@ --gtest_filter=Own.*)\nset_tests_properties(inverted PROPERTIES WILL_FAIL ON)\n";
     let after = entry("after", "[ $(wc -l <sub/ran) -ge 4 ]", "DEPENDS big");
-    let Some(dir) = googletest_tree(&(after + text)) else { return };
+    let dir = googletest_tree(&(after + text));
     dir.write("sub/file", "");
     let verdicts = dir.rlit(&["-j2", "--by-case", "."]).exits(1).verdicts();
     let expected = [
@@ -173,16 +172,17 @@ fn a_large_entry_is_split_and_keeps_its_filter_arguments_folder_and_variables() 
     agrees_with_ctest(&dir);
 }
 
+#[needs("catch2-2", "ctest", "python3")]
 #[test]
 fn catch2_entries_are_batched_and_split() {
-    let Some(program) = program("Catch2", CATCH2, &[]) else { return };
+    let program = program("Catch2", CATCH2, &[]).unwrap();
     let text = r"add_test(a @P@ plain)
         add_test(b @P@ [=[with a comma\, and \[brackets\]]=])
         add_test(c @P@ fails)
         add_test(d @P@ hidden)
         add_test(tagged @P@ [=[[fast]]=])
         add_test(all @P@ --order decl)";
-    let Some(dir) = super::tree(&text.replace("@P@", &format!("[[{}]]", program.display()))) else { return };
+    let dir = super::tree(&text.replace("@P@", &format!("[[{}]]", program.display())));
     dir.rlit(&["-j1", "--by-case", "-R", "^.$"])
         .gives("a", "PASS")
         .gives("b", "PASS")
@@ -199,11 +199,12 @@ fn catch2_entries_are_batched_and_split() {
     agrees_with_ctest(&dir);
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn entries_share_a_leased_process_too() {
     let with_groups =
         |number| format!("set_tests_properties(Some/Many.passes/{number} PROPERTIES RESOURCE_GROUPS gpus:1)\n");
-    let Some(dir) = googletest_tree(&(thirty_cases() + &(0..30).map(with_groups).collect::<String>())) else { return };
+    let dir = googletest_tree(&(thirty_cases() + &(0..30).map(with_groups).collect::<String>()));
     let hip = crate::support::fake_hip::FakeHip::new(&dir, &["gfx90a:8G"]);
     assert_eq!(hip.rlit(&["-j2", "--by-case", "."]).exits(0).verdicts().len(), 30);
     assert!(process_count(&runs(&dir, "ran")) < 10);

@@ -3,9 +3,10 @@
 use super::{entry, tree};
 use crate::support::{CONFIG, Dir};
 
+#[needs("ctest")]
 #[test]
 fn verbose_flags_run_the_tests_and_show_their_output() {
-    let Some(dir) = tree(&entry("t", "echo $((6 * 7))nd", "")) else { return };
+    let dir = tree(&entry("t", "echo $((6 * 7))nd", ""));
     for flag in ["-V", "-VV", "--verbose", "--extra-verbose"] {
         dir.rlit(&[flag]).exits(0).gives("t", "PASS").says("42nd");
     }
@@ -19,9 +20,10 @@ fn verbose_flags_run_the_tests_and_show_their_output() {
     elsewhere.rlit(&["-V", "no-such-tree"]).exits(2);
 }
 
+#[needs("ctest")]
 #[test]
 fn what_rlit_lacks_is_refused_by_name() {
-    let Some(dir) = tree(&entry("t", "touch ran", "")) else { return };
+    let dir = tree(&entry("t", "touch ran", ""));
     let lines = "-D Experimental,-D NightlyTest,-D A:STRING=b,-D CTEST_X=1,-S a.cmake,-SP a.cmake,-T Test,-M Nightly,\
         -I 1,-F,-FA f,-U,-O log,--build-and-test . .,--repeat until-pass:2,--preset p,--debug,-- --gtest_filter=A";
     for line in lines.split(',') {
@@ -34,9 +36,10 @@ fn what_rlit_lacks_is_refused_by_name() {
     dir.rlit(&["-D", "output_limit=99", "--param", "Experimental"]).exits(0);
 }
 
+#[needs("ctest")]
 #[test]
 fn a_lit_suite_in_a_build_tree_keeps_the_flags_of_lit() {
-    let Some(dir) = tree("") else { return };
+    let dir = tree("");
     dir.write("suite/CTestTestfile.cmake", "")
         .write("suite/lit.cfg.toml", CONFIG)
         .write("suite/a.test", "RUN: echo hi\n");
@@ -62,9 +65,10 @@ fn two_modes_are_an_error() {
     dir.rlit(&[".", "--show-suites", "--show-tests"]).exits(0).says("Test Suites").says("Available Tests");
 }
 
+#[needs("ctest")]
 #[test]
 fn a_flaky_pass_is_red_when_asked_also_in_a_merge() {
-    let Some(dir) = tree(&entry("t", "rm tried || ! touch tried", "")) else { return };
+    let dir = tree(&entry("t", "rm tried || ! touch tried", ""));
     dir.rlit(&["--retries=1", "-o", "a.json"]).exits(0).gives("t", "FLAKYPASS");
     dir.rlit(&["--retries=1", "--fail-on-flaky"]).exits(1).gives("t", "FLAKYPASS");
     dir.rlit(&["--merge", "a.json"]).exits(0);

@@ -1,7 +1,7 @@
 //! How a tree is found and named, and the flags that come from ctest.
 
 use super::{entry, tree};
-use crate::support::{Answer, CONFIG, Dir, need};
+use crate::support::{Answer, CONFIG, Dir};
 
 fn ran(answer: &Answer) -> Vec<String> {
     answer.verdicts().into_keys().collect()
@@ -12,9 +12,10 @@ fn labelled() -> String {
     entries.map(|(name, labels)| entry(name, "true", &format!("LABELS {labels}"))).concat()
 }
 
+#[needs("ctest")]
 #[test]
 fn a_lit_config_wins_unless_ctest_is_asked_for() {
-    let Some(dir) = tree(&entry("entry", "true", "")) else { return };
+    let dir = tree(&entry("entry", "true", ""));
     dir.write("lit.cfg.toml", CONFIG).write("a.test", "RUN: true").write("empty/file", "");
     assert_eq!(ran(&dir.rlit(&["."])), ["a.test"]);
     assert_eq!(ran(&dir.rlit(&["--ctest", "."])), ["entry"]);
@@ -22,9 +23,10 @@ fn a_lit_config_wins_unless_ctest_is_asked_for() {
     dir.rlit(&["--ctest", "empty"]).exits(2).says("has no CTestTestfile.cmake");
 }
 
+#[needs("ctest")]
 #[test]
 fn a_command_line_of_ctest_works() {
-    let Some(dir) = tree(&(labelled() + &entry("broken", "echo the cause; false", ""))) else { return };
+    let dir = tree(&(labelled() + &entry("broken", "echo the cause; false", "")));
     let cases: [(&[&str], &[&str]); 6] = [
         (&["-R", "^add"], &["add"]),
         (&["-E", "broken|large", "--parallel", "2"], &["add", "sub"]),
@@ -44,9 +46,9 @@ fn a_command_line_of_ctest_works() {
     dir.rlit(&["-R", "a**"]).exits(2).says("-R 'a**'");
 }
 
+#[needs("ctest")]
 #[test]
 fn a_printed_name_is_accepted_as_a_path() {
-    let Some(_) = need(&["ctest"]) else { return };
     let dir = Dir::new();
     dir.write("my build/CTestTestfile.cmake", labelled() + "subdirs(part)");
     dir.write("my build/part/CTestTestfile.cmake", entry("sub", "false", ""));
@@ -58,9 +60,9 @@ fn a_printed_name_is_accepted_as_a_path() {
     dir.rlit(&["ctest :: add"]).exits(2).says("--test-dir");
 }
 
+#[needs("cmake", "ninja")]
 #[test]
 fn a_tree_with_several_configurations_needs_one_chosen() {
-    let (Some(_), Some(_)) = (need(&["cmake"]), need(&["ninja"])) else { return };
     let dir = Dir::new();
     let project = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nenable_testing()\n\
         add_test(NAME is_release COMMAND test $<CONFIG> = Release)\n\
@@ -72,20 +74,20 @@ fn a_tree_with_several_configurations_needs_one_chosen() {
     dir.rlit(&["-v", "build"]).exits(1).gives("is_release", "UNRESOLVED").says("as in -C Release");
 }
 
+#[needs("ctest")]
 #[test]
 fn a_broken_tree_is_an_error_with_its_place() {
-    let Some(dir) = tree("add_test(a true)\nno_such_command()\n") else { return };
+    let dir = tree("add_test(a true)\nno_such_command()\n");
     dir.rlit(&["."]).exits(2).says("CTestTestfile.cmake:2").never_says("PASS");
     dir.write("CTestTestfile.cmake", "");
     dir.rlit(&["."]).exits(2).says("ctest lists none there");
     Answer::of(dir.command(&["."]).env("PATH", "/nowhere")).exits(2).says("ctest is not on PATH");
 }
 
+#[needs("ctest")]
 #[test]
 fn the_custom_file_ignores_tests_and_runs_commands_around_the_rest() {
-    let Some(dir) = tree(&(entry("a", "[ -e '50%s done' -a ! -e after ]", "") + &entry("b", "false", ""))) else {
-        return;
-    };
+    let dir = tree(&(entry("a", "[ -e '50%s done' -a ! -e after ]", "") + &entry("b", "false", "")));
     let custom = "set(CTEST_CUSTOM_TESTS_IGNORE b)\n\
         set(CTEST_CUSTOM_PRE_TEST [[touch \"50%s done\"]])\nset(CTEST_CUSTOM_POST_TEST \"touch after\")\n";
     dir.write("CTestCustom.cmake", custom);
@@ -97,21 +99,21 @@ fn the_custom_file_ignores_tests_and_runs_commands_around_the_rest() {
     dir.rlit(&["."]).exits(1).gives("a", "UNRESOLVED");
 }
 
+#[needs("ctest")]
 #[test]
 fn the_custom_file_reads_relative_paths_and_sets_variables_of_several_lines() {
     let script = r#"[ "$TWO" = "$(printf 'a\nB=c;\265')" -a "${B-unset}" = unset -a "$SEEN" = yes ]"#;
-    let Some(dir) = tree(&(entry("a", script, "") + &entry("b", "false", "") + "set(ENV{SEEN} $ENV{FOUND})")) else {
-        return;
-    };
+    let dir = tree(&(entry("a", script, "") + &entry("b", "false", "") + "set(ENV{SEEN} $ENV{FOUND})"));
     dir.write("CTestCustom.cmake", "include(more.cmake)\nif(EXISTS more.cmake)\nset(ENV{FOUND} yes)\nendif()\n");
     dir.write("more.cmake", b"set(CTEST_CUSTOM_TESTS_IGNORE b)\nset(ENV{TWO} \"a\\nB=c;\xb5\")\n");
     assert_eq!(ran(dir.rlit(&["-v", "."]).exits(0)), ["a"]);
     Answer::of(&mut dir.program("ctest")).exits(0);
 }
 
+#[needs("ctest-4")]
 #[test]
 fn tests_that_ctest_discovers_keep_their_program_arguments_and_properties() {
-    let Some(ctest) = super::recent_ctest() else { return };
+    let ctest = super::recent_ctest();
     let dir = Dir::new();
     let text = "discover_tests(COMMAND sh driver µ DISCOVERY_ARGS list DISCOVERY_PROPERTIES ENVIRONMENT LAST=µ\n\
         DISCOVERY_MATCH \"^case (.*)$\" TEST_NAME [[t.\\1]] TEST_ARGS test \"\" [[\\1]]\n\
@@ -131,9 +133,7 @@ fn tests_that_ctest_discovers_keep_their_program_arguments_and_properties() {
 #[cfg(target_os = "linux")]
 fn a_signal_during_the_listing_leaves_nothing_behind() {
     use crate::support::{Running, wait_until};
-    let Some(dir) = tree("execute_process(COMMAND sh -c [[echo $$ > new; mv new pid; exec sleep 600]])") else {
-        return;
-    };
+    let dir = tree("execute_process(COMMAND sh -c [[echo $$ > new; mv new pid; exec sleep 600]])");
     for signal in ["TERM", "INT"] {
         let temporary = Dir::new();
         let mut command = dir.command(&["."]);
@@ -152,7 +152,7 @@ fn a_signal_during_the_listing_leaves_nothing_behind() {
 #[cfg(target_os = "linux")]
 fn a_program_that_the_listing_runs_sees_only_the_allowed_cards() {
     let listing = "execute_process(COMMAND sh -c [[echo ${ROCR_VISIBLE_DEVICES-}${HIP_VISIBLE_DEVICES-} > saw]])\n";
-    let Some(dir) = tree(&(listing.to_owned() + &entry("a", "true", ""))) else { return };
+    let dir = tree(&(listing.to_owned() + &entry("a", "true", "")));
     let hip = crate::support::fake_hip::FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
     hip.rlit(&["--show-tests", "."]).exits(0);
     assert_eq!(dir.read("saw"), "\n");

@@ -187,23 +187,22 @@ fn agrees_with(ctest: &Path) {
     }
 }
 
+#[needs("ctest", "python3")]
 #[test]
 fn a_random_tree_runs_as_under_the_installed_ctest() {
-    if let (Some(ctest), Some(_)) = (need(&["ctest"]), need(&["python3"])) {
-        agrees_with(&ctest);
-    }
+    agrees_with(&need("ctest"));
 }
 
+#[needs("ctest-4", "python3")]
 #[test]
 fn a_random_tree_runs_as_under_a_recent_ctest() {
-    if let (Some(ctest), Some(_)) = (recent_ctest(), need(&["python3"])) {
-        agrees_with(&ctest);
-    }
+    agrees_with(&recent_ctest());
 }
 
+#[needs("ctest", "python3")]
 #[test]
 fn the_tool_reports_a_planted_difference() {
-    let (Some(ctest), Some(_)) = (need(&["ctest"]), need(&["python3"])) else { return };
+    let ctest = need("ctest");
     let dir = Dir::new();
     dir.write("CTestTestfile.cmake", "add_test(same true)\nadd_test([[first run only]] mkdir made)\n");
     let answer = compare(&dir, &ctest, &["--", "."]);

@@ -15,11 +15,11 @@ use crate::support::{Answer, Dir, RLIT, need, project};
 use std::path::{Path, PathBuf};
 
 /// A tree whose `CTestTestfile.cmake` is `text`; `None` if there is no ctest to read it.
-fn tree(text: &str) -> Option<Dir> {
-    need(&["ctest"])?;
+fn tree(text: &str) -> Dir {
+    need("ctest");
     let dir = Dir::new();
     dir.write("CTestTestfile.cmake", text);
-    Some(dir)
+    dir
 }
 
 /// An entry that runs `script` with `sh`, and its properties.
@@ -33,12 +33,8 @@ fn wait_for(file: &str) -> String {
 }
 
 /// The ctest of a recent CMake, which knows the properties that Debian's does not.
-fn recent_ctest() -> Option<PathBuf> {
-    let ctest = project("target/tools/cmake/bin/ctest");
-    if !ctest.exists() {
-        crate::support::missing("a recent CMake (.ci/install sets it up)");
-    }
-    ctest.exists().then_some(ctest)
+fn recent_ctest() -> PathBuf {
+    need("ctest-4")
 }
 
 /// Makes `ctest` the tree's own.
@@ -48,13 +44,13 @@ fn configure_with(dir: &Dir, ctest: &Path) {
 
 /// `tools/differential.py` with `ctest` as the other driver.
 fn compare(dir: &Dir, ctest: &Path, args: &[&str]) -> Answer {
-    let mut command = dir.program("python3");
+    let mut command = dir.program(need("python3"));
     command.arg("-B").arg(project("tools/differential.py")).args(["--logs", "--rlit", RLIT, "--ctest"]).arg(ctest);
     Answer::of(command.args(args))
 }
 
 /// Has CMake configure and build the project in `source`, into `build`.
 fn build(dir: &Dir, source: &Path, flags: &[&str]) {
-    Answer::of(dir.program("cmake").arg("-S").arg(source).args(["-B", "build"]).args(flags)).exits(0);
-    Answer::of(dir.program("cmake").args(["--build", "build"])).exits(0);
+    Answer::of(dir.program(need("cmake")).arg("-S").arg(source).args(["-B", "build"]).args(flags)).exits(0);
+    Answer::of(dir.program(need("cmake")).args(["--build", "build"])).exits(0);
 }

@@ -3,6 +3,7 @@
 use super::{configure_with, entry, recent_ctest, tree};
 use crate::support::{Answer, Dir};
 
+#[needs("ctest")]
 #[test]
 fn each_ending_has_its_verdict_and_its_reason() {
     let entries = [
@@ -26,7 +27,7 @@ fn each_ending_has_its_verdict_and_its_reason() {
         ("lacks a file", "exit 1", "REQUIRED_FILES absent WILL_FAIL ON", "UNRESOLVED"),
     ];
     let text = entries.map(|(name, script, properties, _)| entry(name, script, properties));
-    let Some(dir) = tree(&(text.concat() + "add_test(unbuilt ./program)")) else { return };
+    let dir = tree(&(text.concat() + "add_test(unbuilt ./program)"));
     let answer = dir.rlit(&["-v", "."]);
     for (name, _, _, code) in entries {
         answer.gives(name, code);
@@ -36,49 +37,54 @@ fn each_ending_has_its_verdict_and_its_reason() {
     answer.says("matches the FAIL_REGULAR_EXPRESSION oops").says("Reached timeout of 0.1 seconds after a match");
 }
 
+#[needs("ctest")]
 #[test]
 fn a_time_limit_comes_from_the_entry_then_the_flag_then_the_tree() {
     let text = entry("plain", "sleep 90", "")
         + &entry("own", "sleep 600", "TIMEOUT 0.2")
         + &entry("none", "sleep 1.2", "TIMEOUT 0");
-    let Some(dir) = tree(&text) else { return };
+    let dir = tree(&text);
     dir.write("DartConfiguration.tcl", "TimeOut: 0.1\n");
     dir.rlit(&["-v", "-j3", "."]).gives("none", "PASS").says("timeout of 0.1 seconds").says("timeout of 0.2 seconds");
     let answer = dir.rlit(&["-v", "-j3", "--timeout=1", "."]);
     answer.gives("none", "PASS").says("timeout of 1 seconds").says("timeout of 0.2 seconds");
 }
 
+#[needs("ctest")]
 #[test]
 fn an_entry_gets_the_whole_environment_and_what_the_tree_sets() {
     let script =
         r#"[ "$MINE,$TMPDIR,$OF_TREE,${GONE-gone},${CTEST_RESOURCE_GROUP_COUNT-none}" = "1,$PWD,a b,gone,none" ]"#;
-    let Some(dir) = tree(&entry("env", script, "")) else { return };
+    let dir = tree(&entry("env", script, ""));
     dir.write("CTestCustom.cmake", "set(ENV{OF_TREE} \"a b\")\nunset(ENV{GONE})");
     let variables = [("MINE", "1"), ("GONE", "1"), ("CTEST_RESOURCE_GROUP_COUNT", "1")];
     Answer::of(dir.command(&["-v", "."]).envs(variables).env("TMPDIR", dir.root())).exits(0).gives("env", "PASS");
 }
 
+#[needs("ctest")]
 #[test]
 fn a_script_needs_no_first_line_and_a_program_may_be_made_by_a_fixture() {
     let made = "add_test(made ./made)\nset_tests_properties(made PROPERTIES FIXTURES_REQUIRED built)";
-    let Some(dir) = tree(&(entry("make", "cp script made", "FIXTURES_SETUP built") + made)) else { return };
+    let dir = tree(&(entry("make", "cp script made", "FIXTURES_SETUP built") + made));
     dir.script("script", "exit 0\n");
     dir.rlit(&["-v", "."]).exits(0).gives("made", "PASS");
 }
 
+#[needs("ctest")]
 #[test]
 fn what_has_no_effect_gets_a_warning() {
     let text = entry("a", "true", "PROCESSOR_AFFINITY ON ATTACHED_FILES x OWN 1")
         + &entry("b", "true", "FAIL_REGULAR_EXPRESSION [[(]]");
-    let Some(dir) = tree(&text) else { return };
+    let dir = tree(&text);
     let answer = dir.rlit(&["."]);
     answer.exits(0).says("warning: PROCESSOR_AFFINITY has no effect").says("warning: ATTACHED_FILES has no effect");
     answer.says("the expression '(' of the test b matches nothing").never_says("OWN");
 }
 
+#[needs("ctest-4")]
 #[test]
 fn a_timeout_sends_its_signal_before_it_kills() {
-    let Some(ctest) = recent_ctest() else { return };
+    let ctest = recent_ctest();
     let script = "trap 'echo tidied; exit 0' USR1; echo ready; while :; do sleep 0.05; done";
     let signal = "TIMEOUT_AFTER_MATCH \"0.1;ready\" TIMEOUT_SIGNAL_NAME";
     let text = [
@@ -113,7 +119,7 @@ fn latin_1_keeps_its_bytes_in_names_arguments_and_properties() {
         ("user", "true".to_owned(), "FIXTURES_REQUIRED µ", "UNRESOLVED"),
     ];
     let text: String = entries.iter().map(|(name, script, properties, _)| entry(name, script, properties)).collect();
-    let Some(dir) = tree("") else { return };
+    let dir = tree("");
     dir.write("CTestTestfile.cmake", Vec::from_iter((text + "subdirs(µb)").chars().map(|c| c as u8)));
     dir.write("CTestCustom.cmake", b"set(CTEST_CUSTOM_PRE_TEST [[touch \"a \xb5\"]])");
     dir.write("new/here", "").write("new/CTestTestfile.cmake", entry("below", "test -f here", ""));
@@ -126,6 +132,7 @@ fn latin_1_keeps_its_bytes_in_names_arguments_and_properties() {
     dir.rlit(&["--label", "µ", "."]).exits(0).gives("folder", "PASS");
 }
 
+#[needs("ctest")]
 #[test]
 fn a_number_out_of_every_range_stops_nothing() {
     let properties =
@@ -133,13 +140,14 @@ fn a_number_out_of_every_range_stops_nothing() {
     let others = ["TIMEOUT_AFTER_MATCH \"inf;x\"", "TIMEOUT_AFTER_MATCH \"nan;x\"", "RESOURCE_GROUPS disks:4294967295"];
     let all = properties.iter().flatten().map(String::as_str).chain(others);
     let text: String = all.map(|properties| entry(properties, r#"echo x '"value" : 1e+9999'"#, properties)).collect();
-    let Some(dir) = tree(&text) else { return };
+    let dir = tree(&text);
     dir.rlit(&["-a", "-j2", "."]).exits(0).says("Passed: 13").never_says("1e300");
 }
 
+#[needs("ctest", "ctest-4")]
 #[test]
 fn what_differs_between_versions_follows_the_trees_own_ctest() {
-    let (Some(old), Some(recent)) = (crate::support::need(&["ctest"]), recent_ctest()) else { return };
+    let (old, recent) = (crate::support::need("ctest"), recent_ctest());
     let spec = |version: &str, slots: &str| {
         format!(
             r#"{{"version": {{"major": {version}, "minor": 0}}, "local": [{{"disks": [{{"id": "a", "slots": {slots}}}]}}]}}"#

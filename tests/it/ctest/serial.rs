@@ -22,9 +22,10 @@ fn meeting() -> String {
     meet("a", "b") + &meet("b", "a")
 }
 
+#[needs("ctest")]
 #[test]
 fn random_trees_run_in_the_order_of_a_serial_ctest() {
-    let Some(ctest) = need(&["ctest"]) else { return };
+    let ctest = need("ctest");
     for seed in 0..8 {
         let mut random = fastrand::Rng::with_seed(seed);
         // An entry waits only for those with lower numbers, so there is no cycle. 0 sets up a fixture, and 9 cleans it up.
@@ -40,7 +41,7 @@ fn random_trees_run_in_the_order_of_a_serial_ctest() {
             let cost = [0, 0, 0, 0, 5, 70, -1][random.usize(..7)];
             noted(&format!("t{number}"), &format!("DEPENDS \"{}\" COST {cost} {fixture}", earlier.join(";")))
         };
-        let Some(dir) = tree(&numbers.into_iter().map(one).collect::<String>()) else { return };
+        let dir = tree(&numbers.into_iter().map(one).collect::<String>());
         for flags in [&[][..], &["-j1", "-E", "t[0259]"], &["-R", "t[1-7]", "-E", "t[04]"]] {
             Answer::of(dir.program(&ctest).args(flags)).exits(0);
             let expected = order(&dir);
@@ -50,10 +51,11 @@ fn random_trees_run_in_the_order_of_a_serial_ctest() {
     }
 }
 
+#[needs("ctest")]
 #[test]
 fn no_history_card_or_shard_changes_the_order() {
     let slow_failure = entry("b", "echo b >>order; sleep 0.2; false", "");
-    let Some(dir) = tree(&(noted("z", "") + &noted("m", "") + &noted("y", "") + &slow_failure)) else { return };
+    let dir = tree(&(noted("z", "") + &noted("m", "") + &noted("y", "") + &slow_failure));
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
     for _ in 0..2 {
         Answer::of(hip.command(&["."]).env("LIT_MAX_WORKERS", "8")).exits(1).gives("m", "PASS");
@@ -66,17 +68,19 @@ fn no_history_card_or_shard_changes_the_order() {
     assert_eq!(order(&dir), "b m y z");
 }
 
+#[needs("ctest")]
 #[test]
 fn each_card_gets_the_whole_tree_in_turn() {
-    let Some(dir) = tree(&(noted("start", "FIXTURES_SETUP f") + &noted("end", "FIXTURES_REQUIRED f"))) else { return };
+    let dir = tree(&(noted("start", "FIXTURES_SETUP f") + &noted("end", "FIXTURES_REQUIRED f")));
     let answer = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]).rlit(&["--each-device", "-j1", "."]);
     assert_eq!(answer.exits(0).verdicts().len(), 4, "{}", answer.text());
     assert_eq!(order(&dir), "start end start end");
 }
 
+#[needs("ctest")]
 #[test]
 fn a_lit_suite_in_the_same_run_stays_parallel() {
-    let (Some(_), dir) = (need(&["ctest"]), Dir::new()) else { return };
+    let dir = Dir::new();
     dir.write("tree/CTestTestfile.cmake", ["c", "b", "a"].map(|name| noted(name, "")).concat());
     dir.write("suite/lit.cfg.toml", CONFIG);
     for (own, other) in [("a", "b"), ("b", "a")] {
@@ -87,9 +91,10 @@ fn a_lit_suite_in_the_same_run_stays_parallel() {
     assert_eq!(dir.read("tree/order"), "c\nb\na\n");
 }
 
+#[needs("ctest", "ctest-4")]
 #[test]
 fn the_parallel_level_comes_from_the_flag_and_then_from_the_variable() {
-    let Some(ctest) = recent_ctest() else { return };
+    let ctest = recent_ctest();
     let parallel: [(&[&str], &str); 8] = [
         (&[], "2"),
         (&[], "0"),
@@ -101,11 +106,11 @@ fn the_parallel_level_comes_from_the_flag_and_then_from_the_variable() {
         (&["-j", "0"], "1"),
     ];
     for (flags, level) in parallel {
-        let Some(dir) = tree(&meeting()) else { return };
+        let dir = tree(&meeting());
         configure_with(&dir, &ctest);
         Answer::of(dir.command(flags).env("CTEST_PARALLEL_LEVEL", level)).exits(0).says("2 workers");
     }
-    let Some(dir) = tree(&(noted("b", "") + &noted("a", ""))) else { return };
+    let dir = tree(&(noted("b", "") + &noted("a", "")));
     for (flags, level) in [(&[][..], "1"), (&["-j1"], "8")] {
         Answer::of(dir.command(flags).env("CTEST_PARALLEL_LEVEL", level)).exits(0);
         assert_eq!(order(&dir), "b a");
@@ -114,6 +119,7 @@ fn the_parallel_level_comes_from_the_flag_and_then_from_the_variable() {
     dir.rlit(&["-j", "auto"]).exits(2).says("expected a number");
 }
 
+#[needs("ctest")]
 #[test]
 fn an_entry_that_does_not_run_still_orders_those_around_it() {
     let text = [
@@ -122,10 +128,11 @@ fn an_entry_that_does_not_run_still_orders_those_around_it() {
         entry("unsupported", "false", "DEPENDS first"),
         entry("first", "sleep 0.3; touch made", ""),
     ];
-    let Some(dir) = tree(&text.concat()) else { return };
+    let dir = tree(&text.concat());
     dir.rlit(&["-j4", "--unsupported", "unsupported"]).exits(0).gives("last", "PASS").gives("off", "UNSUPPORTED");
 }
 
+#[needs("ctest")]
 #[test]
 fn a_process_that_an_entry_leaves_serves_later_entries_and_ends_with_the_run() {
     let text = [
@@ -133,27 +140,29 @@ fn a_process_that_an_entry_leaves_serves_later_entries_and_ends_with_the_run() {
         entry("client", "sleep 0.3; kill -0 $(cat one)", ""),
         entry("stop", "kill $(cat one) && while kill -0 $(cat one); do sleep 0.02; done", "TIMEOUT 20"),
     ];
-    let Some(dir) = tree(&text.concat()) else { return };
+    let dir = tree(&text.concat());
     for answer in [dir.rlit(&["-v"]), FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&["-v"])] {
         answer.exits(0).never_says("warning");
     }
     Answer::of(dir.program("sh").args(["-c", "kill -0 $(cat two)"])).exits(1);
 }
 
+#[needs("ctest")]
 #[test]
 fn later_entries_do_not_wait_for_the_memory_that_a_server_holds() {
     let start = "rm -f held; hold 8100M 90 >held 2>&1 & until [ -s held ]; do sleep 0.02; done";
-    let Some(dir) = tree(&(entry("start", start, "") + &entry("client", "grep holding held", ""))) else { return };
+    let dir = tree(&(entry("start", start, "") + &entry("client", "grep holding held", "")));
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     for _ in 0..2 {
         hip.rlit(&["-v", "--device-wait=1"]).exits(0).gives("client", "PASS");
     }
 }
 
+#[needs("ctest")]
 #[test]
 fn an_entry_lasts_while_a_process_holds_its_output() {
     let text = entry("late", "(sleep 3; echo bad) &", "FAIL_REGULAR_EXPRESSION bad")
         + &entry("held", "sleep 90 &", "TIMEOUT 1");
-    let Some(dir) = tree(&text) else { return };
+    let dir = tree(&text);
     dir.rlit(&[]).exits(1).gives("late", "FAIL").gives("held", "TIMEOUT");
 }

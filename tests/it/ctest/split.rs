@@ -14,9 +14,10 @@ fn sequence(dir: &Dir) -> String {
     Vec::from_iter(processes).join(" | ").replace("Some/Many.passes/", "")
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn with_no_j_a_program_runs_as_one_process_whatever_its_times() {
-    let Some(program) = googletest_program() else { return };
+    let program = googletest_program();
     let dir = Dir::new();
     dir.write("lit.cfg.toml", "name = 's'\n[googletest]\nsuffix = 'Tests'\n");
     std::fs::copy(program, dir.path("aTests")).unwrap();
@@ -35,25 +36,25 @@ fn with_no_j_a_program_runs_as_one_process_whatever_its_times() {
     assert_eq!(process_count(&runs(&dir, "ran")), 4);
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn entries_of_a_serial_tree_share_a_process_only_in_their_listed_order() {
     let cases =
         |numbers: &[u8]| numbers.iter().map(|it| one_case(&format!("Some/Many.passes/{it}"))).collect::<String>();
     let text = cases(&[5, 6, 1, 2]) + &entry("between", "echo between 0 >>ran", "") + &cases(&[7, 9]);
-    let Some(dir) = googletest_tree(&text) else { return };
+    let dir = googletest_tree(&text);
     dir.rlit(&["--by-case"]).exits(0);
     assert_eq!(sequence(&dir), "5 6 | 1 2 | between | 7 9");
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn entries_that_others_wait_for_are_batched_too() {
     let uses = |number| format!("set_tests_properties(Some/Many.passes/{number} PROPERTIES FIXTURES_REQUIRED f)\n");
     let one_each = thirty_cases() + &(0..30).map(uses).collect::<String>();
     let split = "add_test(big @PROGRAM@ --gtest_filter=Some/*)\n".to_owned();
     for (tests, properties) in [(one_each, "FIXTURES_CLEANUP f"), (split, "DEPENDS big")] {
-        let Some(dir) = googletest_tree(&(entry("last", "[ $(wc -l <ran) = 30 ]", properties) + &tests)) else {
-            return;
-        };
+        let dir = googletest_tree(&(entry("last", "[ $(wc -l <ran) = 30 ]", properties) + &tests));
         for (flag, most) in [("-j1", 1), ("-j2", 2)] {
             assert_eq!(dir.rlit(&["--by-case", flag]).exits(0).verdicts().len(), 31);
             assert!(process_count(&runs(&dir, "ran")) <= most);
@@ -61,6 +62,7 @@ fn entries_that_others_wait_for_are_batched_too() {
     }
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn entries_with_variables_of_their_own_keep_them() {
     let with = |name: &str, mode: &str| {
@@ -69,14 +71,15 @@ fn entries_with_variables_of_their_own_keep_them() {
              set_tests_properties({name} PROPERTIES ENVIRONMENT MODE={mode})\n"
         )
     };
-    let Some(dir) = googletest_tree(&(with("right", "own") + &with("wrong", "other"))) else { return };
+    let dir = googletest_tree(&(with("right", "own") + &with("wrong", "other")));
     dir.rlit(&["--by-case"]).exits(1).gives("right", "PASS").gives("wrong", "FAIL");
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn the_name_of_a_split_entry_covers_its_cases() {
     let text = "add_test(big @PROGRAM@ --gtest_filter=Own.* mine)\nset_tests_properties(big PROPERTIES ENVIRONMENT MODE=own)\n";
-    let Some(dir) = googletest_tree(&(text.to_owned() + &entry("big/other", "true", ""))) else { return };
+    let dir = googletest_tree(&(text.to_owned() + &entry("big/other", "true", "")));
     let cases = ["big/Own/argument", "big/Own/variable"];
     for flags in [&["--filter", "big$"][..], &["ctest :: big"], &["--filter-out", "other"]] {
         let answer = dir.rlit(&[&["--by-case"], flags].concat());

@@ -4,14 +4,11 @@ use super::{entry, tree};
 use crate::support::Answer;
 use crate::support::fake_hip::FakeHip;
 
+#[needs("ctest")]
 #[test]
 fn rules_say_what_the_entries_do_not() {
     let entries = [("known", "false"), ("huge", "false"), ("slow", "sleep 90"), ("env", "[ $MODE = fast ]")];
-    let Some(dir) =
-        tree(&entries.map(|(name, script)| entry(name, script, "TIMEOUT 900 ENVIRONMENT MODE=own")).concat())
-    else {
-        return;
-    };
+    let dir = tree(&entries.map(|(name, script)| entry(name, script, "TIMEOUT 900 ENVIRONMENT MODE=own")).concat());
     let rules = "[[rule]]\ntests = ['known']\nxfail = '*'\nreason = 'bug 4711'\n\
         [[rule]]\ntests = ['hu*']\nrequires = 'gpu-mem>=20GiB'\nlabels = ['nightly']\n\
         [[rule]]\ntests = ['slow']\ntimeout = 1\n\
@@ -32,6 +29,7 @@ fn rules_say_what_the_entries_do_not() {
     dir.rlit(&["--xfail", "known", "-R", "known"]).exits(0).gives("known", "XFAIL");
 }
 
+#[needs("ctest")]
 #[test]
 fn shards_keep_linked_entries_together_and_merge_to_the_whole() {
     let family = |number| {
@@ -45,7 +43,7 @@ fn shards_keep_linked_entries_together_and_merge_to_the_whole() {
         ]
         .concat()
     };
-    let Some(dir) = tree(&(0..5).map(family).collect::<String>()) else { return };
+    let dir = tree(&(0..5).map(family).collect::<String>());
     for flags in [["--shard", "N/3", "-j2"], ["--run-shard", "N", "--num-shards=3"]] {
         let mut total = 0;
         for shard in ["1", "2", "3"] {
@@ -66,10 +64,11 @@ fn shards_keep_linked_entries_together_and_merge_to_the_whole() {
     }
 }
 
+#[needs("ctest")]
 #[test]
 fn the_jobs_of_the_matrix_run_every_entry() {
     let text: String = (0..6).map(|number| entry(&format!("t{number}"), "true", "RESOURCE_GROUPS gpus:1")).collect();
-    let Some(dir) = tree(&text) else { return };
+    let dir = tree(&text);
     let answer = dir.rlit(&["--emit-matrix", "github", "--shards", "2", "--backend", "hip", "."]);
     let matrix: serde_json::Value = serde_json::from_str(&answer.exits(0).stdout).unwrap();
     let jobs = matrix["include"].as_array().unwrap();
@@ -84,12 +83,13 @@ fn the_jobs_of_the_matrix_run_every_entry() {
     assert_eq!(ran, ["t0", "t1", "t2", "t3", "t4", "t5"]);
 }
 
+#[needs("ctest")]
 #[test]
 fn explain_gives_a_command_to_paste() {
     let properties = "ENVIRONMENT \"WORD=it's so\" WORKING_DIRECTORY sub RESOURCE_GROUPS gpus:4 FIXTURES_REQUIRED db PASS_REGULAR_EXPRESSION so";
     let text = entry("t", "echo \"$WORD $CTEST_RESOURCE_GROUP_0_GPUS\" *", properties)
         + &entry("start", "true", "FIXTURES_SETUP db");
-    let Some(dir) = tree(&text) else { return };
+    let dir = tree(&text);
     dir.write("sub/file", "");
     let answer = FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&["--explain", "ctest :: t"]);
     answer.exits(0).says("ctest :: start").says("hip:0").says("PASS_REGULAR_EXPRESSION: so");
@@ -97,12 +97,13 @@ fn explain_gives_a_command_to_paste() {
     assert_eq!(Answer::of(dir.program("sh").args(["-c", command])).stdout, "it's so id:0,slots:4 file\n");
 }
 
+#[needs("ctest")]
 #[test]
 fn the_cache_keeps_a_pass_only_while_the_properties_stay() {
     let text = |properties| {
         entry("start", "true", "FIXTURES_SETUP db") + &entry("t", "echo fine", &format!("{properties} LABELS x"))
     };
-    let Some(dir) = tree(&text("")) else { return };
+    let dir = tree(&text(""));
     let run = || dir.rlit(&["--cache", "../cache", "-o", "../results.json", "."]);
     run().exits(0);
     run().exits(0);

@@ -2,7 +2,7 @@
 
 use super::{cards_used, listed};
 use crate::support::fake_hip::FakeHip;
-use crate::support::{Answer, CONFIG, Dir, missing};
+use crate::support::{Answer, CONFIG, Dir};
 
 #[test]
 fn a_test_runs_on_the_card_that_its_config_or_rule_names() {
@@ -56,13 +56,11 @@ fn a_runtime_that_only_the_config_leads_to_is_found() {
     answer.gives("a.test [hip:gfx90a]", "PASS").never_says("warning");
 }
 
+#[needs("libomptarget")]
 #[test]
 fn openmp_keeps_the_cpu_devices_that_its_config_names_beside_a_gpu() {
     let arch = std::env::consts::ARCH;
     let dir = Dir::suite(&format!("[backends.openmp]\narchs = ['{arch}']"));
-    if listed(&mut FakeHip::new(&dir, &[]).command(&["."])).is_empty() {
-        return missing("libomptarget with CPU devices");
-    }
     dir.write("a.test", "RUN: %{run} %if cpu %{ not %} hold 1M 0\n");
     let answer = FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&["-v", "."]);
     answer.gives(&format!("a.test [openmp:{arch}]"), "PASS").gives("a.test [openmp:gfx90a]", "PASS");

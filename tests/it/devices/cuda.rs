@@ -1,7 +1,7 @@
 //! The CUDA probe and its pinning, against a small stand-in for the driver.
 
 use super::{each, listed, names, own_bin_first, peaks};
-use crate::support::{Answer, Dir, need, project};
+use crate::support::{Answer, Dir, project};
 use serde_json::json;
 use std::process::Command;
 
@@ -39,9 +39,10 @@ fn a_card_is_pinned_by_uuid_inside_the_users_list() {
     hidden.gives("a.test [cuda:none]", "UNSUPPORTED").says("CUDA sees no device with CUDA_VISIBLE_DEVICES=");
 }
 
+#[needs("ctest")]
 #[test]
 fn an_entry_keeps_the_users_list_unless_its_card_must_come_first() {
-    let (Some(_), dir) = (need(&["ctest"]), suite()) else { return };
+    let dir = suite();
     let entry = |name, properties| {
         let script = format!("echo $CUDA_VISIBLE_DEVICES $CTEST_RESOURCE_GROUP_0_GPUS >{name}");
         format!("add_test({name} sh -c [[{script}]])\nset_tests_properties({name} PROPERTIES {properties})\n")

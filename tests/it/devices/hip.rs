@@ -2,7 +2,7 @@
 
 use super::{cards_used, each, listed, names};
 use crate::support::fake_hip::{Abi, FakeHip};
-use crate::support::{Answer, Dir, missing, project};
+use crate::support::{Answer, Dir, project};
 use serde_json::json;
 
 const ABIS: [Abi; 3] = [Abi::Rocm5, Abi::Rocm6, Abi::Sparse];
@@ -35,16 +35,13 @@ fn every_abi_gives_the_same_inventory() {
     }
 }
 
+#[needs("hip-headers")]
 #[test]
 fn the_fake_has_the_layout_of_the_installed_header() {
     let dir = Dir::new();
     let mut check = dir.program("c++");
     check.args(["-std=c++11", "-fsyntax-only", "-D__HIP_PLATFORM_AMD__", "-I/opt/rocm/include"]);
-    let answer = Answer::of(check.arg(project("tests/fake-hip/layout-check.cpp")));
-    if answer.stderr.contains("hip/hip_runtime_api.h") && answer.stderr.contains("fatal error") {
-        return missing("HIP's headers");
-    }
-    answer.exits(0);
+    Answer::of(check.arg(project("tests/fake-hip/layout-check.cpp"))).exits(0);
 }
 
 #[test]

@@ -3,15 +3,15 @@
 use crate::support::{Answer, Dir, need};
 
 /// A suite whose compiler is a wrapper, as hipcc is, round `inner`, which is another.
-fn suite() -> Option<Dir> {
-    need(&["ccache"])?;
+fn suite() -> Dir {
+    need("ccache");
     let table = "compiler = 'bin/wrapper'\nflags = ['-I%S/first', '-I%S/second', '-DFLAG=${param:flag:-1}']";
     let dir = Dir::suite(&format!("extra-suffixes = ['.c']\ncompiler-launcher = 'ccache'\n[backends.host]\n{table}"));
     dir.script("bin/wrapper", "#!/bin/sh\nexec \"${0%/*}/inner\" \"$@\"\n");
     dir.script("bin/inner", "#!/bin/sh\nexec cc -DINNER=1 \"$@\"\n");
     dir.write("first/other.h", "").write("second/value.h", "#define HEADER 1\n");
     write_test(&dir, 1);
-    Some(dir)
+    dir
 }
 
 fn write_test(dir: &Dir, source: u32) {
@@ -34,9 +34,10 @@ fn hits(dir: &Dir) -> u32 {
     counts.map(|(_, count)| count.parse::<u32>().unwrap()).sum()
 }
 
+#[needs("ccache")]
 #[test]
 fn an_unchanged_build_is_a_hit_and_any_change_rebuilds() {
-    let Some(dir) = suite() else { return };
+    let dir = suite();
     let prints = |args: &[&str], text: &str, expected_hits| {
         rlit(&dir, args).gives("a.c [host]", "PASS");
         assert_eq!((dir.read(".printed").as_str(), hits(&dir)), (text, expected_hits));
@@ -56,9 +57,10 @@ fn an_unchanged_build_is_a_hit_and_any_change_rebuilds() {
     prints(&["-Dflag=2"], "2 3 2 2", 2);
 }
 
+#[needs("ccache")]
 #[test]
 fn a_new_header_in_a_subfolder_that_shadows_the_old_one_rebuilds() {
-    let Some(dir) = suite() else { return };
+    let dir = suite();
     dir.write("first/lib/other.h", "").write("second/lib/status.h", "#define STATUS 0\n");
     let source = "#include <lib/status.h>\nint main(void) { return STATUS; }\n";
     dir.write("a.c", format!("// RUN: %{{build}} -o %t\n// RUN: %{{run}} %t\n{source}"));
@@ -70,9 +72,10 @@ fn a_new_header_in_a_subfolder_that_shadows_the_old_one_rebuilds() {
     rlit(&dir, &[]).gives("a.c [host]", "FAIL");
 }
 
+#[needs("ccache")]
 #[test]
 fn errors_warnings_and_other_outputs_are_as_without_it() {
-    let Some(dir) = suite() else { return };
+    let dir = suite();
     let lines = "// RUN: not %{build} -DBAD -o %t 2>&1 | grep -c 'error: #error refused\\|error: refused' | grep -x 1\n\
                  // RUN: %{build} -o %t 2>&1 | grep -c 'warning: .*careful' | grep -x 1\n\
                  // RUN: %{build} -S -o - | grep main\n\
@@ -94,22 +97,21 @@ fn a_launcher_that_is_missing_changes_no_verdict() {
 }
 
 /// ccache alone sees only the host pass of an OpenMP compile, and would give back the old object.
+#[needs("ccache", "clang-19", "hipcc")]
 #[test]
 fn a_header_that_only_the_device_pass_reads_rebuilds() {
     let cases = [
-        ("hip", &["hipcc"], "__HIP_DEVICE_COMPILE__", "__attribute__((device, used)) const char mark[] = MARK;", ""),
+        ("hip", "hipcc", "__HIP_DEVICE_COMPILE__", "__attribute__((device, used)) const char mark[] = MARK;", ""),
         (
             "openmp",
-            &["clang-19"],
+            "clang-19",
             "__AMDGCN__",
             "#pragma omp declare target\nchar mark[] = MARK;\n#pragma omp end declare target",
             "-nogpulib",
         ),
     ];
     for (backend, compiler, device_macro, code, flag) in cases {
-        let (Some(_), Some(compiler)) = (need(&["ccache"]), need(compiler)) else {
-            continue;
-        };
+        let compiler = need(compiler);
         let table = format!("compiler = '{}'\narchs = ['gfx90a']", compiler.display());
         let dir = Dir::suite(&format!(
             "extra-suffixes = ['.cpp']\ncompiler-launcher = 'ccache'\n[backends.{backend}]\n{table}"

@@ -2,7 +2,7 @@
 
 use super::own_bin_first;
 use crate::support::fake_hip::FakeHip;
-use crate::support::{Answer, Dir, missing, project};
+use crate::support::{Answer, Dir, project};
 
 /// A compiler that writes its name and arguments to the file `called`.
 const RECORDER: &str = "#!/bin/sh\necho \"${0##*/} $*\" > \"${0%/*}/../called\"\n";
@@ -94,37 +94,30 @@ fn init_needs_no_compiler_and_leaves_other_sources_out() {
 }
 
 /// Runs one file of the example suite on a real toolchain, with its output in a scratch folder.
-fn example(backend: &str, file: &str, flags: &[&str]) -> Option<Answer> {
+fn example(backend: &str, file: &str, flags: &[&str]) -> Answer {
     let dir = Dir::new();
     dir.write("lit.site.cfg.toml", format!("extends = '{}'\nexec-root = '.'\n", project("lit.cfg.toml").display()));
-    let shown = dir.rlit(&["--show-devices", "--json", "--backend", backend, "."]);
-    let shown: serde_json::Value = serde_json::from_str(&shown.exits(0).stdout).unwrap();
-    let no_device = flags.is_empty() && shown["devices"][0].is_null();
-    if shown["backends"][0]["compiler"].is_null() || no_device {
-        missing(&format!("a toolchain and a runtime for {backend}"));
-        return None;
-    }
-    Some(Answer::of(dir.command(&["-v", "--backend", backend, "--filter", file, "."]).args(flags)))
+    Answer::of(dir.command(&["-v", "--backend", backend, "--filter", file, "."]).args(flags))
 }
 
+#[needs("clang-19", "libomptarget")]
 #[test]
 fn real_openmp_offloads_to_memory_of_its_own() {
-    if let Some(answer) = example("openmp", "data-mapping", &[]) {
-        answer.exits(0).says("\nPASS: rlit :: openmp/data-mapping.c [openmp:");
-    }
+    let answer = example("openmp", "data-mapping", &[]);
+    answer.exits(0).says("\nPASS: rlit :: openmp/data-mapping.c [openmp:");
 }
 
+#[needs("opencl-headers", "pocl")]
 #[test]
 fn real_opencl_runs_a_kernel() {
-    if let Some(answer) = example("opencl", "opencl/vector-add", &[]) {
-        answer.exits(0).says("\nPASS: rlit :: opencl/vector-add.c [opencl:");
-    }
+    let answer = example("opencl", "opencl/vector-add", &[]);
+    answer.exits(0).says("\nPASS: rlit :: opencl/vector-add.c [opencl:");
 }
 
+#[needs("hip-headers", "hipcc")]
 #[test]
 fn real_hipcc_builds_for_a_card_that_is_not_there() {
-    if let Some(answer) = example("hip", "hip/(vector-add|no-device)", &["--device", "none"]) {
-        answer.gives("hip/vector-add.hip [hip:none]", "UNSUPPORTED").says("built, not run");
-        answer.gives("hip/no-device.hip [hip:none]", "PASS");
-    }
+    let answer = example("hip", "hip/(vector-add|no-device)", &["--device", "none"]);
+    answer.gives("hip/vector-add.hip [hip:none]", "UNSUPPORTED").says("built, not run");
+    answer.gives("hip/no-device.hip [hip:none]", "PASS");
 }

@@ -21,11 +21,13 @@ fn lines(answer: &Answer, version: u32) -> Vec<&str> {
         .collect()
 }
 
+#[needs("FileCheck-19")]
 #[test]
 fn generated_cases_agree_with_llvm_19() {
     agree_with(19);
 }
 
+#[needs("FileCheck-22")]
 #[test]
 fn generated_cases_agree_with_llvm_22() {
     agree_with(22);
@@ -39,9 +41,7 @@ fn agree_with(version: u32) {
         let case = generator::case(seed);
         let args: Vec<&str> = case.args.iter().map(String::as_str).collect();
         dir.write("checks", &case.checks).write("in", &case.input);
-        let Some(theirs) = reference(version, &dir, &args) else {
-            return;
-        };
+        let theirs = reference(version, &dir, &args);
         let ours = built_in(version, &dir, &args);
         let agrees = match theirs.status {
             Some(status) => {

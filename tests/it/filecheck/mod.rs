@@ -35,10 +35,10 @@ fn built_in(version: u32, dir: &Dir, args: &[&str]) -> Answer {
     Answer::of(command(dir, args).env("RLIT_FILECHECK_VERSION", version.to_string()))
 }
 
-/// LLVM's FileCheck on the same two files. `None` if it is not installed.
-fn reference(version: u32, dir: &Dir, args: &[&str]) -> Option<Answer> {
-    let mut command = dir.program(crate::support::need(&[&format!("FileCheck-{version}")])?);
+/// LLVM's FileCheck on the same two files.
+fn reference(version: u32, dir: &Dir, args: &[&str]) -> Answer {
+    let mut command = dir.program(crate::support::need(&format!("FileCheck-{version}")));
     command.args(["checks", "--input-file=in"]).args(args);
     // It crashes on some back references, and would take seconds over the backtrace.
-    Some(Answer::of(command.env("LLVM_DISABLE_SYMBOLIZATION", "1")))
+    Answer::of(command.env("LLVM_DISABLE_SYMBOLIZATION", "1"))
 }

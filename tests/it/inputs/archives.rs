@@ -1,7 +1,7 @@
 //! `--mode run-only` refuses a build if any file that it used has changed.
 
 use super::{CACHE, sh};
-use crate::support::{Dir, RLIT, need};
+use crate::support::{Dir, RLIT};
 
 /// A suite in `s` whose one test compiles with `flags`, and takes its exit status from `r.h`.
 fn suite(flags: &str) -> Dir {
@@ -19,9 +19,9 @@ fn suite(flags: &str) -> Dir {
     dir
 }
 
+#[needs("cc")]
 #[test]
 fn every_file_that_the_build_used_counts() {
-    let Some(_) = need(&["cc"]) else { return };
     for (flags, edit, refusal) in [
         ("-I%{in} %{in}/r.c", "echo >> s/in/r.c", "in/r.c has changed"),
         ("-I in", "echo >> s/in/r.h", "in/r.h has changed"),
@@ -40,9 +40,9 @@ fn every_file_that_the_build_used_counts() {
     }
 }
 
+#[needs("cc")]
 #[test]
 fn without_observing_every_file_nearby_counts() {
-    let Some(_) = need(&["cc"]) else { return };
     for edit in ["echo >> s/in/2/r.h", "touch s/r.h", "echo >> beside/r.h"] {
         let dir = suite("-IBESIDE");
         // Inside an observed test, rlit cannot observe.

@@ -68,9 +68,10 @@ fn another_device_model_runs_the_test_again() {
     on(&["gfx90a:16G"]).ran(&["a.test [hip:gfx90a]"]);
 }
 
+#[needs("python3")]
 #[test]
 fn doubtful_passes_are_not_cached() {
-    let Some(python) = need(&["python3"]) else { return };
+    let python = need("python3");
     let dir = Dir::suite("[[rule]]\ntests = ['ruled.test']\ncache = false");
     dir.write("ruled.test", "RUN: true").write("plain.test", "RUN: true");
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -128,9 +129,10 @@ fn a_nested_rlit_says_once_that_it_cannot_observe_and_runs_everything() {
     cached(&dir, &[]).ran(&["a.test"]).exits(1);
 }
 
+#[needs("setpriv")]
 #[test]
 fn a_user_without_privileges_can_observe() {
-    let Some(setpriv) = need(&["setpriv"]) else { return };
+    let setpriv = need("setpriv");
     let dir = Dir::suite("");
     dir.write("a.test", "RUN: grep good %S/data").write("data", "good");
     let as_user = || {

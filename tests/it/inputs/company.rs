@@ -21,9 +21,9 @@ fn bytes_in_cache(dir: &Dir) -> u64 {
     entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.metadata().unwrap().len()).sum()
 }
 
+#[needs("googletest")]
 #[test]
 fn the_cases_of_a_program_are_cached_together_or_not_at_all() {
-    let Some(_) = need(&["c++"]) else { return };
     let dir = Dir::new();
     dir.write("program.cpp", PROGRAM).write("lit.cfg.toml", "name = 's'\n[googletest]\nsuffix = 'Tests'");
     sh(&dir, "c++ program.cpp -lgtest -lgtest_main -pthread -o UnitTests");
@@ -49,22 +49,23 @@ fn the_cases_of_a_program_are_cached_together_or_not_at_all() {
 }
 
 /// A tree of entries that are shell commands.
-pub fn tree(entries: &[(&str, &str)]) -> Option<Dir> {
-    need(&["ctest"])?;
+pub fn tree(entries: &[(&str, &str)]) -> Dir {
+    need("ctest");
     let dir = Dir::new();
     let add = |(name, script): &(&str, &str)| format!("add_test({name} sh -c [[{script}]])\n");
     dir.write("CTestTestfile.cmake", entries.iter().map(add).collect::<String>());
-    Some(dir)
+    dir
 }
 
 fn serially(dir: &Dir) -> Run {
     Run::of(dir.command(&[CACHE, "-j1", "--order=lexical", "."]))
 }
 
+#[needs("ctest")]
 #[test]
 fn an_entry_that_writes_for_a_later_one_is_cached_only_while_its_files_stand() {
     let entries = [("a", "echo same > source; cat count"), ("b", "cp source copy"), ("c", "test ! source -nt copy")];
-    let Some(dir) = tree(&entries) else { return };
+    let dir = tree(&entries);
     serially(dir.write("count", "1")).ran(&["a", "b", "c"]).exits(0);
     // The first entry writes its file anew, so the copy must look new too.
     serially(dir.write("count", "2")).ran(&["a", "c"]).exits(0);
@@ -81,9 +82,10 @@ fn a_test_whose_scratch_files_another_reads_is_not_cached() {
     serially(&dir).ran(&["a.test"]).exits(0).says("another test reads its files");
 }
 
+#[needs("ctest")]
 #[test]
 fn entries_are_not_cached_while_they_may_read_standard_input() {
-    let Some(dir) = tree(&[("a", "! grep evil")]) else { return };
+    let dir = tree(&[("a", "! grep evil")]);
     serially(&dir).ran(&["a"]).exits(0);
     serially(&dir).ran(&[]);
     let mut command = dir.command(&[CACHE, "."]);
@@ -91,10 +93,11 @@ fn entries_are_not_cached_while_they_may_read_standard_input() {
     Run::of(command).ran(&["a"]).exits(1);
 }
 
+#[needs("ctest")]
 #[test]
 fn an_entry_that_leaves_a_process_running_is_not_cached() {
     let start = "sleep 600 > /dev/null 2>&1 & echo $! > pid";
-    let Some(dir) = tree(&[("a", start), ("b", "kill $(cat pid)")]) else { return };
+    let dir = tree(&[("a", start), ("b", "kill $(cat pid)")]);
     for _ in 0..3 {
         serially(&dir).ran(&["a", "b"]).exits(0);
     }
@@ -118,9 +121,9 @@ int main(void) {
 }
 "#;
 
+#[needs("cc")]
 #[test]
 fn signals_interrupt_no_call_that_they_would_not_interrupt_unobserved() {
-    let Some(_) = need(&["cc"]) else { return };
     let dir = Dir::suite("");
     let script = "i=0; while [ $i -lt 600 ]; do true & for n in 1 2 3 4 5; do test -f script.sh || exit 1; done; \
                   i=$((i + 1)); done; wait";

@@ -3,8 +3,8 @@
 //! `RLIT_TEST_EDITS` sets the number of edits, and `RLIT_TEST_SEED` the seed.
 
 use super::{CACHE, Run, sh};
+use crate::support::Dir;
 use crate::support::fake_hip::FakeHip;
-use crate::support::{Dir, need};
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
@@ -143,9 +143,9 @@ impl World {
     }
 }
 
+#[needs("cc")]
 #[test]
 fn random_edits_never_change_a_verdict() {
-    let Some(_) = need(&["cc"]) else { return };
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (edits, seed) = (setting("RLIT_TEST_EDITS", 25), setting("RLIT_TEST_SEED", 1));
     let mut world = World::new(seed);

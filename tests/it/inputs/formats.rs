@@ -1,7 +1,7 @@
 //! The cache under each format.
 
 use super::{CACHE, Run, cached, sh};
-use crate::support::{Dir, need, need_lit};
+use crate::support::{Dir, need_lit};
 
 /// The case `Reads.Data` passes while `data.txt` starts with `g`. A file named `leak` makes the program fail at its exit.
 const PROGRAM: &str = r#"
@@ -16,9 +16,10 @@ int main(int count, char **words) {
 }
 "#;
 
+#[needs("googletest", "lit23")]
 #[test]
 fn cases_and_shards_are_cached_until_their_data_or_program_changes() {
-    let (Some(_), Some(python)) = (need(&["c++"]), need_lit(23)) else { return };
+    let python = need_lit(23);
     let dir = Dir::new();
     dir.write("program.cpp", PROGRAM).write("cases/lit.cfg.toml", "name = 's'\n[googletest]\nsuffix = 'Tests'");
     let config = "import lit.formats\nconfig.name = 's'\nconfig.test_format = lit.formats.GoogleTest('.', 'Tests')";
@@ -50,9 +51,10 @@ fn a_setup_runs_before_its_tests_are_looked_up() {
     cached(dir.write("source.txt", "evil"), &[]).ran(&["a.test"]).exits(1);
 }
 
+#[needs("lit23")]
 #[test]
 fn a_python_format_depends_on_its_code_its_config_and_what_each_test_reads() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = Dir::new();
     let config = "import os, sys\nhere = os.path.dirname(__file__)\nsys.path.insert(0, here + '/code')\nimport own\n\
                   config.name = 's'\nconfig.suffixes = ['.test']\nconfig.test_format = own.Own()\n\
@@ -90,9 +92,9 @@ fn a_python_format_depends_on_its_code_its_config_and_what_each_test_reads() {
     run().ran(&[]);
 }
 
+#[needs("cc", "cmake")]
 #[test]
 fn in_a_ctest_tree_only_the_programs_that_were_linked_again_run() {
-    let (Some(_), Some(_)) = (need(&["cmake"]), need(&["cc"])) else { return };
     let dir = Dir::new();
     let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nenable_testing()\nadd_library(shared STATIC shared.c)\n\
                  foreach(name a b c d)\n  add_executable(${name} ${name}.c)\n  add_test(${name} ${name})\nendforeach()\n\

@@ -1,7 +1,7 @@
 //! Each way in which a test can depend on the world, and each way in which it only seems to.
 
 use super::{CACHE, Run, cached, explain, sh};
-use crate::support::{Dir, RLIT, need};
+use crate::support::{Dir, RLIT};
 
 /// A suite whose one test is the shell script `script`, after `setup` has run in it.
 fn suite(setup: &str, script: &str) -> Dir {
@@ -31,9 +31,9 @@ fn compile(dir: &Dir, body: &str) {
     sh(dir, "cc program.c -o program");
 }
 
+#[needs("cc", "make")]
 #[test]
 fn times_count_for_a_test_that_asks_about_them() {
-    let (Some(_), Some(_)) = (need(&["make"]), need(&["cc"])) else { return };
     let setup = "mkdir d; echo > src; echo > out; touch -d 2020-01-01 src d; touch -d 2021-01-01 out; \
                  printf 'out: src d\\n\\ttouch out\\n' > Makefile";
     for (script, edit) in [
@@ -93,8 +93,14 @@ fn a_test_that_fails_on_its_own_leftovers_is_not_cached() {
     }
 }
 
+#[needs("root")]
 #[test]
-fn permissions_owners_and_links_count() {
+fn a_files_group_counts() {
+    fails_after(&suite("echo > a", "test -G a"), "chgrp 12345 a");
+}
+
+#[test]
+fn permissions_and_links_count() {
     let setup = "mkdir d; echo > a; ln a b; echo > c; chmod 755 d; chmod 644 a";
     for (script, edit) in [
         ("stat -c %a a | grep 644", "chmod g+w a"),
@@ -104,9 +110,6 @@ fn permissions_owners_and_links_count() {
         ("stat -c %h c | grep 1", "ln c other"),
     ] {
         fails_after(&suite(setup, script), edit);
-    }
-    if rustix::process::geteuid().is_root() {
-        fails_after(&suite(setup, "test -G a"), "chgrp 12345 a");
     }
     let dir = suite("", "umask | grep 22");
     let with_umask = |mask: &str| {
@@ -119,9 +122,9 @@ fn permissions_owners_and_links_count() {
     with_umask("077").ran(&["a.test"]).exits(1).says("the umask changed");
 }
 
+#[needs("cc")]
 #[test]
 fn every_call_that_names_a_file_is_followed_or_stops_the_caching() {
-    let Some(_) = need(&["cc"]) else { return };
     let send = r#"struct sockaddr_un to = {AF_UNIX, "f"}; int s = socket(AF_UNIX, SOCK_DGRAM, 0);"#;
     for call in [
         r#"struct statx s; statx(AT_FDCWD, "f", AT_EMPTY_PATH, STATX_MODE, &s);"#,

@@ -10,9 +10,9 @@ const READER: &str = "#include <stdio.h>\n#include <stdlib.h>\n\
       return !file || getc(file) != 'g';\n\
     }\n";
 
+#[needs("cc", "gdb")]
 #[test]
 fn static_programs_debuggers_and_sanitizers_are_followed() {
-    let (Some(_), Some(_)) = (need(&["cc"]), need(&["gdb"])) else { return };
     let dir = Dir::suite("");
     dir.write("reader.c", READER);
     sh(&dir, "cc -static reader.c -o static; cc -fsanitize=address reader.c -o sanitized");
@@ -37,9 +37,10 @@ fn static_programs_debuggers_and_sanitizers_are_followed() {
     }
 }
 
+#[needs("clang-19")]
 #[test]
 fn offloaded_programs_are_cached_until_their_header_changes() {
-    let Some(compiler) = need(&["clang-19"]) else { return };
+    let compiler = need("clang-19");
     let table = format!("compiler = '{}'", compiler.display());
     let dir = Dir::suite(&format!("extra-suffixes = ['.c']\n[backends.openmp]\n{table}"));
     let main = "int main(void) {\n  int x = 1;\n#pragma omp target map(x)\n  x = STATUS;\n  return x;\n}\n";
@@ -52,9 +53,9 @@ fn offloaded_programs_are_cached_until_their_header_changes() {
     with_status(1).answer.exits(1);
 }
 
+#[needs("ccache")]
 #[test]
 fn a_build_through_ccache_is_cached_and_sees_its_headers() {
-    let Some(_) = need(&["ccache"]) else { return };
     let env = "[env]\nCCACHE_DIR = '${dir:config}/../ccache'";
     let dir = Dir::suite(&format!("extra-suffixes = ['.c']\ncompiler-launcher = 'ccache'\n{env}\n[backends.host]"));
     dir.write(

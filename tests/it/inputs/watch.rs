@@ -35,10 +35,11 @@ fn files_that_no_command_names_are_watched() {
     }
 }
 
+#[needs("ctest")]
 #[test]
 fn an_entry_is_rerun_with_those_that_make_what_it_needs() {
     let entries = [("a", "echo > made"), ("b", "cat data && rm made"), ("c", "cat other")];
-    let Some(dir) = super::company::tree(&entries) else { return };
+    let dir = super::company::tree(&entries);
     dir.write("data", "").write("other", "");
     let rounds = rounds(&dir, dir.command(&["--watch", "-j1", "--order=lexical", "."]), &["echo more > data"]);
     assert_eq!(rounds, ["a PASS, b PASS, c PASS"; 2]);

@@ -30,9 +30,9 @@ fn tests_with_no_record_run_once_no_failure_is_known() {
     reruns(&dir, &["."], 1, &ALL[1..]);
 }
 
+#[needs("ctest")]
 #[test]
 fn a_fresh_ctest_tree_runs_whole() {
-    let Some(_) = need(&["ctest"]) else { return };
     let dir = Dir::new();
     dir.write("CTestTestfile.cmake", "add_test(good true)\nadd_test(\" odd\\nname\" false)");
     dir.rlit(&["--rerun-failed", "."]).exits(1).says("Passed: 1").says("Failed: 1");
@@ -133,7 +133,8 @@ fn a_run_that_executes_nothing_is_no_record() {
 #[test]
 #[cfg(unix)]
 fn a_failure_runs_again_when_by_case_is_added_or_dropped() {
-    let (Some(compiler), Some(_)) = (need(&["c++"]), need(&["ctest"])) else { return };
+    need("ctest");
+    let compiler = need("c++");
     let dir = Dir::new();
     let source = "#include <gtest/gtest.h>\nTEST(A, good) {}\nTEST(A, bad) { EXPECT_NE(access(\"broken\", 0), 0); }";
     dir.write("a.cpp", source).write("CTestTestfile.cmake", "add_test(entry ./a.out)");

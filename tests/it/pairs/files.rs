@@ -1,7 +1,7 @@
 //! Writes a trial's suites, and builds the two programs that they run.
 
 use super::plan::{Entry, Format, Link, PASSES, SKIPS, Shape, Step, Suite, Trace, Trial};
-use crate::support::{Answer, Dir, missing, project};
+use crate::support::{Answer, Dir, need, project};
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -19,7 +19,8 @@ const BUILD: &str = r#"
     c++ -std=c++17 "$SOURCES/cases.cpp" steps.o -o cases -lgtest -pthread $hip"#;
 
 /// The folder with `act` and `cases`. It is named by their sources, and so shared between runs.
-pub fn build_programs() -> Option<PathBuf> {
+pub fn build_programs() -> PathBuf {
+    need("googletest");
     let sources = project("tests/it/pairs");
     let mut hasher = DefaultHasher::new();
     (BUILD, include_str!("steps.c"), include_str!("cases.cpp")).hash(&mut hasher);
@@ -31,15 +32,11 @@ pub fn build_programs() -> Option<PathBuf> {
         let shell = |line| {
             Answer::of(Command::new("sh").args(["-ec", line]).env("SOURCES", &sources).current_dir(draft.path()))
         };
-        if shell("echo '#include <gtest/gtest.h>' | c++ -E -x c++ - >/dev/null").status != Some(0) {
-            missing("GoogleTest");
-            return None;
-        }
         shell(BUILD).exits(0);
         // Another run may have got there first, with the same files.
         let _ = std::fs::rename(draft.path(), &folder);
     }
-    Some(folder)
+    folder
 }
 
 /// The step as `steps.c` reads it.

@@ -18,7 +18,7 @@ mod limits;
 mod plan;
 mod slice;
 
-use crate::support::{Dir, RLIT, missing, need, need_lit, project, setting};
+use crate::support::{Dir, RLIT, need, need_lit, setting};
 use drivers::{Report, Tools};
 use judge::{Difference, Finding};
 use plan::{Shortcut, Trial};
@@ -77,27 +77,23 @@ fn run(trial: &Trial, tools: &Tools, tally: &Mutex<Tally>) {
     tally.lock().unwrap().add(trial, &theirs, &ours, &findings);
 }
 
-fn tools() -> Option<Tools> {
-    need(&["FileCheck"])?;
-    need(&["timeout"])?;
+fn tools() -> Tools {
+    need("FileCheck");
+    need("timeout");
     let rlit = std::path::absolute(std::env::var_os("RLIT_TEST_BINARY").unwrap_or(RLIT.into())).unwrap();
-    let recent_ctest = project("target/tools/cmake/bin/ctest");
-    if !recent_ctest.exists() {
-        missing("a recent CMake (.ci/install sets it up)");
-        return None;
-    }
-    Some(Tools {
+    Tools {
         rlit,
-        python: need_lit(23)?,
-        installed_ctest: need(&["ctest"])?,
-        recent_ctest,
-        programs: files::build_programs()?,
-    })
+        python: need_lit(23),
+        installed_ctest: need("ctest"),
+        recent_ctest: need("ctest-4"),
+        programs: files::build_programs(),
+    }
 }
 
+#[needs("ctest", "ctest-4", "FileCheck", "googletest", "lit23", "timeout")]
 #[test]
 fn no_pair_of_shortcuts_is_green_where_a_serial_peer_is_red() {
-    let Some(tools) = tools() else { return };
+    let tools = tools();
     let wanted = setting("RLIT_CASES", SLICE);
     let trials = plan::trials(setting("RLIT_SEED", 1), wanted);
     let (trials, tally) = (Mutex::new(trials), Mutex::new(Tally::default()));

@@ -17,8 +17,8 @@ pub struct Browser {
 
 impl Browser {
     /// Opens a page that lies in `dir`.
-    pub fn open(dir: &Dir, page: &str) -> Option<Browser> {
-        let chromium = need(&["chromium", "chromium-browser", "google-chrome"])?;
+    pub fn open(dir: &Dir, page: &str) -> Browser {
+        let chromium = need("chromium");
         let mut command = dir.program("sh");
         // Chromium reads commands from descriptor 3 and answers on 4.
         command.args(["-c", r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >/dev/null 2>chromium.log"#]);
@@ -54,7 +54,7 @@ impl Browser {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
         browser.visit(&format!("file://{}", dir.path(page).display()));
-        Some(browser)
+        browser
     }
 
     /// Loads a page afresh, as someone does who was sent the link.

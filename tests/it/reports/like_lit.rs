@@ -36,10 +36,10 @@ struct Pair {
 }
 
 impl Pair {
-    fn new(config: &str) -> Option<Pair> {
-        let (dir, python) = (Dir::new(), need_lit(23)?);
+    fn new(config: &str) -> Pair {
+        let (dir, python) = (Dir::new(), need_lit(23));
         dir.write("lit.cfg.py", config);
-        Some(Pair { dir, python })
+        Pair { dir, python }
     }
 
     fn lit(&self, flags: &[&str]) -> Answer {
@@ -85,25 +85,26 @@ fn steady(text: &str) -> String {
     progress.replace_all(&text, "Testing:\n$1").into_owned()
 }
 
-fn sh_test() -> Option<Pair> {
-    let pair = Pair::new(SH_TEST)?;
+fn sh_test() -> Pair {
+    let pair = Pair::new(SH_TEST);
     add_each_verdict(&pair.dir);
-    Some(pair)
+    pair
 }
 
-fn own_format() -> Option<Pair> {
+fn own_format() -> Pair {
     let config = format!("{SH_TEST}import sys\nsys.path.insert(0, os.path.dirname(__file__))\n");
-    let pair = Pair::new(&format!("{config}import timed\nconfig.test_format = timed.Timed()\n"))?;
+    let pair = Pair::new(&format!("{config}import timed\nconfig.test_format = timed.Timed()\n"));
     pair.dir.write("timed.py", OWN_FORMAT);
     for (n, seconds) in ["0.004", "0.31", "0.32", "2.5", "12.25"].iter().enumerate() {
         pair.dir.write(&format!("{n}.test"), seconds);
     }
-    Some(pair)
+    pair
 }
 
+#[needs("lit23")]
 #[test]
 fn each_output_flag_prints_what_lit_prints() {
-    let Some(pair) = sh_test() else { return };
+    let pair = sh_test();
     for flags in [
         "",
         "-vv",
@@ -118,9 +119,10 @@ fn each_output_flag_prints_what_lit_prints() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn the_last_output_flag_wins_as_in_lit() {
-    let Some(pair) = sh_test() else { return };
+    let pair = sh_test();
     for flags in [
         "-v -q",
         "-q -v --no-terse-summary",
@@ -132,9 +134,10 @@ fn the_last_output_flag_wins_as_in_lit() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn metrics_and_custom_codes_print_as_in_lit() {
-    let Some(pair) = own_format() else { return };
+    let pair = own_format();
     pair.print_alike("");
     pair.print_alike("-a");
     pair.rlit(&["--show-code=swift"]).says("Very Fast Tests (1):");
@@ -159,11 +162,10 @@ fn assert_extends(ours: &str, theirs: &str, list: &str, times: &[&str]) {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn the_json_files_hold_all_that_lits_do() {
-    let (Some(pair), Some(own)) = (sh_test(), own_format()) else {
-        return;
-    };
+    let (pair, own) = (sh_test(), own_format());
     for pair in [&pair, &own] {
         let (ours, theirs) = pair.files("-o", &["--filter-out=xpass"]);
         assert_extends(&ours, &theirs, "tests", &["elapsed"]);
@@ -176,9 +178,10 @@ fn the_json_files_hold_all_that_lits_do() {
     assert_extends(&ours, &theirs, "traceEvents", &["dur", "ts", "pid"]);
 }
 
+#[needs("lit23")]
 #[test]
 fn the_xunit_file_is_lits_with_a_count_of_errors() {
-    let Some(pair) = sh_test() else { return };
+    let pair = sh_test();
     std::fs::remove_file(pair.dir.path("flaky.test")).unwrap();
     for more in [&["--filter-out=xpass"][..], &["--report-failures-only"], &["--num-shards=2", "--run-shard=2"]] {
         let (ours, theirs) = pair.files("--xunit-xml-output", more);
@@ -187,9 +190,10 @@ fn the_xunit_file_is_lits_with_a_count_of_errors() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn the_histogram_is_lits() {
-    let Some(pair) = sh_test() else { return };
+    let pair = sh_test();
     // lit times each test itself, so its printer is given the times that rlit is given.
     let print = "import sys, lit.util
 lit.util.printHistogram([('s :: t%d' % n, float(t)) for n, t in enumerate(sys.argv[1:])], 3, title='Tests')";

@@ -67,13 +67,12 @@ fn every_file_and_github_have_them() {
     assert_eq!(dir.json("trace.json")["traceEvents"][2]["args"]["notes"][0], "rule: wrong rounding <bug 4711>");
 }
 
+#[needs("chromium")]
 #[test]
 fn the_page_has_them_and_leads_from_one_to_the_next() {
     let dir = noted_results();
     dir.rlit(&["--html", "r.html", "--merge", "r.json"]).exits(1);
-    let Some(mut page) = Browser::open(&dir, "r.html") else {
-        return;
-    };
+    let mut page = Browser::open(&dir, "r.html");
     assert_eq!(
         page.texts("#notes p"),
         ["job gfx90a · host node7", "Made to fail by: s :: leak.test", "Labels: nightly"]

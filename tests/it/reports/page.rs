@@ -12,13 +12,12 @@ fn assert_no_incident(browser: &Browser) {
     assert_eq!(browser.incidents, Vec::<Value>::new());
 }
 
+#[needs("chromium")]
 #[test]
 fn names_and_output_stay_text() {
     let dir = odd_suite();
     dir.rlit(&["--html", "r.html", "."]).exits(1);
-    let Some(mut page) = Browser::open(&dir, "r.html") else {
-        return;
-    };
+    let mut page = Browser::open(&dir, "r.html");
 
     assert_eq!(page.texts(NAMES), [ODD_NAME.replace('\x01', "␁")]);
     let log = page.text("#details pre");
@@ -34,14 +33,13 @@ fn names_and_output_stay_text() {
     assert_no_incident(&page);
 }
 
+#[needs("chromium")]
 #[test]
 fn the_grid_filters_and_the_timeline_lead_to_each_result() {
     let dir = Dir::new();
     let sample = project("tests/fixtures/results/v1.json");
     dir.rlit(&["--html", "r.html", "--merge", sample.to_str().unwrap()]).exits(1);
-    let Some(mut page) = Browser::open(&dir, "r.html") else {
-        return;
-    };
+    let mut page = Browser::open(&dir, "r.html");
 
     assert_eq!(page.texts("#columns div"), ["Test", "hip:gfx90a", "host"]);
     let all = ["bench.test", "scan.hip", "reduce.hip", "busy.hip", "add.hip", "huge.hip"];
@@ -88,6 +86,7 @@ fn the_grid_filters_and_the_timeline_lead_to_each_result() {
     assert_no_incident(&page);
 }
 
+#[needs("chromium")]
 #[test]
 fn a_hundred_thousand_results_need_few_elements() {
     let dir = Dir::new();
@@ -96,9 +95,7 @@ fn a_hundred_thousand_results_need_few_elements() {
     dir.write("r.json", format!(r#"{{"tests": [{}]}}"#, tests.join(",")));
     dir.rlit(&["--html", "r.html", "--merge", "r.json"]).exits(0);
     assert!(dir.read("r.html").len() < 4 << 20);
-    let Some(mut page) = Browser::open(&dir, "r.html") else {
-        return;
-    };
+    let mut page = Browser::open(&dir, "r.html");
 
     assert_eq!(page.text("#shown"), "100,000 tests");
     page.eval("document.querySelector('#grid').scrollTop = 1e9");

@@ -32,12 +32,13 @@ fn results() -> Value {
     json!({ "tests": tests })
 }
 
+#[needs("chromium")]
 #[test]
 fn results_can_be_ordered_filtered_and_found_on_the_timeline() {
     let dir = Dir::new();
     dir.write("r.json", results().to_string());
     dir.rlit(&["--html", "r.html", "--merge", "r.json"]).exits(1);
-    let Some(mut page) = Browser::open(&dir, "r.html") else { return };
+    let mut page = Browser::open(&dir, "r.html");
     let address = page.address();
     for check in [
         the_orders_count_every_attempt,

@@ -6,6 +6,7 @@ use crate::support::fake_hip::FakeHip;
 use crate::support::{Answer, Dir};
 use serde_json::Value;
 
+#[needs("chromium")]
 #[test]
 fn the_command_to_copy_runs_that_test_again_from_where_the_run_began() {
     let dir = odd_suite();
@@ -15,7 +16,7 @@ fn the_command_to_copy_runs_that_test_again_from_where_the_run_began() {
         |mut command: std::process::Command| Answer::of(command.current_dir(dir.path("../else where")));
     from_elsewhere(dir.command(&["../work", "-Dword=it's", "--filter=test", "--shard=1/1", "-o", "r.json"])).exits(1);
     dir.rlit(&["--merge", "../else where/r.json", "--html", "r.html"]).exits(1);
-    let Some(mut page) = Browser::open(&dir, "r.html") else { return };
+    let mut page = Browser::open(&dir, "r.html");
     for (search, count) in [("onerror", 1), ("teardown", 2)] {
         page.search(search);
         page.click("#copy");
@@ -30,6 +31,7 @@ fn the_command_to_copy_runs_that_test_again_from_where_the_run_began() {
     assert_eq!(page.incidents, Vec::<Value>::new());
 }
 
+#[needs("chromium")]
 #[test]
 fn a_stopped_run_says_so_and_shows_the_log_so_far() {
     let dir = Dir::suite("");
@@ -37,7 +39,7 @@ fn a_stopped_run_says_so_and_shows_the_log_so_far() {
     dir.write("b.sh", "echo half way; exec sleep 300");
     dir.rlit(&[".", "-j1", "--order=lexical", "--max-time=5", "--html=r.html", "-o", "r.json"]);
     dir.rlit(&["--merge", "r.json", "--html=merged.html"]);
-    let Some(mut page) = Browser::open(&dir, "r.html") else { return };
+    let mut page = Browser::open(&dir, "r.html");
     for file in ["r.html", "merged.html"] {
         page.visit(&format!("file://{}", dir.path(file).display()));
         let outcome = page.text("#outcome:not(.pass)");
@@ -47,13 +49,14 @@ fn a_stopped_run_says_so_and_shows_the_log_so_far() {
     }
 }
 
+#[needs("chromium")]
 #[test]
 fn a_search_for_a_test_does_not_find_those_that_ran_after_it() {
     let dir = Dir::suite("[backends.hip]");
     dir.write("earlier.test", "RUN: %{run} true\n").write("later.test", "RUN: %{run} false\n");
     let answer = FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&[".", "-j1", "--order=lexical", "--html=r.html"]);
     answer.exits(1);
-    let Some(mut page) = Browser::open(&dir, "r.html") else { return };
+    let mut page = Browser::open(&dir, "r.html");
     assert!(page.text("#details pre").contains("earlier.test"));
     page.search("earlier.test");
     assert_eq!(page.texts("#rows .name"), ["earlier.test"]);

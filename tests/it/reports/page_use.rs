@@ -51,14 +51,13 @@ fn results() -> Value {
     json!({ "tests": tests, "rlit": { "version": 1, "run": run, "suites": {}, "codes": {}, "excluded": excluded } })
 }
 
+#[needs("chromium")]
 #[test]
 fn the_page_can_be_shared_read_and_used_without_a_mouse() {
     let dir = Dir::new();
     dir.write("r.json", results().to_string());
     dir.rlit(&["--html", "r.html", "--merge", "r.json"]).exits(1);
-    let Some(mut page) = Browser::open(&dir, "r.html") else {
-        return;
-    };
+    let mut page = Browser::open(&dir, "r.html");
     let address = page.address();
     for check in [
         the_address_holds_the_selection_and_the_filters,

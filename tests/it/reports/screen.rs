@@ -16,8 +16,8 @@ pub struct Screen {
 
 impl Screen {
     /// Runs a line of `sh` in which `$RLIT` is the program. `program` makes a command with the test's environment.
-    pub fn run(program: impl FnOnce(&std::path::Path) -> Command, line: &str) -> Option<Screen> {
-        let mut script = program(&need(&["script"])?);
+    pub fn run(program: impl FnOnce(&std::path::Path) -> Command, line: &str) -> Screen {
+        let mut script = program(&need("script"));
         let line = format!("stty rows {ROWS} cols {COLUMNS}; exec env {line}");
         if cfg!(target_os = "linux") {
             script.args(["-qc", &line, "/dev/null"]);
@@ -26,7 +26,7 @@ impl Screen {
         }
         script.env("RLIT", RLIT).env("TERM", "xterm").env("SHELL", "/bin/sh");
         script.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE");
-        Some(Screen { script: script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap(), sent: Vec::new() })
+        Screen { script: script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap(), sent: Vec::new() }
     }
 
     /// Returns false at the end of the output.

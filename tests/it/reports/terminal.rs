@@ -105,10 +105,11 @@ fn a_line_appears_while_a_later_test_still_runs() {
 }
 
 /// What rlit sends to a terminal.
-fn on_terminal(dir: &Dir, line: &str) -> Option<String> {
-    Some(Screen::run(|script| dir.program(script), &format!("{line} -j1 --order=lexical ."))?.finish())
+fn on_terminal(dir: &Dir, line: &str) -> String {
+    Screen::run(|script| dir.program(script), &format!("{line} -j1 --order=lexical .")).finish()
 }
 
+#[needs("script")]
 #[test]
 fn a_terminal_gets_colour_and_a_bar() {
     let dir = each_verdict();
@@ -119,21 +120,18 @@ fn a_terminal_gets_colour_and_a_bar() {
         (r#"NO_COLOR=1 "$RLIT" -s"#, false, true),
         (r#"TERM=dumb "$RLIT" -s"#, false, false),
     ] {
-        let Some(text) = on_terminal(&dir, line) else {
-            return;
-        };
+        let text = on_terminal(&dir, line);
         assert!(text.contains("Total Discovered Tests: 7"), "{line}: {text}");
         assert_eq!((text.contains(red), text.contains(bar)), (coloured, with_bar), "{line}: {text:?}");
     }
 }
 
+#[needs("script")]
 #[test]
 fn min_output_interval_holds_the_bar_still() {
     let dir = Dir::suite("");
     dir.write("a.test", "RUN: true\n").write("b.test", "RUN: sleep 0.3\n");
-    let Some(text) = on_terminal(&dir, r#""$RLIT" --min-output-interval=600"#) else {
-        return;
-    };
+    let text = on_terminal(&dir, r#""$RLIT" --min-output-interval=600"#);
     assert!(text.contains("0/2") && !text.contains("1/2"), "{text:?}");
 }
 

@@ -9,10 +9,11 @@ use crate::support::fake_hip::FakeHip;
 const UNTIL_GO: &str = "until test -e %S/go; do sleep 0.05; done";
 
 /// The time limit ends a test that would otherwise wait for ever because rlit never showed what was expected.
-fn start(dir: &Dir, flags: &str) -> Option<Screen> {
+fn start(dir: &Dir, flags: &str) -> Screen {
     Screen::run(|script| dir.program(script), &format!(r#""$RLIT" --timeout=60 --order=lexical {flags} ."#))
 }
 
+#[needs("script")]
 #[test]
 fn the_status_names_running_and_waiting_tests_and_each_cards_memory() {
     let dir = Dir::suite("[backends.hip]");
@@ -20,9 +21,7 @@ fn the_status_names_running_and_waiting_tests_and_each_cards_memory() {
         dir.write(name, "REQUIRES: gpu-mem>=20G\nRUN: %{run} hold 20G @%S/go\n");
     }
     let hip = FakeHip::new(&dir, &["gfx90a:32G"]);
-    let Some(mut screen) = Screen::run(|script| hip.program(script), r#""$RLIT" --timeout=60 -j2 ."#) else {
-        return;
-    };
+    let mut screen = Screen::run(|script| hip.program(script), r#""$RLIT" --timeout=60 -j2 ."#);
     screen.wait_for(&[
         r"^  0% \[-+\] 0/2 ",
         r"^  running  \d:\d\d  s :: [ab].test \[hip:gfx90a\]  on hip:0$",
@@ -36,30 +35,28 @@ fn the_status_names_running_and_waiting_tests_and_each_cards_memory() {
     assert!(["% [", "running", "waiting", "reserved"].iter().all(|status| !left.contains(status)), "{left}");
 }
 
+#[needs("script")]
 #[test]
 fn a_test_far_slower_than_its_history_gets_one_notice() {
     let dir = Dir::suite("");
     dir.write("a.test", format!("RUN: sh -c '{UNTIL_GO}'\n")).write("go", "");
     dir.rlit(&["."]).exits(0);
     std::fs::remove_file(dir.path("go")).unwrap();
-    let Some(mut screen) = start(&dir, "") else {
-        return;
-    };
+    let mut screen = start(&dir, "");
     screen.wait_for(&[r"^Slow: s :: a.test has run for [\d.]+s, and usually takes", r"^  running .* \(usually "]);
     dir.write("go", "");
     screen.finish();
     assert_eq!(screen.text().matches("Slow:").count(), 1, "{}", screen.text());
 }
 
+#[needs("script")]
 #[test]
 fn ctrl_c_shows_the_output_of_a_hung_test_apart_from_those_that_never_began() {
     let dir = Dir::suite("");
     dir.write("a.test", format!("RUN: sh -c 'echo $0 ready; echo > %S/fifo; {UNTIL_GO}' kernel\n"));
     dir.write("b.test", "RUN: true\n");
     assert!(dir.program("mkfifo").arg("fifo").status().unwrap().success());
-    let Some(mut screen) = start(&dir, "-j1") else {
-        return;
-    };
+    let mut screen = start(&dir, "-j1");
     screen.wait_for(&["^  running .* s :: a.test$"]);
     dir.read("fifo");
     screen.type_keys("\x03");
@@ -71,14 +68,13 @@ fn ctrl_c_shows_the_output_of_a_hung_test_apart_from_those_that_never_began() {
     ]);
 }
 
+#[needs("script")]
 #[test]
 fn ctrl_z_clears_the_status_for_the_shell_and_fg_brings_it_back() {
     let dir = Dir::suite("");
     dir.write("a.test", format!("RUN: sh -c '{UNTIL_GO}'\n"));
     let line = r#"sh -mc '"$RLIT" --timeout=60 .; echo prompt; read line; fg'"#;
-    let Some(mut screen) = Screen::run(|script| dir.program(script), line) else {
-        return;
-    };
+    let mut screen = Screen::run(|script| dir.program(script), line);
     screen.wait_for(&["^  running .* s :: a.test$"]);
     screen.type_keys("\x1a");
     screen.wait_for(&["^prompt"]);
@@ -89,27 +85,25 @@ fn ctrl_z_clears_the_status_for_the_shell_and_fg_brings_it_back() {
     assert!(screen.finish().contains("(1 of 1)"));
 }
 
+#[needs("script")]
 #[test]
 fn a_failure_with_no_log_brings_a_hint_on_a_terminal_only() {
     let dir = each_verdict();
     for (flags, hinted) in [("", true), ("-v", false), ("-q", false), ("--filter=flaky", false)] {
-        let Some(mut screen) = start(&dir, flags) else {
-            return;
-        };
+        let mut screen = start(&dir, flags);
         assert_eq!(screen.finish().contains("Add -v"), hinted, "{flags}");
     }
     dir.rlit(&["."]).exits(1).never_says("Add -v");
 }
 
+#[needs("script")]
 #[test]
 fn escape_bytes_in_a_name_are_shown_as_text() {
     let dir = Dir::suite("");
     let name = "a\x1b]0;title\x07\x1b[2J\u{9b}.test";
     dir.write(name, "REQUIRES: gpu-men\nRUN: true\n").write(&format!("b{name}"), "RUN: echo '%s'\nRUN: false\n");
     for flags in ["-a --time-tests --show-unsupported", "-r --stress=2", "--show-tests", "--lint"] {
-        let Some(mut screen) = start(&dir, flags) else {
-            return;
-        };
+        let mut screen = start(&dir, flags);
         let sent = screen.finish();
         assert!(sent.contains("a␛]0;title␇␛[2J\u{fffd}.test"), "{flags}: {sent:?}");
         assert!(["\x1b]", "\x07", "\x1b[2J", "\u{9b}"].iter().all(|raw| !sent.contains(raw)), "{flags}: {sent:?}");

@@ -84,9 +84,10 @@ fn a_known_failure_that_passes_and_a_rule_that_matches_nothing_are_reported() {
     dir.rlit(&["--rules=known.toml", "b.test"]).exits(0).never_says("matches no test");
 }
 
+#[needs("lit23")]
 #[test]
 fn a_rules_file_applies_under_a_python_config() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = Dir::new();
     let config = "import lit.formats\nconfig.name = 's'\nconfig.suffixes = ['.test']\n\
                   config.test_format = lit.formats.ShTest()\n";

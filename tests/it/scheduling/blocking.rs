@@ -51,6 +51,7 @@ fn blocked_output_holds_no_lease() {
     assert!(blocked.wait().unwrap().success());
 }
 
+#[needs("ps")]
 #[test]
 fn tests_that_wait_for_a_card_hold_no_process() {
     let dir = hip_suite("");
@@ -59,7 +60,7 @@ fn tests_that_wait_for_a_card_hold_no_process() {
     dir.write("last.test", "RUN: true\n");
     let run = Running::start(hip.command(&["-j2", "."]));
     run.wait_for("PASS: s :: last.test");
-    let parents = Answer::of(Command::new("ps").args(["-A", "-o", "ppid="])).stdout;
+    let parents = Answer::of(Command::new(crate::support::need("ps")).args(["-A", "-o", "ppid="])).stdout;
     let children = parents.lines().filter(|parent| parent.trim() == run.child.id().to_string()).count();
     assert!((1..8).contains(&children), "{children} processes");
     release(&dir, "go");

@@ -37,9 +37,10 @@ fn it_is_the_same_where_the_driver_does_not_tell_processes_apart() {
     assert_counts(&run(), &[("PASS", 2)]);
 }
 
+#[needs("lit23")]
 #[test]
 fn it_is_the_same_under_a_python_config_once_a_backend_is_named() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = Dir::new();
     let config = "import lit.formats\nconfig.name = 's'\nconfig.suffixes = ['.test']\n\
                   config.test_format = lit.formats.ShTest()\n";

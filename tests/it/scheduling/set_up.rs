@@ -68,9 +68,10 @@ fn a_server_may_keep_the_output_of_its_setup() {
     dir.rlit(&["-v", "."]).exits(0);
 }
 
+#[needs("setpriv")]
 #[test]
 fn a_read_only_suite_is_set_up_in_the_temporary_folder() {
-    let Some(setpriv) = crate::support::need(&["setpriv"]) else { return };
+    let setpriv = crate::support::need("setpriv");
     for has_output_folder in [false, true] {
         let dir = Dir::suite("setup = ['touch %t %T/up']");
         dir.write("a.test", "RUN: test -e %T/up\nRUN: touch %t\n");

@@ -37,12 +37,6 @@ fn a_signal_ends_the_tests_skips_the_rest_and_keeps_what_was_done() {
         let dir = with_sleepers(Dir::suite(""), 5, &format!("RUN: {SLEEPER}\n"));
         dir.write("0-done.test", "RUN: true\n");
         let command = dir.command(&["-j2", "--order=lexical", "--xunit-xml-output=out.xml", "."]);
-        // Under nohup, rlit leaves HUP ignored.
-        let ignored = Answer::of(dir.program("sh").args(["-c", "kill -HUP $$"])).status == Some(0);
-        if signal == "HUP" && ignored {
-            crate::support::missing("a parent that does not ignore HUP");
-            continue;
-        }
         let run = Running::start(command);
         wait_until("two tests sleep", || sleepers(&dir).len() == 2);
         run.signal(signal);

@@ -20,11 +20,12 @@ const LATE_BEFORE_NEXT_LINE: &str = r#"
     PASS  sh -c '(until test -e f; do sleep 0.1; done; echo late >&2; touch g) > out &' | count 0 ;; touch f ;; sh -c 'until test -e g; do sleep 0.1; done'
 "#;
 
+#[needs("FileCheck-19", "lit23")]
 #[test]
 fn output_is_read_to_its_end_as_under_lit() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let table = Table::new(&[LATE_OUTPUT, LATE_BEFORE_NEXT_LINE].concat());
-    let Some(filecheck) = need(&["FileCheck-19"]).map(|it| it.canonicalize().unwrap()) else { return };
+    let filecheck = need("FileCheck-19").canonicalize().unwrap();
     for driver in [lit, rlit_with] {
         let dir = Dir::new();
         table.write(dir.write("lit.cfg", PYTHON_CONFIG));
@@ -54,9 +55,10 @@ fn a_signal_for_a_watched_program_reaches_it() {
     Table::new(&format!("PASS {server} ;; {stop}")).run("shell = 'external'", &[]);
 }
 
+#[needs("lit23")]
 #[test]
 fn under_a_python_config_a_later_test_finds_what_an_earlier_one_left_running() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = Dir::new();
     dir.write("lit.cfg", PYTHON_CONFIG);
     dir.write("a.test", test_file("sh -c 'sleep 300 > /dev/null 2>&1 & echo $! > pid'"));
@@ -67,9 +69,10 @@ fn under_a_python_config_a_later_test_finds_what_an_earlier_one_left_running() {
     assert!(!std::path::Path::new("/proc").join(pid).exists());
 }
 
+#[needs("ctest", "lit23")]
 #[test]
 fn signals_are_ignored_and_blocked_as_under_each_driver() {
-    let (Some(python), Some(ctest)) = (need_lit(23), need(&["ctest"])) else { return };
+    let (python, ctest) = (need_lit(23), need("ctest"));
     let show = "grep -E ^Sig(Blk|Ign) /proc/self/status";
     let (suite, tree) = (Dir::new(), Dir::new());
     suite.write("lit.cfg", PYTHON_CONFIG).write("a.test", test_file(&show.replace("(Blk|Ign)", "[BI]")));
@@ -91,9 +94,9 @@ fn signals_are_ignored_and_blocked_as_under_each_driver() {
     }
 }
 
+#[needs("ctest")]
 #[test]
 fn an_entry_is_treated_as_under_ctest() {
-    let Some(_) = need(&["ctest"]) else { return };
     let dir = Dir::new();
     let entries = r#"
         add_test(interrupted sh -c "kill -INT $$; exit 0")

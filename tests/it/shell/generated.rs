@@ -204,18 +204,20 @@ fn run(dir: &Dir, tests: &[String], driver: impl Fn(&[&str]) -> Answer) -> Vec<(
     (0..tests.len()).map(outcome).collect()
 }
 
+#[needs("lit22")]
 #[test]
 fn random_lines_agree_with_lit_22() {
     agree_with(22);
 }
 
+#[needs("lit23")]
 #[test]
 fn random_lines_agree_with_lit_23() {
     agree_with(23);
 }
 
 fn agree_with(version: u32) {
-    let Some(python) = need_lit(version) else { return };
+    let python = need_lit(version);
     let (cases, seed) = (setting("RLIT_CASES", 250) as usize, setting("RLIT_SEED", 1));
     let mut generator = Generator(fastrand::Rng::with_seed(seed));
     let tests: Vec<_> = (0..cases).map(|_| generator.test()).collect();

@@ -188,9 +188,10 @@ fn env_with_no_command_feeds_its_pipeline() {
     Table::new(table).run("", &[]);
 }
 
+#[needs("lit23")]
 #[test]
 fn under_a_python_config_env_with_no_command_gets_lits_verdict_and_a_warning() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     Table::new("PASS env A=1 | false").run_beside_lit(&python);
     let dir = Dir::new();
     dir.write("lit.cfg", PYTHON_CONFIG).write("a.test", "RUN: env A=1 | false").write("b.test", "RUN: env");
@@ -203,9 +204,10 @@ fn rm_in_a_toml_suite_refuses_what_the_systems_refuses() {
     Table::new(RM_OF_TOML).run("shell = 'external'", &[]);
 }
 
+#[needs("lit23")]
 #[test]
 fn rm_under_a_python_config_is_lits() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     Table::new(RM_OF_LIT).run_beside_lit(&python);
 }
 
@@ -219,18 +221,18 @@ fn pipefail_can_be_turned_off() {
     Table::new("PASS false | true\nFAIL true | false").run("pipefail = false", &[]);
 }
 
+#[needs("lit23")]
 #[test]
 fn lit_23_agrees() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     Table::new(&[COMMON, NEWEST].concat()).run_beside_lit(&python);
 }
 
+#[needs("lit15", "lit18", "lit22")]
 #[test]
 fn a_suite_that_loads_an_older_lit_gets_its_rules() {
     for (version, table) in [(22, LIT_22), (18, LIT_18), (15, LIT_15)] {
-        let Some(python) = need_lit(version) else {
-            continue;
-        };
+        let python = need_lit(version);
         Table::new(table).run_beside_lit(&python);
     }
 }

@@ -3,9 +3,10 @@
 use super::{PYTHON_CONFIG, Table, lit, rlit_with, test_file};
 use crate::support::{Dir, need_lit};
 
+#[needs("lit23")]
 #[test]
 fn it_is_lits_log_byte_for_byte() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let dir = Dir::new();
     dir.write("lit.cfg", PYTHON_CONFIG);
     let commands = [

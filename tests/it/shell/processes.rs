@@ -1,7 +1,7 @@
 //! Tests that hang, fork and outlive their welcome, and runs that are cut short.
 
 use super::{Table, rlit_after, test_file};
-use crate::support::{Answer, Dir, missing, need};
+use crate::support::{Answer, Dir, need};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -223,8 +223,9 @@ int main(int argc, char **argv) {
 "#;
 
 /// Starts rlit on a test whose program cannot be killed until the returned debugger's input is closed.
-fn start_stuck(dir: &Dir, args: &[&str]) -> Option<(Child, Child)> {
-    let compiler = need(&["cc"])?;
+fn start_stuck(dir: &Dir, args: &[&str]) -> (Child, Child) {
+    need("ptrace");
+    let compiler = need("cc");
     dir.write("stuck.c", STUCK).write("a.test", test_file("./stuck | count 0"));
     Answer::of(dir.program(compiler).args(["stuck.c", "-o", "stuck"])).exits(0);
     let mut rlit = start(dir, args);
@@ -232,33 +233,30 @@ fn start_stuck(dir: &Dir, args: &[&str]) -> Option<(Child, Child)> {
     debugger.arg(pid(dir, "stuck.pid")).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut debugger = debugger.spawn().unwrap();
     let said = BufReader::new(debugger.stdout.take().unwrap()).lines().next();
-    if said.unwrap().unwrap() == "holding" {
-        return Some((rlit, debugger));
+    if said.unwrap().unwrap() != "holding" {
+        rlit.kill().and_then(|()| rlit.wait()).and_then(|_| debugger.wait()).unwrap();
+        panic!("ptrace was refused");
     }
-    rlit.kill().and_then(|()| rlit.wait()).and_then(|_| debugger.wait()).unwrap();
-    missing("permission to use ptrace");
-    None
+    (rlit, debugger)
 }
 
+#[needs("cc", "ptrace")]
 #[test]
 fn an_unkillable_process_is_named_and_the_run_ends() {
     let dir = Dir::suite("");
     dir.write("b.test", test_file("true"));
-    let Some((rlit, mut debugger)) = start_stuck(&dir, &["-j1", "--order=lexical", "--timeout=4", "."]) else {
-        return;
-    };
+    let (rlit, mut debugger) = start_stuck(&dir, &["-j1", "--order=lexical", "--timeout=4", "."]);
     let answer = Answer::from(rlit.wait_with_output().unwrap());
     debugger.wait().unwrap();
     answer.exits(1).gives("a.test", "TIMEOUT").gives("b.test", "PASS");
     answer.says(&format!("process {} cannot be killed", pid(&dir, "stuck.pid")));
 }
 
+#[needs("cc", "ptrace")]
 #[test]
 fn a_second_signal_does_not_wait() {
     let dir = Dir::suite("");
-    let Some((mut rlit, mut debugger)) = start_stuck(&dir, &["-o", "r.json", "."]) else {
-        return;
-    };
+    let (mut rlit, mut debugger) = start_stuck(&dir, &["-o", "r.json", "."]);
     while rlit.try_wait().unwrap().is_none() {
         signal(&rlit, "TERM");
         std::thread::sleep(Duration::from_millis(50));

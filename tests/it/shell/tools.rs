@@ -37,11 +37,10 @@ fn the_tools_need_no_llvm() {
     answer.says("Expected 2 lines, got 3.").says("'#--- a' occurs more than once");
 }
 
+#[needs("FileCheck-19")]
 #[test]
 fn llvms_tools_agree() {
-    let Some(filecheck) = need(&["/usr/lib/llvm-19/bin/FileCheck", "FileCheck"]) else {
-        return;
-    };
+    let filecheck = need("FileCheck-19").canonicalize().unwrap();
     let folder = filecheck.parent().unwrap().to_str().unwrap();
     Table::new(TOOLS).run("", &["--builtin-tools=never", "--path", folder]);
 }
@@ -67,9 +66,10 @@ fn the_mode_says_which_names_are_built_in() {
     }
 }
 
+#[needs("lit23")]
 #[test]
 fn a_suites_own_program_is_never_replaced() {
-    let Some(python) = need_lit(23) else { return };
+    let python = need_lit(23);
     let lines = [
         "echo a | FileCheck %s ;; @CHECK: a",
         "true | env A=1 count 0",
@@ -91,9 +91,10 @@ fn a_suites_own_program_is_never_replaced() {
     }
 }
 
+#[needs("FileCheck-19")]
 #[test]
 fn llvms_own_programs_are_replaced() {
-    let Some(real) = need(&["FileCheck-19"]).map(|it| it.canonicalize().unwrap()) else { return };
+    let real = need("FileCheck-19").canonicalize().unwrap();
     for shell in ["internal", "external"] {
         let dir = Dir::suite(&format!("shell = '{shell}'"));
         // Only the built-in tools answer so.
@@ -156,9 +157,10 @@ fn a_limit_of_the_built_in_filecheck_is_no_failure_that_not_accepts() {
     }
 }
 
+#[needs("FileCheck-19")]
 #[test]
 fn filecheck_follows_the_program_that_it_stands_in_for() {
-    let Some(real) = crate::support::need(&["FileCheck-19"]) else { return };
+    let real = crate::support::need("FileCheck-19");
     let real = real.canonicalize().unwrap();
     let rest = "%s --enable-var-scope ;; @CHECK-LABEL: f ;; @CHECK: [[#N:]] ;; @CHECK-LABEL: g ;; @CHECK: [[#N]]";
     let table = format!("PASS echo f 1 g 1 | {} {rest}\nFAIL echo f 1 g 1 | FileCheck {rest}", real.display());

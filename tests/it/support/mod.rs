@@ -1,8 +1,11 @@
 //! What the tests share: a scratch folder, the real binary, and what it answered.
 
 pub mod fake_hip;
+mod needs;
 mod running;
+mod signals;
 
+pub use needs::{need, need_lit};
 pub use running::{Running, wait_until};
 
 use std::collections::BTreeMap;
@@ -17,41 +20,12 @@ pub const CONFIG: &str = "name = \"s\"\nsuffixes = [\".test\"]\n";
 
 /// A path in the project.
 pub fn project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// Says that a test cannot run for want of `what`. In CI that is a failure.
-pub fn missing(what: &str) {
-    assert!(std::env::var_os("CI").is_none(), "CI needs {what}");
-    // Written directly, because the test harness hides what a passing test prints.
-    let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    let line = format!("note: {test} did not run: it needs {what}\n");
-    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+    Path::new(crate::PROJECT).join(path)
 }
 
 /// A number from the environment, by which a generated test is made longer or given another seed.
 pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
-
-/// The first of these programs on `PATH`: `let Some(cmake) = need(&["cmake"]) else { return };`
-pub fn need(names: &[&str]) -> Option<PathBuf> {
-    let found = names.iter().find_map(|name| which::which(name).ok());
-    if found.is_none() {
-        missing(&names.join(" or "));
-    }
-    found
-}
-
-/// The Python of an environment that holds this major version of lit; `lit` lies beside it.
-/// `RLIT_TEST_LITS` names the folder with `lit15`, `lit18` and `lit23`.
-pub fn need_lit(major: u32) -> Option<PathBuf> {
-    let root = std::env::var_os("RLIT_TEST_LITS").map_or(project("target/lits"), PathBuf::from);
-    let python = root.join(format!("lit{major}/bin/python"));
-    if !python.exists() {
-        missing(&format!("lit {major} (.ci/install sets it up)"));
-    }
-    python.exists().then_some(python)
 }
 
 /// A folder that is deleted with the value.
@@ -62,6 +36,7 @@ pub struct Dir {
 
 impl Dir {
     pub fn new() -> Dir {
+        signals::stop_passing_on_ignored_signals();
         let guard = tempfile::tempdir().unwrap();
         let root = guard.path().canonicalize().unwrap().join("work");
         std::fs::create_dir(&root).unwrap();

@@ -58,6 +58,7 @@ fn runs_of(dir: &Dir, case: &str) -> usize {
     dir.read("ran").lines().filter(|line| *line == case).count()
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_rare_failure_in_a_batch_stands_and_is_counted() {
     let Some(dir) = entry_for_each_case() else { return };
@@ -67,6 +68,7 @@ fn a_rare_failure_in_a_batch_stands_and_is_counted() {
     by_case(&dir, &["--stress=3"]).exits(1).gives("S.b", "FAIL").says("1 of 5 runs failed");
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_rare_failure_at_exit_stands() {
     let Some(dir) = entry_for_each_case() else { return };
@@ -74,6 +76,7 @@ fn a_rare_failure_at_exit_stands() {
     by_case(&dir, &[]).exits(1).says("the entries that shared its process");
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn an_entry_that_fails_only_in_a_batch_passes_and_is_kept_out_of_batches() {
     let Some(dir) = entry_for_each_case() else { return };
@@ -83,6 +86,7 @@ fn an_entry_that_fails_only_in_a_batch_passes_and_is_kept_out_of_batches() {
     assert_eq!(dir.read("ran"), "a\nb\nc\nd\n");
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_failure_that_needs_the_listed_order_is_not_blamed_on_the_batch() {
     let Some(dir) = entry_for_each_case() else { return };
@@ -90,6 +94,7 @@ fn a_failure_that_needs_the_listed_order_is_not_blamed_on_the_batch() {
     by_case(&dir, &[]).exits(1).gives("S.b", "FAIL");
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn an_entry_that_hangs_gets_its_whole_time_limit_once() {
     let Some(dir) = entry_for_each_case() else { return };
@@ -98,6 +103,7 @@ fn an_entry_that_hangs_gets_its_whole_time_limit_once() {
     assert!(runs_of(&dir, "late") <= 1);
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_split_entry_whose_cases_need_one_process_gets_its_verdict_under_ctest() {
     let Some(dir) = divided_entry() else { return };
@@ -107,6 +113,7 @@ fn a_split_entry_whose_cases_need_one_process_gets_its_verdict_under_ctest() {
     assert_eq!(dir.read("ran"), "a\nb\nc\nd\n");
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_split_entry_whose_cases_share_a_folder_gets_its_verdict_under_ctest() {
     let Some(dir) = divided_entry() else { return };
@@ -116,6 +123,7 @@ fn a_split_entry_whose_cases_share_a_folder_gets_its_verdict_under_ctest() {
     by_case(&dir, &["-j2"]).exits(0).gives("all/S/a", "PASS").gives("all/T/c", "PASS");
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn a_rare_failure_in_a_split_entry_stands_beside_one_that_the_split_causes() {
     let Some(dir) = divided_entry() else { return };
@@ -123,6 +131,7 @@ fn a_rare_failure_in_a_split_entry_stands_beside_one_that_the_split_causes() {
     by_case(&dir, &["-j2"]).exits(1).gives("all/S/a", "FAIL").gives("all/T/c", "PASS");
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn what_fails_when_the_whole_entry_is_checked_is_reported() {
     let Some(dir) = divided_entry() else { return };
@@ -130,6 +139,7 @@ fn what_fails_when_the_whole_entry_is_checked_is_reported() {
     by_case(&dir, &["-j2"]).exits(1).says("all/T/d (after the cases before it)");
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 fn the_time_limit_of_a_split_entry_is_for_all_its_cases() {
     let Some(dir) = tree("add_test(all @PROGRAM@)\nset_tests_properties(all PROPERTIES TIMEOUT 1)\n") else { return };
