@@ -4,6 +4,7 @@
 //! `docs/architecture.md` describes the modules behind it.
 
 mod backend;
+mod cache;
 mod cause;
 mod ci;
 mod cli;
@@ -18,8 +19,10 @@ mod invocation;
 mod lease;
 mod plan;
 mod report;
+mod review;
 mod run;
 mod select;
+mod tasks;
 
 /// Runs rlit with this process's arguments and returns its exit status.
 pub fn main() -> std::process::ExitCode {

@@ -5,7 +5,7 @@ use super::record::{BatchId, Neighbour, Record, Recorded, Relation};
 use super::search::SuspectId;
 use crate::format::{Action, Instance};
 use crate::plan::Cores;
-use crate::run::{Slot, Timetable};
+use crate::tasks::timetable::{Slot, Timetable};
 use indexmap::IndexMap;
 use rlit_base::text::count;
 use rlit_verdict::TestResult;

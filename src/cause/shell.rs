@@ -44,7 +44,7 @@ pub fn open_shell(instances: &mut [Instance], options: run::Options) -> Result<u
     if let Some(need) = job.need.as_mut().and_then(|need| need.devices.as_mut()) {
         need.from_start = true;
     }
-    let timetable = Some(run::Timetable::default());
+    let timetable = Some(crate::tasks::timetable::Timetable::default());
     let options = run::Options { workers: 1, retries: 0, stress: None, timetable, ..options };
     let collected = Collected::default();
     run::Run::prepare(instances, &options)?.run(&collected);

@@ -2,7 +2,7 @@
 
 use super::flags::Flags;
 use crate::plan::Mode;
-use crate::run::CacheOptions;
+use crate::tasks::CacheOptions;
 use anyhow::{Result, ensure};
 use rlit_base::diag;
 use rlit_base::units::Bytes;

@@ -23,7 +23,7 @@ pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<End
     selection.selected.sort_by_cached_key(Instance::name);
     options.workers = invocation.workers_for(&selection.selected, false);
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
-    let keys = run::Keys::new(&options, &selection.selected);
+    let keys = crate::cache::Keys::new(&options, &selection.selected);
     for instance in &selection.selected {
         let look_up = |(job, cache)| match keys.look_up(Member { instance, job }, cache) {
             Ok(_) => "passed before with the same inputs, so it does not run".to_owned(),

@@ -9,7 +9,6 @@ use super::selection::Timings;
 use crate::format::{self, Instance, Member};
 use crate::plan::Mode;
 use crate::report;
-use crate::run;
 use anyhow::{Context, Result};
 use rlit_base::diag;
 use rlit_base::text;
@@ -170,7 +169,7 @@ impl Readers {
 }
 
 /// Tells the watching rlit what the tests of this run read.
-pub fn write_inputs(file: &Path, instances: &[Instance], sources: &run::Sources) -> Result<()> {
+pub fn write_inputs(file: &Path, instances: &[Instance], sources: &crate::cache::Sources) -> Result<()> {
     let storable = |inputs: &[Input]| Vec::from_iter(inputs.iter().filter(|input| input.is_storable()).cloned());
     let rows = sources.tasks().iter().map(|task| {
         let is_in_tree = task.tests.iter().any(|id| instances[id.0].test.format.links().is_some());

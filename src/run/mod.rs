@@ -1,73 +1,28 @@
 //! The run loop: takes planned instances to their verdicts. `docs/extending.md` describes how the parts meet.
 //!
-//! `tasks` turns instances into the scheduler's tasks. Each of the `workers` asks the `dispatcher` for one and hands it
-//! to the `executor`, which runs its attempts. `review` takes each attempt, with the `readings` of its card, to the
-//! verdict function and does what that says: `faults` finds the culprit when several tests fail together, `shortcut`
-//! and `rerun` find out whether a batch caused a failure, and `results` sends the verdicts on as events.
+//! Each of the `workers` asks the `dispatcher` for a task and hands it to the `executor`, which runs its attempts and
+//! has each one reviewed.
 
-mod advice;
-mod batches;
-mod cache;
 mod dispatcher;
 mod executor;
-mod faults;
-mod readings;
-mod rerun;
-mod results;
-mod review;
-mod set_up;
-mod shortcut;
-mod stop;
-mod tasks;
-mod timetable;
 mod workers;
 
-pub use cache::{CacheOptions, Keys, Sources};
-pub use timetable::{Slot, Timetable};
+pub use crate::tasks::Options;
 
+use crate::cache::{self, Sources};
 use crate::event::Events;
-use crate::format::{self, Instance};
+use crate::format::Instance;
 use crate::lease::{self, Cards, Clock, RunClock};
+use crate::review::results::Results;
+use crate::review::shortcut;
+use crate::review::stop::{self, Stop};
+use crate::tasks::{self, Tasks};
 use dispatcher::Dispatcher;
 use executor::Executor;
-use results::Results;
 use rlit_base::diag;
 use rlit_os as os;
 use rlit_schedule::Scheduler;
-use rlit_verdict::Learned;
-use rlit_verdict::TestName;
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
-use stop::Stop;
-use tasks::Tasks;
-
-pub struct Options {
-    /// `-j`.
-    pub workers: usize,
-    /// A `-j` above 1 was given, so a program's cases may be spread over processes.
-    pub splits_programs: bool,
-    pub max_failures: Option<usize>,
-    pub max_time: Option<Duration>,
-    pub device_wait: Duration,
-    /// `--retries`: further attempts for every test, where its own allowance is smaller.
-    pub retries: u32,
-    pub stress: Option<u32>,
-    /// `--order=smart`: the scheduler may put long and large device tests first.
-    pub reorder: bool,
-    /// `--mode build-only`: a test that is built has not had its turn.
-    pub builds_only: bool,
-    /// Off under `--skip-test-time-recording`.
-    pub record_history: bool,
-    /// What a `--timings` file knows, for the tests that this machine has no history of.
-    pub learned: HashMap<TestName, Learned>,
-    pub cache: Option<CacheOptions>,
-    /// Whether [`Ending::sources`] is filled in.
-    pub wants_sources: bool,
-    /// Set for a replay, in place of the batches and the order that the run would choose.
-    pub timetable: Option<Timetable>,
-    pub execute: format::Options,
-}
 
 /// How the run as a whole went, beyond its verdicts.
 #[derive(Default)]

@@ -2,10 +2,10 @@
 
 use super::dispatcher::{Assignment, Dispatcher, Grant, Questions};
 use super::executor::{Executor, Step, Underway};
-use super::review::Reviewer;
-use super::stop::Cause;
 use crate::event::Event;
 use crate::lease::{Lease, capacity};
+use crate::review::Reviewer;
+use crate::review::stop::Cause;
 use rlit_base::diag;
 use rlit_base::text;
 use rlit_os as os;

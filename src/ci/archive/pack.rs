@@ -58,7 +58,7 @@ pub fn prepare(selected: &[Instance], archive: Option<&Path>) -> anyhow::Result<
 impl Pending {
     /// Packs the builds, and records why each of the others has none.
     /// A test whose files cannot be packed is a fault of `run`, and UNRESOLVED under `--mode run-only`.
-    pub fn pack(self, selected: &[Instance], observed: &crate::run::Sources, run: &mut Run) -> anyhow::Result<()> {
+    pub fn pack(self, selected: &[Instance], observed: &crate::cache::Sources, run: &mut Run) -> anyhow::Result<()> {
         // Two suites may share a name, and variants of one suite share its folder too.
         let mut positions: HashMap<(TestName, PathBuf), Vec<usize>> = HashMap::new();
         for (position, result) in run.results.iter().enumerate().filter(|(_, it)| *it.verdict() != Verdict::Excluded) {

@@ -4,7 +4,7 @@ use super::{Executor, Members, Underway};
 use crate::event::Event;
 use crate::format::Observer;
 use crate::lease::{Lease, Observed};
-use crate::run::review::Reviewer;
+use crate::review::Reviewer;
 use rlit_device::Device;
 use rlit_os as os;
 use rlit_verdict::{Attempt, Verdict};

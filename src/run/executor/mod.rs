@@ -2,17 +2,17 @@
 
 mod listener;
 
-use super::Options;
-use super::advice::{self, Advice};
-use super::cache::{Observing, Recording};
-use super::results::Results;
-use super::review::{Pending, Reviewer};
-use super::shortcut::Shortcuts;
-use super::stop::{Cause, Stop};
-use super::tasks::{Task, Tasks, combined};
+use crate::cache::{Observing, Recording};
 use crate::format::{Context, Execution, Progress, wrapper};
 use crate::lease::{Basis, Cards, Lease, Observed};
+use crate::review::advice::{self, Advice};
+use crate::review::results::Results;
+use crate::review::shortcut::Shortcuts;
+use crate::review::stop::{Cause, Stop};
+use crate::review::{Pending, Reviewer};
 use crate::select::times::Times;
+use crate::tasks::Options;
+use crate::tasks::{Task, Tasks, combined};
 use listener::Listener;
 use rlit_base::diag::Level;
 use rlit_os::{self as os, Tree};

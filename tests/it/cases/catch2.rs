@@ -53,7 +53,8 @@ fn every_visible_case_runs_once_and_gets_its_verdict() {
         let mut ran: Vec<String> = dir.read("ran").lines().map(str::to_owned).collect();
         ran.sort();
         // A case that ends its process is run again for the output that Catch2 was holding back.
-        ran.dedup_by(|a, b| a == b && ["crashes", "exits"].contains(&a.as_str()));
+        // So is one whose name, which Catch2 can only take as a pattern, was matched out of turn.
+        ran.dedup_by(|a, b| a == b && ["crashes", "exits", "star*"].contains(&a.as_str()));
         assert_eq!(ran, Vec::from_iter(expected.iter().map(|(name, _)| *name)));
     });
 }

@@ -47,7 +47,7 @@ fn a_case_that_does_not_wait_for_its_fault_is_named_as_the_culprit() {
 #[test]
 fn a_spoiler_that_is_expected_to_fail_leaves_the_run_red() {
     let rule = "[[rule]]\ntests = ['A.a']\nxfail = '*'";
-    run(rule, "A.a stray-and-fail; A.b use; A.c use", "A/a=XFAIL A/b=FAIL A/c=PASS", 3);
+    run(rule, "A.a stray-and-fail; A.b use; A.c use", "A/a=XFAIL A/b=FAIL A/c=PASS", 4);
 }
 
 #[needs("googletest")]

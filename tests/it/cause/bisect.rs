@@ -115,7 +115,7 @@ fn bisect_generated(seed: u64) -> (bool, u64) {
         false if name == names[victim] => fails.clone(),
         false => ":".to_owned(),
     };
-    let dir = suite(Kind::Files, false, &Vec::from_iter(names.iter().map(|name| (&**name, command(name))))).unwrap();
+    let dir = suite(Kind::Files, false, &Vec::from_iter(names.iter().map(|name| (&**name, command(name)))));
     record(&dir, |args| dir.rlit(args), &[if beside { "-j4" } else { "-j1" }]);
     let answer = dir.rlit(&BISECT);
     let named = culprits(&results(&dir, "../out.json")[&names[victim]]);

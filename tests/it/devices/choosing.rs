@@ -1,6 +1,6 @@
 //! Cards that a config chooses, and cards whose numbers differ between the layers of a runtime.
 
-use super::{cards_used, listed};
+use super::cards_used;
 use crate::support::fake_hip::FakeHip;
 use crate::support::{Answer, CONFIG, Dir};
 

@@ -41,7 +41,10 @@ fn the_full_help_and_the_man_page_are_grouped_by_task() {
 /// The Markdown table of the keys of one TOML table.
 fn table_of(keys: &serde_json::Map<String, Value>) -> String {
     let row = |(key, described): (&String, &Value)| {
-        format!("| `{key}` | {} |\n", described["description"].as_str().expect(key).replace('|', "\\|").replace('\n', " "))
+        format!(
+            "| `{key}` | {} |\n",
+            described["description"].as_str().expect(key).replace('|', "\\|").replace('\n', " ")
+        )
     };
     format!("| key | meaning |\n|---|---|\n{}", String::from_iter(keys.iter().map(row)))
 }

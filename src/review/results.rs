@@ -1,12 +1,12 @@
 //! Sends one result for each instance, and keeps what is said and saved when the run is over.
 
-use super::Options;
 use super::advice::{self, Advice};
 use super::stop::{Cause, Stop};
 use crate::event::{Event, Events, InstanceId};
 use crate::format::{Action, Instance};
 use crate::lease::history;
 use crate::select::times::{self, Time};
+use crate::tasks::Options;
 use parking_lot::Mutex;
 use rlit_verdict::{Attempt, TestName, TestResult, Verdict};
 use std::collections::HashSet;

@@ -3,12 +3,12 @@
 //! rlit's batches differ from what a suite's own driver does in two ways. They *join* CTest entries that would each have
 //! a process, and they *divide* among several processes the cases that would share one.
 
-use super::Options;
-use super::batches::Entry;
 use super::rerun::{Gathered, Key, Rerunner};
 use super::results::Results;
-use super::tasks::{Tasks, combined};
 use crate::format::{Context, Execution, Instance, Member, in_one_stage};
+use crate::tasks::Options;
+use crate::tasks::batches::Entry;
+use crate::tasks::{Tasks, combined};
 use indexmap::IndexMap;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rlit_schedule::{Demand, TaskId};

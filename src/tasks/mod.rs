@@ -1,29 +1,34 @@
 //! From instances to the scheduler's terms: cards, pools, host resources, what each task waits for, and the order.
 
+pub mod batches;
+mod options;
 mod precedence;
 mod resources;
+pub mod set_up;
+pub mod timetable;
 
-use super::Options;
-use super::batches::{self, Entry, Estimates, Unsplit};
-use super::set_up::SetUps;
-use super::timetable::{StartLine, Timetable};
+pub use options::{CacheOptions, Options};
+
 use crate::event::InstanceId;
 use crate::format::ctest::{Background, Graph};
 use crate::format::{Instance, LEASE_VARIABLE};
 use crate::lease::history::History;
 use crate::lease::{Reservation, capacity};
 use crate::select::times::Times;
+use batches::{Entry, Estimates, Unsplit};
 use indexmap::{IndexMap, IndexSet};
 use resources::{Resource, Resources};
 use rlit_base::units::Bytes;
 use rlit_device::Device;
 use rlit_schedule::{self as schedule, CardId, Cycle, Demand, Packer, Pool, PoolId, Scheduler, TaskId};
 use rlit_verdict::TestName;
+use set_up::SetUps;
 use std::cell::{LazyCell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
+use timetable::{StartLine, Timetable};
 
 /// What a process is taken to cost on a card whose driver starts many at once.
 const PARALLEL_START: Duration = Duration::from_millis(100);

@@ -3,12 +3,12 @@
 //! An instance is looked up only when its turn comes, since a `setup` or an earlier test may write its inputs.
 //! The cases of one program share processes, so any may depend on another: they are cached all together or not at all.
 
-use super::batches::Entry;
 use crate::event::InstanceId;
 use crate::format::{Instance, Member, Part};
+use crate::tasks::CacheOptions;
+use crate::tasks::batches::Entry;
 use parking_lot::Mutex;
 use rlit_base::diag;
-use rlit_base::units::Bytes;
 pub use rlit_inputs::Recording;
 use rlit_inputs::{self as inputs, Digest, Key, Pass, Record, Roots, Scope, Settings, Store};
 use rlit_verdict::{Attempt, TestResult, Verdict};
@@ -19,12 +19,6 @@ use std::sync::{Arc, LazyLock, Once, OnceLock};
 
 /// A shell sets these for its own use, and they differ with how rlit was started.
 const SHELL_BOOKKEEPING: [&str; 4] = ["_", "OLDPWD", "PWD", "SHLVL"];
-
-#[derive(Clone, Debug)]
-pub struct CacheOptions {
-    pub folder: PathBuf,
-    pub size_limit: Bytes,
-}
 
 pub type Sources = inputs::Sources<InstanceId>;
 
@@ -44,7 +38,7 @@ type Answer = Result<Arc<Pass>, String>;
 
 /// Decides what an instance's entry in the cache must match.
 pub struct Keys<'a> {
-    options: &'a super::Options,
+    options: &'a crate::tasks::Options,
     /// By source root and exec root.
     roots: Mutex<HashMap<(Arc<Path>, PathBuf), Roots>>,
     /// By the address of each case's instance.
@@ -59,7 +53,7 @@ fn address<T>(value: &T) -> usize {
 
 impl<'a> Keys<'a> {
     /// `selected` are all the instances of the run.
-    pub fn new(options: &'a super::Options, selected: &'a [Instance]) -> Keys<'a> {
+    pub fn new(options: &'a crate::tasks::Options, selected: &'a [Instance]) -> Keys<'a> {
         let mut by_program: HashMap<_, Vec<_>> = HashMap::new();
         for (position, instance) in selected.iter().enumerate() {
             let Some(job) = instance.job().filter(|_| instance.rules.last(|rule| rule.isolate) != Some(true)) else {
@@ -201,7 +195,7 @@ fn devices(Member { instance, job }: Member<'_>) -> String {
 
 /// Observes the tasks of one run, for the cache or for those who ask for [`Sources`].
 pub struct Observing<'a> {
-    options: &'a super::Options,
+    options: &'a crate::tasks::Options,
     keys: Keys<'a>,
     /// The instances that passed at their first attempt, with the cases that they reported, until their task ends.
     passed: Mutex<HashMap<InstanceId, Option<Vec<String>>>>,
@@ -217,7 +211,7 @@ pub struct Observing<'a> {
 
 impl<'a> Observing<'a> {
     /// `None` if nothing in this run is to be observed.
-    pub fn new(options: &'a super::Options) -> Option<Observing<'a>> {
+    pub fn new(options: &'a crate::tasks::Options) -> Option<Observing<'a>> {
         (options.cache.is_some() || options.wants_sources).then(|| Observing {
             options,
             keys: Keys::new(options, &[]),

@@ -1,9 +1,9 @@
 //! Which tasks must end before which.
 
+use super::Options;
+use super::batches::Unsplit;
 use super::{Task, Tasks};
 use crate::format::ctest::NodeId;
-use crate::run::Options;
-use crate::run::batches::Unsplit;
 use indexmap::IndexSet;
 use rlit_schedule::TaskId;
 use std::collections::HashMap;

@@ -1,18 +1,28 @@
 //! Takes each attempt to the verdict function, gets the answers to its questions, and sends on the results.
+//!
+//! The function gets the `readings` of the attempt's card. `faults` finds the culprit when several tests fail together,
+//! `shortcut` and `rerun` find out whether a batch caused a failure, and `results` sends the verdicts on as events.
 
-use super::advice::{self, Advice};
-use super::batches::Entry;
-use super::cache::Observing;
-use super::faults::{FaultId, Faults};
-use super::readings::{Ended, Seen};
-use super::results::Results;
-use super::shortcut::Shortcuts;
-use super::tasks::{Tasks, history_name};
-use super::{Options, stop};
+pub mod advice;
+mod faults;
+mod readings;
+mod rerun;
+pub mod results;
+pub mod shortcut;
+pub mod stop;
+
+use crate::cache::Observing;
 use crate::event::Event;
 use crate::lease::history::Update;
 use crate::lease::{Cards, NOISE, Observed};
+use crate::tasks::Options;
+use crate::tasks::batches::Entry;
+use crate::tasks::{Tasks, history_name};
+use advice::Advice;
+use faults::{FaultId, Faults};
 use parking_lot::Mutex;
+use readings::{Ended, Seen};
+use results::Results;
 use rlit_base::diag::Level;
 use rlit_base::units::Bytes;
 use rlit_schedule::{Demand, TaskId};
@@ -21,6 +31,7 @@ use rlit_verdict::{
     Attempt, Decision, Expected, LastChance, Question, Readings, Rerun, Ruling, TestResult, Trial, Verdict, Way,
     decide, decide_finally,
 };
+use shortcut::Shortcuts;
 
 /// A test that has begun and has no result yet.
 pub struct Pending<'a> {

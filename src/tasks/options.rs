@@ -1,0 +1,42 @@
+//! What the command line asks of a run.
+
+use super::timetable::Timetable;
+use crate::format;
+use rlit_base::units::Bytes;
+use rlit_verdict::{Learned, TestName};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub struct Options {
+    /// `-j`.
+    pub workers: usize,
+    /// A `-j` above 1 was given, so a program's cases may be spread over processes.
+    pub splits_programs: bool,
+    pub max_failures: Option<usize>,
+    pub max_time: Option<Duration>,
+    pub device_wait: Duration,
+    /// `--retries`: further attempts for every test, where its own allowance is smaller.
+    pub retries: u32,
+    pub stress: Option<u32>,
+    /// `--order=smart`: the scheduler may put long and large device tests first.
+    pub reorder: bool,
+    /// `--mode build-only`: a test that is built has not had its turn.
+    pub builds_only: bool,
+    /// Off under `--skip-test-time-recording`.
+    pub record_history: bool,
+    /// What a `--timings` file knows, for the tests that this machine has no history of.
+    pub learned: HashMap<TestName, Learned>,
+    pub cache: Option<CacheOptions>,
+    /// Whether the run says in the end which files each test read.
+    pub wants_sources: bool,
+    /// Set for a replay, in place of the batches and the order that the run would choose.
+    pub timetable: Option<Timetable>,
+    pub execute: format::Options,
+}
+
+#[derive(Clone, Debug)]
+pub struct CacheOptions {
+    pub folder: PathBuf,
+    pub size_limit: Bytes,
+}
