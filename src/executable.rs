@@ -81,15 +81,6 @@ fn marks_in(path: &Path) -> Option<Vec<Mark>> {
     Some(marks)
 }
 
-/// For each runtime: how the names of its libraries start, and the sections that hold its device code.
-const SIGNS: [(Runtime, &[&str], &[&str]); 5] = [
-    (Runtime::Hip, &["libamdhip64."], &[".hip_fatbin"]),
-    (Runtime::Cuda, &["libcudart.", "libcuda."], &[".nv_fatbin", "__nv_relfatbin", ".nvFatBinSegment"]),
-    (Runtime::Sycl, &["libsycl.", "libsycl-preview.", "libacpp-rt."], &[]),
-    (Runtime::OpenMp, &["libomptarget."], &[]),
-    (Runtime::OpenCl, &["libOpenCL."], &[]),
-];
-
 /// A program together with every library that the loader would load for it.
 #[derive(Default)]
 pub struct Linkage {
@@ -131,10 +122,9 @@ impl Linkage {
 
     /// Whether the program links the runtime's library, or it or a library of its holds device code for that runtime.
     pub fn uses(&self, runtime: Runtime) -> bool {
-        SIGNS.iter().filter(|(of, ..)| *of == runtime).any(|(_, libraries, sections)| {
-            self.libraries.iter().any(|name| libraries.iter().any(|start| name.starts_with(start)))
-                || sections.iter().any(|section| self.sections.contains(*section))
-        })
+        let (libraries, sections) = runtime.signs();
+        self.libraries.iter().any(|name| libraries.iter().any(|start| name.starts_with(start)))
+            || sections.iter().any(|section| self.sections.contains(*section))
     }
 }
 

@@ -4,7 +4,7 @@
 //! The child marks its answer, and rlit ignores the rest of its output.
 
 use super::card::{Failure, Report};
-use super::names::Runtime;
+use super::runtime::Runtime;
 use super::system::variable;
 use rlit_os::{self as os, Captured, Env};
 use serde::Serialize;

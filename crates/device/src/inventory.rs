@@ -2,9 +2,8 @@
 
 use super::card::{Card, Failure, Report};
 use super::child;
-use super::names::Runtime;
 use super::pin::{Lookup, VISIBILITY_VARIABLES, Variables};
-use super::runtime::{self, Search, Source};
+use super::runtime::{self, Runtime, Search, Source};
 use super::view::{Device, Found};
 use parking_lot::Mutex;
 use std::collections::HashMap;

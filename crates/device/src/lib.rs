@@ -20,9 +20,9 @@ pub use filter::Filter;
 pub use inventory::Inventory;
 pub use lists::{common_numbering, reordering};
 pub use monitor::{Liveness, Monitor};
-pub use names::{HOST_ARCH, Kind, PORTABLE_ARCH, Runtime, UNKNOWN_ARCH, Vendor};
+pub use names::{HOST_ARCH, Kind, PORTABLE_ARCH, UNKNOWN_ARCH, Vendor};
 pub use pin::{Lookup, VISIBILITY_VARIABLES, Variables};
 #[cfg(fuzzing)]
 pub use runtime::exercise_sycl_ls;
-pub use runtime::{Source, Variant, child_main, hiding, narrowing};
+pub use runtime::{Runtime, Source, Variant, child_main, hiding, narrowing};
 pub use view::{Device, Found, pinning};

@@ -1,7 +1,8 @@
 //! The vendors' lists of visible cards, for programs that may see more cards than they have leased.
 
-use super::names::{Runtime, Vendor};
+use super::names::Vendor;
 use super::pin::{self, AMD_OPENCL, CUDA, HIP, LEVEL_ZERO, NO_DEVICES, OLD_SYCL, ROCR, SYCL, Variables};
+use super::runtime::Runtime;
 use super::system::variable;
 use super::view::{Device, pinning};
 use std::sync::Arc;

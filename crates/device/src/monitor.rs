@@ -2,8 +2,9 @@
 
 use super::card::{Card, Failure, Reading};
 use super::child;
-use super::names::{Kind, Runtime};
+use super::names::Kind;
 use super::pin;
+use super::runtime::Runtime;
 use super::view::{Device, Origin};
 use parking_lot::Mutex;
 use rlit_os::Tree;

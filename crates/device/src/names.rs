@@ -1,38 +1,6 @@
-//! The names by which configs, features and reports refer to runtimes, kinds of device and vendors.
+//! The names by which configs, features and reports refer to kinds of device and vendors.
 
 use serde::{Deserialize, Serialize};
-
-/// A programming model's run-time half: what is probed, and how a program is pinned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Runtime {
-    Hip,
-    Cuda,
-    Sycl,
-    OpenMp,
-    OpenCl,
-    Host,
-}
-
-impl Runtime {
-    pub const ALL: [Runtime; 6] =
-        [Runtime::Hip, Runtime::Cuda, Runtime::Sycl, Runtime::OpenMp, Runtime::OpenCl, Runtime::Host];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Runtime::Hip => "hip",
-            Runtime::Cuda => "cuda",
-            Runtime::Sycl => "sycl",
-            Runtime::OpenMp => "openmp",
-            Runtime::OpenCl => "opencl",
-            Runtime::Host => "host",
-        }
-    }
-
-    pub fn from_name(name: &str) -> Option<Runtime> {
-        Runtime::ALL.into_iter().find(|runtime| runtime.name() == name)
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {

@@ -1,8 +1,9 @@
 //! A device: one card, partition or CPU offload device, as one runtime sees it.
 
 use super::card::{Behaviour, Card};
-use super::names::{HOST_ARCH, Kind, Runtime, UNKNOWN_ARCH, Vendor};
+use super::names::{HOST_ARCH, Kind, UNKNOWN_ARCH, Vendor};
 use super::pin::{self, Pin, Variables};
+use super::runtime::Runtime;
 use rlit_base::units::Bytes;
 use std::path::PathBuf;
 use std::sync::Arc;

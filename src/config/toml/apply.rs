@@ -4,7 +4,7 @@ use super::Editor;
 use super::file::suggest;
 use super::keys::{self, Settings};
 use super::values::{Shape, Span, Text};
-use crate::config::{Probe, SetUp, real_path};
+use crate::config::{Format, Probe, SetUp, real_path};
 use anyhow::Result;
 use rlit_base::units::Bytes;
 use rlit_script as script;
@@ -146,6 +146,35 @@ impl Editor<'_> {
         config.suffixes.extend(extra);
         edit(&mut config.excludes, excludes);
         config.standalone_tests = standalone;
+        Ok(())
+    }
+
+    fn format(&mut self, settings: &Settings) -> Result<()> {
+        let has_run_lines = settings.shell.is_some() || settings.preamble.is_some();
+        if let Some((format, table)) = self.native_format(settings)? {
+            if has_run_lines {
+                return self.fail(table, "the tests that this table chooses have no shell or preamble");
+            }
+            self.draft.config.format = Format::Native(format);
+            self.pass_whole_environment();
+        } else if has_run_lines {
+            let (mut external, mut preamble) = match &self.draft.config.format {
+                Format::Shell { external, preamble } => (*external, preamble.clone()),
+                _ => (false, Vec::new()),
+            };
+            if let Some(shell) = &settings.shell {
+                external = match self.text(shell)?.as_str() {
+                    "internal" => false,
+                    "external" => true,
+                    _ => return self.fail(shell.span(), r#"expected "internal" or "external""#),
+                };
+            }
+            if let Some(commands) = &settings.preamble {
+                preamble = self.list(commands)?;
+            }
+            self.draft.config.format = Format::Shell { external, preamble };
+        }
+        self.draft.config.pipefail = self.flag(settings.pipefail.as_ref(), self.draft.config.pipefail)?;
         Ok(())
     }
 

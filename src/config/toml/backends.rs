@@ -2,7 +2,8 @@
 
 use super::Editor;
 use super::file::suggest;
-use super::keys::{Backend, Settings};
+use super::keys::Settings;
+use super::tables::Backend;
 use super::values::{Shape, Span, Text};
 use crate::backend::Spec;
 use anyhow::Result;

@@ -2,7 +2,8 @@
 
 use super::Editor;
 use super::expand::truth;
-use super::keys::{Condition, Settings, Test};
+use super::keys::Settings;
+use super::tables::{Condition, Test};
 use super::values::{At, Shape, Span};
 use anyhow::Result;
 use rlit_device::Runtime;

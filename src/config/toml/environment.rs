@@ -1,7 +1,8 @@
 //! The environment of a TOML suite's tests: what is passed through, then `pass-env` and `[env]`.
 
 use super::Editor;
-use super::keys::{Settings, Variable, VariableEdit};
+use super::keys::Settings;
+use super::tables::{Variable, VariableEdit};
 use super::values::{Shape, Span, Text, Texts};
 use crate::config::{Config, Options};
 use anyhow::Result;

@@ -2,7 +2,7 @@
 
 use super::Editor;
 use super::file::suggest;
-use super::keys::Size;
+use super::tables::Size;
 use super::values::{At, Flag, Number, Scalar, Shape, Span, Text, Texts};
 use crate::config::files::SIZE_LIMIT;
 use anyhow::Result;

@@ -1,20 +1,18 @@
-//! Every key of a TOML config. The comments here become the JSON schema and the tables of `docs/config.md`.
+//! The top-level keys of a TOML config, its rules, and the tables that choose a test format, with their readers.
+//!
+//! The comments on keys become the JSON schema and the tables of `docs/config.md`.
 
-use super::values::{At, Flag, Never, Number, Plain, Scalar, Shape, Table, Text, Texts};
-use rlit_device::Runtime;
+use super::Editor;
+use super::tables::{Backends, Query, Size, Substitute, Test, Tool, Variable, Word};
+use super::values::{At, Flag, Never, Number, Scalar, Shape, Span, Table, Text, Texts};
+use crate::config;
+use crate::executable::Framework;
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 use std::sync::Arc;
 
-pub type Size = At<Scalar<f64>>;
-pub type Word = At<Scalar<Plain>>;
-pub type Test = At<Shape<String, Never, Condition>>;
-pub type Variable = At<Shape<Scalar<Plain>, Never, VariableEdit>>;
-pub type Tool = At<Shape<String, Vec<Text>, ToolSearch>>;
 pub type Unsupported = At<Shape<Scalar<bool>, Vec<Text>, Never>>;
-pub type Runners = At<Shape<String, Vec<Text>, Table<Texts>>>;
-pub type Backends = Shape<Never, Vec<Text>, Table<Backend>>;
 
 /// The settings of an rlit suite: lit.cfg.toml, lit.site.cfg.toml or lit.local.cfg.toml.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -174,145 +172,45 @@ pub struct TestPrograms {
     pub run_under: Option<Texts>,
 }
 
-/// One substitution.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Substitute {
-    /// Literal text to replace.
-    pub key: Option<Text>,
-    /// A regex in Python's syntax to replace.
-    pub regex: Option<Text>,
-    /// The replacement. With `regex`, `\1` and `\g<name>` are groups and `\\` is a backslash.
-    pub value: Text,
-    /// `"first"` or `"last"`. Default: in place of the entry with the same key, else last.
-    pub position: Option<Position>,
+/// The formats that only a TOML config can choose, with their settings. Each finds its own tests.
+#[derive(Clone)]
+pub enum NativeFormat {
+    /// `[googletest]` and `[catch2]`, whose tests are cases.
+    Cases(Vec<(Framework, Arc<config::TestPrograms>)>),
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Position {
-    First,
-    Last,
-}
-
-/// How to find a program.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ToolSearch {
-    /// Names or paths to try. Default: the tool's own name.
-    pub names: Option<Vec<Text>>,
-    /// Folders to search before the tests' `PATH`.
-    pub dirs: Vec<Text>,
-    /// Arguments that follow the program.
-    pub args: Vec<Text>,
-    /// Stop the run if it is not found.
-    pub required: Option<Flag>,
-    /// Also replace the bare name where it is a whole word.
-    pub word: Option<Flag>,
-}
-
-/// A change to a variable.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct VariableEdit {
-    /// The value, unless rlit's own environment or an earlier file gives one.
-    pub default: Option<Word>,
-    /// Folders put at the front of a path list.
-    pub prepend: Option<Texts>,
-    /// Folders put at the end of a path list.
-    pub append: Option<Texts>,
-}
-
-/// A command that runs while the config loads.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Query {
-    /// The program and its arguments. It starts in the config's folder.
-    pub command: Texts,
-    /// Picks the value: its first group, else the whole match. Default: all of the output.
-    pub regex: Option<Text>,
-    /// A feature added for each match; `$1` and `${name}` are groups.
-    pub feature: Option<Text>,
-    /// The value if the command fails or nothing matches. Without it, that is an error.
-    pub default: Option<Word>,
-    /// Seconds. Default: 60.
-    pub timeout: Option<Number>,
-}
-
-/// Holds when all of its keys do.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Condition {
-    /// A feature expression. A plain string is short for this.
-    pub features: Option<Text>,
-    /// `linux`, `macos`, `windows`, `unix`, or a processor such as `x86_64`.
-    pub platform: Option<Text>,
-    /// A file or folder that must exist.
-    pub exists: Option<Text>,
-    /// The text to compare. Alone, it must not be empty, `0`, `false`, `off` or `no`.
-    pub value: Option<Text>,
-    /// `value` is this text.
-    pub equals: Option<Word>,
-    /// `value` holds a match of this regex.
-    pub matches: Option<Text>,
-    /// `value` is this version or a later one.
-    pub at_least: Option<Text>,
-    /// `value` is a version before this one.
-    pub below: Option<Text>,
-}
-
-/// A programming model with its toolchain. Every key has a default.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Backend {
-    /// Whose devices it uses. A name of your own needs it.
-    pub runtime: Option<Runtime>,
-    /// `false` leaves the backend out.
-    pub enabled: Option<Flag>,
-    /// The compiler's name or path.
-    pub compiler: Option<Text>,
-    /// Flags before the source file.
-    pub flags: Option<Vec<Text>>,
-    /// Adds to `flags`.
-    pub extra_flags: Vec<Text>,
-    /// Flags after the source file.
-    pub link_flags: Option<Vec<Text>>,
-    /// Adds to `link-flags`.
-    pub extra_link_flags: Vec<Text>,
-    /// Endings of the tests that run on this backend.
-    pub suffixes: Option<Vec<Text>>,
-    /// For the CI matrix and build-only runs; otherwise the live device decides.
-    pub archs: Option<Vec<Text>>,
-    /// Replaces `%{build}`.
-    pub build: Option<Text>,
-    /// A launcher that follows the pinning in `%{run}`.
-    pub run: Option<Text>,
-    /// A program such as ccache that `%{build}` goes through; `""` for none.
-    pub compiler_launcher: Option<Texts>,
-    /// CI runner labels: one list, or a list for each arch, with `"*"` as the default.
-    pub runners: Option<Runners>,
-}
-
-/// The JSON schema of `lit.cfg.toml`.
-pub fn schema() -> String {
-    let mut schema =
-        schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Settings>().to_value();
-    schema["title"] = "lit.cfg.toml".into();
-    remove_null(&mut schema);
-    format!("{schema:#}\n")
-}
-
-/// An optional key is described as possibly null, which TOML cannot write.
-fn remove_null(schema: &mut Value) {
-    match schema {
-        Value::Array(choices) => {
-            choices.retain(|choice| choice != "null" && choice["type"] != "null");
-            choices.iter_mut().for_each(remove_null);
+impl Editor<'_> {
+    /// The format that a table of `settings` chooses, and where that table is.
+    pub fn native_format(&self, settings: &Settings) -> Result<Option<(NativeFormat, Span)>> {
+        let tables = [(Framework::GoogleTest, &settings.googletest), (Framework::Catch2, &settings.catch2)];
+        let tables = Vec::from_iter(tables.into_iter().filter_map(|(kind, table)| Some((kind, table.as_ref()?))));
+        if let Some((_, first)) = tables.first() {
+            let kinds = tables.iter().map(|(kind, table)| Ok((*kind, Arc::new(self.test_programs(table)?))));
+            return Ok(Some((NativeFormat::Cases(kinds.collect::<Result<_>>()?), first.span())));
         }
-        Value::Object(keys) => {
-            keys.retain(|_, value| !value.is_null());
-            keys.values_mut().for_each(remove_null);
+        Ok(None)
+    }
+
+    fn test_programs(&self, table: &At<TestPrograms>) -> Result<config::TestPrograms> {
+        let endings = match &table.suffix {
+            Some(suffix) => vec![self.text(suffix)?],
+            None => self.draft.config.suffixes.clone(),
+        };
+        if endings.is_empty() {
+            let message = r#"say how the programs' names end, as in suffix = "Tests""#;
+            return self.fail(table.span(), message);
         }
-        _ => {}
+        let with_extension =
+            |ending: &String| [std::env::consts::EXE_SUFFIX, ".py"].map(|extension| format!("{ending}{extension}"));
+        let subdirs = table.subdirs.as_ref().map(|subdirs| self.list(subdirs));
+        let run_under = table.run_under.as_ref().map(|command| self.words(command));
+        Ok(config::TestPrograms {
+            subdirs: subdirs.transpose()?.unwrap_or(vec![".".into()]),
+            suffixes: endings.iter().flat_map(with_extension).collect(),
+            prefix: self.optional(table.prefix.as_ref())?,
+            run_under: run_under.transpose()?.unwrap_or_default(),
+            python: "python3".into(),
+            listed: Default::default(),
+        })
     }
 }

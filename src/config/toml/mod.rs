@@ -6,18 +6,19 @@ mod conditions;
 mod environment;
 mod expand;
 mod file;
-mod formats;
 mod keys;
 mod programs;
 mod rules;
+mod schema;
 mod substitutions;
+mod tables;
 mod values;
 
 pub use environment::defaults;
 pub use file::File;
-pub use formats::NativeFormat;
-pub use keys::schema;
+pub use keys::NativeFormat;
 pub use rules::read_rules;
+pub use schema::schema;
 
 use super::files::Names;
 use super::{Config, Options, real_path};

@@ -1,7 +1,7 @@
 //! Programs that a config looks for (`[tools]`) or asks (`[queries]`) while it loads.
 
 use super::Editor;
-use super::keys::{Query, Tool, ToolSearch};
+use super::tables::{Query, Tool, ToolSearch};
 use super::values::{Shape, Table, Text};
 use crate::config::files::SIZE_LIMIT;
 use anyhow::Result;

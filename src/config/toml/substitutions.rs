@@ -1,7 +1,8 @@
 //! One ordered list out of `[[substitute]]`, `[substitutions]` and `[tools]`, which apply in that order.
 
 use super::Editor;
-use super::keys::{Position, Settings, Substitute};
+use super::keys::Settings;
+use super::tables::{Position, Substitute};
 use super::values::At;
 use crate::config::Config;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};

@@ -49,7 +49,7 @@ fn table_of(keys: &serde_json::Map<String, Value>) -> String {
     format!("| key | meaning |\n|---|---|\n{}", String::from_iter(keys.iter().map(row)))
 }
 
-/// Each table follows a line such as `<!-- schema:Backend -->`, which names its type in `keys.rs`.
+/// Each table follows a line such as `<!-- schema:Backend -->`, which names its type in `keys.rs` or `tables.rs`.
 #[test]
 fn the_manuals_tables_of_keys_are_those_of_the_schema() {
     let schema: Value = serde_json::from_str(&Dir::new().rlit(&["--generate", "schema"]).stdout).unwrap();
@@ -68,6 +68,6 @@ fn the_manuals_tables_of_keys_are_those_of_the_schema() {
         std::fs::write(path, fresh).unwrap();
     } else {
         let refresh = "RLIT_REFRESH_DOCS=1 cargo test --test it tables_of_keys";
-        assert!(page == fresh, "docs/config.md differs from the comments in src/config/toml/keys.rs; run: {refresh}");
+        assert!(page == fresh, "docs/config.md differs from the comments in src/config/toml/; run: {refresh}");
     }
 }

@@ -1,21 +1,22 @@
 //! The vendor libraries through which devices are seen, each behind the trait `DeviceRuntime`.
 //!
-//! To add one, give it a name in `Runtime`, implement the trait in a file here, and add it to `of`.
+//! To add one, name it in `name.rs`, implement the trait in a file here, and add it to `of`.
 
 mod cuda;
 mod hip;
 mod host;
 mod library;
+mod name;
 mod opencl;
 mod openmp;
 mod sycl;
 
+pub use name::Runtime;
 #[cfg(fuzzing)]
 pub use sycl::exercise as exercise_sycl_ls;
 
 use super::card::{Card, Failure, Reading, Report};
 use super::child;
-use super::names::Runtime;
 use super::pin::{CUDA, HIP, NO_DEVICES, ROCR, Variables};
 use super::view::{Device, Found, Origin};
 use std::ffi::OsString;

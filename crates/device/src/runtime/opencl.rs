@@ -4,8 +4,9 @@
 use super::library::{self, Library, fetch};
 use super::{DeviceRuntime, Search};
 use crate::card::{Card, Failure, Report, format_uuid, pci_slot};
-use crate::names::{Kind, Runtime, Vendor};
+use crate::names::{Kind, Vendor};
 use crate::pin::{VISIBILITY_VARIABLES, Value};
+use crate::runtime::Runtime;
 use crate::system::variable;
 use crate::view::Device;
 use rlit_base::units::Bytes;

@@ -7,8 +7,9 @@
 use super::library::{self, Library};
 use super::{DeviceRuntime, Search, Source, Variant, hip};
 use crate::card::{Card, Failure, Report};
-use crate::names::{HOST_ARCH, Kind, Runtime, Vendor};
+use crate::names::{HOST_ARCH, Kind, Vendor};
 use crate::pin::{CUDA, HIP, NO_DEVICES, OFFLOAD, Pin, ROCR};
+use crate::runtime::Runtime;
 use crate::view::Device;
 use std::ffi::c_int;
 use std::io::Read;

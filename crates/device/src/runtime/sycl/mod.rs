@@ -7,8 +7,9 @@ pub use listing::exercise;
 
 use super::{DeviceRuntime, Search, Variant};
 use crate::card::{Card, Failure};
-use crate::names::{Kind, PORTABLE_ARCH, Runtime};
+use crate::names::{Kind, PORTABLE_ARCH};
 use crate::pin::{self, ADAPTIVE_CPP, OLD_SYCL, Pin, SYCL, Variables};
+use crate::runtime::Runtime;
 use crate::system::variable;
 use crate::view::Device;
 use indexmap::IndexSet;
