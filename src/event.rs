@@ -45,6 +45,9 @@ pub enum Event {
     Abandoned(InstanceId, TestResult),
 }
 
+/// Prints lines of a test's output, each marked with the given name of the test. It never waits for a reader.
+pub type LiveOutput = Arc<dyn Fn(&str, &[u8]) + Send + Sync>;
+
 /// Where a run sends its events. Any thread may call these.
 pub trait Events: Sync {
     /// Never waits for output. Events are reported in the order in which they are sent.
@@ -52,6 +55,11 @@ pub trait Events: Sync {
 
     /// Whether any report shows more than results.
     fn wants_progress(&self) -> bool;
+
+    /// Set under `--live`.
+    fn live_output(&self) -> Option<LiveOutput> {
+        None
+    }
 
     /// Waits while too many events are queued, as when the output is blocked, unless `give_up` says to stop.
     fn wait_for_room(&self, give_up: &dyn Fn() -> bool);

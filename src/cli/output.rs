@@ -15,6 +15,10 @@ pub struct OutputFlags {
     #[arg(short = 'a', long)]
     show_all: bool,
 
+    /// Print each line of a test's output as it comes, marked with the test
+    #[arg(long)]
+    live: bool,
+
     /// Show progress, and result lines for failures only; short for --progress-bar --print-result-after=failed
     #[arg(short, long)]
     succinct: bool,
@@ -154,6 +158,7 @@ impl OutputFlags {
     pub fn resolve(&self, matches: &clap::ArgMatches) -> anyhow::Result<(report::Options, diag::Level)> {
         let mut level = diag::Level::Note;
         let mut options = report::Options {
+            live: self.live,
             bar_interval: self.min_output_interval.unwrap_or_default(),
             listed_codes: self.listed_codes(),
             relative_paths: self.relative_paths,

@@ -71,6 +71,7 @@ const SECTIONS: &[(&str, &[Row])] = &[
         "Choose what is printed",
         &[
             ("verbose show-all succinct test-output print-result-after", REPORTS),
+            ("live", RUN),
             ("quiet diagnostic-level", ALL),
             ("progress-bar no-progress-bar min-output-interval", RUN | CAUSE),
             ("terse-summary no-terse-summary relative-paths time-tests show-excluded show-skipped", REPORTS),

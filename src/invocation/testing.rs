@@ -6,7 +6,7 @@ use super::selection::{Selection, Timings};
 use crate::ci::compare::Baseline;
 use crate::ci::shard::Method;
 use crate::ci::{archive, guards, timings};
-use crate::event::{Event, Events};
+use crate::event::{Event, Events, LiveOutput};
 use crate::plan::{Mode, Planner};
 use crate::report::{self, Format, Guard, Reporter, Run, RunInfo};
 use crate::run;
@@ -212,6 +212,10 @@ impl Events for report::Sender {
 
     fn wants_progress(&self) -> bool {
         report::Sender::wants_progress(self)
+    }
+
+    fn live_output(&self) -> Option<LiveOutput> {
+        report::Sender::live_output(self)
     }
 
     fn wait_for_room(&self, give_up: &dyn Fn() -> bool) {

@@ -6,6 +6,7 @@
 //!
 //! A new report is one file that implements `Sink`, and one entry in `reporter::sinks`.
 
+mod backlog;
 mod collector;
 mod files;
 mod github;
@@ -64,6 +65,8 @@ impl Show {
 pub struct Options {
     pub result_lines: Show,
     pub logs: Show,
+    /// `--live`: print what tests print as it comes.
+    pub live: bool,
     /// Whether to show progress. `None` shows it only on a terminal.
     pub progress_bar: Option<bool>,
     /// The least time between two updates of the bar.
@@ -94,6 +97,7 @@ impl Default for Options {
         Options {
             result_lines: Show::All,
             logs: Show::Off,
+            live: false,
             progress_bar: None,
             bar_interval: Duration::ZERO,
             terse: false,

@@ -7,7 +7,8 @@
 //! batch, and senders wake it only when it has been idle for longer than that, or when the queue is half full.
 //! Senders then fill the other half while it works.
 
-use crate::event::Event;
+use super::backlog::{Backlog, Part};
+use crate::event::{Event, LiveOutput};
 use parking_lot::{Condvar, Mutex};
 use rlit_os as os;
 use rlit_verdict::TestResult;
@@ -27,6 +28,8 @@ pub enum Message {
     Record(TestResult),
     /// Text for standard error.
     Diagnostic(String),
+    /// Output of tests, which lies in the backlog.
+    Live(Part),
     EndProgress,
 }
 
@@ -39,7 +42,9 @@ impl Message {
             }
             Message::Record(result) => size_of_result(result),
             Message::Diagnostic(text) => size_of::<Message>() + text.len(),
-            Message::Event(..) | Message::EndProgress => size_of::<Message>(),
+            // It takes no memory, but while it waits no further test should start.
+            Message::Live(Part::Lines(length)) => *length as usize,
+            Message::Event(..) | Message::Live(_) | Message::EndProgress => size_of::<Message>(),
         }
     }
 }
@@ -87,7 +92,7 @@ struct Queue {
 
 pub fn channel(wants_progress: bool) -> (Sender, Receiver) {
     let queue = Arc::<Queue>::default();
-    (Sender { queue: queue.clone(), wants_progress }, Receiver { queue, batch_size: 0 })
+    (Sender { queue: queue.clone(), wants_progress, backlog: None }, Receiver { queue, batch_size: 0 })
 }
 
 /// Sends events to the reports, from any thread. Cheap to clone.
@@ -95,6 +100,8 @@ pub fn channel(wants_progress: bool) -> (Sender, Receiver) {
 pub struct Sender {
     queue: Arc<Queue>,
     wants_progress: bool,
+    /// Set under `--live`.
+    pub(super) backlog: Option<Arc<Backlog>>,
 }
 
 impl Sender {
@@ -110,6 +117,11 @@ impl Sender {
     /// Whether any report uses the events other than `Finished` and `Abandoned`. If not, they need not be sent.
     pub fn wants_progress(&self) -> bool {
         self.wants_progress
+    }
+
+    pub fn live_output(&self) -> Option<LiveOutput> {
+        let (backlog, sender) = (self.backlog.clone()?, self.clone());
+        Some(Arc::new(move |test, lines| backlog.add(test, lines, |part| _ = sender.push(Message::Live(part)))))
     }
 
     /// Whether [`Sender::wait_for_room`] would return at once.
@@ -135,7 +147,10 @@ impl Sender {
         if state.closed {
             return false;
         }
-        state.messages.push(message);
+        match (state.messages.last_mut(), message) {
+            (Some(Message::Live(Part::Lines(earlier))), Message::Live(Part::Lines(more))) => *earlier += more,
+            (_, message) => state.messages.push(message),
+        }
         state.size += size;
         if std::mem::take(&mut state.receiver_idle) || state.is_half_full() {
             self.queue.wakes_receiver.notify_one();

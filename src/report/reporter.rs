@@ -1,5 +1,6 @@
 //! The reporter: a thread that feeds a run's events to every report, and keeps the results for the end.
 
+use super::backlog::Backlog;
 use super::collector::Collector;
 use super::files::{Files, check_files};
 use super::github::GitHub;
@@ -12,6 +13,7 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use rlit_base::diag;
 use rlit_verdict::TestResult;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Instant, SystemTime};
 
@@ -40,7 +42,7 @@ impl Reporter {
         if options.failures_only {
             wanted = wanted.min(Wanted::Troubled);
         }
-        let thread = Thread::start(sinks, Collector::new(info.discovered, wanted))?;
+        let thread = Thread::start(sinks, Collector::new(info.discovered, wanted), options.live)?;
         Ok(Reporter { info, started: Instant::now(), thread })
     }
 
@@ -111,9 +113,12 @@ struct Thread {
 }
 
 impl Thread {
-    fn start(sinks: Sinks, collector: Collector) -> anyhow::Result<Thread> {
-        let (sender, receiver) = queue::channel(sinks.iter().any(|sink| sink.wants_progress()));
-        let handle = thread::Builder::new().name("reporter".into()).spawn(move || feed(receiver, sinks, collector));
+    fn start(sinks: Sinks, collector: Collector, is_live: bool) -> anyhow::Result<Thread> {
+        let (mut sender, receiver) = queue::channel(sinks.iter().any(|sink| sink.wants_progress()));
+        sender.backlog = is_live.then(|| Arc::new(Backlog::new()));
+        let backlog = sender.backlog.clone();
+        let work = move || feed(receiver, sinks, collector, backlog.as_deref());
+        let handle = thread::Builder::new().name("reporter".into()).spawn(work);
         let handle = handle.context("cannot start the thread that prints results")?;
         *CURRENT_RUN.lock() = Some(sender.clone());
         diag::route(print_diagnostic);
@@ -133,7 +138,7 @@ impl Drop for Thread {
 }
 
 /// Hands each message to the sinks and then to the collector, until the queue is closed.
-fn feed(mut receiver: Receiver, mut sinks: Sinks, mut collector: Collector) -> (Sinks, Collector) {
+fn feed(mut receiver: Receiver, mut sinks: Sinks, mut collector: Collector, backlog: Option<&Backlog>) -> (Sinks, Collector) {
     let mut batch = Vec::new();
     loop {
         let timeout = sinks.iter_mut().filter_map(|sink| sink.refresh()).min();
@@ -148,6 +153,7 @@ fn feed(mut receiver: Receiver, mut sinks: Sinks, mut collector: Collector) -> (
                 }
                 Message::Record(result) => collector.add(result),
                 Message::Diagnostic(text) => console::write_error(&text),
+                Message::Live(part) => backlog.iter().for_each(|backlog| backlog.print(part)),
                 Message::EndProgress => sinks.iter_mut().for_each(|sink| sink.end_progress()),
             }
         }

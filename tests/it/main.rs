@@ -12,6 +12,7 @@ mod compat;
 mod config;
 mod ctest;
 mod devices;
+mod evidence;
 mod filecheck;
 mod inputs;
 mod language;

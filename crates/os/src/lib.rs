@@ -5,6 +5,7 @@
 
 mod bounded;
 mod clock;
+mod echo;
 mod files;
 mod observe;
 mod paths;
@@ -25,6 +26,7 @@ use windows as sys;
 
 pub use bounded::{BoundedOutput, Excerpt};
 pub use clock::{around_suspension, now, recv_timeout, since};
+pub use echo::{Audience, Echo};
 pub use files::{open_regular_file, read_regular_file, write_atomically};
 pub use observe::{Action, Call, Observer, check_observing, leader_and_ancestors, observe};
 pub use paths::{real_path, with_ending, without_dots};
@@ -37,7 +39,7 @@ pub use sys::{
     max_parallel_tests, on_interrupt, open_shared, own_program, pipe, prepare, set_nonblocking, signal_description,
     signal_name, signal_number, silence_stderr, spawn_as_stand_in, status_number,
 };
-pub use tree::{Leftovers, Stop, Tree, end_survivors};
+pub use tree::{Frozen, Inspector, Leftovers, Stop, Tree, end_survivors};
 
 use rlit_base::units::Bytes;
 use std::collections::BTreeMap;

@@ -1,6 +1,6 @@
 //! Runs a single program: to its end with its output captured, or as a helper that rlit talks to through pipes.
 
-use super::{BoundedOutput, Env, Launch, Limits, Outlet, Pump, Tree, sys};
+use super::{BoundedOutput, Echo, Env, Launch, Limits, Outlet, Pump, Tree, sys};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -46,12 +46,13 @@ impl Tree {
     pub fn capture(&self, argv: &[OsString], env: &Env, cwd: Option<&Path>, keep: usize) -> io::Result<Captured> {
         self.allow_background();
         let sinks = (0..2).map(|_| BoundedOutput::new(keep, None));
-        let (status, sinks) = self.run_into(argv, env, cwd, sinks)?;
+        let (status, sinks) = self.run_without_echo(argv, env, cwd, sinks)?;
         let mut texts = sinks.into_iter().map(|output| output.finish().text);
         Ok(Captured { status, stdout: texts.next().unwrap_or_default(), stderr: texts.next().unwrap_or_default() })
     }
 
     /// Runs one program to its end. Its output goes to the first sink, and its errors to the last.
+    /// Both are also [echoed](Tree::echo).
     pub fn run_into<S: io::Write>(
         &self,
         argv: &[OsString],
@@ -59,14 +60,35 @@ impl Tree {
         cwd: Option<&Path>,
         sinks: impl IntoIterator<Item = S>,
     ) -> io::Result<(i32, Vec<S>)> {
+        self.run_program(argv, env, cwd, sinks.into_iter().map(|sink| (sink, self.echo())))
+    }
+
+    /// As [`Tree::run_into`], for output that is not meant for people as it stands.
+    pub fn run_without_echo<S: io::Write>(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+        sinks: impl IntoIterator<Item = S>,
+    ) -> io::Result<(i32, Vec<S>)> {
+        self.run_program(argv, env, cwd, sinks.into_iter().map(|sink| (sink, None)))
+    }
+
+    fn run_program<S: io::Write>(
+        &self,
+        argv: &[OsString],
+        env: &Env,
+        cwd: Option<&Path>,
+        sinks: impl Iterator<Item = (S, Option<Echo>)>,
+    ) -> io::Result<(i32, Vec<S>)> {
         let mut pump = Pump::new(self);
         let program = pump.member();
         let inherits_input = self.conventions().inherits_input && !io::stdin().is_terminal();
         let input = (!inherits_input).then(sys::pipe).transpose()?.map(|(read, _)| read);
         let mut ends = Vec::new();
-        for sink in sinks {
+        for (sink, echo) in sinks {
             let (read, write) = sys::pipe()?;
-            pump.add(Outlet::new(read, program, sink));
+            pump.add(Outlet::new(read, program, sink).with_echo(echo));
             ends.push(write);
         }
         let launch = Launch {

@@ -4,7 +4,7 @@
 //! that a member left behind prints still counts, however late, and only a time limit ends the wait.
 
 use super::tree::{TICK, reap_heirs};
-use super::{Interest, Launch, Tree, clock, stopped_error, sys};
+use super::{Echo, Interest, Launch, Tree, clock, stopped_error, sys};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Arc;
@@ -52,11 +52,17 @@ pub struct Outlet<S> {
     /// How long it is waited for after the last member has ended. `None` means until it closes.
     patience: Option<Duration>,
     sink: S,
+    echo: Option<Echo>,
 }
 
 impl<S> Outlet<S> {
     pub fn new(pipe: File, writer: Member, sink: S) -> Outlet<S> {
-        Outlet { pipe: Some(pipe), writer, unread: None, patience: None, sink }
+        Outlet { pipe: Some(pipe), writer, unread: None, patience: None, sink, echo: None }
+    }
+
+    /// Also copies the data to `echo`.
+    pub fn with_echo(self, echo: Option<Echo>) -> Outlet<S> {
+        Outlet { echo, ..self }
     }
 
     /// Leaves the pipe to another member for as long as that runs.
@@ -251,6 +257,7 @@ impl<'a, S: Write> Pump<'a, S> {
             Err(error) if is_transient(&error) => return,
             length => length.unwrap_or(0),
         };
+        outlet.echo.iter_mut().for_each(|echo| echo.push(&self.buffer[..length]));
         let taken = outlet.sink.write_all(&self.buffer[..length]).and_then(|()| outlet.sink.flush()).is_ok();
         let spent = outlet.unread.as_mut().is_some_and(|unread| {
             unread.allowance = unread.allowance.saturating_sub(length as u64);

@@ -320,6 +320,10 @@ pub fn signal_number(_name: &str) -> Option<i32> {
 
 pub(super) fn send_signal(_pid: u32, _signal: i32) {}
 
+pub(super) fn freeze(_pid: u32) {}
+
+pub(super) fn thaw(_pid: u32) {}
+
 pub fn signal_description(signal: i32) -> String {
     signal_name(signal)
 }

@@ -3,7 +3,7 @@
 use super::redirect::Written;
 use super::syntax::Simple;
 use super::{Command, Ending, Options, paths, quote};
-use rlit_os::{self as os, BoundedOutput, Excerpt, Stop};
+use rlit_os::{self as os, BoundedOutput, Echo, Excerpt, Stop};
 use std::path::PathBuf;
 
 /// How much of a whole log is kept, unless one block may be larger.
@@ -52,6 +52,8 @@ pub struct Log {
     blocks: usize,
     timeout: Option<u64>,
     last_failure: i32,
+    /// Set under `--live`.
+    echo: Option<Echo>,
 }
 
 impl Log {
@@ -62,6 +64,7 @@ impl Log {
             scratch: options.scratch.clone(),
             block_size: options.output_limit,
             timeout: options.timeout.filter(|seconds| *seconds > 0),
+            echo: options.tree.echo(),
             ..Log::unlimited()
         }
     }
@@ -75,6 +78,7 @@ impl Log {
             blocks: 0,
             timeout: None,
             last_failure: 1,
+            echo: None,
         }
     }
 
@@ -103,7 +107,19 @@ impl Log {
         parts.iter().for_each(|part| self.stdout.push(part.as_bytes()));
     }
 
+    /// Shows at once what rlit itself has printed for the test. The output of programs is echoed as it is read.
+    pub fn echo(&mut self, texts: &[&[u8]]) {
+        let Some(echo) = &mut self.echo else { return };
+        for text in texts.iter().filter(|text| !text.is_empty()) {
+            echo.push(text.strip_suffix(b"\n").unwrap_or(text));
+            echo.push(b"\n");
+        }
+    }
+
     pub fn line(&mut self, command: &Command) {
+        if self.echo.is_some() {
+            self.echo(&[format!("# {}: {}", command.origin, command.text.trim_start()).as_bytes()]);
+        }
         match command.text.trim_start() {
             "" => self.write(&["# ", &command.origin, " has no command after substitutions\n"]),
             text => self.write(&["# ", &command.origin, "\n", text, "\n"]),

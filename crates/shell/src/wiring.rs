@@ -164,6 +164,7 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
         let status = run_tool(stage, ends, feed, &mut self.pump, onward, &mut stderr, self.tree);
         let report = &mut self.reports[index];
         (report.stdout, report.stderr) = (stdout.finish(), stderr.finish());
+        self.log.echo(&[&report.stdout.text, &report.stderr.text]);
         report.status = status?;
         Ok(Feed::Bytes(bytes))
     }
@@ -256,6 +257,7 @@ impl<'scope, 'env> Wiring<'scope, 'env> {
             Stream::Err => "stderr",
         });
         let outlet = Outlet::new(read, member, Tap { sink, watch: stage.output_search().map(Watch::new) });
+        let outlet = outlet.with_echo(self.tree.echo());
         self.pump.add(if is_awaited { outlet } else { outlet.with_patience(Duration::ZERO) });
         self.outlets.push((index, stream));
         Ok(write)

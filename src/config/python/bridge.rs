@@ -62,6 +62,8 @@ pub enum Event {
         failed: bool,
         output: String,
     },
+    /// Under `--live`: lines from a process that a worker started itself.
+    Output(String),
     /// A worker is gone, with this status.
     Ended(i32),
 }

@@ -75,6 +75,9 @@ pub enum Mishap {
 
 /// Follows one process.
 pub trait Reader {
+    /// Has it copy what the cases print to `echo`, each line with its case. Called before any output comes.
+    fn set_echo(&mut self, echo: rlit_os::Echo);
+
     /// Takes the next part of its standard output and error.
     fn console(&mut self, chunk: &[u8], events: &mut Vec<Event>);
 

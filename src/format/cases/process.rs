@@ -19,15 +19,18 @@ pub struct Exit {
 pub fn run(
     command: &Command,
     socket: Option<EventSocket>,
-    reader: Box<dyn Reader>,
+    mut reader: Box<dyn Reader>,
     tree: &Tree,
     on_event: &mut dyn FnMut(Event),
 ) -> io::Result<Exit> {
+    if let Some(echo) = tree.echo() {
+        reader.set_echo(echo);
+    }
     let mut follower = Follower { reader, events: Vec::new(), on_event };
     let status = match socket {
         #[cfg(unix)]
         Some(socket) => with_socket::run(command, &socket, tree, &mut follower)?,
-        _ => tree.run_into(&command.argv, &command.env, command.cwd.as_deref(), [&mut follower])?.0,
+        _ => tree.run_without_echo(&command.argv, &command.env, command.cwd.as_deref(), [&mut follower])?.0,
     };
     let conclusion = follower.reader.finish(&mut follower.events);
     Ok(Exit { status, last_events: follower.events, conclusion })

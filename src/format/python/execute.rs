@@ -122,6 +122,7 @@ impl<'a> InWorker<'a> {
             rule_sets_retries: instance.rules.last(|rule| rule.retries).is_some(),
             builds_only: planned.test.builds_only,
             watch_processes: job.devices().is_some() || planned.hides_cards || !self.context.wrapper.is_empty(),
+            live: self.context.tree.echo().is_some(),
         };
         self.worker.insert(BusyWorker::take(&planned.test.bridge, &self.context)?).tell(&order);
         Ok(())
@@ -185,6 +186,7 @@ impl<'a> InWorker<'a> {
                 Event::Exited { words, failed, output } => {
                     self.evidence.process_ended(&words, failed, &output, config);
                 }
+                Event::Output(lines) => self.context.tree.echo().iter_mut().for_each(|it| it.push(lines.as_bytes())),
                 _ => {}
             }
         }

@@ -23,6 +23,8 @@ pub struct Order<'a> {
     pub builds_only: bool,
     /// The worker must ask before the format starts a process itself, and say how that ended.
     pub watch_processes: bool,
+    /// The worker must pass on what such a process prints, as it comes.
+    pub live: bool,
 }
 
 /// The answer to a worker that has a script to run or a process to start.

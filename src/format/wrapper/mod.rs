@@ -2,11 +2,14 @@
 //!
 //! A format only adds [`Context::wrapper`] to its commands. Under a sanitizer, `sanitized` stands between the run loop
 //! and the format, and adds to each attempt what `report` reads in the tool's logs. Any other tool gets a `trial`.
+//! Every format also gets the `stacks` of a test that runs out of time.
 
+mod annotated;
 mod conventions;
 mod doubted;
 mod report;
 mod sanitized;
+mod stacks;
 pub(super) mod tool;
 pub(super) mod trial;
 
@@ -39,8 +42,14 @@ pub fn adapt(instances: &mut [Instance], options: &Options) -> Result<()> {
 }
 
 /// Prepares one attempt at the members of `context`, under the run's wrapper if it has one.
-pub fn start(mut context: Context<'_>) -> Box<dyn Execution + '_> {
-    context.tree.set_conventions(conventions::of(&context));
+pub fn start(context: Context<'_>) -> Box<dyn Execution + '_> {
+    let tree = context.tree.clone();
+    tree.set_conventions(conventions::of(&context));
+    tree.set_inspector(stacks::inspector());
+    Box::new(annotated::Annotated { execution: start_under_tool(context), tree })
+}
+
+fn start_under_tool(mut context: Context<'_>) -> Box<dyn Execution + '_> {
     let (instance, wrapper) = (context.first().instance, context.options.wrapper.as_ref());
     let Some((wrapper, sanitizer)) = wrapper.and_then(|wrapper| Some((wrapper, wrapper.sanitizer?))) else {
         context.wrapper = wrapper.map(|wrapper| wrapper.words.clone()).unwrap_or_default();

@@ -51,7 +51,7 @@ impl Terminal {
         if console::is_terminal() && options.progress_bar.unwrap_or(prints_results && !options.terse) {
             rlit_os::around_suspension(console::without_footer);
             terminal.progress = Progress::Status(Box::new(Status::new(info, options.bar_interval)));
-        } else if options.progress_bar == Some(true) {
+        } else if options.progress_bar == Some(true) && !options.live {
             terminal.progress = Progress::Ruler(Ruler::default());
             console::write(Ruler::TITLE);
         }

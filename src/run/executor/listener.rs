@@ -70,6 +70,7 @@ impl<'l, 'a> Listener<'l, 'a> {
 impl Observer for Listener<'_, '_> {
     fn began(&mut self, member: usize) {
         let Some(test) = &self.members.tests[member] else { return };
+        self.members.voice.iter().for_each(|voice| voice.began(member));
         self.members.tree.set_time_limit(test.entry.member().job.time_limit());
         if self.is_batch() {
             self.close_current();

@@ -1,6 +1,7 @@
 //! Takes one task through its stages and attempts, on whichever workers the dispatcher gives it.
 
 mod listener;
+mod voice;
 
 use crate::cache::{Observing, Recording};
 use crate::format::{Context, Execution, Progress, wrapper};
@@ -19,7 +20,9 @@ use rlit_os::{self as os, Tree};
 use rlit_schedule::{Demand, Refusal, TaskId, WorkerId};
 use rlit_verdict::{Attempt, Verdict, Way};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::Duration;
+use voice::Voice;
 
 /// A task that has begun. While it waits it is only data, and holds no thread, process or lease.
 pub struct Underway<'a> {
@@ -51,6 +54,8 @@ struct Members<'a> {
     observed: Option<Observed>,
     /// Warnings about processes that outlived their commands.
     leftovers: Vec<String>,
+    /// Set under `--live`.
+    voice: Option<Arc<Voice>>,
 }
 
 /// What a task needs before it can go on.
@@ -178,6 +183,7 @@ impl<'a> Executor<'a> {
             recorder,
             wrapper: Vec::new(),
         };
+        let voice = self.reviewer.results.events.live_output().map(|it| Voice::attach(&tree, &context.members, it));
         let way = next.1.way;
         let execution = match way {
             Way::Usual => wrapper::start(context),
@@ -194,6 +200,7 @@ impl<'a> Executor<'a> {
             attempt: None,
             observed: None,
             leftovers: Vec::new(),
+            voice,
         };
         Ok(Round { execution, members })
     }

@@ -5,6 +5,6 @@ mod catch2;
 mod catch2_odd;
 mod devices;
 mod listing;
-mod programs;
+pub mod programs;
 mod selection;
 mod spoiling;

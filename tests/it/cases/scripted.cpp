@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 static std::string program;
+// The arguments that GoogleTest has left, each in quotes.
+static std::string arguments;
 static std::map<std::string, std::string> options;
 static bool spoiled;
 // A kernel has made an illegal access, which only the cases that use the device notice.
@@ -75,6 +77,7 @@ struct Scripted : testing::Test {
     if (action == "crash" || action == "say-and-crash") raise(SIGSEGV);
     if (action == "exit") exit(0);
     if (action == "hang") pause();
+    if (action == "run") ASSERT_EQ(system((text + arguments).c_str()), 0);
     if (action == "spoil") { spoiled = true; FAIL() << "hipErrorIllegalAddress"; }
     if (action == "stray" || action == "stray-and-fail") strayed = true;
     if (action == "stray-and-fail") FAIL() << "wrong sum";
@@ -117,6 +120,7 @@ int main(int argc, char **argv) {
   fputs(options["prints"].c_str(), stdout);
   if (options.count("shuffles")) testing::GTEST_FLAG(shuffle) = true;
   testing::InitGoogleTest(&argc, argv);
+  for (int i = 1; i < argc; i++) arguments += " '" + std::string(argv[i]) + "'";
   testing::AddGlobalTestEnvironment(new Global);
   testing::GTEST_FLAG(death_test_style) = "threadsafe";
   bool lists = testing::GTEST_FLAG(list_tests);

@@ -94,6 +94,8 @@ impl Dir {
             }
         }
         command.env("RLIT_LEASE_DIR", self.root.with_file_name("leases"));
+        // A debugger would only add to the cost of the tests that time out.
+        command.env("RLIT_STACK_TOOL", "none");
         command
     }
 

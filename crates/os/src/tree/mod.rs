@@ -1,14 +1,16 @@
 //! All the processes of one test: starting them, finding them wherever they went, and ending them.
 
+mod inspection;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod upkeep;
 
+pub use inspection::{Frozen, Inspector};
 pub use upkeep::end_survivors;
 pub(super) use upkeep::reap_heirs;
 
 use super::process::{Process, living_family, with_descendants};
-use super::{Conventions, Launch, clock, stopped_error, sys};
+use super::{Audience, Conventions, Echo, Launch, clock, stopped_error, sys};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -83,6 +85,8 @@ struct State {
     grace_ends: Option<Instant>,
     conventions: Conventions,
     heirs: Vec<Tree>,
+    audience: Option<Audience>,
+    inspection: inspection::Inspection,
 }
 
 impl State {
@@ -243,7 +247,7 @@ impl Tree {
         let mut state = self.state();
         state.deadline = deadline;
         if deadline.is_some() && state.stop == Some(Stop::TimedOut) {
-            state.stop = None;
+            (state.stop, state.inspection.current) = (None, None);
         }
     }
 
@@ -281,8 +285,22 @@ impl Tree {
         state.kill();
     }
 
+    /// After a timeout, this waits for the tree's [`Inspector`].
     pub fn stopped(&self) -> Option<Stop> {
-        self.state().stopped()
+        let stop = self.state().stopped();
+        if stop == Some(Stop::TimedOut) {
+            self.inspect();
+        }
+        stop
+    }
+
+    pub fn set_audience(&self, audience: Audience) {
+        self.state().audience = Some(audience);
+    }
+
+    /// Where to copy one stream of the test's output as it comes, if the tree has an audience.
+    pub fn echo(&self) -> Option<Echo> {
+        self.state().audience.clone().map(Echo::new)
     }
 
     /// Whether `pid` is one of the tree's processes, at any depth.

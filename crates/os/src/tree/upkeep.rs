@@ -1,7 +1,7 @@
 //! Looks after the trees that no pump is waiting for: those of helpers, and those that outlive their test.
 
 use super::{Leftovers, State, TICK, Tree};
-use crate::sys;
+use crate::{clock, sys};
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
 use std::thread;
@@ -81,20 +81,22 @@ impl Tree {
     pub(crate) fn start_watchdog(&self) {
         let keep_watching = |tree: &Weak<Mutex<State>>| {
             let tree = Tree(tree.upgrade()?);
+            let is_stopped = tree.stopped().is_some();
             let mut state = tree.state();
             state.has_watchdog = state.reap() || state.host.is_some();
-            if state.stopped().is_some() {
+            if is_stopped && state.stopped().is_some() {
                 state.kill();
             }
-            state.has_watchdog.then_some(())
+            let left = state.deadline.and_then(|at| at.checked_duration_since(clock::now()));
+            state.has_watchdog.then_some(left.map_or(TICK, |left| left.min(TICK)))
         };
         let (tree, mut state) = (Arc::downgrade(&self.0), self.state());
         state.has_watchdog = state.has_watchdog
             || thread::Builder::new()
                 .spawn(move || {
                     thread::sleep(TICK);
-                    while keep_watching(&tree).is_some() {
-                        thread::sleep(TICK);
+                    while let Some(pause) = keep_watching(&tree) {
+                        thread::sleep(pause);
                     }
                 })
                 .is_ok();

@@ -22,6 +22,8 @@ pub fn prepare() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         dispositions::remember();
+        #[cfg(target_os = "linux")]
+        super::kernel::prepare_for_debuggers();
         // SAFETY: no handler is installed, and `at_exit` is a plain function.
         unsafe {
             // If SIGCHLD came to us ignored, exit statuses would be lost.

@@ -10,13 +10,13 @@ use parking_lot::Mutex;
 use procfs::process::Stat;
 use procfs::{Current, FromRead, Meminfo};
 use rlit_base::units::Bytes;
-use rustix::process::{PidfdFlags, Signal};
+use rustix::process::{PTracer, Pid, PidfdFlags, Signal};
 use std::fs::{self, File};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 /// A path that starts this very program, even after its file was replaced.
 pub fn own_program() -> io::Result<PathBuf> {
@@ -26,6 +26,16 @@ pub fn own_program() -> io::Result<PathBuf> {
 /// Makes rlit the parent of every descendant whose own parent ends.
 pub fn adopt_orphans() {
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+}
+
+/// rlit's own id, where Yama lets only its ancestors trace a process unless the process names another. A debugger that
+/// rlit starts at a timeout is no ancestor of the test's programs, so they name rlit, which covers its descendants.
+static TRACER: OnceLock<Pid> = OnceLock::new();
+
+pub fn prepare_for_debuggers() {
+    if fs::read("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope.trim_ascii() == b"1") {
+        TRACER.get_or_init(rustix::process::getpid);
+    }
 }
 
 /// Runs `body` in a new process that shares this one's memory, and waits until it has exec'd or returned.
@@ -88,6 +98,9 @@ impl ProcessGroups {
         let pid = vfork(libc::SIGCHLD, &mut || {
             if attended {
                 let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
+            }
+            if let Some(&rlit) = TRACER.get() {
+                let _ = rustix::process::set_ptracer(PTracer::ProcessID(rlit));
             }
             failure = image.enter(self.0[0]).err();
         })?;

@@ -265,6 +265,15 @@ pub(super) fn send_signal(pid: u32, signal: i32) {
     }
 }
 
+/// Stops the process until [`thaw`], or until it is killed.
+pub(super) fn freeze(pid: u32) {
+    send(pid, Signal::STOP);
+}
+
+pub(super) fn thaw(pid: u32) {
+    send(pid, Signal::CONT);
+}
+
 /// `SIGSEGV` for 11.
 pub fn signal_name(signal: i32) -> String {
     signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), str::to_owned)

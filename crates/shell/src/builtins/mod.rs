@@ -63,6 +63,7 @@ impl Shell {
         let mut entry = Entry::new(call.source, 0);
         builtin.0(self, call, &mut entry)?;
         entry.status = call.negate(entry.status);
+        self.log.echo(&[&entry.stdout.text, &entry.stderr.text]);
         self.log.entry(&entry);
         if self.oversight.patterns.skips(&entry.stdout.text) {
             let search = self.oversight.search(Site::default(), &call.source.texts(), &self.options.cwd);
@@ -88,6 +89,7 @@ impl Shell {
         }
         let mut entry = Entry::new(call.source, 0);
         entry.stdout = call::list_variables(call.env.as_deref().unwrap_or(&self.options.env)).into_bytes().into();
+        self.log.echo(&[&entry.stdout.text, &entry.stderr.text]);
         self.log.entry(&entry);
         Ok(0)
     }

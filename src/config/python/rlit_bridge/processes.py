@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import subprocess
 import sys
-from typing import Any, Callable
+import threading
+from typing import IO, Any, Callable
 
 from rlit_bridge import running
+
+CHUNK = 1 << 16
 
 # After these events any code may run, in a new process or in this one.
 UNKNOWN_CODE = ("os.system", "os.fork", "os.forkpty", "os.spawn", "ctypes.dlopen", "ctypes.dlsym")
@@ -58,6 +62,39 @@ def announced(start: Callable[..., Any], position: int) -> Callable[..., Any]:
     return start_with_lease
 
 
+def echo_pipe(stream: IO[Any], test: running.RunningTest) -> None:
+    """Puts a thread between a process and `stream`, which shows each line that passes."""
+    source = os.dup(stream.fileno())
+    reader, writer = os.pipe()
+    os.dup2(reader, stream.fileno(), inheritable=False)
+    os.close(reader)
+
+    def relay() -> None:
+        unfinished = b""
+        with contextlib.suppress(OSError), open(source, "rb", 0) as pipe, open(writer, "wb") as on:
+            while chunk := pipe.read(CHUNK):
+                lines, ending, unfinished = (unfinished + chunk).rpartition(b"\n")
+                test.echo(lines + ending)
+                if len(unfinished) > CHUNK:
+                    test.echo(unfinished)
+                    unfinished = b""
+                on.write(chunk)
+                on.flush()
+            test.echo(unfinished)
+
+    threading.Thread(target=relay, daemon=True).start()
+
+
+def echo_output(process: Any) -> None:
+    test = running.current
+    # `communicate` may be called again after it has timed out.
+    if test and test.order["live"] and test.is_in_worker() and not hasattr(process, "rlit_echoes"):
+        process.rlit_echoes = True
+        for pipe in (process.stdout, process.stderr):
+            if pipe and not pipe.closed:
+                echo_pipe(pipe, test)
+
+
 def install() -> None:
     sys.addaudithook(audit)
     for module_name, name, position in STARTERS:
@@ -69,6 +106,7 @@ def install() -> None:
 
     # subprocess.run and lit.util.executeCommand both get a program's output through this method.
     def communicate(process: Any, *arguments: Any, **named: Any) -> Any:
+        echo_output(process)
         streams = pythons_communicate(process, *arguments, **named)
         test = running.current
         if test and not test.in_lits_shell:

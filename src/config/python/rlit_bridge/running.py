@@ -99,6 +99,12 @@ class RunningTest:
             with self.lock:
                 wire.send("exited", {"words": words, "failed": status != 0, "output": output})
 
+    def echo(self, lines: bytes) -> None:
+        """Has rlit print lines of a process's output, unless the test is over."""
+        with self.lock:
+            if lines and current is self:
+                wire.send("output", lines.decode("utf-8", "replace"))
+
     def check_rules(self) -> None:
         """Applies the conditions of rules that were added to the test, if the format has not."""
         if self.order["builds_only"]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import json
 import os
@@ -144,6 +145,8 @@ def work(session: Session) -> None:
                 os.environ[name] = variables[name]
             else:
                 os.environ.pop(name, None)
-        running.current = None
+        # A thread that echoes output must not write to the channel in the middle of the reply.
+        with running.current.lock if running.current else contextlib.nullcontext():
+            running.current = None
         sys.stdout.flush()
         wire.send("reply", result)

@@ -5,7 +5,7 @@ use super::xml::{attribute, unescape};
 use crate::format::cases::adapter::{CaseRun, Conclusion, Event, Reader, State};
 use crate::format::cases::lines::Lines;
 use regex::Regex;
-use rlit_os::BoundedOutput;
+use rlit_os::{BoundedOutput, Echo};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -40,6 +40,8 @@ pub struct Catch2Reader {
     completed: bool,
     has_unskipped_case: bool,
     failed_assertions: Option<i32>,
+    /// Set under `--live`. A case has it while it runs.
+    echo: Option<Echo>,
 }
 
 struct Running {
@@ -49,6 +51,7 @@ struct Running {
     /// How many cases have begun in its output and not ended, as when it runs another Catch2 program.
     nested: u32,
     output: BoundedOutput,
+    echo: Option<Echo>,
     /// The sections that are open, outermost first.
     sections: Vec<String>,
     /// The element whose text is being read.
@@ -74,6 +77,7 @@ impl Catch2Reader {
             completed: false,
             has_unskipped_case: false,
             failed_assertions: None,
+            echo: None,
         }
     }
 
@@ -106,7 +110,10 @@ impl Catch2Reader {
         match &mut self.running {
             _ if text.is_empty() => {}
             Some(running) => running.text(text),
-            None => self.outside.push(text.as_bytes()),
+            None => {
+                self.outside.push(text.as_bytes());
+                self.echo.iter_mut().for_each(|echo| echo.push(text.as_bytes()));
+            }
         }
     }
 
@@ -116,7 +123,9 @@ impl Catch2Reader {
                 let name = names::printable(attribute(attributes, "name").unwrap_or_default().as_bytes());
                 let tags = attribute(attributes, "tags").unwrap_or_default().to_lowercase();
                 events.push(Event::Began(name.clone()));
+                self.echo.iter_mut().for_each(|echo| echo.set_case(&name));
                 self.running = Some(Running {
+                    echo: self.echo.take(),
                     name,
                     must_fail: tags.contains("[!shouldfail]"),
                     may_fail: tags.contains("[!mayfail]"),
@@ -148,6 +157,7 @@ impl Catch2Reader {
 
     fn end_case(&mut self, events: &mut Vec<Event>) {
         let Some(running) = self.running.take() else { return };
+        self.echo = running.echo;
         let (state, elapsed) = running.result.filter(|_| !running.has_crashed).unwrap_or((State::Unfinished, None));
         self.has_unskipped_case |= !matches!(state, State::Skipped(_));
         events
@@ -202,23 +212,28 @@ impl Running {
             "Info" | "Warning" => format!("{name}:\n"),
             _ => String::new(),
         };
-        self.output.push(heading.as_bytes());
+        self.print(&heading);
         self.element = (!name.starts_with('/') && name != "OverallResults").then(|| name.to_owned());
     }
 
     fn text(&mut self, text: &str) {
         match self.element.as_deref() {
             // What the program prints with printf does not go through the reporter.
-            None => self.output.push(text.as_bytes()),
-            Some("StdOut" | "StdErr") => self.output.push(unescape(text).as_bytes()),
+            None => self.print(text),
+            Some("StdOut" | "StdErr") => self.print(&unescape(text)),
             Some(element) => {
                 let text = unescape(text.trim());
                 if element == "Skip" && self.skip_message.is_empty() {
                     self.skip_message = text.to_string();
                 }
-                self.output.push(format!("  {text}\n").as_bytes());
+                self.print(&format!("  {text}\n"));
             }
         }
+    }
+
+    fn print(&mut self, text: &str) {
+        self.output.push(text.as_bytes());
+        self.echo.iter_mut().for_each(|echo| echo.push(text.as_bytes()));
     }
 
     fn state(&self, succeeded: bool, has_skip: bool) -> State {
@@ -233,6 +248,10 @@ impl Running {
 }
 
 impl Reader for Catch2Reader {
+    fn set_echo(&mut self, echo: Echo) {
+        self.echo = Some(echo);
+    }
+
     fn console(&mut self, chunk: &[u8], events: &mut Vec<Event>) {
         let mut lines = std::mem::take(&mut self.lines);
         lines.push(chunk, |line| self.line(line, events));

@@ -1,7 +1,7 @@
 //! Splits a GoogleTest program's console at its `[ RUN      ]` and `[       OK ]` lines, if it prints any.
 
 use crate::format::cases::lines::Lines;
-use rlit_os::BoundedOutput;
+use rlit_os::{BoundedOutput, Echo};
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -36,6 +36,7 @@ pub struct Printed {
 pub struct Console {
     lines: Lines,
     cases: Cases,
+    pub echo: Option<Echo>,
 }
 
 struct Cases {
@@ -59,16 +60,24 @@ impl Console {
         let (ended, recent) = (VecDeque::new(), Vec::new());
         let cases =
             Cases { output_limit, run_ends_case, running: None, ended, outside, recent, recent_from: 0, seed: None };
-        Console { lines: Lines::default(), cases }
+        Console { lines: Lines::default(), cases, echo: None }
     }
 
     pub fn push(&mut self, chunk: &[u8]) {
-        self.lines.push(chunk, |line| self.cases.line(line));
+        self.lines.push(chunk, |line| {
+            self.cases.line(line);
+            if let Some(echo) = &mut self.echo {
+                self.cases.running.iter().for_each(|(name, _)| echo.set_case(name));
+                echo.push(line);
+            }
+        });
     }
 
     /// Takes in a last line that has no ending.
     pub fn close(&mut self) {
-        self.cases.line(&self.lines.take_rest());
+        let rest = self.lines.take_rest();
+        self.cases.line(&rest);
+        self.echo.iter_mut().for_each(|echo| echo.push(&rest));
     }
 
     pub fn seed(&self) -> Option<u64> {

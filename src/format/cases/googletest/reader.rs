@@ -281,6 +281,10 @@ impl Source {
 }
 
 impl Reader for GoogleTestReader {
+    fn set_echo(&mut self, echo: rlit_os::Echo) {
+        self.console.echo = Some(echo);
+    }
+
     fn console(&mut self, chunk: &[u8], events: &mut Vec<Event>) {
         let had_seed = self.console.seed().is_some();
         self.console.push(chunk);

@@ -78,4 +78,25 @@ impl<O: Observer> Runner<'_, O> {
             }
         }
     }
+
+    /// The process could not be started.
+    pub(super) fn give_up(&mut self, group: &[usize], error: &std::io::Error) {
+        if self.batch.is_cancelled() {
+            return;
+        }
+        let log = format!("cannot run {}: {error}\n", self.batch.command.line());
+        for &member in group {
+            if !self.members[member].is_reported {
+                self.report(member, Attempt::new(Verdict::Unresolved, log.clone()));
+            }
+        }
+    }
+
+    /// Shows where the process stood, if it ran out of time in this attempt or before that could begin.
+    /// A process may leave a great many cases unbegun, so only the first gets the stacks.
+    pub(super) fn add_stacks(&mut self, attempt: &mut Attempt) {
+        if let Some(stacks) = self.stacks.take_if(|_| matches!(attempt.verdict(), Verdict::Timeout | Verdict::Unresolved)) {
+            attempt.append(&stacks);
+        }
+    }
 }

@@ -25,7 +25,9 @@ impl<O: Observer> Runner<'_, O> {
         context.tree.end();
         self.start_clock(limit.map(|limit| limit + to_start));
         let sink = BoundedOutput::new(context.options.output_limit, None);
+        let inspector = context.tree.set_inspector(None);
         let ran = context.tree.run_into(&command.argv, &command.env, command.cwd.as_deref(), [sink]);
+        context.tree.set_inspector(inspector);
         let Ok((status, sinks)) = ran else { return Vec::new() };
         let output = sinks.into_iter().flat_map(|sink| sink.finish().text);
         if status == ending.status {

@@ -57,6 +57,8 @@ pub struct Runner<'a, O> {
     has_failed_member: bool,
     /// The attempt that is being reported is that of a case which the end of the run has cut off.
     is_cutting_off: bool,
+    /// Of the last process, if it ran out of time.
+    stacks: Option<String>,
 }
 
 /// What is known of the current process.
@@ -99,6 +101,7 @@ impl<'a, O: Observer> Runner<'a, O> {
             unexplained: None,
             has_failed_member: false,
             is_cutting_off: false,
+            stacks: None,
         };
         seed.into_iter().for_each(|seed| runner.keep_seed(seed));
         runner
@@ -122,6 +125,7 @@ impl<'a, O: Observer> Runner<'a, O> {
             }
             return false;
         };
+        self.stacks = None;
         if let Err(error) = self.run_process(&group) {
             self.give_up(&group, &error);
         }
@@ -178,6 +182,7 @@ impl<'a, O: Observer> Runner<'a, O> {
         let on_event = &mut |event| self.on_event(&mut watch, event, None);
         let exit = process::run(&start.command, start.socket, start.reader, &context.tree, on_event)?;
         let was_killed = exit.status == os::KILLED && context.tree.stopped() == Some(Stop::TimedOut);
+        self.stacks = was_killed.then(|| context.tree.take_inspection()).flatten();
         let ending = Ending { status: exit.status, exceeded: watch.limit.filter(|_| was_killed) };
         if self.batch.is_cancelled() {
             self.report_interrupted(&watch, exit.last_events, ending);
@@ -330,15 +335,17 @@ impl<'a, O: Observer> Runner<'a, O> {
         attempt.elapsed = attempt.elapsed.max(Duration::from_micros(1));
         if attempt.verdict().is_failure() {
             self.has_failed_member = true;
+            self.add_stacks(&mut attempt);
             (attempt.extra_mut().seed, attempt.extra_mut().was_complete) = (self.seed, !self.is_cutting_off);
         }
         self.members[member].is_reported = true;
         self.observer.ended(member, attempt);
     }
 
-    fn outside_attempt(&self, verdict: Verdict, output: &[u8], remark: &str) -> Attempt {
+    fn outside_attempt(&mut self, verdict: Verdict, output: &[u8], remark: &str) -> Attempt {
         let mut attempt = Attempt::new(verdict, [&log_of(&self.command.line(), output), remark.as_bytes()].concat());
         attempt.extra_mut().seed = self.seed;
+        self.add_stacks(&mut attempt);
         attempt
     }
 
@@ -362,18 +369,6 @@ impl<'a, O: Observer> Runner<'a, O> {
         }
     }
 
-    /// The process could not be started.
-    fn give_up(&mut self, group: &[usize], error: &io::Error) {
-        if self.batch.is_cancelled() {
-            return;
-        }
-        let log = format!("cannot run {}: {error}\n", self.batch.command.line());
-        for &member in group {
-            if !self.members[member].is_reported {
-                self.report(member, Attempt::new(Verdict::Unresolved, log.clone()));
-            }
-        }
-    }
 }
 
 /// Whether a `first` run failed, or may have, in a way that the `second` does not show. A second run only explains
