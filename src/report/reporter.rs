@@ -138,7 +138,12 @@ impl Drop for Thread {
 }
 
 /// Hands each message to the sinks and then to the collector, until the queue is closed.
-fn feed(mut receiver: Receiver, mut sinks: Sinks, mut collector: Collector, backlog: Option<&Backlog>) -> (Sinks, Collector) {
+fn feed(
+    mut receiver: Receiver,
+    mut sinks: Sinks,
+    mut collector: Collector,
+    backlog: Option<&Backlog>,
+) -> (Sinks, Collector) {
     let mut batch = Vec::new();
     loop {
         let timeout = sinks.iter_mut().filter_map(|sink| sink.refresh()).min();

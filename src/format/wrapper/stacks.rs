@@ -74,7 +74,9 @@ fn stacks_of(process: &Frozen, tools: &[PathBuf], deadline: Instant) -> String {
         text += &ask(&spy, &["dump", "--nonblocking", "--pid", &pid], is_frame, deadline).unwrap_or_else(|why| why);
     }
     let mut complaints = String::new();
-    for (tool, arguments) in tools.iter().flat_map(|tool| command_lines(tool, &pid).into_iter().map(move |it| (tool, it))) {
+    for (tool, arguments) in
+        tools.iter().flat_map(|tool| command_lines(tool, &pid).into_iter().map(move |it| (tool, it)))
+    {
         let is_frame = |line: &str| line.trim_start_matches([' ', '*']).trim_start_matches("frame ").starts_with('#');
         match ask(tool, &arguments, is_frame, deadline) {
             Ok(stacks) => return text + &stacks,
@@ -99,19 +101,28 @@ fn command_lines(tool: &Path, pid: &str) -> Vec<Vec<String>> {
     if name.contains("lldb") {
         let offline = "-O|settings set symbols.enable-external-lookup false";
         let format = "-O|settings set frame-format 'frame #${frame.index}: {${function.name}}{ at ${line.file.basename}:${line.number}}\\n'";
-        return vec![words(format!("--no-lldbinit|--batch|{offline}|{format}|-p|{pid}|-o|thread backtrace all -c {MOST_FRAMES}"))];
+        return vec![words(format!(
+            "--no-lldbinit|--batch|{offline}|{format}|-p|{pid}|-o|thread backtrace all -c {MOST_FRAMES}"
+        ))];
     } else if !name.contains("gdb") {
         // Reading the debug information of a large program takes too long, and the symbols alone name the functions.
         return ["-s|-i|", ""].map(|detail| words(format!("{detail}-n|{MOST_FRAMES}|-p|{pid}"))).into();
     }
     let settings = ["debuginfod enabled off", "auto-load off", "print frame-arguments none", "print entry-values no"];
     let settings = settings.map(|setting| format!("-iex|set {setting}")).join("|");
-    let line = |first| words(format!("{first}-nx|-batch|{settings}|-p|{pid}|-ex|thread apply all -ascending bt {MOST_FRAMES}"));
+    let line = |first| {
+        words(format!("{first}-nx|-batch|{settings}|-p|{pid}|-ex|thread apply all -ascending bt {MOST_FRAMES}"))
+    };
     ["", "--readnever|"].map(line).into()
 }
 
 /// The tool's lines from the heading of its first frame on. The error is a line that says why it gave no frame.
-fn ask(tool: &Path, arguments: &[impl AsRef<str>], is_frame: fn(&str) -> bool, deadline: Instant) -> Result<String, String> {
+fn ask(
+    tool: &Path,
+    arguments: &[impl AsRef<str>],
+    is_frame: fn(&str) -> bool,
+    deadline: Instant,
+) -> Result<String, String> {
     let name = tool.file_name().unwrap_or_default().display();
     let left = deadline.saturating_duration_since(os::now());
     if left.is_zero() {
@@ -122,14 +133,16 @@ fn ask(tool: &Path, arguments: &[impl AsRef<str>], is_frame: fn(&str) -> bool, d
     env.insert("DEBUGINFOD_URLS".into(), OsString::new());
     let argv = Vec::from_iter([tool.into()].into_iter().chain(arguments.iter().map(|word| word.as_ref().into())));
     let answer = os::run_with_limit(&argv, &env, None, left.min(TIME_FOR_ONE), BYTES_FOR_ONE).map_err(|error| {
-        let why = if error.kind() == std::io::ErrorKind::TimedOut { "it took too long".into() } else { error.to_string() };
+        let why =
+            if error.kind() == std::io::ErrorKind::TimedOut { "it took too long".into() } else { error.to_string() };
         format!("{name} gave no stack: {why}\n")
     })?;
     let output = String::from_utf8_lossy(&answer.stdout);
     // lldb shows where the process stands before it gets to its command.
     let output = output.rsplit("(lldb) thread backtrace").next().unwrap_or_default();
     let lines = Vec::from_iter(output.lines().filter(|line| !line.is_empty()));
-    let Some((first, last)) = lines.iter().position(|it| is_frame(it)).zip(lines.iter().rposition(|it| is_frame(it))) else {
+    let Some((first, last)) = lines.iter().position(|it| is_frame(it)).zip(lines.iter().rposition(|it| is_frame(it)))
+    else {
         let errors = String::from_utf8_lossy(&answer.stderr);
         let why = errors.lines().find(|line| line.contains("ermitted")).or(errors.lines().next());
         return Err(format!("{name} gave no stack: {}\n", why.unwrap_or("it printed none")));

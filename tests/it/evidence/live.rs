@@ -14,7 +14,8 @@ fn a_line_is_shown_with_its_test_while_that_still_runs() {
     let waits = format!("echo said $((6 * 7)); echo warned $((6 * 8)) >&2; {}; printf %s-%s no ending", wait_for("go"));
     for format in FORMATS {
         let suite = Suite::new(format, &[("a", "echo first $((2 + 3))"), ("b", &waits)]);
-        let mark = |test: &str| if format == Shards { format!(": A.{test}]") } else { format!("[{}]", suite.name(test)) };
+        let mark =
+            |test: &str| if format == Shards { format!(": A.{test}]") } else { format!("[{}]", suite.name(test)) };
         let run = Running::start(suite.command(&["--live"]));
         run.wait_for(&format!("{} said 42\n", mark("b")));
         run.wait_for(&format!("{} warned 48\n", mark("b")));
@@ -31,7 +32,10 @@ fn commands_and_built_in_output_come_before_the_result_and_what_is_piped_does_no
     let dir = Dir::suite("");
     dir.write("a.test", "RUN: echo built-in\nRUN: sh -c 'echo $((6 * 7))' | FileCheck %s\nCHECK: absent\n");
     let answer = dir.rlit(&["--live", "."]);
-    answer.exits(1).says("[s :: a.test] # RUN: at line 1: echo built-in\n[s :: a.test] built-in\n").never_says("] 42\nFAIL");
+    answer
+        .exits(1)
+        .says("[s :: a.test] # RUN: at line 1: echo built-in\n[s :: a.test] built-in\n")
+        .never_says("] 42\nFAIL");
     let place = |text| answer.stdout.find(text).unwrap_or_else(|| panic!("no {text} in {}", answer.stdout));
     assert!(place("expected string not found") < place("FAIL: s :: a.test"));
 }

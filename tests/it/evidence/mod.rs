@@ -42,7 +42,8 @@ impl Suite {
         let python = |body: &str| {
             let dir = Dir::new();
             let start = "import lit.formats\nsys.path.insert(0, os.path.dirname(__file__))\nconfig.name = 's'";
-            dir.write("lit.cfg.py", format!("{start}\nconfig.suffixes = ['.test']\n{body}\n")).write("own.py", OWN_FORMAT);
+            dir.write("lit.cfg.py", format!("{start}\nconfig.suffixes = ['.test']\n{body}\n"))
+                .write("own.py", OWN_FORMAT);
             dir
         };
         let dir = match format {

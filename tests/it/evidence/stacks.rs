@@ -55,7 +55,8 @@ fn debuggers_give_stacks_too() {
 fn a_python_format_that_hangs_in_a_c_call_shows_both_stacks() {
     let suite = Suite::new(PythonFormat, &[("a", "true")]);
     build_hanging(&suite.dir);
-    let call = format!("__import__('ctypes').CDLL('{}').wait_for_the_kernel()", suite.dir.path("libhangs.so").display());
+    let call =
+        format!("__import__('ctypes').CDLL('{}').wait_for_the_kernel()", suite.dir.path("libhangs.so").display());
     suite.dir.write("own.py", OWN_FORMAT.replace("words = [", &format!("{call}; words = [")));
     let log = time_out(&suite, "", &[]).1;
     assert!(log.contains("execute (own.py:4)") && log.contains("wait_for_the_kernel"), "{log}");
@@ -94,7 +95,8 @@ fn a_tool_that_hangs_fails_or_is_missing_is_named_in_the_log() {
 #[needs("ctest-4")]
 #[test]
 fn an_entry_still_gets_its_timeout_signal() {
-    let suite = Suite::new(CTest, &[("a", "trap 'echo cleaned up $((6 * 7)); exit' TERM; while :; do sleep 0.05; done")]);
+    let suite =
+        Suite::new(CTest, &[("a", "trap 'echo cleaned up $((6 * 7)); exit' TERM; while :; do sleep 0.05; done")]);
     let properties = "set_tests_properties(a PROPERTIES TIMEOUT_SIGNAL_NAME SIGTERM TIMEOUT_SIGNAL_GRACE_PERIOD 30)\n";
     suite.dir.write("CTestTestfile.cmake", suite.dir.read("CTestTestfile.cmake") + properties);
     suite.dir.write("CMakeCache.txt", format!("CMAKE_CTEST_COMMAND:INTERNAL={}\n", need("ctest-4").display()));

@@ -95,7 +95,9 @@ impl<O: Observer> Runner<'_, O> {
     /// Shows where the process stood, if it ran out of time in this attempt or before that could begin.
     /// A process may leave a great many cases unbegun, so only the first gets the stacks.
     pub(super) fn add_stacks(&mut self, attempt: &mut Attempt) {
-        if let Some(stacks) = self.stacks.take_if(|_| matches!(attempt.verdict(), Verdict::Timeout | Verdict::Unresolved)) {
+        if let Some(stacks) =
+            self.stacks.take_if(|_| matches!(attempt.verdict(), Verdict::Timeout | Verdict::Unresolved))
+        {
             attempt.append(&stacks);
         }
     }

@@ -368,7 +368,6 @@ impl<'a, O: Observer> Runner<'a, O> {
             }
         }
     }
-
 }
 
 /// Whether a `first` run failed, or may have, in a way that the `second` does not show. A second run only explains
