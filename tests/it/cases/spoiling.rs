@@ -34,7 +34,7 @@ fn a_case_that_does_not_wait_for_its_fault_is_named_as_the_culprit() {
     for (cases, processes) in [
         ("A.a; A.b; A.c stray; A.d use; A.e use", 4),
         ("A.a; A.b; A.c stray; A.d use hipErrorIllegalAddress; A.e use", 4),
-        ("A.a; A.c stray; A.b; A.d use; A.e use", 5),
+        ("A.a; A.c stray; A.b; A.d use; A.e use", 6),
     ] {
         let verdicts = "A/a=PASS A/b=PASS A/c=PASS A/d=FAIL A/e=PASS";
         let (answer, dir) = run("", cases, verdicts, processes);

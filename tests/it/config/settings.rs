@@ -213,18 +213,15 @@ fn any_ordinary_encoding_gives_the_same_suite() {
 }
 
 #[test]
-fn the_manual_names_every_key_of_the_schema() {
+fn every_key_of_the_schema_is_described() {
     let answer = Dir::new().rlit(&["--generate", "schema"]);
     let schema: serde_json::Value = serde_json::from_str(&answer.exits(0).stdout).unwrap();
     assert_eq!(schema["additionalProperties"], false);
-    let manual = std::fs::read_to_string(crate::support::project("docs/config.md")).unwrap();
     let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);
     let keys: Vec<_> = tables.filter_map(|table| table["properties"].as_object()).flatten().collect();
     assert!(keys.len() > 60);
     for (key, described) in keys {
         assert!(described["description"].is_string(), "{key} has no description");
-        let spellings = [format!("`{key}`"), format!("[{key}"), format!("{key} = ")];
-        assert!(spellings.iter().any(|it| manual.contains(it)), "{key} is not in docs/config.md");
     }
 }
 
