@@ -1,10 +1,11 @@
 //! Follows the quotes of a command, so that a path can be put in anywhere and stay one word.
 
+use rlit_shell::{Meaning, Quoting};
+
 /// Where a command stands after the characters fed so far.
 #[derive(Default)]
 pub struct Quotes {
-    open: Option<char>,
-    escaped: bool,
+    quoting: Quoting,
     /// The quotes of the script inside `sh -c '...'`, which a second shell reads again.
     script: Option<Box<Quotes>>,
     /// The last few characters outside quotes, with runs of blanks as one.
@@ -12,34 +13,23 @@ pub struct Quotes {
 }
 
 impl Quotes {
-    /// Returns whether `c` is bare: neither quoted, escaped, nor itself a quote.
-    pub fn feed(&mut self, c: char) -> bool {
-        let escaped = std::mem::take(&mut self.escaped);
-        match (self.open, c) {
-            (None, _) if escaped => {}
-            (None | Some('"'), '\\') if !escaped && !cfg!(windows) => self.escaped = true,
-            (None, '\'' | '"') => {
-                self.open = Some(c);
+    pub fn feed(&mut self, c: char) {
+        let was_open = self.quoting.open.is_some();
+        match (self.quoting.feed(c), &mut self.script) {
+            (Meaning::Bare, script) => {
+                script.take_if(|_| c.is_whitespace());
+                self.remember(c);
+            }
+            (Meaning::Mark, script) if !was_open && self.quoting.open.is_some() => {
                 if self.recent == *b"sh -c " {
-                    self.script = Some(Box::default());
+                    *script = Some(Box::default());
                 }
                 self.remember(c);
             }
-            (None, _) => {
-                if c.is_whitespace() {
-                    self.script = None;
-                }
-                self.remember(c);
-                return true;
-            }
-            (Some(quote), _) if c == quote && !escaped => self.open = None,
-            (Some(_), _) => {
-                if let Some(script) = &mut self.script {
-                    script.feed(c);
-                }
-            }
+            (Meaning::WithBackslash, Some(script)) => ['\\', c].into_iter().for_each(|c| script.feed(c)),
+            (Meaning::InDoubleQuotes | Meaning::Literal, Some(script)) if was_open => script.feed(c),
+            _ => {}
         }
-        false
     }
 
     fn remember(&mut self, c: char) {
@@ -52,12 +42,12 @@ impl Quotes {
     /// `path`, written so that here it means just its own characters.
     pub fn protect(&self, path: &str) -> String {
         let path = match &self.script {
-            Some(script) if self.open.is_some() => script.protect(path),
+            Some(script) if self.quoting.open.is_some() => script.protect(path),
             _ => path.to_owned(),
         };
         let in_single_quotes = |text: &str| text.replace('\'', r#"'"'"'"#);
         let is_special = |c: char| c.is_whitespace() || "'\"|&;<>*?()$`[".contains(c) || (c == '\\' && !cfg!(windows));
-        match self.open {
+        match self.quoting.open {
             Some('\'') => in_single_quotes(&path),
             Some(_) if cfg!(windows) => path,
             // Shells disagree about a backslash before `$` or a backquote, so those two step outside the quotes.
@@ -70,8 +60,9 @@ impl Quotes {
 
 /// The positions of a command's bare `&&`. None if it also has `||`, `;` or `(`, which make the parts depend on each other.
 pub fn conjunctions(command: &str) -> Vec<usize> {
-    let mut quotes = Quotes::default();
-    let bare: Vec<_> = command.char_indices().filter(|&(_, c)| quotes.feed(c)).map(|(at, _)| at).collect();
+    let mut quoting = Quoting::default();
+    let bare: Vec<_> =
+        command.char_indices().filter(|&(_, c)| quoting.feed(c) == Meaning::Bare).map(|(at, _)| at).collect();
     let starting = |token: &'static str| bare.iter().copied().filter(move |&at| command[at..].starts_with(token));
     if ["||", ";", "("].into_iter().any(|token| starting(token).next().is_some()) {
         return Vec::new();
@@ -95,7 +86,7 @@ mod tests {
         for path in ["/plain", "/a b", "/it's \"x\"", "/$HOME `id` \\n", "/é;&|<>(*)"] {
             for (before, after) in contexts {
                 let mut quotes = Quotes::default();
-                before.chars().for_each(|c| _ = quotes.feed(c));
+                before.chars().for_each(|c| quotes.feed(c));
                 let command = format!("{before}{}{after}", quotes.protect(path));
                 let output = std::process::Command::new("sh").args(["-c", &command]).output().unwrap();
                 assert_eq!(String::from_utf8_lossy(&output.stdout), format!("[{path}]"), "{command}");

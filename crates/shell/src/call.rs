@@ -1,7 +1,7 @@
 //! A command with its prefixes taken off: `env`, `not`, `not --crash` and `!`.
 
 use super::prefixes::sets_marker;
-use super::syntax::{Simple, Word};
+use super::read::syntax::{Simple, Word};
 use super::tools::{Lookup, Not};
 use super::{Abort, Shell, paths};
 use rlit_base::dialect::Dialect;

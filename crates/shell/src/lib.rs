@@ -1,6 +1,6 @@
 //! lit's internal shell, the external one, and the built-in tools.
 //!
-//! A line is parsed (`syntax`), each command's prefixes are taken off (`call`), and it is either a
+//! A line is parsed (`read`), each command's prefixes are taken off (`call`), and it is either a
 //! builtin (`builtins`) or a `stage` of a `pipeline`. `docs/shell.md` describes the language.
 //!
 //! The shell also says why a test ended. `oversight` picks the commands whose output matters, `watch` reads that
@@ -18,13 +18,12 @@ mod observer;
 mod oversight;
 mod paths;
 mod pipeline;
-mod posix;
 mod prefixes;
 mod programs;
 mod quotation;
+mod read;
 mod redirect;
 mod stage;
-mod syntax;
 #[cfg(all(test, unix))]
 mod tests;
 mod tools;
@@ -34,10 +33,12 @@ mod wiring;
 
 pub use prefixes::{RUN_MARKER, join_run};
 pub use programs::{CommandOutline, HostTools, outline};
+pub use read::{Meaning, Quoting, Section, Separator, sections};
 
 use evidence::Findings;
 use log::Log;
 use oversight::Oversight;
+use read::syntax;
 use regex::bytes::RegexSet;
 use rlit_base::diag::Location;
 use rlit_base::dialect::Dialect;

@@ -2,8 +2,8 @@
 
 use super::builtins::Builtin;
 use super::call::Call;
+use super::read::syntax::{self, Joint, Simple};
 use super::stage::Stage;
-use super::syntax::{self, Joint, Simple};
 use super::{Abort, Command, Ending, Shell};
 use rlit_base::dialect::Dialect;
 

@@ -1,7 +1,7 @@
 //! A test's log, in lit's form and of bounded size.
 
+use super::read::syntax::Simple;
 use super::redirect::Written;
-use super::syntax::Simple;
 use super::{Command, Ending, Options, paths, quote};
 use rlit_os::{self as os, BoundedOutput, Echo, Excerpt, Stop};
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 //! From words to files: globs, the search for programs, and links.
 
-use super::syntax::Word;
+use super::read::syntax::Word;
 pub use rlit_os::with_ending;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};

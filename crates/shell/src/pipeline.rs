@@ -2,8 +2,8 @@
 
 use super::evidence::{self, BROKEN_PIPE, Observation, Site};
 use super::log::Entry;
+use super::read::syntax::Simple;
 use super::stage::{Program, Stage};
-use super::syntax::Simple;
 use super::tools::{Tool, filecheck};
 use super::watch::Watch;
 use super::wiring::{self, Report};

@@ -3,7 +3,7 @@
 //! `%{run}` expands to `env RLIT_TARGET=... PINNING`, followed by the words of the backend's `run` key, if it has one.
 //! Those words are the launcher.
 
-use super::syntax;
+use super::read::syntax;
 use regex::Regex;
 use rlit_base::dialect::Dialect;
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! Tells the compilers and text tools that work on the host from the programs that may use a device.
 
-use super::posix;
 use super::prefixes::{Prefixes, base_name};
+use super::read::posix;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 

@@ -1,6 +1,6 @@
 //! Where a command's three streams go.
 
-use super::syntax::{Redirection, Word};
+use super::read::syntax::{Redirection, Word};
 use super::{Abort, Shell, paths};
 use rlit_os::{self as os, Access};
 use std::fs::File;

@@ -3,12 +3,12 @@
 mod execute;
 mod folders;
 mod lint;
+mod named_paths;
 mod plan;
 mod products;
 mod recipe;
 mod split;
 mod survey;
-mod words;
 mod work;
 
 pub use folders::Folders;

@@ -1,11 +1,11 @@
 //! A test's build commands in a form that a machine with no compiler can work out too, and compare.
 
-use super::{paths, preamble, split, words};
+use super::{paths, preamble, split};
 use crate::backend::Spec;
 use crate::format::planning::Candidate;
 use crate::plan::expand::expander;
 use rlit_script::TargetValues;
-use rlit_shell::quote;
+use rlit_shell::{quote, sections};
 
 /// The target's substitutions as the config gives them, with no compiler looked up.
 /// The arch is left out: it is part of the name under which a build is kept.
@@ -45,7 +45,7 @@ pub fn recipe(candidate: &Candidate<'_>) -> Vec<Vec<String>> {
     let counts = |position: usize| builds[position] || (position < last_build && lines[position].only_sets_up());
     let words_of = |position: usize| {
         let text = lines[position].text("");
-        let commands = words::commands(&text).into_iter();
+        let commands = sections(&text).into_iter();
         let mut words: Vec<_> = commands.flat_map(|it| it.words.into_iter().chain([it.then.text().into()])).collect();
         words.pop_if(|last| last == ";");
         words

@@ -4,10 +4,11 @@
 //! the lines that run before it, which is sound only if it does not depend on them. `products` checks the rest as the
 //! build goes: that it writes over nothing, and that all it makes can be packed.
 
-use super::words::{self, Separator, Simple};
+use super::named_paths::{paths_in, resolve};
 use crate::format::Part;
 use crate::plan::Mode;
 use rlit_script::{Error, Line};
+use rlit_shell::{Section, Separator, sections};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -66,7 +67,7 @@ pub fn halves(lines: &[Line], cwd: &Path, output: &Path) -> Result<Halves, Error
     for (position, (line, &builds)) in lines.iter().zip(&builds).enumerate() {
         let refuse = |why: String| Error { line: line.number, cause: format!("--mode cannot split this test: {why}") };
         let text = line.text(RUN);
-        let commands = words::commands(&text);
+        let commands = sections(&text);
         let precedes_a_build = !builds && position < last_build;
         halves.state.push(if builds || precedes_a_build {
             state_of(&commands).map_err(refuse)?
@@ -104,7 +105,7 @@ fn overlaps(paths: &BTreeSet<PathBuf>, path: &Path) -> bool {
     next.is_some_and(|next| next.starts_with(path)) || path.ancestors().any(|above| paths.contains(above))
 }
 
-fn changes_state(command: &Simple<'_>) -> bool {
+fn changes_state(command: &Section<'_>) -> bool {
     let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let assigns = |word: &String| word.split_once('=').is_some_and(|(name, _)| is_name(name.trim_end_matches('+')));
     let words = &command.words[command.words.iter().take_while(|word| is_in(KEYWORDS, word)).count()..];
@@ -119,15 +120,15 @@ fn changes_state(command: &Simple<'_>) -> bool {
 }
 
 /// The commands of a line that both halves need, as one line.
-fn state_of(commands: &[Simple<'_>]) -> Result<String, String> {
+fn state_of(commands: &[Section<'_>]) -> Result<String, String> {
     if commands.iter().any(|command| command.then == Separator::Background) {
         return Err("this line starts a program in the background, which would not be there in the other half".into());
     }
     let state: Vec<_> = commands.iter().filter(|command| changes_state(command)).collect();
     let is_compound =
-        |command: &Simple<'_>| command.words.iter().any(|word| word == "{") || is_in(KEYWORDS, &command.words[0]);
+        |command: &Section<'_>| command.words.iter().any(|word| word == "{") || is_in(KEYWORDS, &command.words[0]);
     let branches =
-        |command: &Simple<'_>| is_compound(command) || (command.then == Separator::Or && !changes_state(command));
+        |command: &Section<'_>| is_compound(command) || (command.then == Separator::Or && !changes_state(command));
     if !state.is_empty() && (commands.iter().any(branches) || state.iter().any(|command| command.text.contains(RUN))) {
         return Err("this line changes the shell in a way that the other half cannot repeat".into());
     }
@@ -136,13 +137,12 @@ fn state_of(commands: &[Simple<'_>]) -> Result<String, String> {
 
 /// The paths that a command may write, where it stands between the first `%{run}` and a later build.
 /// It is refused if it may write something that the build could read without naming it.
-fn may_write(command: &Simple<'_>, line_runs: bool, place: &Place<'_>) -> Result<Vec<PathBuf>, String> {
+fn may_write(command: &Section<'_>, line_runs: bool, place: &Place<'_>) -> Result<Vec<PathBuf>, String> {
     let refusal = || {
         "this line may prepare a later build, which would be made without it; move both before the first %{run}"
             .to_owned()
     };
-    let mut written: Vec<_> =
-        command.redirected_to().map(|target| words::resolve(&place.cwd, Path::new(target))).collect();
+    let mut written: Vec<_> = command.redirected_to().map(|target| resolve(&place.cwd, Path::new(target))).collect();
     if written.iter().any(|path| !path.starts_with(place.output)) {
         return Err(refusal());
     }
@@ -168,11 +168,11 @@ struct Place<'a> {
 
 impl Place<'_> {
     /// Returns whether the command was one that changes the folder.
-    fn follow(&mut self, command: &Simple<'_>) -> bool {
+    fn follow(&mut self, command: &Section<'_>) -> bool {
         match &command.words[..] {
             [verb, folder, ..] if verb == "cd" || verb == "pushd" => {
                 self.stack.extend((verb == "pushd").then(|| self.cwd.clone()));
-                self.cwd = words::resolve(&self.cwd, Path::new(folder));
+                self.cwd = resolve(&self.cwd, Path::new(folder));
             }
             [verb, ..] if verb == "popd" => self.cwd = self.stack.pop().unwrap_or_else(|| self.cwd.clone()),
             _ => return false,
@@ -181,15 +181,13 @@ impl Place<'_> {
     }
 
     fn paths(&self, word: &str) -> impl Iterator<Item = PathBuf> {
-        words::paths_in(word, self.output).into_iter().map(|path| words::resolve(&self.cwd, &path))
+        paths_in(word, self.output).into_iter().map(|path| resolve(&self.cwd, &path))
     }
 
     /// Only those that a test is likely to write: relative ones, and those in `%T`.
     fn own_paths(&self, word: &str) -> impl Iterator<Item = PathBuf> {
         let is_value = |path: &PathBuf| path.to_str().is_some_and(|text| text.parse::<f64>().is_ok());
-        let paths = words::paths_in(word, self.output).into_iter().filter(move |path| !is_value(path));
-        paths
-            .filter(|path| path.is_relative() || path.starts_with(self.output))
-            .map(|path| words::resolve(&self.cwd, &path))
+        let paths = paths_in(word, self.output).into_iter().filter(move |path| !is_value(path));
+        paths.filter(|path| path.is_relative() || path.starts_with(self.output)).map(|path| resolve(&self.cwd, &path))
     }
 }

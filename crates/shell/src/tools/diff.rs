@@ -1,7 +1,7 @@
 //! lit's `diff`: context format unless told otherwise, and status 1 for every kind of trouble.
 
 use super::{Complaint, Context};
-use crate::{getopt, paths, syntax};
+use crate::{getopt, paths, read};
 use similar::{Algorithm, DiffOp, DiffTag};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -124,7 +124,7 @@ impl Settings {
         };
         let simplify = |line: &'a str| match (self.blank, line.strip_suffix("\r\n")) {
             (Some(blank), _) => {
-                let words: Vec<_> = line.split(syntax::is_space).filter(|word| !word.is_empty()).collect();
+                let words: Vec<_> = line.split(read::is_space).filter(|word| !word.is_empty()).collect();
                 Cow::Owned(words.join(blank) + "\n")
             }
             (None, Some(rest)) if self.strips_cr => Cow::Owned(format!("{rest}\n")),

@@ -7,6 +7,7 @@
 //! ```
 //! The operators have equal rank and group to the left, so a line is a flat list.
 
+use super::lexer::{Grammar, Lexer, Meaning, Quoting, is_space};
 use rlit_base::dialect::Dialect;
 
 /// What joins a pipeline to those before it.
@@ -57,10 +58,10 @@ enum Token {
 
 /// Parses a line, or gives the cause of its syntax error.
 pub fn parse(text: &str, dialect: Dialect) -> Result<Line, String> {
-    let mut lexer = Lexer { rest: text, chunk_end: text.len(), special: None, dialect };
+    let mut lexer = Lexer::new(text, Grammar::Internal(dialect));
     let (mut line, mut joint) = (Vec::new(), Joint::Then);
     let (mut pipeline, mut command) = (Vec::new(), Simple::default());
-    while let Some(token) = lexer.token()? {
+    while let Some(token) = next_token(&mut lexer)? {
         match token {
             Token::Word(word) if command.words.is_empty() && word.text.is_empty() => {
                 return Err("the name of a command is empty".into());
@@ -73,7 +74,7 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Line, String> {
                 return Err("an operator has no command before it".into());
             }
             Token::Redirect(descriptor, operator) => {
-                let target = match lexer.token()? {
+                let target = match next_token(&mut lexer)? {
                     Some(Token::Word(word)) if !word.text.is_empty() => Some(word),
                     Some(Token::Word(_)) | None => {
                         return Err(format!("'{operator}' has no file after it"));
@@ -98,123 +99,61 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Line, String> {
     Ok(line)
 }
 
-/// White space as Python, and so lit, sees it.
-pub fn is_space(c: char) -> bool {
-    c.is_whitespace() || ('\x1c'..='\x1f').contains(&c)
-}
-
+const OPERATORS: [&str; 12] = ["&&", "||", "&>", ">&", ">>", "<&", "<>", ";", "&", "|", ">", "<"];
 const WILDCARDS: [char; 2] = ['*', '?'];
 
-struct Lexer<'a> {
-    rest: &'a str,
-    /// How much text follows the current run of non-blanks, and how much follows the run's last
-    /// special character. Remembering them keeps a long line without blanks linear.
-    chunk_end: usize,
-    special: Option<usize>,
-    dialect: Dialect,
+fn operator(lexer: &mut Lexer<'_>, descriptor: Option<u32>) -> Option<Token> {
+    Some(match lexer.take_any(&OPERATORS)? {
+        "&&" => Token::Joint(Joint::And),
+        "||" => Token::Joint(Joint::Or),
+        ";" => Token::Joint(Joint::Then),
+        "&" => Token::Joint(Joint::Background),
+        "|" => Token::Pipe,
+        spelling => Token::Redirect(descriptor, spelling),
+    })
 }
 
-impl Lexer<'_> {
-    fn take(&mut self) -> Option<char> {
-        let mut chars = self.rest.chars();
-        let first = chars.next();
-        self.rest = chars.as_str();
-        first
+fn next_token(lexer: &mut Lexer<'_>) -> Result<Option<Token>, String> {
+    lexer.take_while(is_space);
+    if lexer.peek().is_none_or(|next| lexer.grammar.ends_word(next)) {
+        return Ok(operator(lexer, None));
     }
+    let mut word = lexer.begin_word();
+    // As in lit, a leading backslash is kept.
+    word.text.extend(lexer.take("\\").then_some('\\'));
+    lexer.extend(&mut word);
+    if let Some(quote) = word.quoting.open {
+        return Err(format!("a {quote} quote is not closed"));
+    } else if word.quoting.escaped {
+        return Err("the line ends in a backslash".into());
+    }
+    let (text, raw) = (word.text, lexer.since(word.start));
+    if matches!(lexer.peek(), Some('<' | '>')) && !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Ok(operator(lexer, Some(text.parse().unwrap_or(u32::MAX))));
+    }
+    let is_plain = text == raw && !raw.contains('\\') && lexer.peek().is_none_or(is_space);
+    let is_glob = match text.contains(WILDCARDS) {
+        true if !is_plain => is_mixed_glob(raw, lexer.grammar)
+            .ok_or_else(|| format!("the word {text} has wildcards both inside and outside quotes"))?,
+        has_wildcard => has_wildcard,
+    };
+    Ok(Some(Token::Word(Word { text, is_glob })))
+}
 
-    fn operator(&mut self, descriptor: Option<u32>) -> Option<Token> {
-        let spellings = ["&&", "||", "&>", ">&", ">>", "<&", "<>", ";", "&", "|", ">", "<"];
-        let spelling = spellings.into_iter().find(|it| self.rest.starts_with(it))?;
-        self.rest = &self.rest[spelling.len()..];
-        Some(match spelling {
-            "&&" => Token::Joint(Joint::And),
-            "||" => Token::Joint(Joint::Or),
-            ";" => Token::Joint(Joint::Then),
-            "&" => Token::Joint(Joint::Background),
-            "|" => Token::Pipe,
-            _ => Token::Redirect(descriptor, spelling),
-        })
+/// Whether a word that has quotes or backslashes, or that touches an operator, is a glob. As in lit, its first character
+/// or quotation does not count. `None` if the rest has wildcards both inside and outside quotes.
+fn is_mixed_glob(raw: &str, grammar: Grammar) -> Option<bool> {
+    let (mut quoting, mut has_bare, mut has_quoted) = (Quoting::new(grammar), false, false);
+    let mut counts = !raw.starts_with(['\'', '"']);
+    for c in raw.chars().skip(counts.into()) {
+        let meaning = quoting.feed(c);
+        if counts && WILDCARDS.contains(&c) {
+            has_bare |= meaning == Meaning::Bare;
+            has_quoted |= quoting.open.is_some();
+        }
+        counts |= quoting.open.is_none();
     }
-
-    fn token(&mut self) -> Result<Option<Token>, String> {
-        self.rest = self.rest.trim_start_matches(is_space);
-        if self.rest.is_empty() {
-            return Ok(None);
-        }
-        match self.plain_word().or_else(|| self.operator(None)) {
-            Some(token) => Ok(Some(token)),
-            None => self.mixed_word(),
-        }
-    }
-
-    /// A word that runs to the next blank and holds no quote, backslash or operator.
-    fn plain_word(&mut self) -> Option<Token> {
-        let left = self.rest.len();
-        if left <= self.chunk_end {
-            let length = self.rest.find(is_space).unwrap_or(left);
-            let special = self.rest[..length].rfind(['|', '&', '<', '>', ';', '\'', '"', '\\']);
-            (self.chunk_end, self.special) = (left - length, special.map(|at| left - at));
-        }
-        if self.special.is_some_and(|special| special <= left) {
-            return None;
-        }
-        let (text, rest) = self.rest.split_at(left - self.chunk_end);
-        self.rest = rest;
-        Some(Token::Word(Word { text: text.into(), is_glob: text.contains(WILDCARDS) }))
-    }
-
-    /// As in lit, what such a word begins with is taken as it stands: a leading backslash is kept,
-    /// and a leading wildcard does not make a glob.
-    fn mixed_word(&mut self) -> Result<Option<Token>, String> {
-        let mut text = String::new();
-        match self.take() {
-            Some(quote @ ('\'' | '"')) => self.quoted(quote, &mut text)?,
-            first => text.extend(first),
-        }
-        let (mut is_glob, mut has_quoted_wildcard) = (false, false);
-        while let Some(next) = self.rest.chars().next() {
-            let is_number = || !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-            if matches!(next, '<' | '>') && is_number() {
-                return Ok(self.operator(Some(text.parse().unwrap_or(u32::MAX))));
-            }
-            if is_space(next) || matches!(next, '|' | '&' | ';' | '<' | '>') {
-                break;
-            }
-            self.take();
-            match next {
-                '\'' | '"' => {
-                    let start = text.len();
-                    self.quoted(next, &mut text)?;
-                    has_quoted_wildcard |= text[start..].contains(WILDCARDS);
-                }
-                // On Windows it separates folders.
-                '\\' if !cfg!(windows) => text.push(self.take().ok_or("the line ends in a backslash")?),
-                _ => {
-                    is_glob |= WILDCARDS.contains(&next);
-                    text.push(next);
-                }
-            }
-        }
-        if is_glob && has_quoted_wildcard {
-            return Err(format!("the word {text} has wildcards both inside and outside quotes"));
-        }
-        Ok(Some(Token::Word(Word { text, is_glob })))
-    }
-
-    fn quoted(&mut self, quote: char, text: &mut String) -> Result<(), String> {
-        let unclosed = || format!("a {quote} quote is not closed");
-        loop {
-            match self.take().ok_or_else(unclosed)? {
-                c if c == quote => return Ok(()),
-                '\\' if quote == '"' => match self.take().ok_or_else(unclosed)? {
-                    c @ ('"' | '\\') => text.push(c),
-                    '$' if self.dialect.since(22) => text.push('$'),
-                    c => text.extend(['\\', c]),
-                },
-                c => text.push(c),
-            }
-        }
-    }
+    (!(has_bare && has_quoted)).then_some(has_bare)
 }
 
 #[cfg(test)]

@@ -3,24 +3,18 @@
 //! It knows quotes, operators and keywords, which is enough to say where each command begins. It checks nothing:
 //! a syntax error is for the real shell to report.
 
+use super::lexer::{Grammar, Lexeme, Lexer};
+
 /// How deep `$(...)` may nest. The rest of a text that goes deeper is not looked at.
 const MAX_NESTING: usize = 32;
 
 /// Words that may stand before a command.
 const KEYWORDS: [&str; 10] = ["if", "then", "elif", "else", "while", "until", "do", "{", "time", "exec"];
 
-#[derive(Debug)]
-pub struct Word {
-    /// Its position in the text.
-    pub start: usize,
-    /// Without quotes. A variable keeps its `$`.
-    pub text: String,
-}
-
 #[derive(Debug, Default)]
 pub struct Command {
-    /// From the command's name on: without keywords, assignments and redirections.
-    pub words: Vec<Word>,
+    /// From the command's name on: without keywords, assignments and redirections. A variable keeps its `$`.
+    pub words: Vec<Lexeme>,
     /// The number of its pipeline, and its position in that pipeline.
     pub place: (usize, usize),
     /// A `!` stands before its pipeline.
@@ -39,7 +33,8 @@ impl Command {
 
 /// The commands of `text`, in no special order. `pipefail` says whether the shell has that option on.
 pub fn commands(text: &str, pipefail: bool) -> Vec<Command> {
-    let mut scanner = Scanner { text, at: 0, depth: 0, pipelines: 0, pipefail, substituted: Vec::new() };
+    let lexer = Lexer::new(text, Grammar::Posix);
+    let mut scanner = Scanner { lexer, depth: 0, pipelines: 0, pipefail, substituted: Vec::new() };
     let mut commands = scanner.list(None);
     commands.append(&mut scanner.substituted);
     commands
@@ -47,7 +42,7 @@ pub fn commands(text: &str, pipefail: bool) -> Vec<Command> {
 
 /// The position of the script, if `words` are `sh -c SCRIPT ...` or the like.
 pub fn script_position(words: &[&str]) -> Option<usize> {
-    let name = super::prefixes::base_name(words.first()?);
+    let name = crate::prefixes::base_name(words.first()?);
     let is_flag = |word: &&str| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
     let flag = words.iter().position(is_flag).filter(|_| matches!(name, "sh" | "bash" | "dash" | "ksh" | "zsh"))?;
     let only_options = words[1..flag].iter().all(|word| word.starts_with('-') || *word == "pipefail");
@@ -55,8 +50,7 @@ pub fn script_position(words: &[&str]) -> Option<usize> {
 }
 
 struct Scanner<'a> {
-    text: &'a str,
-    at: usize,
+    lexer: Lexer<'a>,
     depth: usize,
     pipelines: usize,
     pipefail: bool,
@@ -79,7 +73,7 @@ struct List {
 }
 
 impl List {
-    fn add_word(&mut self, word: Word, raw: &str) {
+    fn add_word(&mut self, word: Lexeme, raw: &str) {
         if self.current.words.is_empty() {
             let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_+".contains(&byte));
             let is_assignment = raw.split_once('=').is_some_and(|(name, _)| is_name(name));
@@ -106,30 +100,6 @@ impl List {
 }
 
 impl Scanner<'_> {
-    fn rest(&self) -> &str {
-        &self.text[self.at..]
-    }
-
-    fn take(&mut self, start: &str) -> bool {
-        let found = self.rest().starts_with(start);
-        self.at += if found { start.len() } else { 0 };
-        found
-    }
-
-    fn next_char(&mut self) -> Option<char> {
-        let next = self.rest().chars().next()?;
-        self.at += next.len_utf8();
-        Some(next)
-    }
-
-    /// Moves past the next `end`, or to the end of the text, and returns what came before it.
-    fn until(&mut self, end: &str) -> &str {
-        let start = self.at;
-        let length = self.rest().find(end).unwrap_or(self.rest().len());
-        self.at = (start + length + end.len()).min(self.text.len());
-        &self.text[start..start + length]
-    }
-
     fn new_pipeline(&mut self) -> (usize, usize) {
         self.pipelines += 1;
         (self.pipelines, 0)
@@ -139,23 +109,23 @@ impl Scanner<'_> {
     fn list(&mut self, closer: Option<char>) -> Vec<Command> {
         let mut list = List::default();
         list.current.place = self.new_pipeline();
-        while let Some(next) = self.rest().chars().next() {
+        while let Some(next) = self.lexer.peek() {
             let closes_something_else = next == ')' && (list.open_parentheses > 0 || list.in_pattern);
             if Some(next) == closer && !closes_something_else {
-                self.at += 1;
+                self.lexer.at += 1;
                 break;
             }
-            if self.take(" ") || self.take("\t") || self.take("\\\n") || self.redirection(&mut list, closer) {
+            if self.lexer.take_any(&[" ", "\t", "\\\n"]).is_some() || self.redirection(&mut list, closer) {
                 continue;
             }
             if next == '#' {
-                self.at += self.rest().find('\n').unwrap_or(self.rest().len());
-            } else if list.current.words.is_empty() && self.take("[[ ") {
+                self.lexer.take_while(|c| c != '\n');
+            } else if list.current.words.is_empty() && self.lexer.take("[[ ") {
                 list.superseded = list.separated;
-                self.until("]]");
+                self.lexer.until("]]");
             } else if !self.operator(&mut list) {
                 let word = self.word(closer);
-                let raw = &self.text[word.start..self.at];
+                let raw = self.lexer.since(word.start);
                 list.add_word(word, raw);
             }
         }
@@ -167,7 +137,7 @@ impl Scanner<'_> {
     /// Reads an operator, if one comes next.
     fn operator(&mut self, list: &mut List) -> bool {
         let operators = ["&&", "||", "|&", "|", ";;", ";", "&", "\n", "((", "(", ")"];
-        let Some(operator) = operators.into_iter().find(|it| self.take(it)) else {
+        let Some(operator) = self.lexer.take_any(&operators) else {
             return false;
         };
         let (pipeline, position) = list.current.place;
@@ -178,7 +148,7 @@ impl Scanner<'_> {
             }
             "((" => {
                 list.superseded = list.separated;
-                self.until("))");
+                self.lexer.until("))");
             }
             "(" => {
                 // A word before it is the name of a function that is being defined.
@@ -205,23 +175,23 @@ impl Scanner<'_> {
 
     /// Reads a redirection with its target, if one comes next.
     fn redirection(&mut self, list: &mut List, closer: Option<char>) -> bool {
-        let digits = self.rest().bytes().take_while(u8::is_ascii_digit).count();
-        let (descriptor, rest) = self.text[self.at..].split_at(digits);
+        let start = self.lexer.at;
+        let descriptor = self.lexer.take_while(|c| c.is_ascii_digit());
         let operators = ["<(", ">(", "<<<", "<<", "&>>", "&>", ">>", ">&", ">|", "<&", "<>", ">", "<"];
-        let Some(operator) = operators.into_iter().find(|it| rest.starts_with(it)) else {
+        let Some(operator) = self.lexer.take_any(&operators) else {
+            self.lexer.at = start;
             return false;
         };
-        self.at += digits + operator.len();
         match operator {
             "<(" | ">(" => self.substitution(')'),
             "<<" => {
                 // The text of a here-document is not commands, and where it ends is not worth finding.
                 list.superseded = list.commands.len();
                 list.current.may_go_on = true;
-                self.at = self.text.len();
+                self.lexer.skip_rest();
             }
             _ => {
-                while self.take(" ") {}
+                self.lexer.take_while(|c| c == ' ');
                 let target = self.word(closer).text;
                 let to_errors = (operator == ">&" && target == "2") || target == "/dev/stderr";
                 list.current.is_redirected |= operator.contains('>') && matches!(descriptor, "" | "1") && !to_errors;
@@ -230,50 +200,33 @@ impl Scanner<'_> {
         true
     }
 
-    fn word(&mut self, closer: Option<char>) -> Word {
-        let mut word = Word { start: self.at, text: String::new() };
-        let mut in_double_quotes = false;
-        while let Some(next) = self.rest().chars().next() {
-            if !in_double_quotes && next == '(' && word.text.ends_with('=') {
+    fn word(&mut self, closer: Option<char>) -> Lexeme {
+        let mut word = self.lexer.begin_word();
+        loop {
+            self.lexer.extend(&mut word);
+            if word.quoting.open.is_none() && self.lexer.peek() == closer {
+                return word;
+            }
+            if word.text.ends_with('=') && self.lexer.take("(") {
                 // The elements of an array.
-                self.until(")");
+                self.lexer.until(")");
                 continue;
             }
-            if !in_double_quotes && (" \t\n|&;<>()".contains(next) || Some(next) == closer) {
-                break;
-            }
-            self.at += next.len_utf8();
-            match next {
-                '"' => in_double_quotes = !in_double_quotes,
-                '\'' if !in_double_quotes => word.text += self.until("'"),
-                '\\' => {
-                    let escaped = self.next_char();
-                    let keeps_backslash = in_double_quotes && !matches!(escaped, Some('"' | '\\' | '$' | '`'));
-                    word.text.extend(keeps_backslash.then_some('\\').into_iter().chain(escaped));
-                }
-                '`' => {
-                    word.text.push('$');
-                    self.substitution('`');
-                }
-                '$' => {
-                    word.text.push('$');
-                    if self.take("((") {
-                        self.until("))");
-                    } else if self.take("(") {
-                        self.substitution(')');
-                    } else if self.take("{") {
-                        word.text += self.until("}");
-                    }
-                }
-                _ => word.text.push(next),
+            let Some(expansion) = self.lexer.take_any(&["`", "$((", "$(", "${", "$"]) else { return word };
+            word.text.push('$');
+            match expansion {
+                "`" => self.substitution('`'),
+                "$((" => _ = self.lexer.until("))"),
+                "$(" => self.substitution(')'),
+                "${" => word.text += self.lexer.until("}"),
+                _ => {}
             }
         }
-        word
     }
 
     fn substitution(&mut self, closer: char) {
         if self.depth == MAX_NESTING {
-            self.at = self.text.len();
+            self.lexer.skip_rest();
             return;
         }
         self.depth += 1;
