@@ -7,7 +7,6 @@
 mod cases;
 mod context;
 pub mod ctest;
-mod gtest_shards;
 mod instance;
 pub mod lines;
 mod planning;
@@ -225,7 +224,7 @@ pub struct Place<'a> {
 pub fn list(place: &Place<'_>) -> anyhow::Result<Vec<Test>> {
     match &place.folder.config.format {
         config::Format::Native(NativeFormat::Cases(kinds)) => Ok(cases::list(place, kinds)),
-        config::Format::GoogleTest(settings) => Ok(gtest_shards::list(place, settings)),
+        config::Format::GoogleTest(settings) => Ok(cases::list_shards(place, settings)),
         config::Format::Shell { .. } | config::Format::Python => anyhow::bail!(
             "a later config changed the test format of '{}' after its folders were searched",
             place.folder.suite.name

@@ -15,12 +15,7 @@ impl Batch<'_> {
     }
 
     /// Takes over from a process that the caller started, with this `seed`. `done` are its members' attempts, in order.
-    pub(in crate::format) fn run_after(
-        &self,
-        done: Vec<(usize, Attempt)>,
-        seed: Option<u64>,
-        observer: &mut dyn Observer,
-    ) {
+    pub(super) fn run_after(&self, done: Vec<(usize, Attempt)>, seed: Option<u64>, observer: &mut dyn Observer) {
         let is_done: HashSet<usize> = done.iter().map(|(member, _)| *member).collect();
         let rest = (0..self.wanted.len()).filter(|member| !is_done.contains(member)).collect();
         let mut examiner = Examiner::new(self, observer);

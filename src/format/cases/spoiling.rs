@@ -4,7 +4,7 @@
 //! a failure, since later cases may need its state. Its failures are held back, and run again in a new process. One that
 //! passes there is cleared only if a culprit is shown to make it fail, and some failure remains to keep the run red.
 
-use super::batch::Batch;
+use super::batch::{Batch, Collector};
 use super::runner::{Purpose, Runner};
 use crate::format::Observer;
 use indexmap::{IndexMap, IndexSet};
@@ -243,18 +243,10 @@ impl<'a> Examiner<'a> {
 }
 
 /// What became of some cases in one more process.
-#[derive(Default)]
 struct Trial {
     /// In the order in which they began.
     attempts: IndexMap<usize, Attempt>,
     outside: Vec<Attempt>,
-}
-
-struct Collector<'a, 'o> {
-    trial: Trial,
-    order: IndexSet<usize>,
-    /// Told which case is running, if the attempts may be reported.
-    observer: Option<&'a mut (dyn Observer + 'o)>,
 }
 
 impl Trial {
@@ -268,28 +260,13 @@ impl Trial {
         // A server that the cases have left is part of what they meet, so it stays unless the process was killed.
         let end_if_stopped = || batch.context.tree.stopped().map(|_| batch.context.tree.end());
         end_if_stopped();
-        let collector = Collector { trial: Trial::default(), order: IndexSet::new(), observer };
+        let collector = Collector { observer, ..Collector::default() };
         let mut runner = Runner::new(batch, members, seed, purpose, collector);
-        while runner.observer.trial.attempts.is_empty() && runner.run_next_process() {}
+        while runner.observer.attempts.is_empty() && runner.run_next_process() {}
         end_if_stopped();
-        let Collector { mut trial, order, .. } = runner.observer;
-        trial.attempts.retain(|member, _| order.contains(member) && !batch.is_cancelled());
-        trial.attempts.sort_by_cached_key(|member, _| order.get_index_of(member));
-        trial
-    }
-}
-
-impl Observer for Collector<'_, '_> {
-    fn began(&mut self, member: usize) {
-        self.order.insert(member);
-        self.observer.iter_mut().for_each(|observer| observer.began(member));
-    }
-
-    fn ended(&mut self, member: usize, attempt: Attempt) {
-        self.trial.attempts.insert(member, attempt);
-    }
-
-    fn failed_outside(&mut self, _: &str, attempt: Attempt) {
-        self.trial.outside.push(attempt);
+        let Collector { mut attempts, order, outside, .. } = runner.observer;
+        attempts.retain(|member, _| order.contains(member) && !batch.is_cancelled());
+        attempts.sort_by_cached_key(|member, _| order.get_index_of(member));
+        Trial { attempts, outside }
     }
 }

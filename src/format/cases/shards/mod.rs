@@ -1,15 +1,21 @@
 //! lit's own `GoogleTest` format, which cuts each program into numbered shards and prints a result line for each.
+//!
+//! `run` gives each case of a shard its attempt, as any batch does, and `print` folds those into lit's form.
 
-mod execute;
 mod list;
+mod print;
+mod run;
 
-use super::cases::googletest::SHARD_VARIABLES;
-use super::planning;
-use super::{Action, CacheSettings, Context, Execution, Format, Instance, Member, Place, Test, Work, in_one_stage};
+use super::googletest::SHARD_VARIABLES;
 use crate::config::TestPrograms;
+use crate::format::planning;
+use crate::format::{
+    Action, CacheSettings, Context, Execution, Format, Instance, Member, Place, Test, Work, in_one_stage,
+};
 use crate::plan::Planner;
 use list::{Part, Shard};
 use rlit_device::Device;
+use rlit_verdict::{Attempt, Verdict};
 use std::sync::Arc;
 
 /// The shards of the programs in a folder, or of the one program that was named.
@@ -54,7 +60,18 @@ impl Format for Shard {
 impl Work for Shard {
     fn start<'a>(&'a self, context: Context<'a>) -> Box<dyn Execution + 'a> {
         in_one_stage(move |devices, observer| {
-            observer.ended(0, execute::run(self, &context, context.environment(devices)))
+            let attempt = match &self.part {
+                Part::Unlisted(cause) => Attempt::new(Verdict::Fail, format!("{cause}\n")),
+                _ if context.options.no_execute => Attempt::new(Verdict::Pass, ""),
+                _ => match run::run(self, &context, context.environment(devices)) {
+                    Ok(outcome) => print::as_lit(outcome, &self.program.case_prefix, context.first()),
+                    Err(error) => {
+                        let path = self.program.file.path.display();
+                        Attempt::new(Verdict::Unresolved, format!("cannot run {path}: {error}\n"))
+                    }
+                },
+            };
+            observer.ended(0, attempt)
         })
     }
 

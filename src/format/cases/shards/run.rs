@@ -5,36 +5,41 @@
 
 use super::list::{Part, Shard};
 use crate::executable::Framework;
+use crate::format::Context;
 use crate::format::cases::adapter::{CaseRun, Conclusion, Event, Mishap, State};
 use crate::format::cases::attempt::{Ending, Judge, log_of};
+use crate::format::cases::batch::Collector;
 use crate::format::cases::googletest::results::Results;
 use crate::format::cases::googletest::{GoogleTestReader, SEED_VARIABLE, SHARD_VARIABLES, valid_seed};
 use crate::format::cases::socket::EventSocket;
 use crate::format::cases::{Batch, Command, Program, Wanted, find, process};
-use crate::format::{Context, Observer};
 use indexmap::{IndexMap, IndexSet};
-use rlit_base::symptom::Symptoms;
 use rlit_os::{Env, Stop};
-use rlit_verdict::{Attempt, TestResult, Verdict, decide_at_once};
+use rlit_verdict::{Attempt, Verdict};
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 
-pub fn run(shard: &Shard, context: &Context<'_>, env: Env) -> Attempt {
-    if let Part::Unlisted(cause) = &shard.part {
-        return Attempt::new(Verdict::Fail, format!("{cause}\n"));
-    }
-    if context.options.no_execute {
-        return Attempt::new(Verdict::Pass, "");
-    }
-    let file = &shard.program.file;
-    let command = Command { argv: [&context.before_program()[..], &file.argv].concat(), env, cwd: None };
+/// What became of a shard.
+#[derive(Default)]
+pub struct Outcome {
+    /// The shell command that started its first process.
+    pub script: String,
+    /// By their names in GoogleTest.
+    pub cases: Vec<(String, Attempt)>,
+    /// The failures that are no case's, such as a leak found at exit.
+    pub outside: Vec<Attempt>,
+    /// Its process died, and the program would not say which cases it has.
+    pub has_lost_cases: bool,
+    /// Set if the cases were shuffled.
+    pub seed: Option<u64>,
+}
+
+pub fn run(shard: &Shard, context: &Context<'_>, env: Env) -> io::Result<Outcome> {
+    let command = Command { argv: [&context.before_program()[..], &shard.program.file.argv].concat(), env, cwd: None };
     let judge = Judge(context.first().instance.test.config());
-    let run = ShardRun { shard, context, judge, command, seed: None, log: Vec::new(), cases: Vec::new(), fault: None };
-    run.finish().unwrap_or_else(|error| {
-        Attempt::new(Verdict::Unresolved, format!("cannot run {}: {error}\n", file.path.display()))
-    })
+    ShardRun { shard, context, judge, command, outcome: Outcome::default() }.finish()
 }
 
 /// The shard's first process, after it ended.
@@ -54,29 +59,24 @@ struct ShardRun<'a> {
     context: &'a Context<'a>,
     judge: Judge<'a>,
     command: Command,
-    /// Set if the cases were shuffled.
-    seed: Option<u64>,
-    log: Vec<u8>,
-    /// By their names in GoogleTest.
-    cases: Vec<(String, Attempt)>,
-    /// A failure that is no case's, such as a leak found at exit, with its symptoms.
-    fault: Option<(Verdict, Symptoms)>,
+    outcome: Outcome,
 }
 
 impl ShardRun<'_> {
-    fn finish(mut self) -> io::Result<Attempt> {
+    fn finish(mut self) -> io::Result<Outcome> {
         let scratch = tempfile::tempdir()?;
         let results_file = scratch.path().join("results.json");
         let mut first = self.start(&results_file, EventSocket::open())?;
         if first.conclusion.mishap == Some(Mishap::SocketUnreachable) {
             first = self.start(&results_file, None)?;
         }
-        self.seed = first.results.as_ref().and_then(|results| results.seed).or(first.seed).or(self.seed_to_give());
-        let seed = self.seed.filter(|_| self.shuffles()).map(|seed| (SEED_VARIABLE, seed.to_string()));
+        self.outcome.seed =
+            first.results.as_ref().and_then(|results| results.seed).or(first.seed).or(self.seed_to_give());
+        let seed = self.outcome.seed.filter(|_| self.shuffles()).map(|seed| (SEED_VARIABLE, seed.to_string()));
         let variables: IndexMap<_, _> = self.variables().into_iter().chain(seed).collect();
         let settings: String = variables.iter().map(|(name, value)| format!("{name}={value} ")).collect();
         let (results, line) = (results_file.display(), self.command.line());
-        self.log = format!("Script(shard):\n--\nGTEST_OUTPUT=json:{results} {settings}{line}\n--\n\n").into_bytes();
+        self.outcome.script = format!("GTEST_OUTPUT=json:{results} {settings}{line}");
 
         let is_whole = first.results.is_some();
         if let Some(results) = first.results.take() {
@@ -95,17 +95,15 @@ impl ShardRun<'_> {
                 let shown = first.runs.iter().flat_map(|run| &run.output).copied();
                 first.conclusion.output.extend(shown.collect::<Vec<_>>());
                 self.blame_shard(&first, Some(&results_file));
-                let mut attempt = Attempt::new(first.ending.verdict(), self.log);
-                attempt.extra_mut().seed = self.seed;
-                return Ok(attempt);
+                self.outcome.has_lost_cases = true;
             }
         }
-        Ok(self.into_attempt())
+        Ok(self.outcome)
     }
 
     /// Whether a case may have failed because an earlier one had spoiled the device context.
     fn may_have_victims(&self, process: &Process) -> bool {
-        let failed = || self.cases.iter().filter(|(_, attempt)| *attempt.verdict() == Verdict::Fail);
+        let failed = || self.outcome.cases.iter().filter(|(_, attempt)| *attempt.verdict() == Verdict::Fail);
         failed().any(|(name, _)| process.order.get_index_of(name) > Some(0))
             && (failed().any(|(_, attempt)| attempt.symptoms().device_fault)
                 || self.context.first().job.devices().is_some()
@@ -193,10 +191,10 @@ impl ShardRun<'_> {
         }
         let reason = process.conclusion.skipped_all.as_deref().unwrap_or("the program did not run this case");
         for name in results.never_began {
-            self.cases.push((name, Attempt::new(Verdict::Skipped(reason.into()), "")));
+            self.outcome.cases.push((name, Attempt::new(Verdict::Skipped(reason.into()), "")));
         }
         for name in results.unknown {
-            self.cases.push((name, Attempt::new(Verdict::Unresolved, "unresolved test result\n")));
+            self.outcome.cases.push((name, Attempt::new(Verdict::Unresolved, "unresolved test result\n")));
         }
         if !is_explained {
             self.blame_shard(process, None);
@@ -215,40 +213,23 @@ impl ShardRun<'_> {
 
     /// Has a batch check the failures so far, and run the shard's cases that have no attempt yet.
     fn go_on_as_batch(&mut self, program: &Program, order: &IndexSet<String>) {
-        #[derive(Default)]
-        struct Collector {
-            ended: Vec<(usize, Attempt)>,
-            outside: Vec<Attempt>,
-        }
-        impl Observer for Collector {
-            fn began(&mut self, _: usize) {}
-            fn ended(&mut self, member: usize, attempt: Attempt) {
-                self.ended.push((member, attempt));
-            }
-            fn failed_outside(&mut self, _: &str, attempt: Attempt) {
-                self.outside.push(attempt);
-            }
-        }
         let own: IndexSet<_> = program.ids().filter(|id| !program.case(*id).hidden).collect();
         let mut done = IndexMap::new();
-        self.cases.sort_by_cached_key(|(name, _)| order.get_index_of(name));
-        for (name, attempt) in std::mem::take(&mut self.cases) {
+        self.outcome.cases.sort_by_cached_key(|(name, _)| order.get_index_of(name));
+        for (name, attempt) in std::mem::take(&mut self.outcome.cases) {
             match program.find(&name).and_then(|id| own.get_index_of(&id)).filter(|it| !done.contains_key(it)) {
                 Some(member) => _ = done.insert(member, attempt),
-                None => self.cases.push((name, attempt)),
+                None => self.outcome.cases.push((name, attempt)),
             }
         }
         let time_limit = self.context.first().job.time_limit();
         let wanted = &Vec::from_iter(own.iter().map(|&case| Wanted { case, time_limit, no_device: None }));
         let batch = Batch { program, command: &self.command, wanted, context: self.context, outside_path: "" };
         let mut collector = Collector::default();
-        batch.run_after(done.into_iter().collect(), self.seed, &mut collector);
+        batch.run_after(done.into_iter().collect(), self.outcome.seed, &mut collector);
         let named = |(member, attempt): (usize, _)| (program.case(own[member]).name.to_string(), attempt);
-        self.cases.extend(collector.ended.into_iter().map(named));
-        for attempt in collector.outside {
-            self.fault.get_or_insert((attempt.verdict().clone(), Symptoms::default()));
-            self.log.extend(attempt.output);
-        }
+        self.outcome.cases.extend(collector.attempts.into_iter().map(named));
+        self.outcome.outside.extend(collector.outside);
     }
 
     fn add(&mut self, run: CaseRun, ending: Ending) {
@@ -256,79 +237,18 @@ impl ShardRun<'_> {
         let command = || format!("{} --gtest_filter={name}", self.command.line());
         let mut attempt = self.judge.of_run(run, None, Some(ending), command);
         attempt.elapsed = elapsed.unwrap_or_default();
-        self.cases.push((name, attempt));
-    }
-
-    /// The result that stands for a case in the summary and the reports.
-    fn result_of(&self, name: &str, mut attempt: Attempt) -> TestResult {
-        let member = self.context.first();
-        if attempt.verdict().is_failure() {
-            attempt.extra_mut().seed = self.seed;
-        } else {
-            attempt.output = Vec::new();
-        }
-        let is_expected = member.job.expect_failure && *attempt.verdict() == Verdict::Fail;
-        let mut result = member.instance.ruled(decide_at_once(attempt, is_expected));
-        result.name.path = format!("{}{}", self.shard.program.case_prefix, name.replacen('.', "/", 1)).into();
-        result
+        self.outcome.cases.push((name, attempt));
     }
 
     /// `missing` is the results file, if the process did not write it.
     fn blame_shard(&mut self, process: &Process, missing: Option<&Path>) {
-        self.log.extend(log_of(&self.command.line(), &process.conclusion.output));
-        self.log.extend(process.ending.describe().bytes());
-        if let Some(file) = missing.filter(|_| process.ending.exceeded.is_none()) {
-            self.log.extend(format!("shard JSON output does not exist: {}\n", file.display()).bytes());
+        let Process { ending, conclusion, runs, .. } = process;
+        let mut log = log_of(&self.command.line(), &conclusion.output);
+        log.extend(ending.describe().bytes());
+        if let Some(file) = missing.filter(|_| ending.exceeded.is_none()) {
+            log.extend(format!("shard JSON output does not exist: {}\n", file.display()).bytes());
         }
-        let before_any_case = if process.runs.is_empty() { &process.conclusion.output[..] } else { &[] };
-        let symptoms =
-            if process.conclusion.completed { Symptoms::default() } else { self.judge.symptoms(before_any_case) };
-        self.fault.get_or_insert((process.ending.verdict(), symptoms));
-    }
-
-    /// The symptoms that every failure shows, since an excuse for one case must not cover another's failure.
-    /// With no failure, whether some case lacked memory.
-    fn shared_symptoms(&self) -> Symptoms {
-        let attempts = || self.cases.iter().map(|(_, attempt)| attempt);
-        let of_cases = attempts().filter(|attempt| attempt.verdict().is_failure()).map(Attempt::symptoms);
-        let out_of_memory = attempts().any(|attempt| attempt.symptoms().out_of_memory);
-        let both = |a: Symptoms, b: Symptoms| Symptoms {
-            out_of_memory: a.out_of_memory && b.out_of_memory,
-            no_device: a.no_device && b.no_device,
-            device_fault: a.device_fault && b.device_fault,
-        };
-        of_cases
-            .chain(self.fault.iter().map(|(_, symptoms)| *symptoms))
-            .reduce(both)
-            .unwrap_or(Symptoms { out_of_memory, ..Symptoms::default() })
-    }
-
-    fn into_attempt(mut self) -> Attempt {
-        let (symptoms, cases) = (self.shared_symptoms(), std::mem::take(&mut self.cases));
-        let fault = self.fault.take().map(|(verdict, _)| verdict);
-        let failed = || cases.iter().map(|(_, attempt)| attempt).filter(|attempt| attempt.verdict().is_failure());
-        let verdicts: Vec<_> = fault.iter().chain(failed().map(|attempt| attempt.verdict())).collect();
-        let worst =
-            [Verdict::Timeout, Verdict::Fail, Verdict::Unresolved].into_iter().find(|it| verdicts.contains(&it));
-        self.log.extend(failed().flat_map(|attempt| &attempt.output));
-        let culprits = failed().filter_map(|attempt| attempt.extra.as_ref()).flat_map(|extra| extra.culprits.clone());
-        let mut attempt = match worst {
-            Some(worst) => Attempt::new(worst, std::mem::take(&mut self.log)),
-            None => Attempt::new(Verdict::Pass, ""),
-        };
-        (attempt.extra_mut().culprits, attempt.extra_mut().seed) = (culprits.collect(), self.seed);
-
-        // The shard stays among its cases where it has a failure of its own to show.
-        let member = self.context.first();
-        let is_expected = member.job.expect_failure;
-        let own = fault.or((is_expected && *attempt.verdict() == Verdict::Pass).then_some(Verdict::Pass));
-        let own = own.map(|verdict| Attempt::new(verdict, attempt.output.clone())).map(|mut own| {
-            own.extra_mut().seed = self.seed;
-            member.instance.ruled(decide_at_once(own, is_expected))
-        });
-        let cases = cases.into_iter().map(|(name, attempt)| self.result_of(&name, attempt)).chain(own).collect();
-        let extra = attempt.extra_mut();
-        (extra.cases, extra.replaced, extra.symptoms) = (cases, true, symptoms);
-        attempt
+        let before_any_case = if runs.is_empty() && !conclusion.completed { &conclusion.output[..] } else { &[] };
+        self.outcome.outside.push(self.judge.attempt(ending.verdict(), log, before_any_case, None));
     }
 }
