@@ -13,23 +13,21 @@ use anyhow::{Context, Result};
 use rlit_base::diag;
 use rlit_base::text;
 use rlit_inputs::{self as inputs, Input, Roots};
+use rlit_os::Stamp;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 const PAUSE: Duration = Duration::from_millis(200);
 
-/// A file's time and size; `None` if it is gone.
-type Stamp = Option<(SystemTime, u64)>;
-
-type Stamps = BTreeMap<PathBuf, Stamp>;
+/// `None` for a file that is gone.
+type Stamps = BTreeMap<PathBuf, Option<Stamp>>;
 
 fn stamps(files: impl IntoIterator<Item = PathBuf>) -> Stamps {
-    let stamp = |path: &Path| path.metadata().ok().and_then(|found| Some((found.modified().ok()?, found.len())));
-    files.into_iter().map(|file| (file.clone(), stamp(&file))).collect()
+    files.into_iter().map(|file| (file.clone(), Stamp::of_last_write(&file))).collect()
 }
 
 /// The selected tests at one moment.

@@ -22,20 +22,8 @@ pub fn one_line(text: &str) -> String {
 
 /// Text for an XML or HTML element or a double-quoted attribute. It holds no line break.
 pub fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '&' => escaped.push_str("&amp;"),
-            '<' => escaped.push_str("&lt;"),
-            '>' => escaped.push_str("&gt;"),
-            '"' => escaped.push_str("&quot;"),
-            '\t' => escaped.push_str("&#9;"),
-            '\n' => escaped.push_str("&#10;"),
-            '\r' => escaped.push_str("&#13;"),
-            _ => escaped.push(visible(c)),
-        }
-    }
-    escaped
+    let text = String::from_iter(text.chars().map(|c| if "\t\n\r".contains(c) { c } else { visible(c) }));
+    quick_xml::escape::partial_escape(text).replace('"', "&quot;").replace('\t', "&#9;").replace('\n', "&#10;")
 }
 
 /// A CDATA section, without the characters that XML forbids everywhere.

@@ -5,6 +5,7 @@
 //! knowing the terminal's size, also after a resize or the echo of Ctrl-C.
 
 use crate::report::workflow_commands::defuse;
+pub use anstyle::AnsiColor as Colour;
 use parking_lot::Mutex;
 use rlit_verdict::Verdict;
 use std::borrow::Cow;
@@ -20,14 +21,6 @@ const RETRY: Duration = Duration::from_millis(25);
 const ERASE_BELOW: &str = "\r\x1b[J";
 const WRAP_OFF: &str = "\x1b[?7l";
 const WRAP_ON: &str = "\x1b[?7h";
-
-#[derive(Clone, Copy)]
-pub enum Colour {
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-    Cyan = 36,
-}
 
 pub fn colour_of(verdict: &Verdict) -> Colour {
     match verdict {
@@ -45,7 +38,8 @@ pub fn paint(text: &str, colour: Colour) -> Cow<'_, str> {
         let forced = set("CLICOLOR_FORCE") && std::env::var("CLICOLOR_FORCE").as_deref() != Ok("0");
         !set("NO_COLOR") && (forced || is_terminal())
     });
-    if *ON { format!("\x1b[1;{}m{text}\x1b[0m", colour as u8).into() } else { text.into() }
+    let style = colour.on_default().bold();
+    if *ON { format!("{style}{text}{style:#}").into() } else { text.into() }
 }
 
 /// Whether standard output is a terminal that can move its cursor.

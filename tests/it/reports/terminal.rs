@@ -113,7 +113,7 @@ fn on_terminal(dir: &Dir, line: &str) -> String {
 #[test]
 fn a_terminal_gets_colour_and_a_bar() {
     let dir = each_verdict();
-    let (red, bar) = ("\x1b[1;31mFAIL\x1b[0m: s :: sub.dir/fail.test", "0/7");
+    let (red, bar) = ("\x1b[1m\x1b[31mFAIL\x1b[0m: s :: sub.dir/fail.test", "0/7");
     for (line, coloured, with_bar) in [
         (r#""$RLIT""#, true, true),
         (r#""$RLIT" --no-progress-bar"#, true, false),
@@ -140,5 +140,5 @@ fn a_pipe_gets_colour_only_on_request() {
     let dir = each_verdict();
     let mut command = dir.command(&["-v", "."]);
     Answer::of(command.env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR")).never_says("\x1b");
-    Answer::of(command.env("CLICOLOR_FORCE", "1")).says("\x1b[1;32mPASS\x1b[0m: s :: pass.test");
+    Answer::of(command.env("CLICOLOR_FORCE", "1")).says("\x1b[1m\x1b[32mPASS\x1b[0m: s :: pass.test");
 }
