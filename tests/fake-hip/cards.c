@@ -281,6 +281,19 @@ size_t card_used(const struct card *card) {
   return used;
 }
 
+void card_note_reading(const struct card *card) {
+  FILE *file = fopen(path("readings-%d", card->number), "ae");
+  if (file) {
+    fputc('.', file);
+    fclose(file);
+  }
+}
+
+long card_readings(const struct card *card) {
+  struct stat file;
+  return stat(path("readings-%d", card->number), &file) ? 0 : file.st_size;
+}
+
 int card_take(struct card *card, size_t bytes) {
   int lock = lock_books(), holders = 0;
   size_t used = add_up(card, &holders), wanted = bytes + card->cost;

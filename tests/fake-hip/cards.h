@@ -5,6 +5,7 @@
 //   kfd/        as the kernel driver's sysfs folder: proc/PID/vram_ID is what a process holds
 //   system/     as the root of /dev and /sys. A card is left out if system/dev/dri exists and lacks its render node
 //   log         a line for each allocation: ok|oom CARD BYTES HOLDERS
+//   readings-N  grows by a byte each time that a process asks for the free memory of card N
 //
 // Creating one of these files causes a fault:
 //
@@ -72,6 +73,10 @@ int card_is(const char *state, const struct card *card);
 
 // What the driver and all processes hold.
 size_t card_used(const struct card *card);
+
+// Notes that the card's free memory was read, and tells how often that has happened in all processes.
+void card_note_reading(const struct card *card);
+long card_readings(const struct card *card);
 
 // Returns 0 if the card has no room.
 int card_take(struct card *card, size_t bytes);

@@ -1,7 +1,8 @@
 // hold SIZE TIME [FAULT]: takes SIZE of memory on every card that it can see, keeps it for TIME, and gives it back.
 //
 // With HOLD_ON=0,2 it uses only the cards that it numbers so.
-// SIZE is bytes, or a number with K, M, G or T. TIME is seconds, or @FILE to wait until that file exists.
+// SIZE is bytes, or a number with K, M, G or T. TIME is seconds, @FILE to wait until that file exists, or
+// `measured` to wait until rlit has read each card that it can see. `HOLD_ON=none hold 0 measured` does nothing but wait.
 // FAULT comes at the end of TIME: `poison` makes this process's calls fail, and `crash` aborts every process on its card.
 // It prints `holding SIZE on card N` for each card, or the runtime's error, with exit status 1.
 #include <stdio.h>
@@ -17,6 +18,7 @@ int hipFree(void *);
 const char *hipGetErrorString(int);
 int hipDeviceSynchronize(void);
 int fakeHipCardNumber(int);
+long fakeHipReadings(void);
 void fakeHipPoisonProcess(void);
 void fakeHipCrashCard(void);
 
@@ -48,9 +50,17 @@ static void wait_for(const char *time) {
   }
 }
 
+// The first reading may have begun too early, and the second has surely been taken in only once there is a third.
+static void wait_until_measured(void) {
+  double end = now() + 120;
+  for (long enough = fakeHipReadings() + 3; fakeHipReadings() < enough; wait_for("0.01"))
+    if (now() >= end)
+      exit(3);
+}
+
 int main(int argc, char **argv) {
   if (argc != 3 && argc != 4) {
-    fputs("usage: hold SIZE SECONDS|@FILE [poison|crash]\n", stderr);
+    fputs("usage: hold SIZE SECONDS|@FILE|measured [poison|crash]\n", stderr);
     return 2;
   }
   char *unit;
@@ -71,7 +81,12 @@ int main(int argc, char **argv) {
   }
   fflush(stdout);
 
-  wait_for(argv[2]);
+  if (strcmp(argv[2], "measured"))
+    wait_for(argv[2]);
+  for (int device = 0; device < count && !strcmp(argv[2], "measured"); device++) {
+    check(hipSetDevice(device));
+    wait_until_measured();
+  }
   if (argc == 4 && !strcmp(argv[3], "poison"))
     fakeHipPoisonProcess();
   if (argc == 4 && !strcmp(argv[3], "crash"))

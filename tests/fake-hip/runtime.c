@@ -91,6 +91,7 @@ EXPORT int hipMemGetInfo(size_t *free_bytes, size_t *total) {
   ENTER("hipMemGetInfo", current);
   *total = card->total;
   *free_bytes = card->total - (machine_has("hide-use") ? 0 : card_used(card));
+  card_note_reading(card);
   return 0;
 }
 
@@ -143,6 +144,9 @@ EXPORT const char *hipGetErrorString(int status) {
 
 // The fake's own: which card this is, whatever the variables have renumbered.
 EXPORT int fakeHipCardNumber(int device) { return cards[device].number; }
+
+// The fake's own: how often any process has asked for the free memory of the current card.
+EXPORT long fakeHipReadings(void) { return card_readings(&cards[current]); }
 
 // The fake's own: as a kernel's bad access, after which every call in this process fails.
 EXPORT void fakeHipPoisonProcess(void) { sticky_error = FAKE_ILLEGAL_ADDRESS; }

@@ -20,8 +20,8 @@ enum Place {
     Lit,
     /// Permission for one process to trace another that agrees to it.
     Ptrace,
-    /// Being root, which alone may give a file to another user.
-    Root,
+    /// Something that the machine allows, if this shell command succeeds.
+    Allowed(&'static str),
 }
 
 const TOOLS: &[(&str, Place)] = &[
@@ -61,12 +61,20 @@ const TOOLS: &[(&str, Place)] = &[
     ("ptrace", Place::Ptrace),
     ("py-spy", Place::OnPath),
     ("python3", Place::OnPath),
-    ("root", Place::Root),
+    // Only root may give a file to another user.
+    ("root", Place::Allowed("test $(id -u) = 0")),
     ("script", Place::OnPath),
     ("setpriv", Place::OnPath),
     ("slurmctld", Place::Programs(&["slurmctld", "/usr/sbin/slurmctld"])),
     ("timeout", Place::OnPath),
     ("valgrind", Place::OnPath),
+    // Extended attributes on the files of the temporary folder.
+    (
+        "xattr",
+        Place::Allowed(
+            "python3 -c 'import os, tempfile; f = tempfile.TemporaryFile(); os.setxattr(f.fileno(), \"user.a\", bytes(1))'",
+        ),
+    ),
 ];
 
 /// Every tool, with its path if it is there. A header's path is that of the compiler that finds it.
@@ -94,9 +102,8 @@ fn find(name: &str, place: &Place) -> Option<PathBuf> {
             let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
             existing("/proc/self".into()).filter(|_| !["2", "3"].contains(&scope.trim()))
         }
-        Place::Root => {
-            program("id").filter(|id| Command::new(id).arg("-u").output().is_ok_and(|it| it.stdout == b"0\n"))
-        }
+        Place::Allowed(command) => program("sh")
+            .filter(|sh| Command::new(sh).args(["-c", command]).output().is_ok_and(|it| it.status.success())),
     }
 }
 

@@ -19,9 +19,8 @@ fn in_both_versions(check: impl Fn(&Dir, u32)) {
         let rule = "[[rule]]\ntests = ['hangs']\ntimeout = 1";
         let config =
             format!("name = 's'\n[catch2]\nsuffix = 'Tests'\n[env]\nRAN = '{}'\n{rule}", dir.path("ran").display());
-        if add_catch2(dir.write("lit.cfg.toml", config), version, "DemoTests").is_some() {
-            check(&dir, version);
-        }
+        add_catch2(dir.write("lit.cfg.toml", config), version, "DemoTests");
+        check(&dir, version);
     }
 }
 

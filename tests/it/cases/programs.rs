@@ -73,9 +73,8 @@ pub fn googletest(kind: &str, config: &str, cases: &str) -> Dir {
     dir
 }
 
-pub fn add_catch2(dir: &Dir, version: u32, name: &str) -> Option<()> {
+pub fn add_catch2(dir: &Dir, version: u32, name: &str) {
     link_catch2(&CATCH2, "catch2.cpp", dir, version, name);
-    Some(())
 }
 
 pub fn add_odd_catch2(dir: &Dir, version: u32, name: &str) {

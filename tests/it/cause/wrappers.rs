@@ -242,10 +242,12 @@ fn a_missing_tool_is_an_error() {
     dir.rlit(&[".", "--run-under", "no-such-tool -x"]).exits(2).says("cannot find the program no-such-tool");
     dir.rlit(&[".", "--run-under", " "]).exits(2).says("needs a command");
     dir.rlit(&[".", "--sanitize", "leakcheck"]).exits(2).says("racecheck");
-    if !Path::new("/usr/local/cuda/bin/compute-sanitizer").exists() {
-        let mut rlit = dir.command(&[".", "--sanitize=memcheck"]);
-        rlit.env("PATH", dir.root()).env_remove("CUDA_HOME").env_remove("CUDA_PATH");
-        Answer::of(&mut rlit).exits(2).says("needs compute-sanitizer");
+    let mut rlit = dir.command(&[".", "--sanitize=memcheck"]);
+    let answer = Answer::of(rlit.env("PATH", dir.root()).env_remove("CUDA_HOME").env_remove("CUDA_PATH"));
+    if Path::new("/usr/local/cuda/bin/compute-sanitizer").exists() {
+        answer.never_says("needs compute-sanitizer");
+    } else {
+        answer.exits(2).says("needs compute-sanitizer");
     }
 }
 

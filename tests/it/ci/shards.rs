@@ -114,7 +114,7 @@ fn timings_restore_the_order_and_the_learned_memory_on_an_empty_machine() {
     let machine = || {
         let dir = hip_suite("");
         dir.write("suite/a.test", "RUN: true\n").write("suite/b.test", "RUN: false\n");
-        dir.write("suite/large.hip", "RUN: %{run} hold 5G 0.6\n");
+        dir.write("suite/large.hip", "RUN: %{run} hold 5G measured\n");
         dir
     };
     let reserved = |dir: &Dir| {

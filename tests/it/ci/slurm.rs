@@ -2,10 +2,9 @@
 
 use super::{KERNEL, ODD, codes, hip_suite, words};
 use crate::support::fake_hip::FakeHip;
-use crate::support::{Answer, Dir, need, project};
+use crate::support::{Answer, Dir, need, project, wait_until};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 /// It ends when its input closes, and so with this process at the latest.
 struct Cluster {
@@ -58,14 +57,6 @@ impl Drop for Cluster {
 
 fn finish(child: Child) -> Answer {
     child.wait_with_output().unwrap().into()
-}
-
-fn wait_for(condition: impl Fn() -> bool) {
-    let began = Instant::now();
-    while !condition() {
-        assert!(began.elapsed() < Duration::from_secs(120));
-        std::thread::sleep(Duration::from_millis(50));
-    }
 }
 
 /// A test that hangs the first time, once it has made the file `job`.
@@ -128,7 +119,7 @@ fn a_cancelled_task_is_submitted_again() {
     dir.write("a.test", "RUN: echo once >> count\n");
     hanging_once(&dir, "b.test");
     let rlit = slurm.spawn(dir.command(&words(". --slurm --min-run 2")));
-    wait_for(|| dir.path("job").exists() && dir.path("count").exists());
+    wait_until("the job runs", || dir.path("job").exists() && dir.path("count").exists());
     let array = slurm.ask("squeue -h -t all -o %F");
     slurm.ask(&format!("scancel {}_2", array.lines().next().unwrap()));
     finish(rlit).exits(0).says("shard 2/2 ended with no results; resubmitting").says("Passed: 2");
@@ -145,10 +136,10 @@ fn an_interrupt_cancels_the_jobs() {
     let mut command = dir.program("env");
     command.args(["SBATCH_WAIT=1", crate::support::RLIT, ".", "--slurm"]);
     let rlit = slurm.spawn(command);
-    wait_for(|| dir.path("job").exists());
+    wait_until("the job runs", || dir.path("job").exists());
     slurm.ask(&format!("kill -INT {}", rlit.id()));
     finish(rlit).exits(1).says("interrupted");
-    wait_for(|| slurm.ask("squeue -h -t all -o %T") == "CANCELLED\n");
+    wait_until("the job is cancelled", || slurm.ask("squeue -h -t all -o %T") == "CANCELLED\n");
 }
 
 #[needs("googletest", "slurmctld")]

@@ -105,9 +105,9 @@ fn only_the_failing_programs_own_words_earn_a_rerun() {
         // `a` holds the card until `b` and `c` have failed once. Both would pass if they ran again.
         let hog = format!("hold 6G @done > holding &\n{}; {}; touch done; wait", wait("b-failed"), wait("c-failed"));
         let crowded = "until test -s holding; do sleep 0.02; done\n\
-                       hold 6G 0 2>/dev/null || { echo the pool is dry; sleep 1; touch b-failed; exit 1; }";
+                       hold 6G 0 2>/dev/null || { echo the pool is dry; HOLD_ON=none hold 0 measured; touch b-failed; exit 1; }";
         let other = "until test -s holding; do sleep 0.02; done\n\
-                     test -e c-failed || { sleep 1; touch c-failed; exit 1; }";
+                     test -e c-failed || { HOLD_ON=none hold 0 measured; touch c-failed; exit 1; }";
         for (name, body) in [("a", &*hog), ("b", crowded), ("c", other)] {
             dir.script(name, &format!("#!/bin/sh\ncd '{root}'\n{body}\n"));
             let text = format!(
@@ -264,7 +264,7 @@ fn a_program_that_passes_without_its_memory_is_run_again() {
         let dir = suite(config);
         let hog = "hold 6G @tried > holding";
         let modest = "until test -s holding; do sleep 0.02; done\n\
-                      hold 6G 0.2 && touch worked; sleep 0.5; touch tried";
+                      hold 6G 0 && touch worked; HOLD_ON=none hold 0 measured; touch tried";
         for (name, body) in [("a", hog), ("b", modest)] {
             dir.script(name, &format!("#!/bin/sh\ncd '{}'\n{body}\n", dir.root().display()));
             dir.write(&format!("{name}.test"), format!("REQUIRES: gpu-mem>=1G\nRUN: %{{run}} %S/{name}\n"));

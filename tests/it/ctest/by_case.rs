@@ -52,7 +52,7 @@ TEST_CASE("hidden", "[.][fast]") { note("hidden"); }
 "#;
 
 /// Compiles `source`, or reuses the program of an earlier run of these tests.
-pub fn program(name: &str, source: &str, flags: &[&str]) -> Option<PathBuf> {
+pub fn program(name: &str, source: &str, flags: &[&str]) -> PathBuf {
     let compiler = need("c++");
     let hash = blake3::hash(source.as_bytes()).to_hex();
     let program = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("by-case-{name}-{}", &hash[..8]));
@@ -62,12 +62,12 @@ pub fn program(name: &str, source: &str, flags: &[&str]) -> Option<PathBuf> {
         Answer::of(dir.program(compiler).args(["main.cpp", "-o"]).arg(&draft).args(flags)).exits(0);
         std::fs::rename(draft, &program).unwrap();
     }
-    Some(program)
+    program
 }
 
 pub fn googletest_program() -> &'static PathBuf {
     static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
-    PROGRAM.get_or_init(|| program("GoogleTest", GOOGLETEST, &["-lgtest", "-pthread"]).unwrap())
+    PROGRAM.get_or_init(|| program("GoogleTest", GOOGLETEST, &["-lgtest", "-pthread"]))
 }
 
 /// A tree in which `@PROGRAM@` stands for the GoogleTest program.
@@ -175,7 +175,7 @@ fn a_large_entry_is_split_and_keeps_its_filter_arguments_folder_and_variables() 
 #[needs("catch2-2", "ctest", "python3")]
 #[test]
 fn catch2_entries_are_batched_and_split() {
-    let program = program("Catch2", CATCH2, &[]).unwrap();
+    let program = program("Catch2", CATCH2, &[]);
     let text = r"add_test(a @P@ plain)
         add_test(b @P@ [=[with a comma\, and \[brackets\]]=])
         add_test(c @P@ fails)

@@ -17,7 +17,7 @@ fn spec(resources: &str) -> String {
 #[needs("ctest")]
 #[test]
 fn entries_that_declare_nothing_are_spread_and_their_memory_is_learned() {
-    let text: String = (0..4).map(|number| entry(&format!("t{number}"), "HOLD_ON=0 hold 6G 0.3", "")).collect();
+    let text: String = (0..4).map(|number| entry(&format!("t{number}"), "HOLD_ON=0 hold 6G measured", "")).collect();
     let dir = tree(&text);
     let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx90a:8G"]);
     hip.rlit(&["-j4", "-v", "."]).exits(0);
@@ -120,10 +120,10 @@ fn a_launcher_that_copies_its_id_into_a_list_lands_on_the_leased_card() {
 #[test]
 fn an_entry_that_uses_a_second_card_crowds_others_once_and_then_reserves_there() {
     // In the first run, `late` allocates only once `early` holds its memory, and `early` waits for it to have tried.
-    let early = |on| format!("HOLD_ON={on} hold 6G @tried >held && HOLD_ON={on} hold 6G 0.5");
+    let early = |on| format!("HOLD_ON={on} hold 6G @tried >held && HOLD_ON={on} hold 6G measured");
     let late = |on| {
         format!(
-            "until [ -e tried -o -s held ]; do sleep 0.02; done; HOLD_ON={on} hold 6G 0.5; s=$?; sleep 1; >tried; exit $s"
+            "until [ -e tried -o -s held ]; do sleep 0.02; done; HOLD_ON={on} hold 6G measured; s=$?; HOLD_ON=none hold 0 measured; >tried; exit $s"
         )
     };
     for (early_on, late_on) in [("0,1", "0"), ("0", "0,1")] {
@@ -140,7 +140,7 @@ fn an_entry_that_uses_a_second_card_crowds_others_once_and_then_reserves_there()
 #[needs("ctest")]
 #[test]
 fn a_peak_on_one_card_is_no_reason_to_skip_an_entry_that_takes_little_of_another() {
-    let dir = tree(&entry("t", "HOLD_ON=1 hold 1M 1 & HOLD_ON=0 hold 6G 1 && wait $!", ""));
+    let dir = tree(&entry("t", "HOLD_ON=1 hold 1M measured & HOLD_ON=0 hold 6G measured && wait $!", ""));
     let hip = FakeHip::new(&dir, &["gfx90a:8G"; 2]);
     hip.rlit(&["."]).exits(0);
     assert_eq!(dir.json(".rlit_history.json")["tests"]["ctest :: t [hip:gfx90a]"]["cards"][0], 2);
@@ -280,7 +280,9 @@ fn the_mpi_example_gives_each_rank_a_card() {
 #[test]
 fn a_server_that_an_entry_leaves_on_the_card_keeps_no_later_entry_waiting() {
     let server = "hold 8000M @never >held 2>&1 & until [ -s held ]; do sleep 0.02; done";
-    let text = entry("server", server, "") + &entry("client", "sleep 1.5", "") + &entry("last", "hold 1M 0", "");
+    let text = entry("server", server, "")
+        + &entry("client", "HOLD_ON=none hold 0 measured", "")
+        + &entry("last", "hold 1M 0", "");
     let dir = tree(&text);
     let answer = FakeHip::new(&dir, &["gfx90a:8G"]).rlit(&["-j1", "--device-wait=0", "."]);
     answer.exits(0).gives("client", "PASS").gives("last", "PASS");

@@ -80,8 +80,10 @@ fn a_line_with_no_run_sees_only_the_cards_that_the_filter_keeps() {
 #[test]
 fn processes_are_read_through_the_call_whose_entries_never_changed() {
     let dir = suite();
-    dir.write("a.test", "RUN: %{run} sh -c 'printf \"4999999 1024\\n$$ 3221225472\\n\" > processes; sleep 2'\n");
-    Answer::of(&mut rlit(&dir, "1", &["-v", "-o", "results.json", "."])).exits(0);
+    let script = "printf \"4999999 1024\\n$$ 3221225472\\n\" > processes\n\
+                  until [ $(wc -l < listings) -ge 3 ]; do sleep 0.02; done";
+    dir.write("a.sh", script).write("listings", "").write("a.test", "RUN: %{run} sh %S/a.sh\n");
+    Answer::of(&mut rlit(&dir, "1", &["-v", "--timeout=100", "-o", "results.json", "."])).exits(0);
     assert_eq!(peaks(&dir), [Some(3 << 30)]);
 }
 

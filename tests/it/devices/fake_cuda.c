@@ -67,6 +67,12 @@ static int list_processes(unsigned *listed, uint64_t *entries, int words) {
     entries[0] = pid;
     entries[1] = bytes;
   }
+  // A test can wait for lines in `listings`, to be sure that it has been seen.
+  FILE *listings = *listed ? fopen("listings", "a") : NULL;
+  if (listings) {
+    fprintf(listings, "%u\n", *listed);
+    fclose(listings);
+  }
   return file ? fclose(file) : 0;
 }
 

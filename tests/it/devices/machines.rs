@@ -94,8 +94,10 @@ fn learns_what_tests_do_not_declare(machine: Machine) {
     let bench = Bench::new(&dir, machine);
     let size = bench.tenth * 6;
     // A test keeps its memory until the other has been refused, and in any case for long enough to be measured.
-    let refused =
-        format!("sh -c 'hold {size} @{0} && hold {size} 1 || {{ touch {0}; exit 1; }}'", dir.path("go").display());
+    let refused = format!(
+        "sh -c 'hold {size} @{0} && hold {size} measured || {{ touch {0}; exit 1; }}'",
+        dir.path("go").display()
+    );
     for name in ["a.test", "b.test"] {
         dir.write(name, format!("RUN: %{{run}} {refused}\n"));
     }
@@ -159,7 +161,7 @@ fn a_partition_is_charged_with_its_own_processes() {
     let dir = suite();
     let hip = FakeHip::machine(&dir, Machine::Mi300xPartitions);
     let _other = hip.outsider(0, "10G");
-    dir.write("a.test", "RUN: %{run} hold 3G 2\n").write("b.test", "RUN: %{run} hold 5G 2\n");
+    dir.write("a.test", "RUN: %{run} hold 3G measured\n").write("b.test", "RUN: %{run} hold 5G measured\n");
     hip.rlit(&["-j2", "--device=hip:3", "-o", "results.json", "."]).exits(0);
     assert_eq!(peaks(&dir), [Some(3 << 30), Some(5 << 30)]);
 }

@@ -149,14 +149,17 @@ fn every_call_that_names_a_file_is_followed_or_stops_the_caching() {
         // A container may refuse a call before it looks at the path.
         assert_eq!(cached(&dir, &[]).ran(&["a.test"]).status, dir.rlit(&["."]).status, "{call}");
     }
+}
+
+#[needs("cc", "xattr")]
+#[test]
+fn a_files_extended_attributes_count() {
     let dir = suite("echo > f", "./program");
     compile(&dir, r#"return getxattr("f", "user.a", 0, 0) >= 0;"#);
-    let set = || rustix::fs::setxattr(dir.path("f"), "user.a", b"1", rustix::fs::XattrFlags::empty());
     cached(&dir, &[]).ran(&["a.test"]).exits(0);
     cached(&dir, &[]).ran(&[]);
-    if set().is_ok() {
-        cached(&dir, &[]).ran(&["a.test"]).exits(1).says("attributes of");
-    }
+    rustix::fs::setxattr(dir.path("f"), "user.a", b"1", rustix::fs::XattrFlags::empty()).unwrap();
+    cached(&dir, &[]).ran(&["a.test"]).exits(1).says("attributes of");
 }
 
 #[test]

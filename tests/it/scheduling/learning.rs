@@ -8,7 +8,7 @@ const HISTORY: &str = ".rlit_history.json";
 
 /// Two tests that take 6 GiB each. The first to get it keeps it until the other has failed to.
 fn rivals(dir: &Dir, head: &str, prefix: &str) {
-    let script = "hold 6G @$(dirname $0)/lost || { touch $(dirname $0)/lost; exit 1; }\nhold 6G 0.5\n";
+    let script = "hold 6G @$(dirname $0)/lost || { touch $(dirname $0)/lost; exit 1; }\nhold 6G measured\n";
     dir.write("rival.sh", script);
     write_many(dir, 2, &format!("{head}\nRUN: {prefix}sh %S/rival.sh\n"));
 }

@@ -1,10 +1,10 @@
 //! Tests that hang, fork and outlive their welcome, and runs that are cut short.
 
 use super::{Table, rlit_after, test_file};
-use crate::support::{Answer, Dir, need};
+use crate::support::{Answer, Dir, need, wait_until};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Notes its id in the file that it is given, then sleeps through SIGTERM.
 const STUBBORN: &str = "#!/bin/sh\ntrap '' TERM HUP\necho $$ > $1.new && mv $1.new $1\nexec sleep 300\n";
@@ -23,17 +23,8 @@ fn suite(config: &str) -> Dir {
     dir
 }
 
-#[track_caller]
-fn eventually(what: &str, holds: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(60), "never true: {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
 fn pid(dir: &Dir, name: &str) -> String {
-    eventually(name, || dir.path(name).exists());
+    wait_until(name, || dir.path(name).exists());
     dir.read(name).trim().to_owned()
 }
 
@@ -164,10 +155,10 @@ fn ctrl_z_stops_the_tests_and_their_clocks() {
     let everyone = [&family(&dir, "a")[..], &[rlit.id().to_string()]].concat();
     for pause in [Duration::ZERO, LIMIT] {
         signal(&rlit, "TSTP");
-        eventually("all have stopped", || everyone.iter().all(is_stopped));
+        wait_until("all have stopped", || everyone.iter().all(is_stopped));
         std::thread::sleep(pause);
         signal(&rlit, "CONT");
-        eventually("all go on", || !everyone.iter().any(is_stopped));
+        wait_until("all go on", || !everyone.iter().any(is_stopped));
     }
     dir.write("go", "\n");
     Answer::from(rlit.wait_with_output().unwrap()).exits(0).gives("a.test", "PASS");
@@ -185,7 +176,7 @@ fn the_tests_die_with_a_killed_rlit_and_the_next_run_works() {
     let processes = [&family(&dir, "a")[..], &[pid(&dir, "direct")]].concat();
     rlit.kill().unwrap();
     rlit.wait_with_output().unwrap();
-    eventually("all have died", || !processes.iter().any(is_alive));
+    wait_until("all have died", || !processes.iter().any(is_alive));
     assert_eq!(dir.read("r.json"), report);
     dir.write("quick", "").rlit(&["."]).exits(0).never_says("warning");
 }

@@ -52,7 +52,7 @@ fn a_pass_that_was_refused_its_memory_in_a_crowd_is_tried_alone() {
     dir.write(
         "b.sh",
         format!(
-            "until test -s {held}; do sleep 0.02; done; hold 100M 0.2\nif hold 6G 0; then exit 1; fi; touch {tried}\n"
+            "until test -s {held}; do sleep 0.02; done; hold 100M measured\nif hold 6G 0; then exit 1; fi; touch {tried}\n"
         ),
     );
     dir.write("b.test", "RUN: %{run} sh %S/b.sh\n");

@@ -28,25 +28,24 @@ int main(int argc, char **argv) {
 
 const FAILS_ONCE: &str = "test -e failed || { touch failed; false; }";
 
-fn tree(text: &str) -> Option<Dir> {
-    static PROGRAM: LazyLock<Option<PathBuf>> =
-        LazyLock::new(|| program("GoogleTest", SOURCE, &["-lgtest", "-pthread"]));
-    let program = format!("[[{}]]", PROGRAM.as_ref()?.display());
+fn tree(text: &str) -> Dir {
+    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| program("GoogleTest", SOURCE, &["-lgtest", "-pthread"]));
+    let program = format!("[[{}]]", PROGRAM.display());
     let dir = Dir::new();
     dir.write("CTestTestfile.cmake", text.replace("@PROGRAM@", &program));
-    Some(dir)
+    dir
 }
 
-fn entry_for_each_case() -> Option<Dir> {
+fn entry_for_each_case() -> Dir {
     tree(&["S.a", "S.b", "T.c", "T.d"].map(one_case).concat())
 }
 
 /// One entry, with times on record that make `-j2` put its two suites in two batches.
-fn divided_entry() -> Option<Dir> {
-    let dir = tree("add_test(all @PROGRAM@)\n")?;
+fn divided_entry() -> Dir {
+    let dir = tree("add_test(all @PROGRAM@)\n");
     let times = ["S/a", "S/b", "T/c", "T/d"].map(|case| format!("5.0 all/{case}\n"));
     dir.write(".lit_test_times.txt", times.concat());
-    Some(dir)
+    dir
 }
 
 fn by_case(dir: &Dir, flags: &[&str]) -> Answer {
@@ -61,7 +60,7 @@ fn runs_of(dir: &Dir, case: &str) -> usize {
 #[needs("ctest", "googletest")]
 #[test]
 fn a_rare_failure_in_a_batch_stands_and_is_counted() {
-    let Some(dir) = entry_for_each_case() else { return };
+    let dir = entry_for_each_case();
     dir.write("b.sh", FAILS_ONCE);
     by_case(&dir, &[]).exits(1).gives("S.b", "FAIL").gives("T.c", "PASS").says("it is flaky");
     std::fs::remove_file(dir.path("failed")).unwrap();
@@ -71,7 +70,7 @@ fn a_rare_failure_in_a_batch_stands_and_is_counted() {
 #[needs("ctest", "googletest")]
 #[test]
 fn a_rare_failure_at_exit_stands() {
-    let Some(dir) = entry_for_each_case() else { return };
+    let dir = entry_for_each_case();
     dir.write("leak-once", "");
     by_case(&dir, &[]).exits(1).says("the entries that shared its process");
 }
@@ -79,7 +78,7 @@ fn a_rare_failure_at_exit_stands() {
 #[needs("ctest", "googletest")]
 #[test]
 fn an_entry_that_fails_only_in_a_batch_passes_and_is_kept_out_of_batches() {
-    let Some(dir) = entry_for_each_case() else { return };
+    let dir = entry_for_each_case();
     dir.write("c.sh", "test -z \"$BEFORE\"");
     by_case(&dir, &["--fail-on-flaky"]).exits(0).gives("T.c", "PASS").says("fails only in the batches");
     by_case(&dir, &[]).exits(0).never_says("fails only in the batches");
@@ -89,7 +88,7 @@ fn an_entry_that_fails_only_in_a_batch_passes_and_is_kept_out_of_batches() {
 #[needs("ctest", "googletest")]
 #[test]
 fn a_failure_that_needs_the_listed_order_is_not_blamed_on_the_batch() {
-    let Some(dir) = entry_for_each_case() else { return };
+    let dir = entry_for_each_case();
     dir.write("a.sh", "touch poison").write("b.sh", "test ! -e poison").write("c.sh", "rm -f poison");
     by_case(&dir, &[]).exits(1).gives("S.b", "FAIL");
 }
@@ -97,7 +96,7 @@ fn a_failure_that_needs_the_listed_order_is_not_blamed_on_the_batch() {
 #[needs("ctest", "googletest")]
 #[test]
 fn an_entry_that_hangs_gets_its_whole_time_limit_once() {
-    let Some(dir) = entry_for_each_case() else { return };
+    let dir = entry_for_each_case();
     dir.write("b.sh", "sleep 1.5; echo late >> ran; sleep 300");
     by_case(&dir, &["--timeout=3"]).exits(1).gives("S.b", "TIMEOUT").gives("T.c", "PASS");
     assert!(runs_of(&dir, "late") <= 1);
@@ -106,7 +105,7 @@ fn an_entry_that_hangs_gets_its_whole_time_limit_once() {
 #[needs("ctest", "googletest")]
 #[test]
 fn a_split_entry_whose_cases_need_one_process_gets_its_verdict_under_ctest() {
-    let Some(dir) = divided_entry() else { return };
+    let dir = divided_entry();
     dir.write("c.sh", "test \"$BEFORE\" = ab");
     by_case(&dir, &["-j2"]).exits(0).gives("all/T/c", "PASS").says("fails only in the batches");
     by_case(&dir, &["-j2"]).exits(0);
@@ -116,7 +115,7 @@ fn a_split_entry_whose_cases_need_one_process_gets_its_verdict_under_ctest() {
 #[needs("ctest", "googletest")]
 #[test]
 fn a_split_entry_whose_cases_share_a_folder_gets_its_verdict_under_ctest() {
-    let Some(dir) = divided_entry() else { return };
+    let dir = divided_entry();
     for case in ["a", "c"] {
         dir.write(&format!("{case}.sh"), "mkdir shared && sleep 1 && rmdir shared");
     }
@@ -126,7 +125,7 @@ fn a_split_entry_whose_cases_share_a_folder_gets_its_verdict_under_ctest() {
 #[needs("ctest", "googletest")]
 #[test]
 fn a_rare_failure_in_a_split_entry_stands_beside_one_that_the_split_causes() {
-    let Some(dir) = divided_entry() else { return };
+    let dir = divided_entry();
     dir.write("a.sh", FAILS_ONCE).write("c.sh", "test \"$BEFORE\" = ab");
     by_case(&dir, &["-j2"]).exits(1).gives("all/S/a", "FAIL").gives("all/T/c", "PASS");
 }
@@ -134,7 +133,7 @@ fn a_rare_failure_in_a_split_entry_stands_beside_one_that_the_split_causes() {
 #[needs("ctest", "googletest")]
 #[test]
 fn what_fails_when_the_whole_entry_is_checked_is_reported() {
-    let Some(dir) = divided_entry() else { return };
+    let dir = divided_entry();
     dir.write("c.sh", "test \"$BEFORE\" = ab").write("d.sh", "test \"$BEFORE\" != abc");
     by_case(&dir, &["-j2"]).exits(1).says("all/T/d (after the cases before it)");
 }
@@ -142,7 +141,7 @@ fn what_fails_when_the_whole_entry_is_checked_is_reported() {
 #[needs("ctest", "googletest")]
 #[test]
 fn the_time_limit_of_a_split_entry_is_for_all_its_cases() {
-    let Some(dir) = tree("add_test(all @PROGRAM@)\nset_tests_properties(all PROPERTIES TIMEOUT 1)\n") else { return };
+    let dir = tree("add_test(all @PROGRAM@)\nset_tests_properties(all PROPERTIES TIMEOUT 1)\n");
     for case in ["a", "b", "c", "d"] {
         dir.write(&format!("{case}.sh"), "sleep 0.3");
     }
