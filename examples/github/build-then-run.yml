@@ -3,40 +3,113 @@ on: [push]
 
 env:
   RLIT_WHEEL: ${{ vars.RLIT_WHEEL }}
+  RLIT_PREPARE: "true"
+  RLIT_TESTS: .
 
 jobs:
-  build:
-    # Building needs a compiler, and no GPU.
+  plan:
     runs-on: ubuntu-latest
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
     steps:
       - uses: actions/checkout@v5
-      - run: sudo apt-get update && sudo apt-get install -y hipcc
       - run: pipx install --force "$RLIT_WHEEL"
-      - run: rlit -v --backend hip --mode build-only --arch gfx90a,gfx1100 --archive builds.tar.gz .
+      - run: eval "$RLIT_PREPARE"
+      # The last run's results. Every job must read the same file, so it is passed on as an artifact.
+      - uses: actions/cache/restore@v4
+        with:
+          path: rlit.json
+          key: rlit-results-${{ github.run_id }}
+          restore-keys: rlit-results-
+      - run: |
+          test -s rlit.json || echo '{"tests": []}' > rlit.json
       - uses: actions/upload-artifact@v4
         with:
-          name: builds
-          path: builds.tar.gz
+          name: timings
+          path: rlit.json
+          overwrite: true
+      - id: plan
+        run: |
+          matrix=$(rlit --emit-matrix github --two-stage --shards 2 --timings rlit.json --require-device -v ${{ env.RLIT_TESTS }})
+          echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
 
-  run:
-    needs: build
+  build:
+    needs: plan
+    name: ${{ matrix.name }}
+    runs-on: ${{ matrix.runner }}
     strategy:
       fail-fast: false
-      matrix:
-        arch: [gfx90a, gfx1100]
-    runs-on: ${{ fromJSON(format('["self-hosted", "{0}"]', matrix.arch)) }}
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix).build }}
     steps:
       - uses: actions/checkout@v5
+      - run: pipx install --force "$RLIT_WHEEL"
+      - run: eval "$RLIT_PREPARE"
+      - uses: actions/download-artifact@v5
+        with:
+          name: timings
+      - run: rlit -o ${{ matrix.name }}.json ${{ matrix.args }}
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: results-${{ matrix.name }}
+          path: ${{ matrix.name }}.json
+          overwrite: true
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() && matrix.archive }}
+        with:
+          name: ${{ matrix.archive }}
+          path: ${{ matrix.archive }}
+          overwrite: true
+
+  run:
+    needs: [plan, build]
+    # One test that does not compile fails its build job, and the others must still run.
+    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    name: ${{ matrix.name }}
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix).run }}
+    steps:
+      - uses: actions/checkout@v5
+      - run: pipx install --force "$RLIT_WHEEL"
+      - run: eval "$RLIT_PREPARE"
+      - uses: actions/download-artifact@v5
+        with:
+          name: timings
+      - uses: actions/download-artifact@v5
+        if: ${{ matrix.archives }}
+        with:
+          pattern: ${{ matrix.archives }}
+          merge-multiple: true
+      - run: rlit -o ${{ matrix.name }}.json ${{ matrix.args }}
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: results-${{ matrix.name }}
+          path: ${{ matrix.name }}.json
+          overwrite: true
+
+  report:
+    needs: [build, run]
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    steps:
       - run: pipx install --force "$RLIT_WHEEL"
       - uses: actions/download-artifact@v5
         with:
-          name: builds
-      # This job's last results. The cache saves the new ones when the job succeeds.
-      - uses: actions/cache@v4
+          pattern: results-*
+          path: results
+          merge-multiple: true
+      - run: rlit --merge results/*.json -v -o rlit.json --html rlit.html
+      - uses: actions/cache/save@v4
+        if: ${{ !cancelled() }}
         with:
           path: rlit.json
-          key: rlit-${{ matrix.arch }}-${{ github.run_id }}
-          restore-keys: rlit-${{ matrix.arch }}-
-      - run: |
-          test -s rlit.json || echo '{"tests": []}' > rlit.json
-          rlit -v --backend hip --mode run-only --archive builds.tar.gz --require-device --timings rlit.json -o rlit.json .
+          key: rlit-results-${{ github.run_id }}-${{ github.run_attempt }}
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: report
+          path: rlit.*
+          overwrite: true

@@ -3,6 +3,8 @@ on: [push]
 
 env:
   RLIT_WHEEL: ${{ vars.RLIT_WHEEL }}
+  RLIT_PREPARE: "true"
+  RLIT_TESTS: .
 
 jobs:
   plan:
@@ -12,6 +14,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: pipx install --force "$RLIT_WHEEL"
+      - run: eval "$RLIT_PREPARE"
       # The last run's results. Every job must read the same file, so it is passed on as an artifact.
       - uses: actions/cache/restore@v4
         with:
@@ -27,7 +30,7 @@ jobs:
           overwrite: true
       - id: plan
         run: |
-          matrix=$(rlit --emit-matrix github --shards 2 --timings rlit.json --require-device -v .)
+          matrix=$(rlit --emit-matrix github --shards 2 --timings rlit.json --require-device -v ${{ env.RLIT_TESTS }})
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
 
   test:
@@ -40,6 +43,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: pipx install --force "$RLIT_WHEEL"
+      - run: eval "$RLIT_PREPARE"
       - uses: actions/download-artifact@v5
         with:
           name: timings

@@ -100,6 +100,27 @@ impl Machine {
         self.implied.get_or_init(|| self.imply()).1.clone()
     }
 
+    /// The targets that `--arch` gives a suite with no backends: one for each pool of those archs, and one with no device
+    /// for each arch that this machine lacks. Unless the command line names backends, an arch goes to the first that has it.
+    pub fn targets_of_archs(&self) -> Vec<Arc<Target>> {
+        let env = std::env::vars_os().collect();
+        let mut specs = self.named_builtins();
+        let is_implied = specs.is_empty();
+        if is_implied {
+            let candidates = [Runtime::Hip, Runtime::Cuda, Runtime::Sycl].map(Spec::builtin);
+            let first_for = |arch: &String| candidates.iter().find(|spec| Setup::new(spec, &env).fits(arch));
+            specs.extend(self.selection.archs.iter().filter_map(first_for).cloned().collect::<IndexSet<_>>());
+            specs.sort_by_key(|spec| spec.runtime == Runtime::Sycl);
+        }
+        specs.retain(|spec| spec.runtime != Runtime::Host && !self.selection.archs.is_empty());
+        let mut all: Targets = Vec::new();
+        for mut targets in self.targets(&Vec::from_iter(&specs), &env) {
+            targets.retain(|target| !is_implied || all.iter().all(|earlier| earlier.arch != target.arch));
+            all.extend(targets);
+        }
+        all
+    }
+
     /// The built-in backends that the command line names.
     fn named_builtins(&self) -> Vec<Spec> {
         let is_named = |spec: &Spec| {

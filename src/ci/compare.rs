@@ -1,6 +1,6 @@
 //! `--compare`: what changed since an earlier run.
 
-use super::{ran, section};
+use super::{ran, section, timings};
 use crate::report::Run;
 use rlit_verdict::{TestName, TestResult, Verdict};
 use std::collections::{BTreeMap, HashSet};
@@ -55,7 +55,12 @@ fn compare(earlier: &Run, origin: &str, now: &Run) -> String {
 
     for result in results {
         let (name, verdict) = (&result.name, result.verdict());
-        let before = unmatched.remove(name).or_else(|| {
+        let before = timings::names_of(result).find_map(|name| {
+            // Without its target, a name stands for the same result only if that ran on the same cards.
+            let is_same = name == result.name || unmatched.get(&name)?.target() == result.target();
+            is_same.then(|| unmatched.remove(&name))?
+        });
+        let before = before.or_else(|| {
             let before = relabelled.get(&without_label(result))?;
             unmatched.remove(&before.name)
         });

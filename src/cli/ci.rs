@@ -57,6 +57,10 @@ pub struct CiFlags {
     #[arg(long, value_name = "SYSTEM")]
     emit_matrix: Option<matrix::Service>,
 
+    /// With --emit-matrix: build in jobs on plain runners, and hand their archives on to the jobs on cards
+    #[arg(long, requires = "emit_matrix", conflicts_with_all = ["mode", "archive", "no_execute"])]
+    two_stage: bool,
+
     /// Run the shards as a Slurm job array, and merge their results
     #[arg(long)]
     slurm: bool,
@@ -69,9 +73,10 @@ pub struct CiFlags {
     #[arg(long, value_name = "N", requires = "many_jobs", value_parser = clap::value_parser!(u32).range(1..))]
     shards: Option<u32>,
 
-    /// Report these results files as one run, and list the tests that ran nowhere. Fails if a test, shard or job is missing
+    /// Report these results files as one run, and list the tests that ran nowhere. Fails if a test, shard or job is missing,
+    /// or if nothing but builds is there and --mode build-only is not given
     #[arg(long, value_name = "FILE", num_args = 1..)]
-    #[arg(conflicts_with_all = ["shard", "timings", "archive", "arch", "mode", "require_device", "matrix_job"])]
+    #[arg(conflicts_with_all = ["shard", "timings", "archive", "arch", "require_device", "matrix_job"])]
     merge: Vec<PathBuf>,
 
     /// List the new failures, fixes, new skips and slowdowns since this results file
@@ -85,6 +90,10 @@ pub struct CiFlags {
     /// The jobs that --merge must find. --emit-matrix sets it
     #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "matrix_job")]
     matrix_jobs: Vec<String>,
+
+    /// Tells this job's matrix from another with jobs of the same names. --emit-matrix sets it
+    #[arg(long, value_name = "ID", requires = "matrix_job")]
+    matrix_id: Option<String>,
 
     /// The key of `runners` whose tests this job runs. --emit-matrix sets it
     #[arg(long, value_name = "KEY", requires = "matrix_job")]
@@ -102,6 +111,7 @@ impl CiFlags {
         Ok(Ci {
             sharding: balanced.or(lit_shard.map(|shard| Sharding { shard, method: Method::InTurn })),
             job: self.matrix_job.clone().map(|name| (name, self.matrix_jobs.clone())),
+            matrix: self.matrix_id.clone(),
             route: self.matrix_route.clone(),
             timings: self.timings.clone(),
             archives: self.archive.clone(),
@@ -131,6 +141,7 @@ impl CiFlags {
             if let Some(path) = paths.first() {
                 bail!("--merge runs no tests: put {} after it if it is a results file", path.display());
             }
+            ensure!(self.mode != Mode::RunOnly, "--mode run-only cannot be used with --merge");
             Task::Merge(self.merge.clone())
         } else if self.compare.is_some() && !paths.is_empty() && paths.iter().all(|path| compare::is_results_file(path))
         {
@@ -155,14 +166,18 @@ impl CiFlags {
     fn matrix_request(&self, invocation: &Invocation, typed: &Typed) -> anyhow::Result<matrix::Request> {
         let writes_results = invocation.report.files.iter().any(|(format, _)| *format == report::Format::Json);
         ensure!(!writes_results, "--output is for each job to choose; the matrix is printed");
+        let ours = ["emit-matrix", "two-stage", "shards", "require-device", "backend", "arch"];
+        let archive = self.archive.first().filter(|_| self.mode == Mode::BuildOnly);
         Ok(matrix::Request {
-            options: typed.options_without(&["emit-matrix", "shards", "require-device", "backend", "arch"])?,
+            options: typed.options_without(&ours)?,
             paths: path_arguments(invocation)?,
             backends: invocation.planning.targets.backends.clone().unwrap_or_default(),
             archs: self.arch.clone(),
             shards: self.shards.unwrap_or(1),
             require_device: self.require_device,
             build_only: self.mode == Mode::BuildOnly,
+            archive: archive.map(|path| arguments::path(path)).transpose()?,
+            two_stage: self.two_stage,
             has_timings: self.timings.is_some(),
         })
     }
@@ -172,7 +187,7 @@ impl CiFlags {
         let output = OutputFlags::augment_args(clap::Command::new(""));
         let mut ours = Vec::from_iter(output.get_arguments().filter_map(clap::Arg::get_long));
         ours.extend(["slurm", "sbatch", "shards", "compare", "max-skipped", "min-run", "fail-on-flaky"]);
-        ours.extend(["matrix-job", "matrix-jobs", "ignore-fail"]);
+        ours.extend(["matrix-job", "matrix-jobs", "matrix-id", "ignore-fail"]);
         let mut sbatch = Vec::new();
         for options in &self.sbatch {
             sbatch.extend(shlex::split(options).with_context(|| format!("--sbatch={options} has an unclosed quote"))?);

@@ -271,6 +271,7 @@ pub struct ExecutionFlags {
 }
 
 #[derive(Args, Debug)]
+#[command(group = clap::ArgGroup::new("has_json").args(["show_devices", "show_tests"]).multiple(true))]
 pub struct ModeFlags {
     /// Write a lit.cfg.toml and a first test in PATH, or here. Overwrites nothing
     #[arg(long)]
@@ -284,15 +285,15 @@ pub struct ModeFlags {
     #[arg(long)]
     pub check_devices: bool,
 
-    /// With --show-devices, print JSON
-    #[arg(long, requires = "show_devices")]
+    /// With --show-devices, print JSON. With --show-tests, print what this command would run, with targets, labels and needs
+    #[arg(long, requires = "has_json", conflicts_with = "show_suites")]
     pub json: bool,
 
     /// For each selected test, show its targets, directives, memory and commands. Runs nothing
     #[arg(long)]
     pub explain: bool,
 
-    /// List misspelt directives and features, and tests that no target can ever run
+    /// List misspelt directives and features, tests that no target can ever run, and rules that match no test
     #[arg(long)]
     pub lint: bool,
 
@@ -304,7 +305,7 @@ pub struct ModeFlags {
     #[arg(long)]
     pub show_suites: bool,
 
-    /// List the tests
+    /// List the tests. As in lit, no filter applies, unless one of rlit's own selects, such as --label, --shard or --backend
     #[arg(long)]
     pub show_tests: bool,
 

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 /// The flags that choose among the tests, or that concern the run as a whole, by their long names.
 const NOT_FOR_ONE_TEST: &str = "filter filter-out label label-out filter-failed rerun-failed changed-tests order shuffle \
     seed incremental max-tests max-time max-failures num-shards run-shard shard timings compare matrix-job matrix-jobs \
-    matrix-route min-run max-skipped ignore-fail cache cache-size write-inputs watch replay bisect only-with";
+    matrix-id matrix-route min-run max-skipped ignore-fail cache cache-size write-inputs watch replay bisect only-with";
 
 /// The command line as it was typed, with its response files and `LIT_OPTS` expanded.
 pub struct Typed {
@@ -69,6 +69,12 @@ impl Typed {
     /// Whether the flag with this long name was given.
     pub fn has(&self, long: &str) -> bool {
         self.command.get_arguments().any(|arg| arg.get_long() == Some(long) && self.is_given(arg))
+    }
+
+    /// Whether the flag with this long name is among the arguments, and does not come from a variable of its own.
+    pub fn has_as_argument(&self, long: &str) -> bool {
+        let mut args = self.command.get_arguments().filter(|arg| arg.get_long() == Some(long) && self.is_given(arg));
+        args.any(|arg| self.matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine))
     }
 
     pub fn is_given(&self, arg: &Arg) -> bool {

@@ -22,8 +22,9 @@ mod values;
 
 use crate::backend;
 use crate::format;
-use crate::invocation::{self, Ending};
+use crate::invocation::{self, Ending, Task};
 use crate::report;
+use crate::select::idle;
 use anyhow::{Result, bail, ensure};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
@@ -109,11 +110,19 @@ fn perform(flags: &Flags, typed: &Typed) -> Result<Ending> {
         return Ok(Ending::Done);
     }
     let mut invocation = flags.invocation(report, level == Level::Error)?;
+    // A file of rules can read a parameter, whatever the format.
+    let is_particular = |flag: &&str| typed.has_as_argument(flag) && !(*flag == "param" && typed.has("rules"));
+    invocation.particular_flags = idle::flags().filter(is_particular).collect();
     if !invocation.report.files.is_empty() {
         // An argument that is not UTF-8 cannot be shown, and the reports then name the suite's folder instead.
         invocation.report.arguments = typed.to_run_again(&invocation.paths).unwrap_or_default();
     }
     let task = flags.task(&invocation, typed)?;
     modes::warn_of_idle_flags(modes::of(&task), typed);
+    if matches!(task, Task::Merge(_)) {
+        // `LIT_FILTER` is meant for the jobs. Applied again, it could drop a failure that they report under another name.
+        invocation.filters.name.take_if(|_| !typed.has_as_argument("filter"));
+        invocation.filters.name_out.take_if(|_| !typed.has_as_argument("filter-out"));
+    }
     invocation::perform(task, &invocation)
 }

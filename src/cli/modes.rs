@@ -4,7 +4,7 @@
 use super::forward::Typed;
 use super::table::{self, Modes};
 use crate::cause::Method;
-use crate::invocation::Task;
+use crate::invocation::{Listing, Task};
 use anyhow::{Result, bail};
 use clap::parser::ValueSource;
 use rlit_base::diag;
@@ -38,7 +38,7 @@ pub fn of(task: &Task) -> Modes {
             Method::Bisect(_) => table::BISECT,
         },
         Task::Shell(_) => table::SHELL,
-        Task::Explain(_) => table::EXPLAIN,
+        Task::Explain(_) | Task::Forecast | Task::List(Listing::Tree { selects: true, .. }) => table::EXPLAIN,
         Task::Lint => table::LINT,
         Task::List(_) => table::LIST,
         Task::ShowDevices { .. } | Task::CheckDevices => table::DEVICES,

@@ -33,6 +33,7 @@ impl Flags {
             report,
             write_inputs: self.cache.write_inputs.clone(),
             ci: self.ci.options(self.lit_shard()?)?,
+            particular_flags: Vec::new(),
         })
     }
 
@@ -48,8 +49,11 @@ impl Flags {
             Task::ShowDevices { json: modes.json }
         } else if modes.check_devices {
             Task::CheckDevices
+        } else if modes.show_tests && modes.json {
+            Task::Forecast
         } else if modes.show_suites || modes.show_tests {
-            Task::List(Listing::Tree { suites: modes.show_suites, tests: modes.show_tests })
+            let selects = invocation.selects_beyond_lit();
+            Task::List(Listing::Tree { suites: modes.show_suites, tests: modes.show_tests, selects })
         } else if modes.show_used_features {
             Task::List(Listing::UsedFeatures)
         } else if modes.lint {

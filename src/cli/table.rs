@@ -40,8 +40,10 @@ const SECTIONS: &[(&str, &[Row])] = &[
     (
         "Choose tests",
         &[
-            ("filter filter-out label label-out rerun-failed filter-failed changed-tests", PLANS),
-            ("max-tests allow-empty-runs", RUNS | EXPLAIN),
+            ("filter filter-out label label-out", PLANS | MERGE),
+            ("rerun-failed filter-failed changed-tests", PLANS),
+            ("max-tests", RUNS | EXPLAIN),
+            ("allow-empty-runs", RUNS | EXPLAIN | MERGE),
         ],
     ),
     (
@@ -124,11 +126,11 @@ const SECTIONS: &[(&str, &[Row])] = &[
         "Spread a run over machines",
         &[
             ("shard timings num-shards run-shard", RUNS | EXPLAIN),
-            ("mode", PLANS),
+            ("mode", PLANS | MERGE),
             ("arch", DISCOVERS | DEVICES),
             ("archive", LEASES),
-            ("emit-matrix slurm sbatch shards merge", OWN),
-            ("matrix-job matrix-jobs", RUNS),
+            ("emit-matrix two-stage slurm sbatch shards merge", OWN),
+            ("matrix-job matrix-jobs matrix-id", RUNS),
             ("matrix-route", PLANS),
         ],
     ),

@@ -3,7 +3,7 @@
 use super::{Format, Work};
 use crate::backend::Target;
 use crate::config::{Config, Folder, Group, Suite};
-use crate::plan::{AppliedRules, DeviceNeed, Need, Refusal};
+use crate::plan::{AppliedRules, DeviceNeed, Lock, Need, Refusal};
 use rlit_script::{self as script, Script};
 use rlit_verdict::{Attempt, Ruling, TestName, TestResult, Verdict, decide_at_once};
 use std::num::NonZeroU32;
@@ -139,6 +139,26 @@ impl Instance {
         self.target.as_ref().filter(|_| self.named).map(|target| &target.label)
     }
 
+    /// Whether `--arch` or `--each-device` gave it its target, in a suite with no backends.
+    pub fn is_placed_by_flag(&self) -> bool {
+        self.named && self.test.config().backends.is_empty()
+    }
+
+    /// The label of the cards on which an attempt ran, if the instance has a plain name.
+    fn implied_label(&self, attempt: &Attempt) -> Option<Arc<str>> {
+        let target = self.target.as_ref().filter(|target| !self.named && !target.devices.is_empty())?;
+        let leased = attempt.extra.as_ref().and_then(|extra| extra.lease.as_ref()?.devices.first());
+        // A test that chooses its own card may have taken one of another kind.
+        let other = target.visible.iter().find(|it| Some(&it.label) == leased && it.arch != target.devices[0].arch);
+        Some(other.map_or_else(|| target.label.clone(), |card| format!("{}:{}", target.backend, card.arch).into()))
+    }
+
+    /// For a test that writes the same files on every target, the lock that keeps its instances apart.
+    pub(super) fn lock_on_own_files(&self) -> Option<Lock> {
+        let name = || format!("on the files of {} :: {}", self.test.suite().name, self.test.path).into();
+        self.is_placed_by_flag().then(|| Lock { name: name(), amount: 1, capacity: 1 })
+    }
+
     pub fn name(&self) -> TestName {
         let (suite, path) = (self.test.suite().name.clone(), self.test.path.clone());
         TestName { suite, path, target: self.target_label().cloned() }
@@ -160,6 +180,7 @@ impl Instance {
             name: self.name(),
             source_root: self.test.suite().source_root.clone(),
             backend: self.target.as_ref().map_or(&*HOST, |target| &target.backend).clone(),
+            implied_target: self.implied_label(&last),
             last,
             earlier,
             allowed_attempts,

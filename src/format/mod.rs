@@ -16,7 +16,7 @@ pub mod wrapper;
 
 pub use context::{Context, LEASE_VARIABLE, Member, Options};
 pub use instance::{Action, Instance, Job, Part, Test};
-pub use planning::{Spread, lint, plan_all, spread};
+pub use planning::{Spread, lint, plan_all, spread, with_rules};
 
 use crate::config::{self, Folder, NativeFormat, python::PythonTest};
 use crate::plan::Planner;

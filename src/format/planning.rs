@@ -8,12 +8,14 @@ use crate::backend::Target;
 use crate::config::Config;
 use crate::plan::spelling::Misspelling;
 use crate::plan::{
-    AppliedRules, Conditions, Features, Gate, Minimum, Names, Planner, Refusal, Sight, TestVariables, features, need,
+    AppliedRules, Conditions, Features, Gate, Minimum, Mode, Names, Planner, Refusal, Sight, TestVariables, features,
+    gate, need,
 };
 use rayon::prelude::*;
 use rlit_base::dialect::Dialect;
 use rlit_script::{Atom, Condition, Expr, Quantity, Script, near_miss};
 use rlit_verdict::{Verdict, decide_unrun};
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -29,7 +31,8 @@ pub struct Spread {
     pub excluded: Vec<Instance>,
 }
 
-fn with_rules(test: Test, planner: &Planner) -> Instance {
+/// The test under its plain name, with the rules that apply to it.
+pub fn with_rules(test: Test, planner: &Planner) -> Instance {
     let case = test.format.case_name();
     let entry = test.format.links().map(|links| &*links.path).filter(|entry| *entry != &*test.path);
     let mut rules = test.config().rules.matching_in(entry, &test.path, case);
@@ -47,13 +50,8 @@ pub fn spread(tests: Vec<Test>, planner: &Planner) -> Spread {
         ..PARALLEL_FROM => targeted.iter().map(on_targets).collect(),
         _ => targeted.par_iter().map(on_targets).collect(),
     };
-    if planner.options.each_device && !instances.is_empty() {
-        let devices: Vec<_> =
-            planner.machine.implied_targets().into_iter().filter(|it| !it.devices.is_empty()).collect();
-        if !devices.is_empty() {
-            instances =
-                instances.iter().flat_map(|plain| devices.iter().map(|target| plain.on(target.clone()))).collect();
-        }
+    if planner.options.each_device || planner.options.each_arch {
+        instances = on_chosen_targets(instances, &targeted, planner);
     }
     let mut spread = Spread { instances, excluded: Vec::new() };
     for (plain, instances) in targeted.into_iter().zip(each) {
@@ -63,6 +61,28 @@ pub fn spread(tests: Vec<Test>, planner: &Planner) -> Spread {
         spread.instances.extend(instances);
     }
     spread
+}
+
+/// Gives the tests with no backends an instance on each target of `--arch`, or else on each card under `--each-device`.
+/// In a suite of which some tests are `targeted`, the backends say what an arch is for, and `--arch` leaves the others alone.
+fn on_chosen_targets(instances: Vec<Instance>, targeted: &[Instance], planner: &Planner) -> Vec<Instance> {
+    let suite = |instance: &Instance| Arc::as_ptr(&instance.test.folder.suite);
+    let declaring: HashSet<_> = targeted.iter().map(suite).collect();
+    // Such a test has no build that an arch could change.
+    let takes_archs = planner.options.each_arch && planner.options.mode != Mode::BuildOnly;
+    let of_archs = LazyCell::new(|| if takes_archs { planner.machine.targets_of_archs() } else { Vec::new() });
+    let cards = LazyCell::new(|| {
+        let targets = planner.options.each_device.then(|| planner.machine.implied_targets());
+        Vec::from_iter(targets.into_iter().flatten().filter(|target| !target.devices.is_empty()))
+    });
+    let place = |plain: Instance| {
+        let declares = declaring.contains(&suite(&plain)) || !plain.test.suite().root.backends.is_empty();
+        match if declares || of_archs.is_empty() { &cards[..] } else { &of_archs[..] } {
+            [] => vec![plain],
+            targets => targets.iter().map(|target| plain.on(target.clone())).collect(),
+        }
+    };
+    instances.into_iter().flat_map(place).collect()
 }
 
 /// Finds the tests that would get the same `%t` because their suites have one exec root.
@@ -223,7 +243,8 @@ impl<'a> Candidate<'a> {
     /// The job of a test that runs in one stage. It is leased if it asks for a device, or if `always_leased`.
     pub fn job_in_one_stage(&self, work: Arc<dyn Work>, always_leased: bool) -> Job {
         let minimum = Minimum::of(self.gate(), &[], self.features);
-        let devices = minimum.on_devices(self.features, true).filter(|_| always_leased || minimum.asks_for_device());
+        let is_leased = always_leased || self.instance.is_placed_by_flag() || minimum.asks_for_device();
+        let devices = minimum.on_devices(self.features, true).filter(|_| is_leased);
         Job { need: minimum.need(devices), ..self.job(work) }
     }
 }
@@ -252,6 +273,13 @@ pub(super) fn settle(
     decide: impl Fn(Candidate<'_>) -> anyhow::Result<Decision>,
 ) -> anyhow::Result<()> {
     let decide_on = |target: Option<&Target>| decide(Candidate::new(instance, script, target, planner));
+    // Any such test may use a card without saying so, and would then pass on one of the wrong arch.
+    if let Some(target) = instance.target.as_deref().filter(|it| instance.is_placed_by_flag() && it.devices.is_empty())
+    {
+        let why = gate::no_device(Features::new(planner, &instance.test.folder, Some(target)));
+        instance.action = Refusal::because(why).into();
+        return Ok(());
+    }
     if !implied || instance.named {
         instance.action = decide_on(instance.target.as_deref())?.action;
         return Ok(());
@@ -291,7 +319,8 @@ pub(super) fn gpus_asked(
     let asks = exprs.flat_map(Expr::atoms).any(|atom| features::asks_device(atom, config));
     let asks = asks || (config.backends.is_empty() && rules_ask_target(&instance.rules, config));
     let most = need::thresholds(conditions.gate(), &[], Quantity::Count).pop().unwrap_or(0);
-    let one = uses_device || asks || (planner.options.pin_all && config.backends.is_empty());
+    let is_pinned = (planner.options.pin_all || planner.options.each_arch) && config.backends.is_empty();
+    let one = uses_device || asks || is_pinned;
     u32::try_from(most).unwrap_or(u32::MAX).max(u32::from(one))
 }
 

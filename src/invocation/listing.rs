@@ -2,6 +2,7 @@
 
 use super::ending::Ending;
 use super::options::Invocation;
+use super::selection::{Selection, Timings};
 use crate::backend::{Machine, Spec};
 use crate::discover;
 use crate::format::{self, Test};
@@ -10,16 +11,20 @@ use crate::report;
 use anyhow::Result;
 use rayon::prelude::*;
 use rlit_base::diag;
-use rlit_base::text;
 use rlit_os::Env;
 use rlit_script::Expr;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 
 /// What to list of the discovered tests.
 #[derive(Clone, Copy)]
 pub enum Listing {
-    Tree { suites: bool, tests: bool },
+    /// `selects` says that one of rlit's own selecting flags is given. Otherwise no filter applies, as in lit.
+    Tree {
+        suites: bool,
+        tests: bool,
+        selects: bool,
+    },
     UsedFeatures,
 }
 
@@ -59,15 +64,34 @@ fn machine_and_backends(invocation: &Invocation) -> Result<(Machine, Vec<Spec>, 
     Ok((machine, specs, env))
 }
 
-/// `--show-suites`, `--show-tests` and `--show-used-features`. As in lit, filters do not apply.
+/// `--show-suites`, `--show-tests` and `--show-used-features`.
 pub fn tests(invocation: &Invocation, listing: Listing) -> Result<Ending> {
-    let mut discovery = invocation.discover()?;
-    let tests = &mut discovery.tests;
+    match listing {
+        Listing::UsedFeatures => report::print(&format!("{}\n", used_features(&invocation.discover()?.tests))),
+        Listing::Tree { suites, tests, selects: false } => {
+            print_tree(&mut invocation.discover()?.tests, suites, tests)?
+        }
+        Listing::Tree { suites, tests, selects: true } => {
+            let (selection, mut seen) = (selection(invocation)?, HashSet::new());
+            let selected = selection.selected.iter().map(|instance| &instance.test);
+            let distinct = selected.filter(|test| seen.insert((std::ptr::from_ref(test.suite()), test.path.clone())));
+            print_tree(&mut Vec::from_iter(distinct.cloned()), suites, tests)?;
+        }
+    }
+    Ok(Ending::Done)
+}
+
+/// The instances that a run would have, by name only.
+fn selection(invocation: &Invocation) -> Result<Selection> {
+    let (planner, earlier) = (invocation.planner(invocation.planning.mode)?, invocation.read_timings()?);
+    let timings = Timings { run: earlier.as_ref(), restore: false };
+    let mut selection = invocation.filter(&planner, timings)?;
+    invocation.keep_share(&mut selection, timings)?;
+    Ok(selection)
+}
+
+fn print_tree(tests: &mut [Test], show_suites: bool, show_tests: bool) -> Result<()> {
     let mut text = String::new();
-    let Listing::Tree { suites: show_suites, tests: show_tests } = listing else {
-        report::print(&format!("{}\n", used_features(tests)));
-        return Ok(Ending::Done);
-    };
     tests.par_sort_unstable_by(|a, b| {
         let suite = |test: &Test| std::ptr::from_ref(test.suite());
         let by_suite = || (&a.suite().name, suite(a)).cmp(&(&b.suite().name, suite(b)));
@@ -84,7 +108,7 @@ pub fn tests(invocation: &Invocation, listing: Listing) -> Result<Ending> {
         tests.iter().for_each(|test| text.extend(["  ", &test.suite().name, " :: ", &test.path, "\n"]));
     }
     report::print(&text);
-    Ok(Ending::Done)
+    Ok(())
 }
 
 /// The order of two paths part by part, which is their order as text if `/` comes before every other byte.
@@ -122,23 +146,4 @@ fn used_features(tests: &[Test]) -> String {
     let features: BTreeSet<_> =
         tests.par_iter().filter(|test| test.format.has_directives()).flat_map_iter(of_test).collect();
     Vec::from_iter(features).join(" ")
-}
-
-/// `--lint`.
-pub fn lint(invocation: &Invocation) -> Result<Ending> {
-    let mut discovery = invocation.discover()?;
-    discovery.tests.retain(|test| test.format.has_directives());
-    discovery.tests.sort_by_cached_key(Test::source_path);
-    discovery.tests.dedup_by_key(|test| test.source_path());
-    let planner = invocation.planner(Mode::BuildOnly)?;
-    let of_test = |test: &Test| {
-        let file = test.source_path();
-        format::lint(test, &planner)
-            .into_iter()
-            .map(move |(line, cause)| format!("{}:{line}: {cause}\n", file.display()))
-    };
-    let findings: Vec<_> = discovery.tests.par_iter().flat_map_iter(of_test).collect();
-    let (found, tests) = (text::count(findings.len(), "problem"), text::count(discovery.tests.len(), "test"));
-    report::print(&format!("{}{found} in {tests}\n", findings.concat()));
-    Ok(if findings.is_empty() { Ending::Done } else { Ending::Findings })
 }

@@ -7,7 +7,9 @@
 mod causes;
 mod ending;
 mod explain;
+mod forecast;
 mod jobs;
+mod lint;
 mod listing;
 mod options;
 mod selection;
@@ -41,6 +43,8 @@ pub enum Task {
     Explain(Box<run::Options>),
     Lint,
     List(Listing),
+    /// `--show-tests --json`.
+    Forecast,
     ShowDevices {
         json: bool,
     },
@@ -62,8 +66,9 @@ pub fn perform(task: Task, invocation: &Invocation) -> Result<Ending> {
         Task::FindCause(inquiry, options) => causes::find_cause(invocation, &inquiry, *options),
         Task::Shell(options) => causes::open_shell(invocation, *options),
         Task::Explain(options) => explain::explain(invocation, *options),
-        Task::Lint => listing::lint(invocation),
+        Task::Lint => lint::lint(invocation),
         Task::List(listing) => listing::tests(invocation, listing),
+        Task::Forecast => forecast::forecast(invocation),
         Task::ShowDevices { json } => listing::devices(invocation, json),
         Task::CheckDevices => listing::check_devices(invocation),
         Task::Init(folder) => init(&folder),

@@ -12,6 +12,7 @@ use fancy_regex::Regex;
 use rlit_shell::BuiltinTools;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub struct Invocation {
     pub paths: Vec<PathBuf>,
@@ -24,6 +25,8 @@ pub struct Invocation {
     /// Where to tell a watching rlit which files the tests read.
     pub write_inputs: Option<PathBuf>,
     pub ci: Ci,
+    /// The long names of the given flags that only some formats obey.
+    pub particular_flags: Vec<&'static str>,
 }
 
 /// Which of the discovered tests are wanted.
@@ -44,6 +47,20 @@ pub struct Filters {
     pub max_tests: Option<NonZeroUsize>,
 }
 
+impl Filters {
+    /// Whether `--filter` and `--filter-out` keep a test whose name has these spellings.
+    pub(super) fn take_name<'a, I: Iterator<Item = &'a str>>(&self, spellings: impl Fn() -> I) -> bool {
+        let matches = |regex: &Regex| spellings().any(|name| regex.is_match(name).unwrap_or(false));
+        self.name.as_ref().is_none_or(matches) && !self.name_out.as_ref().is_some_and(matches)
+    }
+
+    /// Whether `--label` and `--label-out` keep a test with these labels.
+    pub(super) fn take_labels<'a, I: Iterator<Item = &'a Arc<str>>>(&self, labels: impl Fn() -> I) -> bool {
+        let has = |regex: &Regex| labels().any(|label| regex.is_match(&**label).unwrap_or(false));
+        self.labels.iter().all(has) && !self.labels_out.iter().any(has)
+    }
+}
+
 /// What planning needs beyond what configs are told.
 pub struct Planning {
     pub mode: Mode,
@@ -59,6 +76,8 @@ pub struct Ci {
     pub sharding: Option<Sharding>,
     /// The job's name in a matrix, and the names of all the jobs.
     pub job: Option<(String, Vec<String>)>,
+    /// Tells the job's matrix from another that has jobs of the same names.
+    pub matrix: Option<String>,
     /// The key of `runners` whose tests are this job's.
     pub route: Option<String>,
     pub timings: Option<PathBuf>,
@@ -101,6 +120,7 @@ impl Invocation {
             backends_chosen: targets.backends.is_some(),
             pin_all: targets.backends.is_some() || targets.devices.is_some() || targets.each_device,
             each_device: targets.each_device,
+            each_arch: !targets.archs.is_empty(),
             xfail: names(&config.xfail),
             xfail_not: names(&config.xfail_not),
             unsupported: names(&planning.unsupported),
@@ -115,12 +135,21 @@ impl Invocation {
         Ok(Planner::new(machine, options))
     }
 
+    /// Whether a flag that lit lacks leaves some tests out.
+    pub fn selects_beyond_lit(&self) -> bool {
+        let (filters, targets) = (&self.filters, &self.planning.targets);
+        let by_target = targets.backends.is_some() || targets.devices.is_some() || !targets.archs.is_empty();
+        let by_job = self.ci.route.is_some() || self.ci.sharding.is_some_and(|it| it.method == Method::Balanced);
+        by_target || by_job || filters.rerun_failed || !filters.labels.is_empty() || !filters.labels_out.is_empty()
+    }
+
     /// What a results file says of this job even if it runs nothing.
     pub(super) fn identity(&self) -> report::RunInfo {
         report::RunInfo {
             shard: self.ci.sharding.map(|sharding| sharding.shard),
             sharded: self.ci.sharding.is_some(),
             job: self.ci.job.clone(),
+            matrix: self.ci.matrix.clone(),
             host: Some(gethostname::gethostname().to_string_lossy().into_owned()),
             build_only: self.planning.mode == Mode::BuildOnly,
             ..report::RunInfo::default()

@@ -12,9 +12,8 @@ use crate::plan::{Mode, Planner, Refusal};
 use crate::report::{Run, RunInfo};
 use crate::select::rerun::Rerun;
 use crate::select::times::Times;
-use crate::select::{order, unused};
+use crate::select::{idle, order, unused};
 use anyhow::{Context, Result, ensure};
-use fancy_regex::Regex;
 use rlit_base::diag;
 use rlit_verdict::TestName;
 use std::collections::HashSet;
@@ -59,6 +58,7 @@ impl Invocation {
         let machine = targets.devices.is_some().then(|| Arc::new(backend::Machine::new(targets)));
         let discovery = discover::discover(&self.paths, &config::Options { machine, ..self.config.clone() })?;
         ensure!(!discovery.tests.is_empty(), "did not discover any tests for provided path(s)");
+        idle::warn(&self.particular_flags, &discovery.tests);
         Ok(discovery)
     }
 
@@ -97,7 +97,7 @@ impl Invocation {
         let mut selection = Selection { selected, excluded, info, to_rerun: None, _discovery: discovery };
         selection.retain(|instance| {
             name_fits(filters, instance)
-                && labels_fit(filters, instance)
+                && filters.take_labels(|| instance.labels())
                 && (!filters.only_failed || times.of(instance) < 0.0)
         });
         if let Some(rerun) = rerun {
@@ -127,8 +127,8 @@ impl Invocation {
         Ok((self.filter(&planner, Timings::default())?, planner))
     }
 
-    /// Cuts what [`Invocation::filter`] gave down to this job's share, and gives each instance its action.
-    pub(super) fn select(&self, selection: &mut Selection, planner: &Planner, timings: Timings<'_>) -> Result<()> {
+    /// Cuts what [`Invocation::filter`] gave down to this job's share.
+    pub(super) fn keep_share(&self, selection: &mut Selection, timings: Timings<'_>) -> Result<()> {
         if let Some(sharding) = self.ci.sharding {
             self.keep_shard(selection, sharding, timings.run)?;
             selection.keep_reruns();
@@ -138,6 +138,13 @@ impl Invocation {
             order::retain(selected, excluded, |position, _| position < most.get());
         }
         order::add_companions(selected, excluded);
+        Ok(())
+    }
+
+    /// As [`Invocation::keep_share`], and gives each instance its action.
+    pub(super) fn select(&self, selection: &mut Selection, planner: &Planner, timings: Timings<'_>) -> Result<()> {
+        self.keep_share(selection, timings)?;
+        let selected = &mut selection.selected;
         format::plan_all(selected, planner)?;
         if planner.options.mode == Mode::BuildOnly {
             let has_nothing_to_build = |it: &&mut Instance| it.job().is_some() && !it.test.format.has_directives();
@@ -190,7 +197,8 @@ impl Invocation {
 /// Whether `run` has a failure that none of `instances` could be. `--rerun-failed` then runs them all.
 fn lacks_a_failure<'a>(instances: impl Iterator<Item = &'a Instance>, run: &Run) -> bool {
     let names: HashSet<_> = instances.map(Instance::name).collect();
-    run.results.iter().any(|result| result.verdict().is_failure() && !names.contains(&result.name))
+    let mut failures = run.results.iter().filter(|result| result.verdict().is_failure());
+    failures.any(|result| !timings::names_of(result).any(|name| names.contains(&name)))
 }
 
 fn name_fits(filters: &Filters, instance: &Instance) -> bool {
@@ -205,14 +213,7 @@ fn name_fits(filters: &Filters, instance: &Instance) -> bool {
         names.push(format!("{} :: {}", name.suite, links.path));
         names.push(rlit_verdict::TestName { path: links.path.clone(), ..name }.to_string());
     }
-    let names = || names.iter().map(String::as_str).chain(instance.test.format.case_name());
-    let matches = |regex: &Regex| names().any(|name| regex.is_match(name).unwrap_or(false));
-    filters.name.as_ref().is_none_or(matches) && !filters.name_out.as_ref().is_some_and(matches)
-}
-
-fn labels_fit(filters: &Filters, instance: &Instance) -> bool {
-    let has = |regex: &Regex| instance.labels().any(|label| regex.is_match(&**label).unwrap_or(false));
-    filters.labels.iter().all(has) && !filters.labels_out.iter().any(has)
+    filters.take_name(|| names.iter().map(String::as_str).chain(instance.test.format.case_name()))
 }
 
 /// Each distinct backend that these tests have.

@@ -29,7 +29,7 @@ impl DeviceNeed {
         let sees_more = seen.as_ref().map_or(target.visible.len(), |seen| seen.len()) > named.len();
         let breaks_filter = sees_more && features.planner.machine.has_filter();
         let refusal = |what: &str| Refusal::because(format!("it sets {}, which {what}", choice.join(" and ")));
-        let is_held_to_pool = is_confined || features.planner.options.each_device;
+        let is_held_to_pool = is_confined || features.planner.options.each_device || features.planner.options.each_arch;
 
         if sees_none && is_confined {
             return Ok(false);

@@ -12,12 +12,14 @@ mod probes;
 mod rules;
 mod sight;
 pub mod spelling;
+mod vocabulary;
 
 pub use features::{Features, Hardware, Host};
 pub use gate::{Gate, Refusal};
 pub use need::{Cores, Dependency, DeviceNeed, Lock, Minimum, Need};
 pub use rules::{AppliedRules, Conditions};
 pub use sight::{Sight, TestVariables};
+pub use vocabulary::Vocabulary;
 
 use crate::backend::Machine;
 use crate::config::Rules;
@@ -81,6 +83,8 @@ pub struct Options {
     pub pin_all: bool,
     /// `--each-device`: in a suite with no backends, every test gets an instance on each card.
     pub each_device: bool,
+    /// `--arch`: in a suite with no backends, every test gets an instance on each of those archs.
+    pub each_arch: bool,
     pub xfail: Names,
     pub xfail_not: Names,
     pub unsupported: Names,

@@ -14,6 +14,7 @@ mod ctest;
 mod devices;
 mod evidence;
 mod filecheck;
+mod formats;
 mod inputs;
 mod language;
 mod pairs;

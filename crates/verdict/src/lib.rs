@@ -286,6 +286,8 @@ pub struct TestResult {
     pub source_root: Arc<std::path::Path>,
     /// `host` for a test with no target.
     pub backend: Arc<str>,
+    /// The label of the target that it ran on, where that is no part of its name, as in a suite with no backends.
+    pub implied_target: Option<Arc<str>>,
     pub last: Decided,
     /// The attempts before it, oldest first.
     pub earlier: Vec<Attempt>,
@@ -324,6 +326,11 @@ pub struct Notes {
 impl TestResult {
     pub fn verdict(&self) -> &Verdict {
         &self.last.verdict
+    }
+
+    /// The label of its target, whether or not that is part of its name.
+    pub fn target(&self) -> Option<&Arc<str>> {
+        self.name.target.as_ref().or(self.implied_target.as_ref())
     }
 
     /// Every attempt, with the deciding one last.

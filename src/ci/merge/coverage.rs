@@ -24,16 +24,40 @@ pub fn faults(parts: &[Part]) -> Vec<String> {
 }
 
 fn missing_jobs(parts: &[Part]) -> Vec<String> {
-    let jobs = || parts.iter().filter_map(|part| part.run.info.job.as_ref());
-    let present: BTreeSet<_> = jobs().map(|(name, _)| name).collect();
-    let expected: BTreeSet<_> = jobs().flat_map(|(_, all)| all).collect();
-    expected.difference(&present).map(|job| format!("job {job} is missing")).collect()
+    let jobs = || parts.iter().filter_map(|part| Some((&part.run.info.matrix, part.run.info.job.as_ref()?)));
+    let present: BTreeSet<_> = jobs().map(|(matrix, (name, _))| (name, matrix)).collect();
+    let expected: BTreeSet<_> =
+        jobs().flat_map(|(matrix, (_, all))| all.iter().map(move |name| (name, matrix))).collect();
+    let describe = |&(job, _): &(&String, _)| match present.iter().any(|(other, _)| *other == job) {
+        true => format!("job {job} is missing: the one here is of a matrix with other options"),
+        false => format!("job {job} is missing"),
+    };
+    expected.difference(&present).map(describe).collect()
+}
+
+/// The fault of a merge in which jobs that only build have left tests to run, and no other job has any of those.
+pub fn only_the_build_half(parts: &[Part]) -> Option<String> {
+    let results = |only_builds| {
+        let half = parts.iter().filter(move |part| part.run.info.build_only == only_builds);
+        half.flat_map(|part| &part.run.results).filter(|result| *result.verdict() != Verdict::Excluded)
+    };
+    let unrun = results(true).filter(|result| result.verdict().reason().is_some());
+    let left: HashSet<_> = unrun.map(|result| (&result.name.suite, &result.name.path)).collect();
+    let is_half = !left.is_empty() && !results(false).any(|it| left.contains(&(&it.name.suite, &it.name.path)));
+    is_half.then(|| {
+        format!(
+            "only the build half is here, which did not run {}: add the results of --mode run-only, \
+             or give --merge --mode build-only if building is all that was meant",
+            count(left.len(), "test")
+        )
+    })
 }
 
 /// One division of a job's tests into shards. A run that was not sharded is shard 1 of 1.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Deal<'a> {
     job: Option<&'a str>,
+    matrix: Option<&'a str>,
     count: u32,
     digest: Option<&'a str>,
 }
@@ -56,7 +80,8 @@ fn deals(parts: &[Part]) -> BTreeMap<Deal<'_>, Shards<'_>> {
     for part in parts {
         let info = &part.run.info;
         let (index, count) = info.shard.map_or((1, 1), |shard| (shard.index, shard.count));
-        let deal = Deal { job: part.matrix_job(), count, digest: info.split.as_deref() };
+        let deal =
+            Deal { job: part.matrix_job(), matrix: info.matrix.as_deref(), count, digest: info.split.as_deref() };
         deals.entry(deal).or_default().entry(index).or_default().push(part);
     }
     deals

@@ -2,14 +2,16 @@
 
 mod coverage;
 mod part;
+mod targets;
 
+pub use coverage::only_the_build_half;
 pub use part::Part;
 
 use super::was_only_built;
 use crate::report::{self, Run, RunInfo};
 use rlit_base::diag;
 use rlit_base::text;
-use rlit_verdict::{TestName, TestResult, Verdict};
+use rlit_verdict::{Attempt, TestName, TestResult, Verdict, decide_at_once};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -27,6 +29,9 @@ pub fn merge(mut parts: Vec<Part>) -> Run {
     whole.run.info.seed = seeds.first().copied().flatten().filter(|_| seeds.len() == 1);
     whole.run.info.build_only = !parts.is_empty() && parts.iter().all(|part| part.run.info.build_only);
     let several = parts.len() > 1;
+    if several {
+        targets::name_where_they_differ(&mut parts);
+    }
     for mut part in parts {
         if part.run.info.failures_only {
             diag::warn(format!("{} holds only failures, so totals fall short", part.origin));
@@ -38,6 +43,28 @@ pub fn merge(mut parts: Vec<Part>) -> Run {
         whole.add(part);
     }
     whole.finish()
+}
+
+/// Takes the results that are not wanted out of a merged run, and returns them as excluded.
+/// A failure outside any test, such as a leak at exit, stays as long as one of the tests that lead to it does.
+pub fn take_out(run: &mut Run, is_wanted: impl Fn(&TestResult) -> bool) -> Vec<TestResult> {
+    let is_excluded = |result: &TestResult| *result.verdict() == Verdict::Excluded;
+    let unwanted = Vec::from_iter(run.results.extract_if(.., |result| !is_excluded(result) && !is_wanted(result)));
+    let wanted = run.results.iter().filter(|result| !unwanted.is_empty() && !is_excluded(result));
+    let wanted: BTreeSet<_> = wanted.map(|it| (it.name.suite.clone(), it.name.path.clone())).collect();
+    let is_implicated = |result: &TestResult| {
+        let Some(notes) = result.notes.as_ref().filter(|notes| notes.outside) else { return false };
+        let start = (result.name.suite.clone(), notes.part_of.clone().unwrap_or_default());
+        wanted.range(&start..).next().is_some_and(|(suite, path)| *suite == start.0 && path.starts_with(&*start.1))
+    };
+    let (implicated, left_out): (Vec<_>, Vec<_>) = unwanted.into_iter().partition(is_implicated);
+    run.results.extend(implicated);
+    run.info.selected -= left_out.len();
+    let exclude = |result| {
+        let last = decide_at_once(Attempt::new(Verdict::Excluded, ""), false).last;
+        TestResult { last, earlier: Vec::new(), notes: None, ..result }
+    };
+    left_out.into_iter().map(exclude).collect()
 }
 
 /// The results of an earlier merge keep the names that they have.
@@ -79,6 +106,8 @@ struct Merger {
 impl Merger {
     fn add(&mut self, Part { origin, run }: Part) {
         let sharded = run.info.shard.is_some();
+        // A test that fails to build has that verdict in both halves.
+        let is_other_half = run.info.build_only && !self.run.info.build_only;
         self.run.elapsed = self.run.elapsed.max(run.elapsed);
         absorb(&mut self.run.info, run.info, &origin);
 
@@ -94,7 +123,8 @@ impl Merger {
                 self.run.results.push(result);
                 continue;
             };
-            if super::ran(kept.verdict()) && super::ran(result.verdict()) {
+            let is_echo = is_other_half && kept.verdict() == result.verdict() && *kept.verdict() != Verdict::Pass;
+            if super::ran(kept.verdict()) && super::ran(result.verdict()) && !is_echo {
                 self.repeated.insert(result.name.clone(), format!("{}, {}", in_words(kept), in_words(&result)));
             }
             if weight(&result) > weight(kept) {

@@ -12,6 +12,7 @@ use crate::report::{OutOfReach, Run, Shard};
 use balance::Rounds;
 use rlit_base::diag;
 use rlit_base::text;
+use rlit_verdict::TestResult;
 use sha2::{Digest, Sha256};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -128,8 +129,14 @@ fn costs(keys: &[Key], instances: &[&Instance], timings: Option<&Run>) -> Vec<u6
         ((key.0.clone(), path.clone()), key)
     };
     let tests: HashMap<Key, Key> = instances.iter().map(test_and_key).collect();
-    let backends = instances.iter().filter_map(|instance| super::spec_of(instance)).map(|spec| &*spec.name).collect();
-    let known = timings.map(|run| recorded_costs(run, &tests, &backends)).unwrap_or_default();
+    let backends: HashSet<_> =
+        instances.iter().filter_map(|instance| super::spec_of(instance)).map(|spec| &*spec.name).collect();
+    let undeclared = instances.iter().filter(|instance| instance.test.config().backends.is_empty());
+    let undeclared: HashSet<_> = undeclared.map(|instance| &*instance.test.suite().name).collect();
+    let counts = |result: &TestResult| {
+        result.name.target.is_none() || backends.contains(&*result.backend) || undeclared.contains(&*result.name.suite)
+    };
+    let known = timings.map(|run| recorded_costs(run, &tests, counts)).unwrap_or_default();
     if timings.is_some_and(|run| !run.results.is_empty()) && known.is_empty() && !tests.is_empty() {
         diag::warn("the --timings file holds none of these tests; dealing them by count");
     }
@@ -143,12 +150,12 @@ fn costs(keys: &[Key], instances: &[&Instance], timings: Option<&Run>) -> Vec<u6
 
 /// What each of `tests` took in `run`, in microseconds.
 ///
-/// The file may be a merge of many jobs, so only these backends count, each with its slowest target.
-fn recorded_costs(run: &Run, tests: &HashMap<Key, Key>, backends: &HashSet<&str>) -> HashMap<Key, u64> {
+/// The file may be a merge of many jobs, so only some results count, and of those the slowest of each backend.
+fn recorded_costs(run: &Run, tests: &HashMap<Key, Key>, counts: impl Fn(&TestResult) -> bool) -> HashMap<Key, u64> {
     let mut slowest: HashMap<_, u64> = HashMap::new();
     for result in run.results.iter().filter(|result| super::is_timed(result)) {
         let name = &result.name;
-        if name.target.is_none() || backends.contains(&*result.backend) {
+        if counts(result) {
             // Capped at about a day, so that sums cannot overflow.
             let cost = result.last.elapsed.as_micros().min(1 << 36) as u64;
             let most = slowest.entry((&name.suite, &name.path, &result.backend)).or_default();

@@ -66,10 +66,11 @@ impl Format for CaseTest {
 
     fn plan(&self, instance: &mut Instance, planner: &Planner) -> anyhow::Result<()> {
         let is_in_failing_part = self.is_in_part_named_by_xfail(instance, planner);
-        decide(instance, planner, |candidate| {
+        let on_card = self.listed.uses_implied_card(instance, planner);
+        decide(instance, on_card, planner, |candidate| {
             let (listed, no_device) = (self.listed.clone(), excuse_for_no_device(candidate));
             let work = Arc::new(CaseWork { listed, id: self.id, no_device, may_fail: is_in_failing_part });
-            run(candidate, work, planner)
+            run(candidate, work, on_card, planner)
         })
     }
 }
@@ -89,6 +90,20 @@ impl CaseTest {
 }
 
 impl Listed {
+    /// Whether the suite has no backends, and the program links the runtime of the cards that such a suite gets.
+    fn uses_implied_card(&self, any_case: &Instance, planner: &Planner) -> bool {
+        let config = any_case.test.config();
+        let has_cards = |runtime| {
+            planner
+                .machine
+                .implied_targets()
+                .iter()
+                .any(|target| target.runtime == runtime && !target.devices.is_empty())
+        };
+        config.backends.is_empty()
+            && [Runtime::Hip, Runtime::Cuda].into_iter().any(|it| self.membership.uses(it, config) && has_cards(it))
+    }
+
     /// Whether the config or a rule asks about the target of some case. `any_case` is one of the program's instances.
     fn has_device_feature(&self, any_case: &Instance, planner: &Planner) -> bool {
         let (config, script) = (any_case.test.config(), any_case.script().unwrap_or_default());
@@ -134,8 +149,10 @@ pub fn on_backends(plain: Instance, backends: &[Arc<Spec>], planner: &Planner) -
 }
 
 /// Sets the instance's action to what `run` gives, unless its config, its rules or a flag keep it from running.
+/// With `on_card`, it gets the target of a suite with no backends even if nothing asks for one.
 pub fn decide(
     instance: &mut Instance,
+    on_card: bool,
     planner: &Planner,
     run: impl Fn(&Candidate<'_>) -> Action,
 ) -> anyhow::Result<()> {
@@ -150,7 +167,7 @@ pub fn decide(
             return Ok(());
         }
     };
-    let implied = planning::asks_for_implied_target(instance, &script, planner);
+    let implied = on_card || planning::asks_for_implied_target(instance, &script, planner);
     planning::settle(instance, &script, implied, planner, |candidate| {
         let has_device_target = candidate.features.target.is_some_and(|target| target.runtime != Runtime::Host);
         let is_left_to_run_stage = has_device_target && planner.options.mode == Mode::BuildOnly;
@@ -162,9 +179,9 @@ pub fn decide(
     })
 }
 
-pub fn run(candidate: &Candidate<'_>, work: Arc<dyn Work>, planner: &Planner) -> Action {
-    let is_leased =
-        candidate.instance.named || planner.options.pin_all && candidate.instance.test.config().backends.is_empty();
+pub fn run(candidate: &Candidate<'_>, work: Arc<dyn Work>, on_card: bool, planner: &Planner) -> Action {
+    let is_pinned = planner.options.pin_all && candidate.instance.test.config().backends.is_empty();
+    let is_leased = on_card || is_pinned || candidate.instance.named;
     candidate.not_executed().unwrap_or_else(|| Action::Run(candidate.job_in_one_stage(work, is_leased)))
 }
 

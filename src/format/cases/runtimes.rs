@@ -11,24 +11,34 @@ use std::sync::{Arc, OnceLock};
 pub struct Membership {
     program: PathBuf,
     backends: OnceLock<Vec<Arc<Spec>>>,
+    linkage: OnceLock<Linkage>,
 }
 
 impl Membership {
     pub fn new(program: PathBuf) -> Membership {
-        Membership { program, backends: OnceLock::new() }
+        Membership { program, backends: OnceLock::new(), linkage: OnceLock::new() }
+    }
+
+    /// Whether the program links or embeds this runtime.
+    pub fn uses(&self, runtime: Runtime, config: &Config) -> bool {
+        self.linkage.get_or_init(|| Linkage::of(&self.program, &config.env)).uses(runtime)
     }
 
     /// The config's backends whose runtime the program links or embeds.
     /// If there is none, and the config gives one of its cases a device feature, all that have devices.
+    /// Otherwise it belongs to the host's backends, if one of them has a launcher for its programs.
     pub fn backends(&self, config: &Config, has_device_feature: impl FnOnce() -> bool) -> &[Arc<Spec>] {
         self.backends.get_or_init(|| {
             let those = |wanted: &dyn Fn(Runtime) -> bool| {
                 Vec::from_iter(config.backends.iter().filter(|spec| wanted(spec.runtime)).cloned())
             };
-            let linkage = Linkage::of(&self.program, &config.env);
-            let linked = those(&|runtime| linkage.uses(runtime));
-            if !linked.is_empty() || !has_device_feature() {
+            let linked = those(&|runtime| self.uses(runtime, config));
+            if !linked.is_empty() {
                 return linked;
+            }
+            if !has_device_feature() {
+                let of_host = those(&|runtime| runtime == Runtime::Host);
+                return if of_host.iter().any(|spec| spec.run.is_some()) { of_host } else { Vec::new() };
             }
             let with_devices = those(&|runtime| runtime != Runtime::Host);
             if with_devices.is_empty() { config.backends.clone() } else { with_devices }

@@ -36,10 +36,10 @@ impl Format for StandIn {
     }
 
     fn plan(&self, instance: &mut Instance, planner: &Planner) -> anyhow::Result<()> {
-        decide(instance, planner, |candidate| match &self.trouble {
+        decide(instance, false, planner, |candidate| match &self.trouble {
             Trouble::NoCases(file) => {
                 let work = WholeProgram { file: file.clone(), no_device: excuse_for_no_device(candidate) };
-                plan::run(candidate, Arc::new(work), planner)
+                plan::run(candidate, Arc::new(work), false, planner)
             }
             Trouble::Unlisted { message, found_no_device } => {
                 let mut attempt = Attempt::new(Verdict::Fail, "");

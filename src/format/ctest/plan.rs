@@ -105,6 +105,7 @@ fn decide(test: &EntryTest, candidate: &Candidate<'_>) -> Action {
     let lock = |name: &String| Lock { name: format!("the RESOURCE_LOCK {name}").into(), amount: 1, capacity: 1 };
     need.locks.extend(properties.resource_lock.iter().map(lock));
     need.locks.extend(entry.tree.resources.locks(&properties.resource_groups));
+    need.locks.extend(candidate.instance.lock_on_own_files().filter(|_| test.case.is_none()));
     need.after.clone_from(&test.links.after);
 
     let time_limit = time_limit(entry, candidate.instance);

@@ -188,12 +188,13 @@ fn job(candidate: &Candidate<'_>, expansion: &Expansion, part: Part, built: Opti
     }
 
     let minimum = Minimum::of(candidate.gate(), &expansion.branches, features);
+    let is_pinned = (options.pin_all || candidate.instance.named) && test.config().backends.is_empty();
     let devices = match lines.iter().position(Line::runs) {
         _ if part == Part::Build => None,
         Some(first_run) => {
             minimum.on_devices(features, uses_external_shell(test) || !is_run[..first_run].contains(&true))
         }
-        None if minimum.asks_for_device() || (options.pin_all && test.config().backends.is_empty()) => {
+        None if minimum.asks_for_device() || is_pinned => {
             // The internal shell asks for the lease at the first command that is no compiler or text tool.
             minimum.on_devices(features, uses_external_shell(test))
         }

@@ -17,7 +17,12 @@ pub fn plan(test: &Arc<PythonTest>, instance: &mut Instance, planner: &Planner) 
     // A fault in the directives is for the format to report, since it may have its own idea of them.
     let script = instance.script().unwrap_or_default();
     let asks_about_device = planning::asks_for_implied_target(instance, &script, planner);
-    let hides_cards = test.builds_only && (asks_about_device || instance.named);
+    let hides_cards = test.builds_only && asks_about_device;
+    if test.builds_only && instance.named {
+        // It needs no card, even for an arch that this machine lacks.
+        instance.action = decide(test, Candidate::new(instance, &script, instance.target.as_deref(), planner), true);
+        return Ok(());
+    }
     planning::settle(instance, &script, asks_about_device && !test.builds_only, planner, |candidate| {
         Ok(decide(test, candidate, hides_cards).into())
     })
@@ -44,12 +49,17 @@ fn decide(test: &Arc<PythonTest>, mut whole: Candidate<'_>, hides_cards: bool) -
     }
 
     let minimum = Minimum::of(whole.gate(), &[], features);
-    let is_leased = !test.builds_only && (minimum.asks_for_device() || features.planner.options.pin_all);
+    let is_pinned = features.planner.options.pin_all || whole.instance.named;
+    let is_leased = !test.builds_only && (minimum.asks_for_device() || is_pinned);
     let devices = minimum.on_devices(features, !test.runs_scripts).filter(|_| is_leased);
     let may_skip = SkippingLines::of(whole.script, minimum.asks_for_device());
     let work = PlannedTest { test: test.clone(), for_format, may_skip, hides_cards };
+    let mut need = minimum.need(devices);
+    if let Some(lock) = whole.instance.lock_on_own_files() {
+        need.get_or_insert_default().locks.push(lock);
+    }
     Action::Run(Job {
-        need: minimum.need(devices),
+        need,
         // The format makes the attempts that the test or its config allows, and applies the test's XFAIL lines.
         retries: whole.instance.rules.last(|rule| rule.retries).unwrap_or(0),
         expect_failure: added.expects_failure(),

@@ -124,7 +124,7 @@ fn kind(verdict: &Verdict) -> &'static str {
     }
 }
 
-/// `[suite, path, backend, target, attempts, notes]`, where `notes` is left off if there are none.
+/// `[suite, path, column, target, attempts, notes]`, where `notes` is left off if there are none.
 fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Value {
     let result = entry.result;
     let attempts: Vec<_> = (result.attempts().enumerate())
@@ -135,15 +135,15 @@ fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Va
         })
         .collect();
     let suite = tables.word(&result.name.suite);
-    let backend = tables.word(&result.backend);
+    let column = tables.word(result.target().unwrap_or(&result.backend));
     let target = result.name.target.as_ref().map(|target| tables.word(target));
     tables.roots.entry(&result.name.suite).or_insert_with(|| result.source_root.to_string_lossy());
     let mut pairs = notes::pairs(result);
     pairs.extend(notes::was_stopped(result).then_some(("stopped", "")));
     pairs.extend(result.notes.as_ref().and_then(|notes| Some(("part of", notes.part_of.as_deref()?))));
     match tables.notes.insert_full(pairs).0 {
-        0 => json!([suite, result.name.path, backend, target, attempts]),
-        notes => json!([suite, result.name.path, backend, target, attempts, notes]),
+        0 => json!([suite, result.name.path, column, target, attempts]),
+        notes => json!([suite, result.name.path, column, target, attempts, notes]),
     }
 }
 

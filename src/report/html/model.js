@@ -97,7 +97,7 @@ function readAttempt([code, millis, { reason, log, at, seed, lease } = {}]) {
 const withRule = (why, rule) => (why === undefined || !rule || why.includes(rule) ? why : `${why} (${rule})`);
 
 // In the order of their names.
-const results = stored.results.map(([suite, path, backend, target, listed, noteSet = 0]) => {
+const results = stored.results.map(([suite, path, column, target, listed, noteSet = 0]) => {
   const attempts = listed.map(readAttempt);
   const [last, notes] = [attempts.at(-1), noteSets[noteSet]];
   last.code.count++;
@@ -105,7 +105,7 @@ const results = stored.results.map(([suite, path, backend, target, listed, noteS
     suite: words[suite],
     path,
     name: `${words[suite]} :: ${path}${target === null ? "" : ` [${words[target]}]`}`,
-    column: words[target ?? backend],
+    column: words[column],
     attempts,
     last,
     notes,

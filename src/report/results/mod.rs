@@ -231,7 +231,7 @@ fn describe<'a>(result: &TestResult, attempt: &'a Attempt, log: Cow<'a, str>) ->
         reason: reason.map(|reason| reason.text.clone()),
         reason_line: reason.and_then(|reason| reason.line),
         backend: Some(result.backend.clone()),
-        target: result.name.target.clone(),
+        target: result.target().cloned(),
         device: view::device(attempt),
         started: attempt.started.as_secs_f64(),
         worker: attempt.worker,

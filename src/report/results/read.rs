@@ -141,6 +141,7 @@ impl Reader {
 
     fn result(&mut self, name: &str, target: Option<Arc<str>>, backend: &str, last: Attempt) -> TestResult {
         let bare = (target.as_ref()).and_then(|target| name.strip_suffix(&format!(" [{target}]")));
+        let implied_target = target.as_ref().filter(|_| bare.is_none()).map(|target| self.shared(target));
         let (name, target) = (bare.unwrap_or(name), bare.and(target));
         // The divider occurs in names of suites (`libomptarget :: amdgcn`), and more rarely in paths.
         let mut splits = (name.rmatch_indices(" :: ")).map(|(at, divider)| (&name[..at], &name[at + divider.len()..]));
@@ -152,6 +153,7 @@ impl Reader {
             source_root: root.or_insert_with(|| Path::new("").into()).clone(),
             name: TestName { suite, path: path.into(), target: target.map(|target| self.shared(&target)) },
             backend: self.shared(backend),
+            implied_target,
             last: Decided::stored(last),
             earlier: Vec::new(),
             allowed_attempts: 1,

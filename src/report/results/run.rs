@@ -46,6 +46,9 @@ pub struct RunInfo {
     pub expected: Option<Arc<[String]>>,
     /// The name of the CI job that this run is, and of all the jobs that a merge must find.
     pub job: Option<(String, Vec<String>)>,
+    /// Tells the job's matrix from another that has jobs of the same names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matrix: Option<String>,
     /// `--stress`.
     pub stress: Option<u32>,
     /// The seed of a random order.

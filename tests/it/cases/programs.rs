@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 
 /// Runs `commands` in a folder that is named by them and by `source`, unless an earlier run has.
-fn build(source: &str, commands: &str) -> PathBuf {
+pub fn build(source: &str, commands: &str) -> PathBuf {
     let source = project("tests/it/cases").join(source);
     let mut hasher = DefaultHasher::new();
     (std::fs::read(&source).unwrap(), commands).hash(&mut hasher);
@@ -39,7 +39,7 @@ static SCRIPTED: LazyLock<PathBuf> = LazyLock::new(|| {
     build("scripted.cpp", commands)
 });
 
-fn build_catch2(source: &str, version: u32) -> PathBuf {
+pub fn build_catch2(source: &str, version: u32) -> PathBuf {
     if version == 2 {
         return build(source, r#"cxx "$SOURCE" -o program -lCatch2WithMain"#);
     }

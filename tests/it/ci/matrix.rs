@@ -183,7 +183,15 @@ fn backend_and_arch_label_the_runners_of_a_suite_with_no_backends() {
     dir.write("a.test", "RUN: true\n");
     assert_eq!(
         runners(&dir, ". --emit-matrix github --backend cuda --arch sm_90"),
-        json!([["all", ["cuda", "sm_90"]]])
+        json!([["cuda-sm_90", ["cuda", "sm_90"]]])
+    );
+    assert_eq!(
+        runners(&dir, ". --emit-matrix github --arch gfx90a,sm_90"),
+        json!([["hip-gfx90a", ["hip", "gfx90a"]], ["cuda-sm_90", ["cuda", "sm_90"]]])
+    );
+    assert_eq!(
+        runners(&dir, ". --emit-matrix github --backend hip,host"),
+        json!([["hip", ["hip"]], ["host", ["ubuntu-latest"]]])
     );
 }
 
@@ -202,7 +210,7 @@ fn the_manual_shows_the_example_files_and_its_commands_run() {
         let rests = manual.split(&format!("```{language}\n")).skip(1).map(str::to_owned).collect::<Vec<_>>();
         rests.into_iter().map(|rest| rest.split("```").next().unwrap().to_owned())
     };
-    let examples = ["github/matrix.yml", "gitlab/gitlab-ci.yml", "github/build-then-run.yml"];
+    let examples = ["github/matrix.yml", "gitlab/gitlab-ci.yml"];
     let examples = examples.map(|name| std::fs::read_to_string(project("examples").join(name)).unwrap());
     assert_eq!(Vec::from_iter(blocks("yaml")), examples);
 

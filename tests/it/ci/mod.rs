@@ -7,9 +7,12 @@ mod guards;
 mod halves;
 mod matrix;
 mod merge;
+mod pipelines;
 mod programs;
+mod services;
 mod shards;
 mod slurm;
+mod targets;
 
 use crate::support::{Dir, RLIT};
 use std::collections::BTreeMap;

@@ -89,7 +89,11 @@ fn a_ctest_fixture_stays_with_its_tests_in_every_kind_of_shard() {
             let _ = std::fs::remove_file(dir.path("ready"));
             Answer::of(&mut shell_line(hip.program("sh"), &format!("rlit -v -o {number}.json {args}"))).exits(0);
         }
-        assert!(["a", "b", "set-up"].iter().all(|name| codes(&dir, "0.json").contains_key(*name)));
+        assert!(
+            ["a", "b", "set-up"]
+                .iter()
+                .all(|name| codes(&dir, "0.json").keys().any(|it| it.split(' ').next() == Some(name)))
+        );
         dir.rlit(&words("--merge 0.json 1.json --min-run 5")).exits(0).never_says("duplicate");
     }
 }

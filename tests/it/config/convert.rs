@@ -1,7 +1,7 @@
 //! `--convert`.
 
 use super::{PASS, as_lit_does, expands, has_variable, python_suite, rlit_with};
-use crate::support::need_lit;
+use crate::support::{Answer, need_lit};
 
 #[needs("lit18", "lit23")]
 #[test]
@@ -59,7 +59,7 @@ config.test_format = lit.formats.ShTest(preamble_commands=['export P=1'])";
         let converted = rlit_with(&dir, &python, &["--convert", "."]);
         converted.exits(0).never_says("ot converted").never_says(dir.root().to_str().unwrap());
         dir.write("lit.cfg.toml", &converted.stdout);
-        let after = dir.rlit(&["-v", "--python", "/no/python", "."]);
+        let after = Answer::of(dir.command(&["-v", "."]).env("RLIT_PYTHON", "/no/python"));
         assert_eq!(after.never_says("warning").verdicts(), before, "{}\n{}", converted.stdout, after.text());
     }
 }

@@ -1,6 +1,8 @@
 //! Listings, `--lint`, `--watch` and `--generate`.
 
+use crate::support::fake_hip::FakeHip;
 use crate::support::{Answer, Dir};
+use serde_json::{Value, json};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
@@ -66,4 +68,58 @@ fn the_manual_and_completions_come_from_the_flags() {
     dir.write("rlit.bash", dir.rlit(&["--generate", "bash"]).stdout);
     let script = ". ./rlit.bash; COMP_WORDS=(rlit --each); COMP_CWORD=1; _rlit rlit --each rlit; echo $COMPREPLY";
     assert_eq!(Answer::of(dir.program("bash").args(["-c", script])).stdout, "--each-device\n");
+}
+
+#[test]
+fn the_json_list_is_what_the_same_command_runs() {
+    let rule = "[[rule]]\ntests = ['big*']\nlabels = ['nightly']\nrequires = 'gpu-mem>=12GiB'\ntimeout = 9";
+    let dir = Dir::suite(&format!("[backends.hip]\n{rule}"));
+    dir.write("big.test", "RUN: %{run} true").write("small.test", "RUN: %{run} true").write("host.test", "RUN: true");
+    let hip = FakeHip::new(&dir, &["gfx90a:8G", "gfx1100:16G"]);
+    let list = |flags: &[&str]| {
+        let answer = hip.rlit(&[flags, &["--show-tests", "--json", "."]].concat());
+        serde_json::from_str::<Value>(&answer.exits(0).stdout).unwrap()["tests"].as_array().unwrap().clone()
+    };
+    for flag in ["-v", "--filter=small", "--label=nightly", "--arch=gfx1100", "--shard=2/2", "--backend=host"] {
+        let listed = list(&[flag]);
+        hip.rlit(&[flag, "-o", "r.json", "."]).exits(0);
+        let (results, about) = (dir.json("r.json"), |test: &Value| [&test["name"], &test["target"]].map(Value::clone));
+        assert!(listed.iter().map(about).eq(results["tests"].as_array().unwrap().iter().map(about)), "{flag}");
+    }
+    let [large, small] = &list(&["--filter=big"])[..] else { panic!() };
+    assert_eq!(
+        json!([large["labels"], large["timeout"], large["needs"]["gpu_mem_bytes"]]),
+        json!([["nightly"], 9, 12_u64 << 30])
+    );
+    assert_eq!(json!([small["runs"], small["code"]]), json!([false, "UNSUPPORTED"]));
+    assert!(list(&["--filter=none"]).is_empty());
+
+    for (flags, names) in
+        [("--label=nightly", "big"), ("--backend=host", "host"), ("--label-out=night --filter=small", "small")]
+    {
+        let answer = hip.rlit(&Vec::from_iter(flags.split(' ').chain(["--show-tests", "."])));
+        assert_eq!(answer.text(), format!("-- Available Tests --\n  s :: {names}.test\n"));
+    }
+}
+
+#[test]
+fn lint_finds_rules_that_match_nothing_or_name_no_real_feature() {
+    let dir = Dir::suite("features = ['fast']\n[tools]\nrare = ['no-such-tool']");
+    dir.write("a.test", "RUN: true").write("b.test", "RUN: true");
+    let lint = |glob: &str, condition: &str, rest: &[&str]| {
+        dir.write("r.toml", format!("[[rule]]\ntests = ['{glob}']\nxfail = '{condition}'\n"));
+        dir.rlit(&[&["--lint", "--rules=r.toml"], rest].concat())
+    };
+    let real = "*, fast, rare, hip && !no-device, vendor-amd, arch-gfx11{{.*}}, arch-sm_90a, arch-gfx90a-xnack-on, gpu-mem>=1G";
+    lint("a*", real, &["."]).exits(0);
+    lint("gone*", "true", &["."]).exits(1).says("r.toml:1: this rule matches no test: gone*").says("1 problem in 2");
+    lint("b*", "true", &["a.test"]).exits(0);
+    for (written, meant) in
+        [("gfx90a", "arch-gfx90a"), ("vendor-adm", "vendor-amd"), ("fsat", "fast"), ("arch-gfx9oa", "arch-gfx90a")]
+    {
+        let finding = format!("r.toml:1: nothing defines the feature '{written}'; did you mean '{meant}'?");
+        lint("a*", &format!("hip && {written}"), &["."]).exits(1).says(&finding);
+    }
+    lint("a*", "arch-gfx77{{.*}}, unheard-of", &["."]).exits(1).says("2 problems");
+    lint("a*", "arch-gfx7777", &["--arch=gfx7777", "."]).exits(0);
 }

@@ -8,15 +8,16 @@ mod run;
 
 use super::googletest::SHARD_VARIABLES;
 use crate::config::TestPrograms;
-use crate::format::planning;
+use crate::format::planning::{self, Candidate};
 use crate::format::{
     Action, CacheSettings, Context, Execution, Format, Instance, Member, Place, Test, Work, in_one_stage,
 };
 use crate::plan::Planner;
 use list::{Part, Shard};
+use rlit_base::diag;
 use rlit_device::Device;
 use rlit_verdict::{Attempt, Verdict};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 /// The shards of the programs in a folder, or of the one program that was named.
 pub fn list(place: &Place<'_>, settings: &TestPrograms) -> Vec<Test> {
@@ -49,11 +50,26 @@ impl Format for Shard {
             {
                 return Ok(refusal.into());
             }
+            warn_of_idle_settings(&candidate);
             let mut job = candidate.job_in_one_stage(Arc::new(self.clone()), planner.options.pin_all);
             // lit does not retry a shard, so only a rule can ask for that.
             job.retries = candidate.instance.rules.last(|rule| rule.retries).unwrap_or(0);
             Ok(Action::Run(job).into())
         })
+    }
+}
+
+/// lit runs a shard whole whatever these say, and so does rlit.
+fn warn_of_idle_settings(candidate: &Candidate<'_>) {
+    static WARNINGS: [Once; 3] = [const { Once::new() }; 3];
+    let settings = [
+        ("--unsupported", candidate.unsupported_by_flag().is_some()),
+        ("--exclude-xfail", candidate.features.planner.options.exclude_xfail && candidate.expects_failure()),
+        ("a rule's isolate", candidate.instance.rules.last(|rule| rule.isolate) == Some(true)),
+    ];
+    for ((setting, _), once) in settings.into_iter().zip(&WARNINGS).filter(|((_, applies), _)| *applies) {
+        let name = candidate.instance.name();
+        once.call_once(|| diag::warn(format!("{setting} has no effect on a shard of lit's GoogleTest format: {name}")));
     }
 }
 

@@ -1,0 +1,108 @@
+//! One suite, written in each format. Its tests are [`TESTS`], and each of them runs `act.sh` with its own name.
+
+use crate::cases::programs::{build, build_catch2};
+use crate::support::{CONFIG, Dir, need};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// In the order of their names, which is also the order in which each format lists them.
+pub const TESTS: [&str; 4] = ["alpha", "beta", "delta", "gamma"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(dead_code)]
+pub enum Format {
+    /// RUN lines under a TOML config.
+    Lines,
+    /// RUN lines under a Python config.
+    ShTest,
+    /// A Python config's own format, which runs in workers.
+    OwnFormat,
+    /// lit's `GoogleTest` format. It selects whole shards, so each test is a program here.
+    LitGoogleTest,
+    GoogleTest,
+    Catch2,
+    CTest,
+}
+
+use Format::*;
+
+/// Notes each start in `starts/` with its arguments and variables, and then does what the file `does/NAME` says.
+const ACT: &str = r#"name=$1; shift; here=${0%/*}
+{ echo "arguments=$*"; env; } > "$here/starts/$name.$$"
+echo "$name" >> "$here/starts/order"
+echo "this is $name"
+if test -e "$here/does/$name"; then . "$here/does/$name"; fi
+"#;
+
+static GOOGLETEST: LazyLock<PathBuf> =
+    LazyLock::new(|| build("acting.cpp", r#"cxx "$SOURCE" -o program -lgtest -pthread"#).join("program"));
+static CATCH2: LazyLock<PathBuf> = LazyLock::new(|| build_catch2("acting.cpp", 3).join("program"));
+
+/// The GoogleTest program whose cases are [`TESTS`].
+pub fn googletest_program() -> &'static Path {
+    need("googletest");
+    &GOOGLETEST
+}
+
+/// Writes `act.sh`, and makes the folder in which it takes its notes.
+pub fn write_script(dir: &Dir) {
+    dir.write("act.sh", ACT).write("starts/order", "");
+}
+
+fn python_config(format: &str) -> String {
+    format!(
+        "import os, lit.formats\n\
+         class Own(lit.formats.ShTest):\n    def execute(self, test, lit_config):\n        return super().execute(test, lit_config)\n\
+         config.name = 's'\nconfig.suffixes = ['.test']\nconfig.test_format = {format}\n\
+         config.test_source_root = config.test_exec_root = os.path.dirname(__file__)\n\
+         config.environment['WORD'] = lit_config.params.get('word', '')\n"
+    )
+}
+
+impl Format {
+    /// The file that makes a folder a suite.
+    pub fn config_file(self) -> &'static str {
+        match self {
+            Lines | GoogleTest | Catch2 => "lit.cfg.toml",
+            ShTest | OwnFormat | LitGoogleTest => "lit.cfg.py",
+            CTest => "CTestTestfile.cmake",
+        }
+    }
+
+    /// The path by which flags name a test.
+    pub fn path(self, test: &str) -> String {
+        match self {
+            Lines | ShTest | OwnFormat => format!("{test}.test"),
+            LitGoogleTest => format!("./{test}Tests/0/1"),
+            GoogleTest => format!("./Tests/T/{test}"),
+            Catch2 => format!("./Tests/{test}"),
+            CTest => test.to_owned(),
+        }
+    }
+
+    /// Makes `dir` the suite, with no `[backends]`.
+    pub fn write(self, dir: &Dir) {
+        write_script(dir);
+        let toml = |rest: &str| format!("{CONFIG}[env]\nWORD = '${{param:word:-}}'\n{rest}");
+        let config = match self {
+            Lines => toml(""),
+            GoogleTest => toml("[googletest]\nsuffix = 'Tests'\n"),
+            Catch2 => toml("[catch2]\nsuffix = 'Tests'\n"),
+            ShTest => python_config("lit.formats.ShTest()"),
+            OwnFormat => python_config("Own()"),
+            LitGoogleTest => python_config("lit.formats.GoogleTest('.', 'Tests')"),
+            CTest => TESTS.map(|test| format!("add_test({test} /bin/sh ./act.sh {test})\n")).concat(),
+        };
+        dir.write(self.config_file(), config);
+        let link = |program: &Path, name: &str| std::os::unix::fs::symlink(program, dir.path(name)).unwrap();
+        match self {
+            Lines | ShTest | OwnFormat => {
+                TESTS.iter().for_each(|test| _ = dir.write(&self.path(test), format!("RUN: sh %S/act.sh {test}\n")))
+            }
+            LitGoogleTest => TESTS.iter().for_each(|test| link(googletest_program(), &format!("{test}Tests"))),
+            GoogleTest => link(googletest_program(), "Tests"),
+            Catch2 => link(&CATCH2, "Tests"),
+            CTest => {}
+        }
+    }
+}
