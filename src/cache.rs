@@ -95,6 +95,7 @@ impl<'a> Keys<'a> {
             return Err("a command names a file in /proc, /sys or /dev, which may differ in every run");
         }
         set("a command", commands.as_bytes());
+        set("an argument of --test-arg", format!("{:?}", instance.rules.arguments()).as_bytes());
         set("the time limit", format!("{:?}", job.timeout_seconds).as_bytes());
         set("the device", devices(member).as_bytes());
         set("a setting of its format", of_format.others.as_bytes());

@@ -22,6 +22,7 @@ mod report;
 mod review;
 mod run;
 mod select;
+mod store;
 mod tasks;
 
 /// Runs rlit with this process's arguments and returns its exit status.

@@ -9,6 +9,8 @@ use crate::ci;
 use rlit_base::diag;
 use rlit_base::text::count;
 use rlit_verdict::{TestResult, Verdict};
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 /// A test that fails alone this often in a row, after it had passed alone, has met state that does not go away.
 const MOST_CLEANSING_RUNS: u32 = 6;
@@ -16,6 +18,34 @@ const MOST_CLEANSING_RUNS: u32 = 6;
 const RUNS_TO_SHOW: u32 = 60;
 /// Another test is cleared of a failure outside any test once that would have shown this often with it.
 const RUNS_WITH_ANOTHER: u32 = 7;
+
+/// A failure that no set of tests has shown reliably gets this many more runs alone, as far as they fit in this time.
+/// They find one that shows one time in fifty, 49 times in 50.
+const RUNS_FOR_A_RARE_FAILURE: u32 = 180;
+const TIME_FOR_A_RARE_FAILURE: Duration = Duration::from_secs(60);
+/// The longest silence, beyond the time of one run.
+const SILENCE: Duration = Duration::from_secs(10);
+
+/// Says what the search is trying, whenever that is something new and at intervals.
+#[derive(Default)]
+struct Progress {
+    runs: u32,
+    failures: u32,
+    /// The sizes of the sets that have been tried.
+    sizes: HashSet<usize>,
+    said_at: Option<Instant>,
+}
+
+impl Progress {
+    fn before_run(&mut self, size: usize, suspects: usize) {
+        self.runs += 1;
+        if self.sizes.insert(size) || self.said_at.is_some_and(|at| at.elapsed() > SILENCE) {
+            self.said_at = Some(Instant::now());
+            let company = if size == 0 { "alone".into() } else { format!("with {size} of {}", count(suspects, "suspect")) };
+            diag::note(format_args!("run {}: trying it {company}; {} so far", self.runs, count(self.failures as usize, "failure")));
+        }
+    }
+}
 
 struct Oracle<'o, 'a> {
     runner: &'o mut Runner,
@@ -26,8 +56,7 @@ struct Oracle<'o, 'a> {
     may_have_leftovers: bool,
     /// The last result in which the test failed, or else its last result.
     shown: Option<TestResult>,
-    /// The fewest suspects that it has failed with.
-    fewest: usize,
+    progress: Progress,
 }
 
 impl Oracle<'_, '_> {
@@ -39,11 +68,23 @@ impl Oracle<'_, '_> {
         if !failed && !chosen.is_empty() && chosen.len() == self.scene.suspects.len() {
             self.timing = (self.timing + 1) % Timing::ALL.len();
         }
-        if failed && !chosen.is_empty() && chosen.len() * 8 <= self.fewest {
-            self.fewest = chosen.len();
-            diag::note(format_args!("it still fails with {}", count(chosen.len(), "other test")));
-        }
         Ok(failed)
+    }
+
+    fn look_for_rare_failure(&mut self, cause: Cause) -> Result<Cause, Halt> {
+        if !matches!(cause, Cause::NeverFailed { .. } | Cause::Unclear) {
+            return Ok(cause);
+        }
+        let began = Instant::now();
+        for run in (1..=RUNS_FOR_A_RARE_FAILURE).take_while(|_| began.elapsed() < TIME_FOR_A_RARE_FAILURE) {
+            match self.fails(&[]) {
+                Ok(true) => return Ok(Cause::Itself(Rate { failures: 1, runs: search::RUNS_ALONE + run })),
+                Ok(false) => {}
+                Err(Halt::OutOfTime) => break,
+                Err(halt) => return Err(halt),
+            }
+        }
+        Ok(cause)
     }
 
     /// Runs the test alone until it passes, so that a trial is not blamed for what the one before it left behind.
@@ -57,6 +98,7 @@ impl Oracle<'_, '_> {
     }
 
     fn run(&mut self, chosen: &[SuspectId]) -> Result<bool, Halt> {
+        self.progress.before_run(chosen.len(), self.scene.suspects.len());
         let result = self.runner.run(self.scene, chosen, Timing::ALL[self.timing])?.result;
         let verdict = result.verdict();
         // UNRESOLVED in place of another failure comes of a set-up or a dependency, and the test itself has not run.
@@ -68,6 +110,7 @@ impl Oracle<'_, '_> {
             return Err(Halt::CannotRun(format!("it is {} here: {why}", verdict.code())));
         }
         let failed = verdict.is_failure() && !did_not_run;
+        self.progress.failures += u32::from(failed);
         if failed || self.shown.is_none() {
             self.shown = Some(result);
         }
@@ -82,9 +125,10 @@ pub fn bisect<'a>(
     scene: &Scene<'a>,
     command: &[String],
 ) -> Result<Finding, Halt> {
-    let (trials_before, fewest) = (runner.trials, scene.suspects.len());
-    let mut oracle = Oracle { runner, scene, timing: 0, may_have_leftovers: false, shown: None, fewest };
-    let cause = match search::search(scene.suspects.len(), |chosen| oracle.fails(chosen)) {
+    let (trials_before, progress) = (runner.trials, Progress::default());
+    let mut oracle = Oracle { runner, scene, timing: 0, may_have_leftovers: false, shown: None, progress };
+    let found = search::search(scene.suspects.len(), |chosen| oracle.fails(chosen));
+    let cause = match found.and_then(|cause| oracle.look_for_rare_failure(cause)) {
         Err(Halt::LastingState) => None,
         cause => Some(cause?),
     };
@@ -133,7 +177,7 @@ fn describe(cause: &Cause, scene: &Scene<'_>, command: &[String]) -> Vec<String>
             format!("It always fails, even alone: {failures} of {runs} runs.")
         }
         Cause::Itself(Rate { failures, runs }) => {
-            format!("It fails at random, alone: {failures} of {runs} runs ({}%).", 100 * failures / runs)
+            format!("It fails at random, alone: {failures} of {runs} runs ({}%).", (100 * failures / runs).max(1))
         }
         Cause::NeverFailed { runs_with_all: 0 } => {
             "Culprit not found: it passes alone, and no test that ran before or beside it can be tried.".to_owned()

@@ -4,7 +4,7 @@
 //! So the search moves only to sets that it has seen fail, and names a test only after [`Search::confirm`].
 
 /// How often the test runs alone before others are suspected.
-const RUNS_ALONE: u32 = 20;
+pub const RUNS_ALONE: u32 = 20;
 /// With all the suspects, the test must fail this often to give a rate, and at least once in this many runs.
 const FAILURES_FOR_A_RATE: u32 = 3;
 const MOST_RUNS_WITH_ALL: u32 = 30;

@@ -41,6 +41,7 @@ pub fn open_shell(instances: &mut [Instance], options: run::Options) -> Result<u
     };
     let work = Arc::new(ShellWork { test, job: job.clone(), status: OnceLock::new() });
     (job.work, job.timeout_seconds, job.retries, job.expect_failure) = (work.clone(), None, 0, false);
+    job.known_failures = None;
     if let Some(need) = job.need.as_mut().and_then(|need| need.devices.as_mut()) {
         need.from_start = true;
     }

@@ -31,7 +31,8 @@ impl Baseline {
 
 /// In `rlit --compare old.json new.json`, the path is plainly not a test.
 pub fn is_results_file(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "json") && Run::read(path).is_ok()
+    let is_last = path.as_os_str() == crate::report::last::LAST && !path.exists();
+    is_last || (path.extension().is_some_and(|ending| ending == "json") && Run::read(path).is_ok())
 }
 
 fn compare(earlier: &Run, origin: &str, now: &Run) -> String {

@@ -5,7 +5,7 @@ use crate::format::Instance;
 use crate::report::{Guard, Run};
 use rlit_base::text::count;
 use rlit_device::{Kind, Runtime};
-use rlit_verdict::Verdict;
+use rlit_verdict::{TestResult, Verdict};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -41,7 +41,7 @@ impl Guards {
     /// As [`Guards::judge`], for tests that ran here. Unless `--max-skipped` is given, none may have gone without a card.
     pub fn judge_own(&self, run: &mut Run) {
         self.judge(run);
-        let notes = run.results.iter().filter_map(|result| result.notes.as_ref());
+        let notes = counted(run).filter_map(|result| result.notes.as_ref());
         let left = notes.filter(|notes| notes.waited_in_vain).count();
         if left > 0 && self.max_skipped.is_none() {
             let why = format!("{} waited in vain for a device; --max-skipped N allows N skips", count(left, "test"));
@@ -50,16 +50,21 @@ impl Guards {
     }
 }
 
+/// The results that can trip a guard.
+fn counted(run: &Run) -> impl Iterator<Item = &TestResult> {
+    run.results.iter().filter(|result| !result.is_quarantined())
+}
+
 /// `--max-skipped`. UNSUPPORTED does not count: it is the same in every run on this target.
 fn max_skipped(run: &Run, most: usize) -> Option<String> {
-    let verdicts = run.results.iter().map(|result| result.verdict());
+    let verdicts = counted(run).map(|result| result.verdict());
     let skipped = verdicts.filter(|v| matches!(v, Verdict::Skipped(_))).count();
     let tests = count(skipped, "test");
     (skipped > most).then(|| format!("{tests} skipped, and --max-skipped allows {most}"))
 }
 
 fn flaky(run: &Run) -> Option<String> {
-    let flaky = run.results.iter().filter(|result| *result.verdict() == Verdict::FlakyPass).count();
+    let flaky = counted(run).filter(|result| *result.verdict() == Verdict::FlakyPass).count();
     (flaky > 0)
         .then(|| format!("{} passed only on a later attempt, and --fail-on-flaky is given", count(flaky, "test")))
 }

@@ -21,7 +21,7 @@ const OTHER_TASKS: [&str; 12] = [
 #[derive(clap::Args, Debug)]
 #[command(group = clap::ArgGroup::new("from_results").args(["replay", "bisect"]).conflicts_with_all(OTHER_TASKS))]
 pub struct CauseFlags {
-    /// Rerun the failures of this results file, each after and beside the tests that it had then
+    /// Rerun the failures of this results file, or of `last`, each after and beside the tests that it had then
     #[arg(long, value_name = "RESULTS")]
     pub replay: Option<PathBuf>,
 

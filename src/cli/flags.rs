@@ -42,6 +42,8 @@ pub struct Flags {
     #[command(flatten)]
     pub execution: ExecutionFlags,
     #[command(flatten)]
+    pub given: super::given::GivenFlags,
+    #[command(flatten)]
     pub cache: CacheFlags,
     #[command(flatten)]
     pub output: OutputFlags,
@@ -213,7 +215,7 @@ pub struct ExecutionFlags {
     #[arg(long, value_name = "N")]
     pub max_retries_per_test: Option<std::num::NonZeroU16>,
 
-    /// Run each test N times and print failure rates; any failure fails it
+    /// Run each test N times and print failure rates; any failure fails it, and under --max-failures ends its rounds
     #[arg(long, value_name = "N", conflicts_with = "retries")]
     pub stress: Option<NonZeroU32>,
 

@@ -12,10 +12,12 @@ mod ctest_line;
 mod flags;
 mod forward;
 mod generate;
+mod given;
 mod help;
 mod inquiry;
 mod modes;
 mod output;
+mod recall;
 mod resolve;
 mod table;
 mod values;
@@ -48,7 +50,7 @@ pub fn main() -> ExitCode {
         return ExitCode::from(status as u8);
     }
     start_log();
-    let parsed = parse(args);
+    let parsed = parse(args).and_then(|(flags, typed)| recall::complete(flags, typed));
     let ignore_fail = parsed.as_ref().is_ok_and(|(flags, _)| flags.execution.ignore_fail);
     let ending = parsed.and_then(|(flags, typed)| perform(&flags, &typed));
     ExitCode::from(invocation::exit_status(ending, ignore_fail))
@@ -124,5 +126,6 @@ fn perform(flags: &Flags, typed: &Typed) -> Result<Ending> {
         invocation.filters.name.take_if(|_| !typed.has_as_argument("filter"));
         invocation.filters.name_out.take_if(|_| !typed.has_as_argument("filter-out"));
     }
+    recall::prepare(&task, &mut invocation, typed)?;
     invocation::perform(task, &invocation)
 }

@@ -162,6 +162,7 @@ impl Flags {
             xfail_not: list(&selection.xfail_not, ';').collect(),
             unsupported_not: list(&selection.unsupported_not, ';').collect(),
             exclude_xfail: selection.exclude_xfail,
+            given: self.given.resolve(self.ci.makes_jobs()).into(),
             ctest: self.ctest_options(),
             ..config::Options::default()
         }

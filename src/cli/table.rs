@@ -51,6 +51,7 @@ const SECTIONS: &[(&str, &[Row])] = &[
         &[
             ("threads", RUNS | CAUSE | EXPLAIN),
             ("timeout", LOADS),
+            ("env test-arg", DISCOVERS),
             ("max-time", LEASES),
             ("max-failures", RUNS),
             ("order shuffle", LOADS),

@@ -3,6 +3,7 @@
 mod convert;
 mod ctest;
 mod files;
+mod given;
 mod globs;
 mod loader;
 pub mod python;
@@ -12,6 +13,7 @@ mod toml;
 pub use convert::convert;
 pub use ctest::CTestOptions;
 pub use files::{Names, Present};
+pub use given::Given;
 pub use loader::{Loader, Root, ScopeId};
 pub use rules::{Rule, Rules};
 pub use toml::{NativeFormat, read_rules, schema};
@@ -52,6 +54,8 @@ pub struct Options {
     pub xfail_not: Vec<String>,
     pub unsupported_not: Vec<String>,
     pub exclude_xfail: bool,
+    #[serde(skip)]
+    pub given: Arc<Given>,
     #[serde(skip)]
     pub ctest: CTestOptions,
     /// The run records what its tests read, and that includes what a Python config reads.

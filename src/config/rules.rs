@@ -16,6 +16,10 @@ pub struct Rule {
     pub requires: Vec<Condition>,
     pub unsupported: Vec<Condition>,
     pub xfail: Vec<Condition>,
+    /// Narrows `xfail` to the failures and timeouts whose log it matches.
+    pub fails_with: Option<regex::bytes::Regex>,
+    pub quarantine: Option<bool>,
+    pub locks: Vec<Arc<str>>,
     /// Seconds; 0 is no limit.
     pub timeout: Option<u32>,
     pub retries: Option<u32>,
@@ -133,6 +137,9 @@ mod tests {
             requires: Vec::new(),
             unsupported: Vec::new(),
             xfail: Vec::new(),
+            fails_with: None,
+            quarantine: None,
+            locks: Vec::new(),
             timeout: None,
             retries: None,
             env: None,

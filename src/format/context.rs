@@ -102,9 +102,10 @@ impl<'a> Context<'a> {
         self.options.valgrind.iter().cloned().chain(self.wrapper.iter().map(OsString::from)).collect()
     }
 
-    /// Has a test's shell put the wrapper before its device programs.
+    /// Has a test's shell put the wrapper before its device programs, and the arguments of `--test-arg` after them.
     pub fn wrap_programs(&self, shell: &mut Shell) {
         shell.set_wrapper(self.wrapper.clone());
+        shell.set_arguments(self.first().instance.rules.arguments().to_vec());
         // With no backends, nothing marks the programs that use a device, so all but the known host tools are wrapped.
         if !self.wrapper.is_empty() && self.first().instance.test.config().backends.is_empty() {
             shell.set_all_programs_on_device();
@@ -127,7 +128,8 @@ impl<'a> Context<'a> {
         if instance.test.suite().dialect.since(22) && self.members.len() == 1 {
             variables.push(("LIT_CURRENT_TESTCASE".to_owned(), instance.name().to_string()));
         }
-        variables.extend(self.options.temporary.variables());
+        let is_unset = |(name, _): &(String, String)| instance.rules.env().iter().all(|(own, _)| own != name);
+        variables.extend(self.options.temporary.variables().filter(is_unset));
         if !leased.is_empty() {
             variables.extend(member.placing(leased));
             variables.push(self.lease_variable());

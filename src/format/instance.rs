@@ -1,11 +1,12 @@
 //! Tests, their instances, and the jobs that planning gives those.
 
+use super::known::KnownFailures;
 use super::{Format, Work};
 use crate::backend::Target;
 use crate::config::{Config, Folder, Group, Suite};
 use crate::plan::{AppliedRules, DeviceNeed, Lock, Need, Refusal};
 use rlit_script::{self as script, Script};
-use rlit_verdict::{Attempt, Ruling, TestName, TestResult, Verdict, decide_at_once};
+use rlit_verdict::{Attempt, Expected, Ruling, TestName, TestResult, Verdict, decide_as_expected, decide_at_once};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -80,6 +81,8 @@ pub struct Job {
     /// The time limit of each attempt.
     pub timeout_seconds: Option<NonZeroU32>,
     pub expect_failure: bool,
+    /// Set if a rule's `fails-with` says which failures are expected.
+    pub known_failures: Option<Arc<KnownFailures>>,
     pub part: Part,
 }
 
@@ -97,6 +100,18 @@ pub enum Part {
 impl Job {
     pub fn devices(&self) -> Option<&DeviceNeed> {
         self.need.as_ref()?.devices.as_ref()
+    }
+
+    /// Which failures the verdict function is to expect.
+    pub fn expected(&self) -> Expected {
+        let is_narrowed = self.known_failures.as_ref().is_some_and(|known| !known.covers_any);
+        Expected { failure: self.expect_failure && !is_narrowed, known_failure: is_narrowed, ..Expected::default() }
+    }
+
+    /// The verdict of an attempt that can have no other, such as a case's within a shard.
+    pub fn decide_at_once(&self, mut attempt: Attempt) -> Ruling {
+        self.known_failures.iter().for_each(|known| known.recognise(&mut attempt));
+        decide_as_expected(attempt, self.expected())
     }
 
     pub fn time_limit(&self) -> Option<Duration> {
@@ -194,6 +209,9 @@ impl Instance {
         }
         if self.labels().next().is_some() {
             result.notes_mut().labels = self.labels().cloned().collect::<indexmap::IndexSet<_>>().into_iter().collect();
+        }
+        if self.rules.is_quarantined() {
+            result.notes_mut().quarantined = true;
         }
         if let Some(reason) = self.rules.reason() {
             result.notes_mut().rule_reason = Some(reason);

@@ -8,6 +8,7 @@ mod cases;
 mod context;
 pub mod ctest;
 mod instance;
+mod known;
 pub mod lines;
 mod planning;
 mod python;
@@ -126,11 +127,14 @@ pub trait Work: Any + Send + Sync {
     /// The commands as `--explain` shows them, for a lease on `devices`. A user should be able to paste them.
     fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String;
 
+    /// The folder in which the test's commands start. The files that a failed attempt has written there are kept.
+    fn folder(&self, test: &Test) -> PathBuf {
+        if test.format.has_directives() { test.exec_path().with_file_name("") } else { ".".into() }
+    }
+
     /// The folder and the environment in which the first member's commands start, for `--shell`.
     fn surroundings(&self, context: &Context<'_>, devices: &[Arc<Device>]) -> (PathBuf, Env) {
-        let test = &context.first().instance.test;
-        let folder = if test.format.has_directives() { test.exec_path().with_file_name("") } else { ".".into() };
-        (folder, context.environment(devices))
+        (self.folder(&context.first().instance.test), context.environment(devices))
     }
 
     /// What decides the verdict besides [`Work::commands`], the config's variables and the files that are read.

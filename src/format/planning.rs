@@ -3,6 +3,7 @@
 //! Planning has two steps, so that filters and shards can act on names before anything costly is asked: [`spread`]
 //! names the instances, and [`plan_all`] gives a verdict or a job to those that are left.
 
+use super::known::KnownFailures;
 use super::{Action, Instance, Job, Part, Test, Work};
 use crate::backend::Target;
 use crate::config::Config;
@@ -37,7 +38,7 @@ pub fn with_rules(test: Test, planner: &Planner) -> Instance {
     let entry = test.format.links().map(|links| &*links.path).filter(|entry| *entry != &*test.path);
     let mut rules = test.config().rules.matching_in(entry, &test.path, case);
     rules.extend(planner.options.rules.matching_in(entry, &test.path, case));
-    Instance::plain(test, AppliedRules::new(rules))
+    Instance::plain(test, AppliedRules::with_given(rules, Some(&planner.options.given)))
 }
 
 /// One instance for each test and target. Only the formats of suites that have backends are asked.
@@ -112,12 +113,19 @@ pub fn plan_all(instances: &mut [Instance], planner: &Planner) -> anyhow::Result
     let plan = |instance: &mut Instance| {
         instance.test.format.clone().plan(instance, planner)?;
         settle_cards(instance, planner);
+        take_locks(instance);
         instance.script = None;
         Ok(())
     };
     match instances.len() {
         ..PARALLEL_FROM => instances.iter_mut().try_for_each(plan),
         _ => instances.par_iter_mut().try_for_each(plan),
+    }
+}
+
+fn take_locks(Instance { rules, action, .. }: &mut Instance) {
+    if let Action::Run(job) = action {
+        rules.locks().for_each(|lock| job.need.get_or_insert_default().locks.push(lock));
     }
 }
 
@@ -206,6 +214,20 @@ impl<'a> Candidate<'a> {
         (listed || self.is_named_in(&options.xfail)) && !self.is_named_in(&options.xfail_not)
     }
 
+    /// What `fails-with` makes of the test's expected failure, if a rule whose `xfail` holds has that key.
+    pub fn known_failures(&self) -> Option<Arc<KnownFailures>> {
+        let holds = |condition: &Condition| self.features.meets(condition) == Some(true);
+        let narrowing = || self.instance.rules.iter().filter_map(|rule| Some((rule.fails_with.as_ref()?, &rule.xfail)));
+        let patterns = Vec::from_iter(narrowing().filter(|it| it.1.iter().any(holds)).map(|it| it.0.clone()));
+        if patterns.is_empty() || !self.expects_failure() {
+            return None;
+        }
+        let narrowed = narrowing().flat_map(|it| it.1).filter(|it| holds(it)).count();
+        let covers_any = self.conditions.xfail.iter().filter(|it| holds(it)).count() > narrowed
+            || self.is_named_in(&self.features.planner.options.xfail);
+        Some(Arc::new(KnownFailures { patterns, covers_any }))
+    }
+
     /// The verdict that `--unsupported` gives it.
     pub fn unsupported_by_flag(&self) -> Option<Action> {
         let options = &self.features.planner.options;
@@ -236,6 +258,7 @@ impl<'a> Candidate<'a> {
             retries: rules.last(|rule| rule.retries).or(self.script.allow_retries).unwrap_or(config.retries),
             timeout_seconds: rules.last(|rule| rule.timeout).or(of_config).and_then(NonZeroU32::new),
             expect_failure: self.expects_failure(),
+            known_failures: self.known_failures(),
             part: Part::Whole,
         }
     }
@@ -292,11 +315,12 @@ pub(super) fn settle(
     let mut decisions = pools.iter().map(|pool| decide_on(Some(pool))).collect::<anyhow::Result<Vec<_>>>()?;
     let chosen = decisions.iter().position(|decision| matches!(decision.action, Action::Run(_))).unwrap_or(0);
     let (pool, mut decision) = (pools.remove(chosen), decisions.remove(chosen));
-    if let Action::Run(Job { need: Some(need), expect_failure, .. }) = &mut decision.action
+    if let Action::Run(Job { need: Some(need), expect_failure, known_failures: None, .. }) = &mut decision.action
         && let Some(devices) = need.devices.as_mut().filter(|devices| chosen > 0 && devices.count == 1)
     {
         let alike = pools.iter().zip(&decisions).filter(|(other, theirs)| {
             let same_job = matches!(&theirs.action, Action::Run(job) if job.expect_failure == *expect_failure
+                && job.known_failures.is_none()
                 && job.devices().is_some_and(|theirs| (theirs.memory, theirs.count) == (devices.memory, 1)));
             same_job && other.runtime == pool.runtime && theirs.branches == decision.branches
         });

@@ -28,7 +28,7 @@ pub struct Inquiry {
 
 pub fn find_cause(invocation: &Invocation, inquiry: &Inquiry, mut options: run::Options) -> Result<Ending> {
     let (problems, began, recorded) = (Recorder::start(), Instant::now(), Run::read(&inquiry.results)?);
-    let is_input = |path: &PathBuf| path.canonicalize().ok() == inquiry.results.canonicalize().ok();
+    let is_input = |path: &PathBuf| path.canonicalize().is_ok_and(|it| Some(it) == inquiry.results.canonicalize().ok());
     let overwrites = invocation.results_file().is_some_and(is_input) && !invocation.report.unique_file_names;
     ensure!(!overwrites, "-o would write over {}: give it another name", inquiry.results.display());
     report::check_files(&invocation.report)?;

@@ -3,6 +3,7 @@
 use crate::config;
 use crate::report::Run;
 use rlit_base::diag;
+use rlit_verdict::TestResult;
 
 /// Tests failed, or something else is wrong with what ran.
 const FAILED: u8 = 1;
@@ -33,6 +34,7 @@ pub struct Standing {
     has_error: bool,
     /// The run could not do what it was asked: cards were lost, a job of a merge is missing, or a guard tripped.
     fell_short: bool,
+    /// Quarantined tests aside.
     pub has_failure: bool,
 }
 
@@ -41,7 +43,7 @@ impl Standing {
         Standing {
             has_error: !run.info.errors.is_empty(),
             fell_short: run.info.fault.is_some() || !run.info.tripped.is_empty(),
-            has_failure: run.results.iter().any(|result| result.verdict().is_failure()),
+            has_failure: run.results.iter().any(TestResult::is_red),
         }
     }
 

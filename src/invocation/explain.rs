@@ -3,7 +3,7 @@
 use super::ending::Ending;
 use super::options::Invocation;
 use super::selection::Timings;
-use crate::format::{Action, Instance, Member};
+use crate::format::{Action, Instance, Member, wrapper};
 use crate::plan::{Conditions, Cores, DeviceNeed, Features, Need, Planner};
 use crate::report;
 use crate::run;
@@ -20,6 +20,7 @@ pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<End
         return Ok(Ending::NothingSelected);
     }
     invocation.select(&mut selection, &planner, timings)?;
+    wrapper::adapt(&mut selection.selected, &options.execute)?;
     selection.selected.sort_by_cached_key(Instance::name);
     options.workers = invocation.workers_for(&selection.selected, false);
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
@@ -29,13 +30,15 @@ pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<End
             Ok(_) => "passed before with the same inputs, so it does not run".to_owned(),
             Err(reason) => format!("runs, because {reason}"),
         };
-        report::print(&describe(instance, &planner, instance.job().zip(options.cache.as_ref()).map(look_up))?);
+        let cache = instance.job().zip(options.cache.as_ref()).map(|it| format!("cache: {}", look_up(it)));
+        let remarks = cache.into_iter().chain(wrapper::additions(instance, &options.execute));
+        report::print(&describe(instance, &planner, remarks.collect())?);
     }
     Ok(Ending::Done)
 }
 
-/// `cache` is what the cache says of the instance, if the run uses one.
-fn describe(instance: &Instance, planner: &Planner, cache: Option<String>) -> Result<String, std::fmt::Error> {
+/// `remarks` say what the run's own options do to the instance, if that has a job.
+fn describe(instance: &Instance, planner: &Planner, remarks: Vec<String>) -> Result<String, std::fmt::Error> {
     let mut text = format!("{}\n", instance.name());
     if let Some(target) = &instance.target {
         writeln!(text, "  target: {}", target.describe())?;
@@ -65,10 +68,15 @@ fn describe(instance: &Instance, planner: &Planner, cache: Option<String>) -> Re
         writeln!(text, "  waits for: {}", host_need(need).join(", "))?;
     }
     if job.expect_failure {
-        writeln!(text, "  expected to fail")?;
+        let patterns = job.known_failures.iter().filter(|it| !it.covers_any).flat_map(|it| &it.patterns);
+        let patterns = Vec::from_iter(patterns.map(|pattern| format!(" with {pattern}")));
+        writeln!(text, "  expected to fail{}", patterns.join(", or"))?;
     }
-    if let Some(cache) = cache {
-        writeln!(text, "  cache: {cache}")?;
+    if instance.rules.is_quarantined() {
+        writeln!(text, "  quarantined: it cannot make the run red")?;
+    }
+    for remark in remarks {
+        writeln!(text, "  {remark}")?;
     }
     // The commands are shown as they would be on the first devices that suit the test.
     let devices = job.devices().map_or(&[][..], |need| &need.pool[..need.pool.len().min(need.count as usize)]);

@@ -129,6 +129,7 @@ impl Invocation {
             no_execute: config.no_execute,
             forward_slashes: config.params.get("use_normalized_slashes").is_some_and(|value| !value.is_empty()),
             builtin_tools: planning.builtin_tools,
+            given: config.given.clone(),
             rules: config::Rules::default().with(rules.into_iter().flatten()),
         };
         let machine = backend::Machine::new(backend::Selection { build_only: mode == Mode::BuildOnly, ..targets });

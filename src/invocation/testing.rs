@@ -162,14 +162,16 @@ fn write_without_tests(invocation: &Invocation, info: RunInfo, problems: &Record
     let mut run = Run { info, ..Run::default() };
     run.info.add_errors(problems.problems().errors);
     write_results(invocation, &run);
+    invocation.report.kept_as.iter().for_each(|origin| report::last::keep(origin, &run));
     run
 }
 
 /// Notes in the results file that the job ended in error, so that no merge takes an earlier run's file for this one's.
 /// That file keeps its results, which may be all that a user has of them.
 fn record_error(invocation: &Invocation, error: String) {
+    invocation.report.kept_as.iter().for_each(|origin| report::last::record_error(origin, &error));
     let Some(path) = invocation.results_file() else { return };
-    let mut run = match (path.is_file() && !invocation.report.unique_file_names).then(|| Run::read(path)) {
+    let mut run = match (path.is_file() && !invocation.report.unique_file_names).then(|| Run::read_file(path)) {
         Some(Ok(earlier)) => earlier,
         // A merge refuses what it cannot read, so that file may stay as it is.
         Some(Err(_)) => return,

@@ -22,7 +22,7 @@ pub use sight::{Sight, TestVariables};
 pub use vocabulary::Vocabulary;
 
 use crate::backend::Machine;
-use crate::config::Rules;
+use crate::config::{Given, Rules};
 use rlit_shell::BuiltinTools;
 use rlit_verdict::TestName;
 use std::collections::HashMap;
@@ -93,6 +93,7 @@ pub struct Options {
     pub no_execute: bool,
     pub forward_slashes: bool,
     pub builtin_tools: BuiltinTools,
+    pub given: Arc<Given>,
     /// Those of the `--rules` files, which follow each suite's own.
     pub rules: Arc<Rules>,
 }

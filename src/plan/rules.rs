@@ -1,21 +1,41 @@
 //! What a test's own directives, its config and its rules say together.
 
 use super::gate::Gate;
-use crate::config::Rule;
+use super::need::Lock;
+use crate::config::{Given, Rule};
 use rlit_script::{Condition, Script};
 use std::sync::Arc;
 
-/// The rules that apply to one test, in order. Most tests have none, and then this takes no allocation.
+/// The rules that apply to one test, in order, and what the command line gives it. Most tests have neither, and then
+/// this takes no allocation.
 #[derive(Clone, Default)]
-pub struct AppliedRules(Option<Arc<Vec<Arc<Rule>>>>);
+pub struct AppliedRules(Option<Arc<Applied>>);
+
+struct Applied {
+    rules: Vec<Arc<Rule>>,
+    given: Option<Arc<Given>>,
+    /// Those of the last rule that has any, and then those of `--env`.
+    env: Vec<(String, String)>,
+}
 
 impl AppliedRules {
     pub fn new(rules: Vec<Arc<Rule>>) -> AppliedRules {
-        AppliedRules((!rules.is_empty()).then(|| Arc::new(rules)))
+        AppliedRules::with_given(rules, None)
+    }
+
+    pub fn with_given(rules: Vec<Arc<Rule>>, given: Option<&Arc<Given>>) -> AppliedRules {
+        let given = given.filter(|given| !given.is_empty()).cloned();
+        if rules.is_empty() && given.is_none() {
+            return AppliedRules(None);
+        }
+        let of_rule = rules.iter().rev().find_map(|rule| rule.env.as_ref());
+        let all = of_rule.into_iter().chain(given.as_ref().map(|given| &given.env)).flatten().cloned();
+        let env = indexmap::IndexMap::<String, String>::from_iter(all).into_iter().collect();
+        AppliedRules(Some(Arc::new(Applied { rules, given, env })))
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Rule> {
-        self.0.iter().flat_map(|rules| rules.iter().map(|rule| &**rule))
+        self.0.iter().flat_map(|applied| applied.rules.iter().map(|rule| &**rule))
     }
 
     /// A setting, from the last rule that has it.
@@ -24,7 +44,27 @@ impl AppliedRules {
     }
 
     pub fn env(&self) -> &[(String, String)] {
-        self.last(|rule| rule.env.as_deref()).unwrap_or_default()
+        self.0.as_ref().map_or(&[], |applied| &applied.env)
+    }
+
+    /// `--env` and `--test-arg`, if either was given.
+    pub fn given(&self) -> Option<&Given> {
+        self.0.as_ref()?.given.as_deref()
+    }
+
+    /// `--test-arg`.
+    pub fn arguments(&self) -> &[String] {
+        self.given().map_or(&[], |given| &given.arguments)
+    }
+
+    pub fn is_quarantined(&self) -> bool {
+        self.last(|rule| rule.quarantine) == Some(true)
+    }
+
+    /// Each lock of the rules, once.
+    pub fn locks(&self) -> impl Iterator<Item = Lock> {
+        let names = std::collections::BTreeSet::from_iter(self.iter().flat_map(|rule| &rule.locks));
+        names.into_iter().map(|name| Lock { name: name.clone(), amount: 1, capacity: 1 })
     }
 
     /// The reasons of all the rules, as one text.

@@ -40,12 +40,9 @@ impl Sink for GitHub {
 
 fn publish(run: &Run, logs: &Logs, tally: &Tally<'_>) {
     let view = View::new(run, logs, false);
-    let chosen = |wanted: fn(&Verdict) -> bool| -> Vec<_> {
-        let entries = view.selected();
-        entries.filter(|entry| wanted(entry.result.verdict())).collect()
-    };
-    let failed = chosen(Verdict::is_failure);
-    let flaky = chosen(|verdict| *verdict == Verdict::FlakyPass);
+    let chosen = |wanted: fn(&TestResult) -> bool| Vec::from_iter(view.selected().filter(|entry| wanted(entry.result)));
+    let failed = chosen(TestResult::is_red);
+    let flaky = chosen(|it| *it.verdict() == Verdict::FlakyPass || (it.verdict().is_failure() && !it.is_red()));
 
     for (entries, kind) in [(&failed, "failed"), (&flaky, "flaky")] {
         entries.iter().take(MOST_ANNOTATIONS).for_each(|entry| console::write_verbatim(&annotation(entry)));
@@ -94,7 +91,7 @@ fn annotation(entry: &Entry<'_>) -> String {
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let result = entry.result;
     let title = format!("{}: {}", result.verdict().code(), markup::name(&result.name));
-    let level = if result.verdict().is_failure() { "error" } else { "warning" };
+    let level = if result.is_red() { "error" } else { "warning" };
 
     let mut command = format!("::{level} ");
     let attempt = result.attempts().nth(last_failed_attempt(result));
@@ -132,6 +129,7 @@ fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: 
         (0, _) if view.fault().is_some() => ":x: the run is incomplete".to_owned(),
         (0, _) if view.stop.is_some() => ":warning: the run is incomplete".to_owned(),
         (0, Some(warning)) => format!(":warning: {warning}"),
+        (0, None) if !tally.quarantined().is_empty() => ":warning: only quarantined tests failed".to_owned(),
         (0, None) => ":white_check_mark: no test failed".to_owned(),
         (n, _) => format!(":x: {} failed", count(n, "test")),
     };
@@ -166,6 +164,7 @@ fn job_summary(view: &View<'_>, tally: &Tally<'_>, failed: &[Entry<'_>], flaky: 
     for (title, groups) in [
         ("Known failures that now pass", tally.known_failures(&Verdict::XPass)),
         ("Known failures", tally.known_failures(&Verdict::XFail)),
+        ("Quarantined, so not counted against the run", tally.quarantined()),
         ("Remarks on verdicts", by_reason(tally.results(), notes::remark)),
         ("Why tests did not run", by_reason(tally.results(), notes::why_not_run)),
     ] {

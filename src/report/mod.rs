@@ -31,6 +31,7 @@ pub use files::{Format, check_files, write_files};
 pub use notes::why_not_run;
 pub use queue::Sender;
 pub use reporter::{Reporter, conclude};
+pub use results::last;
 pub use results::run::*;
 pub use terminal::console::print;
 
@@ -83,6 +84,8 @@ pub struct Options {
     pub unique_file_names: bool,
     /// The options and paths to which a `--filter` can be added to run one test again. Empty if they are not known.
     pub arguments: Vec<String>,
+    /// Set for a run whose results are kept as `last`.
+    pub kept_as: Option<last::Origin>,
 }
 
 impl Options {
@@ -108,6 +111,7 @@ impl Default for Options {
             failures_only: false,
             unique_file_names: false,
             arguments: Vec::new(),
+            kept_as: None,
         }
     }
 }

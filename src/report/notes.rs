@@ -10,6 +10,7 @@ pub fn pairs(result: &TestResult) -> Vec<(&'static str, &str)> {
     };
     let mut pairs = Vec::new();
     pairs.extend(notes.cached.then_some(("cached", "true")));
+    pairs.extend(notes.quarantined.then_some(("quarantined", "true")));
     pairs.extend(notes.remark.as_deref().map(|remark| ("remark", remark)));
     pairs.extend(notes.rule_reason.as_deref().map(|reason| ("rule", reason)));
     pairs.extend(notes.culprits.iter().map(|culprit| ("culprit", &**culprit)));

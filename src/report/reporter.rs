@@ -4,6 +4,7 @@ use super::backlog::Backlog;
 use super::collector::Collector;
 use super::files::{Files, check_files};
 use super::github::GitHub;
+use super::last::Keeper;
 use super::logs::{Logs, Wanted};
 use super::queue::{self, Message, Receiver, Sender};
 use super::sink::Sink;
@@ -21,7 +22,10 @@ type Sinks = Vec<Box<dyn Sink>>;
 
 /// Every report, in the order in which they finish.
 fn sinks(options: &Options, terminal: Terminal) -> Sinks {
-    vec![Box::new(terminal), Box::new(Files::new(options)), Box::new(GitHub)]
+    // The results are kept first, since the terminal may block.
+    let keeper = options.kept_as.clone().map(|origin| Box::new(Keeper(origin)) as Box<dyn Sink>);
+    let asked_for: Sinks = vec![Box::new(terminal), Box::new(Files::new(options)), Box::new(GitHub)];
+    keeper.into_iter().chain(asked_for).collect()
 }
 
 /// Reports a run while it goes on. Until it ends, `diag` messages are queued in order with the events.

@@ -44,6 +44,7 @@ fn tests_of(entry: Entry<'_>, run_started: f64) -> impl Iterator<Item = Value> {
 }
 
 fn describe(id: &str, attempt: &Attempt, notes: Vec<(&str, &str)>, start: f64, log: &[u8]) -> Value {
+    let is_quarantined = notes.iter().any(|(name, _)| *name == "quarantined");
     let status = match attempt.verdict() {
         Verdict::Pass | Verdict::FlakyPass | Verdict::Fixed | Verdict::XPass => "PASS",
         Verdict::Fail | Verdict::XFail => "FAIL",
@@ -55,7 +56,7 @@ fn describe(id: &str, attempt: &Attempt, notes: Vec<(&str, &str)>, start: f64, l
     let mut test = json!({
         "artifacts": { ARTIFACT: { "contents": BASE64_STANDARD.encode(log) } },
         "duration": format!("{:.9}s", attempt.elapsed.as_secs_f64()),
-        "expected": !attempt.verdict().is_failure(),
+        "expected": !attempt.verdict().is_failure() || is_quarantined,
         "start_time": timestamp(start),
         "status": status,
         "summary_html": format!(r#"<p><text-artifact artifact-id="{ARTIFACT}"></p>"#),

@@ -69,6 +69,12 @@ impl<'a> Tally<'a> {
         by_reason(results, |result| notes::rule_reason(result).map(Cow::from))
     }
 
+    /// The failures that do not count against the run, by their rule's reason.
+    pub fn quarantined(&self) -> Vec<ReasonGroup<'a>> {
+        let results = self.results().filter(|result| result.verdict().is_failure() && !result.is_red());
+        by_reason(results, |result| Some(notes::rule_reason(result).unwrap_or("no reason is given").into()))
+    }
+
     /// A sentence on how many passes came from the cache, if any did.
     pub fn cached(&self) -> Option<String> {
         let cached = self.results().filter(|result| notes::is_cached(result)).count();

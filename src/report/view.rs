@@ -1,7 +1,7 @@
 //! A run as the file formats read it: results in name order, with their logs wherever those are kept.
 
 use super::logs::{Logs, is_troubled};
-use super::{Run, RunInfo, notes};
+use super::{Run, RunInfo, markup, notes};
 use rlit_base::diag::Location;
 use rlit_base::text::count;
 use rlit_verdict::{Attempt, LeaseRecord, TestName, TestResult, Verdict};
@@ -24,13 +24,15 @@ pub struct Entry<'a> {
     pub result: &'a TestResult,
     index: usize,
     logs: &'a Logs,
+    /// If set, only a troubled test has logs, and each is cut to this length.
+    longest_log: Option<usize>,
 }
 
 impl<'a> View<'a> {
     pub fn new(run: &'a Run, logs: &'a Logs, failures_only: bool) -> View<'a> {
         let mut entries: Vec<_> = (run.results.iter().enumerate())
             .filter(|(_, result)| !failures_only || result.verdict().is_failure())
-            .map(|(index, result)| Entry { result, index, logs })
+            .map(|(index, result)| Entry { result, index, logs, longest_log: None })
             .collect();
         entries.sort_by(|a, b| compare_names(&a.result.name, &b.result.name));
         let mut stopped = run.results.iter().filter(|result| notes::was_stopped(result));
@@ -45,6 +47,17 @@ impl<'a> View<'a> {
             entries,
             failures_only: failures_only || run.info.failures_only,
         }
+    }
+
+    /// The results at `indices` and the `samples`, in any order, with logs that together fit in `room`.
+    pub fn for_keeping(run: &'a Run, logs: &'a Logs, indices: &[usize], samples: &'a [TestResult], room: usize) -> View<'a> {
+        let all = indices.iter().map(|&index| (index, &run.results[index])).chain(samples.iter().map(|it| (usize::MAX, it)));
+        let entries = all.map(|(index, result)| Entry { result, index, logs, longest_log: None }).collect();
+        let (info, seconds) = (&run.info, run.elapsed.as_secs_f64());
+        let mut view = View { info, seconds, entries, failures_only: info.failures_only, stop: None };
+        let longest = view.log_allowance(room);
+        view.entries.iter_mut().for_each(|entry| entry.longest_log = Some(longest));
+        view
     }
 
     /// Why the run fails whatever its verdicts are: its own fault, and the guards that tripped.
@@ -78,6 +91,14 @@ impl<'a> View<'a> {
 impl<'a> Entry<'a> {
     /// The log of the attempt at this place in [`attempts`].
     pub fn log(&self, attempt: usize) -> Cow<'a, str> {
+        match self.longest_log {
+            None => self.whole_log(attempt),
+            Some(longest) if is_troubled(self.result) => markup::excerpt(&self.whole_log(attempt), longest).into_owned().into(),
+            Some(_) => "".into(),
+        }
+    }
+
+    fn whole_log(&self, attempt: usize) -> Cow<'a, str> {
         let in_memory = self.result.earlier.get(attempt).unwrap_or(&self.result.last);
         match self.logs.read(self.index, attempt) {
             Some(log) => log.into(),

@@ -40,14 +40,19 @@ fn write_suite(entries: &[Entry<'_>], log_bytes: usize, out: &mut dyn Write) -> 
         out,
         r#"<testsuite name="{name}" tests="{}" failures="{}" skipped="{}" time="{:.2}" errors="0">"#,
         entries.len(),
-        deciding().filter(|last| last.verdict().is_failure()).count(),
-        deciding().filter(|last| left_out(last.verdict())).count(),
+        entries.iter().filter(|entry| entry.result.is_red()).count(),
+        entries.iter().filter(|entry| left_out(entry.result.verdict()) || is_spared(entry.result)).count(),
         deciding().map(|last| last.elapsed.as_secs_f64()).sum::<f64>(),
     )?;
     for entry in entries {
         write_case(entry, &name, log_bytes, out)?;
     }
     writeln!(out, "</testsuite>")
+}
+
+/// A CI service would take a quarantined failure for one that counts, so it is written as a skip.
+fn is_spared(result: &rlit_verdict::TestResult) -> bool {
+    result.verdict().is_failure() && !result.is_red()
 }
 
 fn write_case(entry: &Entry<'_>, suite: &str, log_bytes: usize, out: &mut dyn Write) -> io::Result<()> {
@@ -72,14 +77,17 @@ fn write_case(entry: &Entry<'_>, suite: &str, log_bytes: usize, out: &mut dyn Wr
         return writeln!(out, "/>");
     }
     writeln!(out, ">")?;
-    if verdict.is_failure() {
+    if is_spared(result) {
+        let (code, log) = (escape(verdict.code()), log(result.earlier.len()));
+        writeln!(out, r#"  <skipped message="quarantined: {code}">{log}</skipped>"#)?;
+    } else if verdict.is_failure() {
         writeln!(out, "  <failure>{}</failure>", log(result.earlier.len()))?;
     } else if left_out(verdict) {
         let why = notes::why_not_run(result).unwrap_or("Test not selected (--filter, --max-tests)".into());
         writeln!(out, r#"  <skipped message="{}"/>"#, escape(&why))?;
     }
     // Maven Surefire's elements for reruns: Jenkins's schema has them, and GitLab passes over them.
-    let element = if verdict.is_failure() { "rerunFailure" } else { "flakyFailure" };
+    let element = if result.is_red() { "rerunFailure" } else { "flakyFailure" };
     for (place, attempt) in failed_before {
         writeln!(
             out,

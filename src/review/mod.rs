@@ -4,6 +4,7 @@
 //! `shortcut` and `rerun` find out whether a batch caused a failure, and `results` sends the verdicts on as events.
 
 pub mod advice;
+mod aside;
 mod faults;
 mod readings;
 mod rerun;
@@ -52,13 +53,14 @@ impl<'a> Pending<'a> {
         let job = entry.member().job;
         let learned = entry.reservation.as_ref().and_then(|reservation| reservation.learned.as_ref());
         let expected = Expected {
-            failure: job.expect_failure,
             own_retries: job.retries,
             asked_retries: options.retries,
             rounds: options.stress,
             is_case: entry.instance.test.format.case_name().is_some(),
             skips_alone: learned.is_some_and(|learned| learned.skips_alone),
             is_replay: options.timetable.is_some(),
+            stops_at_failure: options.max_failures.is_some() && !entry.instance.rules.is_quarantined(),
+            ..job.expected()
         };
         let (trial, seen) = (Trial::new(expected), Seen::default());
         Pending { entry, expected, trial, seen, ignores_bound: false, fault: None, undecided: None }
@@ -122,6 +124,7 @@ impl<'a> Reviewer<'a> {
         mut observed: Option<Observed>,
     ) -> Option<Pending<'a>> {
         let (instance, rerun) = (test.entry.instance, test.rerun());
+        test.entry.member().job.known_failures.iter().for_each(|known| known.recognise(&mut attempt));
         if rerun.way == Way::Usual {
             self.shortcuts.mark(task, instance, &mut attempt);
         }
@@ -143,6 +146,10 @@ impl<'a> Reviewer<'a> {
             }
             let devices = self.tasks.devices(instance, &observed.cards);
             advice::record_lease(&mut attempt, observed, &devices, test.expected.failure);
+        }
+        if self.options.timetable.is_none() {
+            let ago = self.cards.clock.now().saturating_sub(attempt.started);
+            self.results.aside.keep(test.entry, &mut attempt, ago, &self.options.execute);
         }
         let decision = match (test.decide(attempt, readings), observed) {
             (Decision::Ask(question @ Question::DidOthersFail { card_failed }, trial, attempt), Some(observed)) => {

@@ -1,6 +1,7 @@
 //! Sends one result for each instance, and keeps what is said and saved when the run is over.
 
 use super::advice::{self, Advice};
+use super::aside::Aside;
 use super::stop::{Cause, Stop};
 use crate::event::{Event, Events, InstanceId};
 use crate::format::{Action, Instance};
@@ -44,6 +45,7 @@ pub struct Results<'a> {
     stop: &'a Stop,
     sent: Mutex<Sent>,
     pub findings: Mutex<Findings<'a>>,
+    pub(super) aside: Aside,
 }
 
 impl<'a> Results<'a> {
@@ -56,7 +58,7 @@ impl<'a> Results<'a> {
             unplanned: HashSet::new(),
             implicated: HashSet::new(),
         };
-        Results { instances, options, events, stop, sent: Mutex::new(sent), findings: Mutex::default() }
+        Results { instances, options, events, stop, sent: Mutex::new(sent), findings: Mutex::default(), aside: Aside::default() }
     }
 
     /// Sends the instances before `id` that have nothing to run. They keep their place in the order, but never pass
@@ -77,7 +79,7 @@ impl<'a> Results<'a> {
     }
 
     fn send(&self, sent: &mut Sent, id: InstanceId, result: TestResult) {
-        if result.verdict().is_failure() {
+        if result.is_red() {
             if sent.failures_left == 0 {
                 // It ended in the moment between the limit and its cancellation, and counts among those that were stopped.
                 let stopped = Attempt::new(Verdict::Skipped(Cause::MaxFailures.reason()), result.last.output.clone());
@@ -115,7 +117,15 @@ impl<'a> Results<'a> {
 
     /// Reports a failure that is no instance's own, under `path` in the suite of `beside`. A name is reported once.
     pub fn unplanned(&self, beside: &Instance, path: &str, attempt: Attempt) {
+        self.unplanned_of(beside, path, attempt, false);
+    }
+
+    /// As [`Results::unplanned`]. `is_quarantined` says that every test which may have brought it about is.
+    pub fn unplanned_of(&self, beside: &Instance, path: &str, attempt: Attempt, is_quarantined: bool) {
         let mut result = TestResult { notes: None, ..beside.result(attempt) };
+        if is_quarantined {
+            result.notes_mut().quarantined = true;
+        }
         result.name.path = path.into();
         let sent = &mut *self.sent.lock();
         if result.verdict().is_failure() {

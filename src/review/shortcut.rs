@@ -64,7 +64,9 @@ impl<'a> Shortcuts<'a> {
             let program = job.work.splits_a_process().then(|| job.work.batching())??.program;
             let pool = entry.reservation.as_ref().map(|it| it.demand.pool);
             let is_isolated = instance.rules.last(|rule| rule.isolate) == Some(true);
-            (!is_isolated).then(|| (program, instance.target.as_ref().map(Arc::as_ptr), instance.rules.env(), pool))
+            // A check runs all these cases in one task, which holds only its own locks.
+            let locks = Vec::from_iter(instance.rules.locks().map(|lock| lock.name));
+            (!is_isolated).then(|| (program, instance.target.as_ref().map(Arc::as_ptr), instance.rules.env(), pool, locks))
         };
         let mut programs: IndexMap<_, Divided> = IndexMap::new();
         for (task, key) in tasks.ids().filter_map(|task| Some((task, program(tasks.entries(task).first()?)?))) {
@@ -172,7 +174,8 @@ impl<'a> Shortcuts<'a> {
         while *repeats < MOST_REPEATS && !keys.iter().all(|key| repeated.get(key).is_some_and(|it| it.1 > 0)) {
             *repeats += 1;
             let batches = program.batches.iter().map(|&batch| self.members(batch)).collect();
-            for (key, attempt) in rerunner.side_by_side(batches, self.workers).attempts {
+            let has_lock = rerunner.context.first().instance.rules.locks().next().is_some();
+            for (key, attempt) in rerunner.side_by_side(batches, if has_lock { 1 } else { self.workers }).attempts {
                 let before = repeated.remove(&key);
                 let failures = before.as_ref().map_or(0, |it| it.1) + u32::from(has_failed(&attempt));
                 repeated.insert(key, (before.filter(|it| it.1 > 0).map_or(attempt, |it| it.0), failures));
@@ -200,7 +203,7 @@ impl<'a> Shortcuts<'a> {
                 if !results.has_failed(entry.id) && !job.expect_failure && job.retries == 0 {
                     results.implicate([entry.id].into_iter());
                     let path = format!("{} (after the cases before it)", entry.instance.test.path);
-                    results.unplanned(entry.instance, &path, attempt);
+                    results.unplanned_of(entry.instance, &path, attempt, entry.instance.rules.is_quarantined());
                 }
             }
         }

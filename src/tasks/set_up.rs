@@ -161,6 +161,8 @@ impl Needed<'_> {
         });
         options.hiding.iter().for_each(|(name, value)| shell.set_variable(name, value));
         options.temporary.variables().for_each(|(name, value)| shell.set_variable(&name, &value));
+        let given = self.nearest.rules.given().into_iter().flat_map(|given| &given.env);
+        given.for_each(|(name, value)| shell.set_variable(name, value));
         tree.allow_background();
         tree.set_time_limit(seconds.map(Duration::from_secs));
         let lines = lines.map_err(|error| failure(&error.cause))?;

@@ -226,6 +226,11 @@ impl Shell {
         self.oversight.wrapper = wrapper;
     }
 
+    /// Adds `arguments` to each command under `%{run}`.
+    pub fn set_arguments(&mut self, arguments: Vec<String>) {
+        self.oversight.arguments = arguments;
+    }
+
     /// As `export` does.
     pub fn set_variable(&mut self, name: &str, value: &str) {
         Arc::make_mut(&mut self.options.env).insert(name.into(), value.into());

@@ -63,6 +63,9 @@ fn observe(journal: &Path, request: &Request, mut argv: Vec<OsString>) -> Result
     if command.is_wrapped {
         argv.splice(prefixes.program..prefixes.program, oversight.wrapper.iter().map(OsString::from));
     }
+    if command.takes_arguments {
+        argv.extend(oversight.arguments.iter().map(OsString::from));
+    }
     let site = Site { place, may_go_on, ..command.site };
     let search = oversight.search(site, &words, &cwd);
     let (status, watches) = match run(&argv, &search) {

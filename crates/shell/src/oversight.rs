@@ -35,6 +35,8 @@ pub struct Oversight {
     pub all_may_skip: bool,
     /// The words that go directly before each device program.
     pub wrapper: Vec<String>,
+    /// The words that go at the end of each command under `%{run}`.
+    pub arguments: Vec<String>,
     /// The stem of the test's temporary files.
     pub scratch: String,
 }
@@ -47,6 +49,8 @@ pub struct Overseen {
     pub script: Option<usize>,
     /// The wrapper goes before its program.
     pub is_wrapped: bool,
+    /// The arguments go after its own.
+    pub takes_arguments: bool,
 }
 
 impl Overseen {
@@ -98,7 +102,8 @@ impl Oversight {
         let launched = is_wrapped || prefixes.has_launcher();
         let site =
             Site { role, under_run, may_skip, on_device, launched, expects: prefixes.expects, ..Site::default() };
-        Overseen { prefixes, site, script: script.map(|at| prefixes.program + at), is_wrapped }
+        let takes_arguments = prefixes.under_run && !has_run_inside;
+        Overseen { prefixes, site, script: script.map(|at| prefixes.program + at), is_wrapped, takes_arguments }
     }
 
     /// A script counts as one program, unless it has a `%{run}` or shows the output of a compiler or text tool.

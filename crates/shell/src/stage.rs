@@ -86,6 +86,9 @@ fn oversee(
         call.words.extend(oversight.wrapper.iter().map(|text| Word { text: text.clone(), is_glob: false }));
         call.words.extend(program);
     }
+    if command.takes_arguments {
+        call.words.extend(oversight.arguments.iter().map(|text| Word { text: text.clone(), is_glob: false }));
+    }
     let site = Site { place: (0, position), ..command.site };
     Ok((Some(oversight.search(site, &words, &shell.options.cwd)), journal))
 }

@@ -7,12 +7,16 @@ use super::Verdict;
 pub struct Expected {
     /// `XFAIL:`, `--xfail` or a rule's `xfail`.
     pub failure: bool,
+    /// A rule's `xfail` with `fails-with`: a pass is unexpected, and so is any failure that is not marked as known.
+    pub known_failure: bool,
     /// Further attempts after a FAIL, from `ALLOW_RETRIES:`, a rule or the config.
     pub own_retries: u32,
     /// `--retries`, which covers a TIMEOUT too.
     pub asked_retries: u32,
     /// `--stress`: this many attempts, in place of retries.
     pub rounds: Option<u32>,
+    /// `--max-failures` is given, so the rounds end with the first that fails.
+    pub stops_at_failure: bool,
     /// It is a case of a test program.
     pub is_case: bool,
     /// In an earlier run it skipped itself with a card to itself.
@@ -29,17 +33,21 @@ pub(super) enum Gravity {
 }
 
 impl Expected {
+    pub(super) fn rules_out_a_pass(self) -> bool {
+        self.failure || self.known_failure
+    }
+
     /// Further attempts after a FAIL, and after a TIMEOUT.
     pub(super) fn retries(self) -> (u32, u32) {
         // Retrying an expected failure would only hide an unexpected pass.
-        let asked = if self.failure { 0 } else { self.asked_retries };
+        let asked = if self.rules_out_a_pass() { 0 } else { self.asked_retries };
         if self.rounds.is_some() { (0, 0) } else { (self.own_retries.max(asked), asked) }
     }
 
     pub(super) fn wants_more(self, made: u32, latest: &Verdict) -> bool {
         match (self.rounds, latest) {
             (Some(_), Verdict::Unsupported(_) | Verdict::Unresolved) => false,
-            (Some(rounds), _) => made < rounds,
+            (Some(rounds), _) => made < rounds && !(self.stops_at_failure && self.apply(latest).is_failure()),
             (None, Verdict::Fail) => made <= self.retries().0,
             (None, Verdict::Timeout) => made <= self.retries().1,
             (None, _) => false,
@@ -48,7 +56,7 @@ impl Expected {
 
     pub(super) fn apply(self, shown: &Verdict) -> Verdict {
         match shown {
-            Verdict::Pass if self.failure => Verdict::XPass,
+            Verdict::Pass if self.rules_out_a_pass() => Verdict::XPass,
             Verdict::Fail if self.failure => Verdict::XFail,
             other => other.clone(),
         }

@@ -8,7 +8,7 @@ mod learned;
 mod tests;
 
 pub use decide::{
-    CROWD, Decision, Question, Rerun, Ruling, Trial, Way, decide, decide_at_once, decide_finally, decide_unrun,
+    CROWD, Decision, Question, Rerun, Ruling, Trial, Way, decide, decide_as_expected, decide_at_once, decide_finally, decide_unrun,
 };
 pub use evidence::{Company, Condition, LastChance, Memory, Readings, Sharing};
 pub use expected::Expected;
@@ -184,6 +184,8 @@ pub struct Extra {
     pub lacked_device: Option<Reason>,
     /// It belongs to a group of cases of which any may fail: a FAIL is XFAIL, and a pass stays PASS.
     pub may_fail: bool,
+    /// Its log matches a rule's `fails-with`: a FAIL or a TIMEOUT is XFAIL.
+    pub is_known_failure: bool,
     pub sharing: Sharing,
     /// It had ended before the run was stopped, although it is reported after.
     pub was_complete: bool,
@@ -226,7 +228,8 @@ impl Attempt {
 
     /// Whether some program failed without failing the test: under `not`, or because it is `expected` to fail.
     pub fn accepted_a_failure(&self, expected: bool) -> bool {
-        (expected && self.verdict == Verdict::Fail) || self.extra.as_ref().is_some_and(|extra| extra.tolerated_failure)
+        let accepts = |extra: &Extra| extra.tolerated_failure || extra.is_known_failure;
+        (expected && self.verdict == Verdict::Fail) || self.extra.as_deref().is_some_and(accepts)
     }
 
     pub fn extra_mut(&mut self) -> &mut Extra {
@@ -268,6 +271,10 @@ impl Decided {
     pub fn place(&mut self, started: Duration, worker: u32) {
         (self.0.started, self.0.worker) = (started, worker);
     }
+
+    pub fn set_elapsed(&mut self, elapsed: Duration) {
+        self.0.elapsed = elapsed;
+    }
 }
 
 impl std::ops::Deref for Decided {
@@ -308,6 +315,8 @@ pub struct Notes {
     pub host: Option<Arc<str>>,
     /// The tests that were found to make this one fail.
     pub culprits: Vec<Arc<str>>,
+    /// A rule keeps it from making the run red.
+    pub quarantined: bool,
     /// It passed in an earlier run with the same inputs, and did not run now.
     pub cached: bool,
     pub learned: Option<Learned>,
@@ -331,6 +340,15 @@ impl TestResult {
     /// The label of its target, whether or not that is part of its name.
     pub fn target(&self) -> Option<&Arc<str>> {
         self.name.target.as_ref().or(self.implied_target.as_ref())
+    }
+
+    pub fn is_quarantined(&self) -> bool {
+        self.notes.as_ref().is_some_and(|notes| notes.quarantined)
+    }
+
+    /// Whether it is a failure that counts against the run.
+    pub fn is_red(&self) -> bool {
+        self.verdict().is_failure() && !self.is_quarantined()
     }
 
     /// Every attempt, with the deciding one last.

@@ -30,6 +30,7 @@ impl Step {
                 "checker" => facts.checker_found_errors = true,
                 "nogpu" => facts.lacked_device = Some("no GPU".into()),
                 "mayfail" => facts.may_fail = true,
+                "known" => facts.is_known_failure = true,
                 "culprit" => facts.culprits = vec!["another".into()],
                 "cut" => facts.cut_off = Some("stopped".into()),
                 "updated" => facts.updated = true,
@@ -83,6 +84,8 @@ fn expected(words: &str) -> Expected {
     let has = |word| words.split(' ').any(|it| it == word);
     Expected {
         failure: has("xfail"),
+        known_failure: has("narrowed"),
+        stops_at_failure: has("first"),
         own_retries: has("allow").into(),
         asked_retries: has("retries").into(),
         rounds: has("stress").then_some(2),
@@ -125,6 +128,25 @@ fn these_attempts_give_these_verdicts() {
         ("stress", "UNSUPPORTED", "UNSUPPORTED"),
         ("stress xfail", "FAIL FAIL", "XFAIL"),
         ("stress xfail", "PASS FAIL", "XPASS"),
+        ("stress first", "FAIL", "FAIL"),
+        ("stress first", "PASS TIMEOUT", "TIMEOUT"),
+        ("stress first xfail", "FAIL FAIL", "XFAIL"),
+        ("stress first xfail", "PASS", "XPASS"),
+        // `fails-with`.
+        ("narrowed", "FAIL+known", "XFAIL"),
+        ("narrowed", "TIMEOUT+known", "XFAIL"),
+        ("narrowed", "FAIL", "FAIL"),
+        ("narrowed", "TIMEOUT", "TIMEOUT"),
+        ("narrowed", "UNRESOLVED+known", "UNRESOLVED"),
+        ("narrowed", "FAIL+known+checker", "FAIL"),
+        ("narrowed", "TIMEOUT+known+unproven", "TIMEOUT"),
+        ("narrowed retries", "PASS", "XPASS"),
+        ("narrowed retries", "FAIL", "FAIL"),
+        ("narrowed stress", "FAIL FAIL+known", "FAIL"),
+        ("narrowed stress", "FAIL+known PASS", "XPASS"),
+        ("narrowed", "FAIL+known+lost FAIL+known", "XFAIL"),
+        ("narrowed", "FAIL+known+oom+crowded PASS+alone", "XPASS"),
+        ("xfail", "TIMEOUT+known", "XFAIL"),
         // Evidence that the test ran.
         ("", "PASS+unproven", "UNRESOLVED"),
         ("xfail", "FAIL+unproven", "UNRESOLVED"),
@@ -194,6 +216,7 @@ fn broken_rule(asked: Expected, steps: &[&Step], ruling: &Ruling) -> Option<&'st
     let is_forgiven = |it: &Step| {
         let is_plain = it.has(&["FAIL", "checker"]) && (it.has(&["checker"]) || !it.has(&["unproven"]));
         (is_plain && (asked.failure || it.has(&["mayfail"])))
+            || (it.has(&["known"]) && it.has(&["FAIL", "TIMEOUT"]) && !it.has(&["unproven", "checker"]))
             || (it.has(&["nogpu"]) && it.has(&["FAIL", "UNRESOLVED"]) && !it.has(&["unproven", "checker"]))
     };
     let card_agrees = |it: &Step| {
@@ -206,7 +229,7 @@ fn broken_rule(asked: Expected, steps: &[&Step], ruling: &Ruling) -> Option<&'st
     let batch_is_cause = batch_failures > 1 || (batch_failures == 1 && any(&|it| it.has(&["race"])));
     let is_pass = ["PASS", "FLAKYPASS", "FIXED"].contains(&code);
     let is_hidden = |it: &Step| failed(it) && !is_forgiven(it) && !card_agrees(it) && !batch_is_cause;
-    let first = steps[0];
+    let (first, expects_failure) = (steps[0], asked.failure || asked.known_failure);
     let gives_grounds = failed(first) && (may_retry || first.has(&["batch"]))
         || first.has(&["oom", "fault", "nodevice", "lost", "reset", "TIMEOUT"])
         || (first.has(&["SKIPPED"]) && asked.is_case)
@@ -225,11 +248,11 @@ fn broken_rule(asked: Expected, steps: &[&Step], ruling: &Ruling) -> Option<&'st
             "a pass after a failure is FLAKYPASS unless a batch caused that",
             code != "PASS" || !any(&|it| failed(it) && !is_forgiven(it)) || batch_is_cause,
         ),
-        ("a test that is expected to fail is never PASS", !(asked.failure && code == "PASS")),
-        ("XFAIL needs an expectation", code != "XFAIL" || asked.failure || any(&|it| it.has(&["mayfail", "XFAIL"]))),
+        ("a test that is expected to fail is never PASS", !(expects_failure && code == "PASS")),
+        ("XFAIL needs an expectation", code != "XFAIL" || asked.failure || any(&|it| it.has(&["mayfail", "known", "XFAIL"]))),
         (
             "a test that only ever passed on a sound card is not red",
-            !verdict.is_failure() || asked.failure || any(&|it| failed(it) || it.has(&["lost", "reset"])),
+            !verdict.is_failure() || expects_failure || any(&|it| failed(it) || it.has(&["lost", "reset"])),
         ),
         ("rlit runs nothing again without grounds", steps.len() == 1 || asked.rounds.is_some() || gives_grounds),
         (
@@ -286,6 +309,7 @@ fn every_first_attempt_keeps_the_rules() {
             &["PASS", "FAIL", "TIMEOUT", "UNRESOLVED", "SKIPPED", "UNSUPPORTED", "XFAIL", "XPASS"],
             &["", "oom", "nodevice", "fault"],
             &["", "tolerated", "unproven", "checker", "nogpu", "mayfail", "culprit", "cut+stopped", "stopped", "batch"],
+            &["", "known"],
             &["", "lost", "reset", "hanging"],
             &["", "alone", "idle", "squeezed", "roomy", "crowded"],
             &["", "only", "together"],
@@ -293,7 +317,7 @@ fn every_first_attempt_keeps_the_rules() {
         "+",
     ));
     let later = steps(&["PASS+alone", "FAIL+alone"]);
-    for asked in ["", "xfail", "case", "case skipper", "replay"].map(expected) {
+    for asked in ["", "xfail", "narrowed", "case", "case skipper", "replay"].map(expected) {
         assert!(explore(asked, &Trial::new(asked), &mut Vec::new(), &first, &later) > first.len() - 1);
     }
 }
@@ -302,9 +326,9 @@ fn every_first_attempt_keeps_the_rules() {
 fn every_run_of_attempts_keeps_the_rules() {
     let kinds = "PASS+alone FAIL+alone TIMEOUT SKIPPED+idle UNSUPPORTED PASS+oom+crowded FAIL+oom+crowded FAIL+oom+roomy \
         FAIL+oom+squeezed FAIL+fault+lost FAIL+fault+together PASS+tolerated+reset PASS+blamed FAIL+batch PASS+batch \
-        PASS+race PASS+apart PASS+cut+stopped PASS+cut+nocard";
+        FAIL+known TIMEOUT+known PASS+race PASS+apart PASS+cut+stopped PASS+cut+nocard";
     let kinds = steps(&Vec::from_iter(kinds.split(' ')));
-    for asked in combinations(&[&["", "xfail"], &["", "allow", "retries", "stress"], &["", "case", "replay"]], " ") {
+    for asked in combinations(&[&["", "xfail", "narrowed"], &["", "allow", "retries", "stress", "stress first"], &["", "case", "replay"]], " ") {
         let asked = expected(&asked);
         assert!(explore(asked, &Trial::new(asked), &mut Vec::new(), &kinds, &kinds) >= kinds.len());
     }

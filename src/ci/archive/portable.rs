@@ -68,7 +68,8 @@ pub fn variables(instance: &Instance) -> BTreeMap<String, String> {
     let of_config =
         instance.test.config().env.iter().filter(|(name, value)| std::env::var_os(name).as_ref() != Some(value));
     let names = of_config.map(|(name, _)| name.to_string_lossy().into_owned());
-    let names = names.chain(instance.rules.env().iter().map(|(name, _)| name.clone()));
+    let of_rules = instance.rules.env().iter().filter(|(name, value)| std::env::var(name).as_ref() != Ok(value));
+    let names = names.chain(of_rules.map(|(name, _)| name.clone()));
     let folders = Folders::of(instance);
     let counted = names.filter(|name| !TOOL_LOCATIONS.contains(&&**name) && name != "LLVM_DISABLE_CRASH_REPORT");
     counted.filter_map(|name| hash_of(instance, &folders, &name).map(|hash| (name, hash))).collect()

@@ -9,7 +9,7 @@ use crate::config::Suite;
 use crate::format::{Action, Instance, Part};
 use anyhow::{Context, bail};
 use rlit_base::diag;
-use rlit_verdict::{Verdict, decide_unrun};
+use rlit_verdict::{Attempt, Verdict};
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
@@ -176,14 +176,14 @@ fn check_current(instance: &Instance, build: &Build, sources: &mut Sources) -> R
 
 /// A test whose build failed gets the verdict that a whole run would give it.
 fn without_build(instance: &Instance, Unbuilt { code, log }: &Unbuilt) -> Action {
-    let expected = instance.job().is_some_and(|job| job.expect_failure);
     let verdict = match Verdict::from_code(code, "".into()) {
         Some(Verdict::Fail | Verdict::XFail) => Verdict::Fail,
         Some(Verdict::Timeout) => Verdict::Timeout,
         _ => Verdict::Unresolved,
     };
+    let expected = instance.job().map(|job| job.decide_at_once(Attempt::new(verdict.clone(), log.as_bytes())));
     Action::Decided(
-        decide_unrun(verdict, expected),
+        expected.map_or(verdict, |ruling| ruling.last.verdict().clone()),
         format!("Not built: in the build-only run it was {code}.\n{log}").into(),
     )
 }

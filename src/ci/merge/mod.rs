@@ -191,7 +191,7 @@ fn weight(result: &TestResult) -> u8 {
         Verdict::Unsupported(_) if was_only_built(result) => 1,
         Verdict::Unsupported(_) => 2,
         Verdict::Skipped(_) => 3 + u8::from(result.notes.as_ref().is_some_and(|notes| notes.waited_in_vain)),
-        verdict if verdict.is_failure() => 7,
+        verdict if verdict.is_failure() => 7 + u8::from(result.is_red()),
         Verdict::FlakyPass => 6,
         _ => 5,
     }

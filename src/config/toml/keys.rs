@@ -142,6 +142,13 @@ pub struct Rule {
     pub unsupported: Option<Unsupported>,
     /// `true`, or expressions added to `XFAIL:`.
     pub xfail: Option<Unsupported>,
+    /// A regex that narrows `xfail` to the failures and timeouts whose log it matches.
+    #[serde(rename = "fails-with")]
+    pub fails_with: Option<Text>,
+    /// `true` runs and reports the tests, but never lets them make the run red.
+    pub quarantine: Option<Flag>,
+    /// Names of locks. Tests with one lock never run at once.
+    pub lock: Option<Texts>,
     /// Seconds for each test; 0 is no limit.
     pub timeout: Option<Number>,
     /// Further attempts after a failure.

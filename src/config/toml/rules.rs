@@ -5,6 +5,7 @@ use super::values::{At, Texts};
 use super::{Draft, Editor, File};
 use crate::config::{Options, Rule};
 use anyhow::Result;
+use regex::bytes::{Regex, RegexBuilder};
 use rlit_base::diag::{self, Level};
 use rlit_script::{Condition, Expr};
 use std::path::Path;
@@ -51,6 +52,9 @@ impl Editor<'_> {
             requires: self.conditions(table.requires.as_ref())?,
             unsupported: self.conditions(table.unsupported.as_ref())?,
             xfail: self.conditions(table.xfail.as_ref())?,
+            fails_with: self.fails_with(table)?,
+            quarantine: flag(&table.quarantine)?,
+            locks: items(&table.lock)?.into_iter().map(Into::into).collect(),
             timeout: number(&table.timeout)?,
             retries: number(&table.retries)?,
             env: variables.transpose()?,
@@ -61,11 +65,22 @@ impl Editor<'_> {
             matched: Default::default(),
         };
         let has_conditions = [&table.requires, &table.unsupported, &table.xfail].iter().any(|key| key.is_some());
-        let has_settings = rule.timeout.or(rule.retries).is_some() || rule.isolate.or(rule.cache).is_some();
+        let has_settings = rule.timeout.or(rule.retries).is_some() || rule.isolate.or(rule.cache).or(rule.quarantine).is_some() || !rule.locks.is_empty();
         if !has_conditions && !has_settings && rule.env.is_none() && rule.labels.is_empty() && rule.reason.is_none() {
             diag::emit(Level::Warning, Some(&rule.at), "this rule sets nothing");
         }
         Ok(rule)
+    }
+
+    fn fails_with(&self, table: &keys::Rule) -> Result<Option<Regex>> {
+        let Some((key, text)) = table.fails_with.as_ref().zip(self.optional(table.fails_with.as_ref())?) else {
+            return Ok(None);
+        };
+        match RegexBuilder::new(&text).multi_line(true).build() {
+            _ if table.xfail.is_none() => self.fail(key.span(), "fails-with narrows the rule's xfail, and it has none"),
+            Ok(pattern) if pattern.is_match(b"") => self.fail(key.span(), "this matches an empty log, so it narrows nothing"),
+            built => self.at(key.span(), built.map(Some).map_err(|error| error.to_string())),
+        }
     }
 
     /// `true`, `false`, or expressions with commas between them. As in `XFAIL:`, `*` means always.

@@ -21,7 +21,7 @@ pub struct ProgramFile {
     /// Relative to the suite, as lit spells it: with the subfolder in it even if that is `.`.
     pub name: String,
     pub path: PathBuf,
-    /// The path, after any launcher and interpreter.
+    /// The path, after any launcher and interpreter and before the arguments of `--test-arg`.
     pub argv: Vec<OsString>,
 }
 
@@ -35,6 +35,7 @@ impl ProgramFile {
     pub fn listing_command(&self, place: &Place<'_>) -> Command {
         let config = &place.folder.config;
         let mut command = self.command(config);
+        place.options.given.add_to(&mut command.env);
         let hiding = place.options.hiding(&config.backends);
         command.env.extend(hiding.into_iter().map(|(name, value)| (name.into(), value.into())));
         command
@@ -50,6 +51,7 @@ pub fn programs(place: &Place<'_>, settings: &TestPrograms, on_repeat: impl Fn(&
         let mut argv: Vec<OsString> = settings.run_under.iter().map(Into::into).collect();
         argv.extend(file.ends_with(".py").then(|| settings.python.clone().into()));
         argv.push(path.clone().into());
+        argv.extend(place.options.given.arguments.iter().map(Into::into));
         ProgramFile { name: format!("{}{subdir}/{file}", with_slash(place.path)), path, argv }
     };
     if let Some(named) = place.only {

@@ -72,8 +72,9 @@ fn with_stable_name(mut file: ProgramFile, settings: &TestPrograms) -> ProgramFi
     {
         file.name = format!("{folder}/{program}");
     }
+    let word = file.argv.iter_mut().find(|word| **word == *file.path.as_os_str());
     file.path = file.path.components().collect();
-    file.argv.splice(file.argv.len() - 1.., [file.path.clone().into()]);
+    word.into_iter().for_each(|word| *word = file.path.clone().into());
     file
 }
 

@@ -107,7 +107,7 @@ impl<'a> Examiner<'a> {
     }
 
     fn is_expected(&self, member: usize) -> bool {
-        self.batch.test_of(member).is_some_and(|test| test.job.expect_failure)
+        self.batch.test_of(member).is_some_and(|test| test.job.expect_failure || test.instance.rules.is_quarantined())
     }
 
     fn may_check(&self) -> bool {

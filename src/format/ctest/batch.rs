@@ -54,6 +54,10 @@ impl Work for CaseWork {
         self.case.split_from.is_some()
     }
 
+    fn folder(&self, test: &crate::format::Test) -> PathBuf {
+        self.process.folder(test)
+    }
+
     fn surroundings(&self, context: &Context<'_>, devices: &[Arc<Device>]) -> (PathBuf, Env) {
         self.process.surroundings(context, devices)
     }

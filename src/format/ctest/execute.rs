@@ -43,6 +43,10 @@ impl Work for Process {
         why_whole.chain([self.explain(member, devices, &quoted(&argv))]).collect()
     }
 
+    fn folder(&self, _: &crate::format::Test) -> PathBuf {
+        self.entry.folder()
+    }
+
     fn surroundings(&self, context: &Context<'_>, devices: &[Arc<Device>]) -> (PathBuf, Env) {
         let changes = self.prepare(context, context.first(), devices).map(|(_, changes)| changes);
         (self.entry.folder(), entry::apply(&changes.unwrap_or_default(), &self.entry.tree.env))
@@ -114,7 +118,14 @@ impl Process {
         let as_change = |(name, value): &(String, String)| (name.into(), Some(value.into()));
         let of_cards = placed.map_or_else(|| hiding.iter().map(as_change).collect(), |placed| placed.changes(hiding));
         let mut changes = own?;
-        changes.extend(member.instance.rules.env().iter().chain(&grant.variables).map(as_change).chain(of_cards));
+        // What is only passed on may be a secret, and the changes are shown in the log.
+        let is_inherited = |(name, value): &(String, String)| {
+            let of_tree = self.entry.tree.env.get(std::ffi::OsStr::new(name));
+            of_tree.is_some_and(|it| it == &**value) && std::env::var_os(name).as_ref() == of_tree
+        };
+        let of_rules = member.instance.rules.env().iter();
+        let of_rules = Vec::from_iter(of_rules.filter(|it| !is_inherited(it) || changes.contains_key(std::ffi::OsStr::new(&it.0))));
+        changes.extend(of_rules.into_iter().chain(&grant.variables).map(as_change).chain(of_cards));
         Ok((grant, changes))
     }
 

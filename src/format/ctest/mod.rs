@@ -81,7 +81,10 @@ pub fn load(root: &Path, name: &str, options: &config::Options) -> Result<Loaded
         background: Default::default(),
     });
     let mut reader = properties::Reader::new(listing.version);
-    let read = |listed: listing::ListedTest| {
+    let read = |mut listed: listing::ListedTest| {
+        if !listed.command.is_empty() {
+            listed.command.extend_from_slice(&options.given.arguments);
+        }
         let properties = reader.read(&listed.name, listed.properties)?;
         Ok(Arc::new(Entry { tree: tree.clone(), name: listed.name, command: listed.command, properties }))
     };
@@ -155,6 +158,7 @@ fn environment(listing: &Listing, options: &config::Options) -> Result<Env> {
         let folders = options.path.iter().flat_map(std::path::absolute).chain(std::env::split_paths(&inherited));
         env.insert("PATH".into(), std::env::join_paths(folders).context("--path")?);
     }
+    options.given.add_to(&mut env);
     Ok(env)
 }
 

@@ -1,13 +1,15 @@
 //! Decides what rlit can decide without the format: the test's need, its rules, and whether the machine suits it.
 
 use super::work::{FormatConditions, PlannedTest};
+use crate::config::Rule;
 use crate::config::python::PythonTest;
 use crate::format::planning::{self, Candidate};
 use crate::format::skipping::SkippingLines;
 use crate::format::{Action, Instance, Job};
 use crate::plan::{Features, Minimum, Planner, Refusal};
+use rlit_base::diag;
 use rlit_script::Condition;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 pub fn plan(test: &Arc<PythonTest>, instance: &mut Instance, planner: &Planner) -> anyhow::Result<()> {
     if let Some(action) = planning::switched_off(instance) {
@@ -63,6 +65,7 @@ fn decide(test: &Arc<PythonTest>, mut whole: Candidate<'_>, hides_cards: bool) -
         // The format makes the attempts that the test or its config allows, and applies the test's XFAIL lines.
         retries: whole.instance.rules.last(|rule| rule.retries).unwrap_or(0),
         expect_failure: added.expects_failure(),
+        known_failures: added.known_failures(),
         ..whole.job(Arc::new(work))
     })
 }
@@ -75,9 +78,17 @@ fn added_conditions<'a>(test: &PythonTest, whole: &Candidate<'a>) -> (Candidate<
     let open_ended = whole.features.with_open_end();
     let own = whole.script.conditions().filter(|condition| condition.line.is_some());
     let own: Vec<_> = own.map(std::ptr::from_ref).collect();
+    // The format would expect any failure, whatever `fails-with` says.
+    let stays = |condition: &Condition| {
+        static SAID: Once = Once::new();
+        let is_its_own = |rule: &&Rule| rule.xfail.iter().any(|it| std::ptr::eq(it, condition));
+        let narrowing = whole.instance.rules.iter().filter(|rule| rule.fails_with.is_some()).find(is_its_own);
+        let warning = "only the Python format can decide this xfail, which then cannot have fails-with: it is left out";
+        narrowing.inspect(|rule| SAID.call_once(|| diag::emit(diag::Level::Warning, Some(&rule.at), warning))).is_some()
+    };
     let share_out = |conditions: &mut Vec<&Condition>| {
         conditions.retain(|&condition| !own.contains(&std::ptr::from_ref(condition)));
-        let is_for_format = |it: &mut &Condition| test.runs_scripts && open_ended.meets(it).is_none();
+        let is_for_format = |it: &mut &Condition| test.runs_scripts && open_ended.meets(it).is_none() && !stays(it);
         conditions.extract_if(.., is_for_format).map(|condition| text_for_format(condition, open_ended)).collect()
     };
     let for_format = FormatConditions {

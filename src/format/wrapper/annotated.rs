@@ -1,4 +1,4 @@
-//! Adds to each attempt's log what its format does not know: the stacks that were taken at a timeout.
+//! Adds to each attempt's log what its format does not know: its wrapper, and the stacks that were taken at a timeout.
 
 use crate::format::{Execution, Observer, Progress};
 use rlit_device::Device;
@@ -9,11 +9,13 @@ use std::sync::Arc;
 pub struct Annotated<'a> {
     pub execution: Box<dyn Execution + 'a>,
     pub tree: Tree,
+    /// From [`super::additions`].
+    pub additions: Vec<String>,
 }
 
 impl Execution for Annotated<'_> {
     fn advance(&mut self, devices: &[Arc<Device>], observer: &mut dyn Observer) -> Progress {
-        self.execution.advance(devices, &mut Annotator { observer, tree: &self.tree })
+        self.execution.advance(devices, &mut Annotator { observer, tree: &self.tree, additions: &self.additions })
     }
 
     fn into_log(self: Box<Self>) -> Vec<u8> {
@@ -24,10 +26,14 @@ impl Execution for Annotated<'_> {
 struct Annotator<'m> {
     observer: &'m mut dyn Observer,
     tree: &'m Tree,
+    additions: &'m [String],
 }
 
 impl Annotator<'_> {
     fn annotate(&self, mut attempt: Attempt) -> Attempt {
+        if !attempt.output.is_empty() {
+            self.additions.iter().for_each(|text| attempt.append(&format!("note: {text}")));
+        }
         if let Some(stacks) = attempt.verdict().is_failure().then(|| self.tree.take_inspection()).flatten() {
             attempt.append(&stacks);
         }

@@ -16,12 +16,15 @@ pub(super) mod trial;
 pub use tool::{Sanitizer, Wrapper};
 
 use super::{Action, Context, Execution, Instance, Options};
+use crate::config::Format;
 use anyhow::{Result, bail};
+use rlit_base::diag;
 use rlit_device::{Runtime, Vendor};
 use std::num::NonZeroU32;
 
 /// Lengthens the time limits of planned instances to suit the run's wrapper. It is an error if that cannot check them.
 pub fn adapt(instances: &mut [Instance], options: &Options) -> Result<()> {
+    check_arguments(instances)?;
     let Some(wrapper) = &options.wrapper else { return Ok(()) };
     for instance in instances.iter_mut() {
         if let Action::Run(job) = &mut instance.action {
@@ -41,12 +44,51 @@ pub fn adapt(instances: &mut [Instance], options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Refuses `--test-arg` where nothing says which of a test's commands is its program.
+fn check_arguments(instances: &[Instance]) -> Result<()> {
+    if instances.first().is_none_or(|first| first.rules.arguments().is_empty()) {
+        return Ok(());
+    }
+    let (mut is_idle, mut runs_any) = (true, false);
+    for instance in instances.iter().filter(|instance| instance.job().is_some()) {
+        let config = instance.test.config();
+        let has_lines = instance.test.format.has_directives();
+        let why = match config.format {
+            Format::Python => Some("its Python format makes the commands"),
+            _ if has_lines && config.backends.is_empty() => Some("it has no [backends], so no %{run} marks its program"),
+            _ => None,
+        };
+        if let Some(why) = why {
+            bail!("--test-arg cannot be given to {}: {why}; use --env or -D", instance.name());
+        }
+        is_idle &= has_lines && !instance.named;
+        runs_any = true;
+    }
+    if is_idle && runs_any {
+        diag::warn("--test-arg has no effect: no selected test has a %{run}");
+    }
+    Ok(())
+}
+
+/// What the command line adds to a test's commands, which its log and `--explain` do not otherwise show.
+pub fn additions(instance: &Instance, options: &Options) -> Vec<String> {
+    let quoted = |words: &[String]| Vec::from_iter(words.iter().map(|word| rlit_shell::quote(word))).join(" ");
+    let wrapper = options.wrapper.iter().map(|wrapper| {
+        let tool = wrapper.sanitizer.map(|it| format!(" --tool {}", it.name())).unwrap_or_default();
+        format!("device programs run under: {}{tool}", quoted(&wrapper.words))
+    });
+    let arguments = instance.rules.arguments();
+    let has_run = !arguments.is_empty() && instance.named && instance.test.format.has_directives();
+    wrapper.chain(has_run.then(|| format!("each %{{run}} command also gets: {}", quoted(arguments)))).collect()
+}
+
 /// Prepares one attempt at the members of `context`, under the run's wrapper if it has one.
 pub fn start(context: Context<'_>) -> Box<dyn Execution + '_> {
     let tree = context.tree.clone();
     tree.set_conventions(conventions::of(&context));
     tree.set_inspector(stacks::inspector());
-    Box::new(annotated::Annotated { execution: start_under_tool(context), tree })
+    let additions = additions(context.first().instance, context.options);
+    Box::new(annotated::Annotated { execution: start_under_tool(context), tree, additions })
 }
 
 fn start_under_tool(mut context: Context<'_>) -> Box<dyn Execution + '_> {

@@ -6,6 +6,7 @@ function outcomeOfRun() {
   const trouble = [failures, about.stop && `Incomplete: ${about.stop}`, about.fault].filter(Boolean).join("; ");
   if (trouble) return [failures || about.fault ? "fail" : "flaky", visible(trouble)];
   if (!total("pass", "cached", "flaky") && !about.failuresOnly) return ["flaky", "No test ran"];
+  if (about.codes.some((code) => code.id.startsWith("QUARANTINED"))) return ["flaky", "Only quarantined tests failed"];
   return ["pass", "No test failed"];
 }
 

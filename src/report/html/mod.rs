@@ -9,7 +9,7 @@ use super::markup::excerpt;
 use super::notes;
 use super::view::{self, Entry, View};
 use indexmap::{IndexMap, IndexSet};
-use rlit_verdict::{Attempt, Verdict};
+use rlit_verdict::{Attempt, TestResult, Verdict};
 use serde_json::{Value, json};
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -35,7 +35,7 @@ const ROOM_FOR_LOGS: usize = 24 << 20;
 const LONGEST_LOG: usize = 256 << 10;
 
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let failed = view.selected().filter(|entry| entry.result.verdict().is_failure());
+    let failed = view.selected().filter(|entry| entry.result.is_red());
     let counts = format!("{} of {}", failed.count(), view.selected().count());
     let page = PAGE.replace("{style}", STYLE).replace("{failed}", &counts);
     let (top, bottom) = page.split_once("{scripts}").unwrap_or((&page, ""));
@@ -49,11 +49,18 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 #[derive(Default)]
 struct Tables<'a> {
     words: IndexSet<&'a str>,
-    /// By the code's name, and whether the result came from the cache.
-    codes: IndexMap<(&'a str, bool), &'a Verdict>,
+    codes: IndexMap<(&'a str, Mark), &'a Verdict>,
     notes: IndexSet<Vec<(&'a str, &'a str)>>,
     /// Each suite's source root.
     roots: IndexMap<&'a str, Cow<'a, str>>,
+}
+
+/// What gives a result a code of its own, which the page counts and filters apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Mark {
+    None,
+    Cached,
+    Quarantined,
 }
 
 impl<'a> Tables<'a> {
@@ -61,8 +68,13 @@ impl<'a> Tables<'a> {
         self.words.insert_full(word).0
     }
 
-    fn code(&mut self, verdict: &'a Verdict, cached: bool) -> usize {
-        self.codes.insert_full((verdict.code(), cached), verdict).0
+    fn code(&mut self, verdict: &'a Verdict, result: &TestResult) -> usize {
+        let mark = match verdict.is_failure() {
+            true if result.is_quarantined() => Mark::Quarantined,
+            false if notes::is_cached(result) => Mark::Cached,
+            _ => Mark::None,
+        };
+        self.codes.insert_full((verdict.code(), mark), verdict).0
     }
 }
 
@@ -96,19 +108,21 @@ fn write_run(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         "seconds": view.seconds,
         "failuresOnly": view.failures_only,
         "words": tables.words,
-        "codes": tables.codes.iter().map(|(&(_, cached), verdict)| code(verdict, cached)).collect::<Value>(),
+        "codes": tables.codes.iter().map(|(&(_, mark), verdict)| code(verdict, mark)).collect::<Value>(),
         "notes": tables.notes,
     });
     write!(out, "],\n\"about\":{about}}}")
 }
 
-/// A result code. A cached pass has one of its own, which the page counts and filters apart.
-fn code(verdict: &Verdict, cached: bool) -> Value {
-    let name = verdict.code();
-    if cached && !verdict.is_failure() {
-        json!({ "id": "CACHED", "name": name, "label": "Cached", "kind": "cached" })
-    } else {
-        json!({ "id": name, "name": name, "label": verdict.label(), "kind": kind(verdict) })
+fn code(verdict: &Verdict, mark: Mark) -> Value {
+    let (name, label) = (verdict.code(), verdict.label());
+    match mark {
+        Mark::None => json!({ "id": name, "name": name, "label": label, "kind": kind(verdict) }),
+        Mark::Cached => json!({ "id": "CACHED", "name": name, "label": "Cached", "kind": "cached" }),
+        Mark::Quarantined => {
+            let (id, label) = (format!("QUARANTINED-{name}"), format!("{label} In Quarantine"));
+            json!({ "id": id, "name": name, "label": label, "kind": "flaky" })
+        }
     }
 }
 
@@ -131,7 +145,7 @@ fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Va
         .map(|(place, each)| {
             let log = is_troubled(result).then(|| entry.log(place));
             let log = log.as_ref().map(|log| excerpt(log, log_bytes));
-            attempt(each, log.as_deref(), notes::is_cached(result), tables)
+            attempt(each, log.as_deref(), result, tables)
         })
         .collect();
     let suite = tables.word(&result.name.suite);
@@ -148,7 +162,7 @@ fn result<'a>(entry: Entry<'a>, tables: &mut Tables<'a>, log_bytes: usize) -> Va
 }
 
 /// `[code, milliseconds, rest]`, where `rest` is left off if empty.
-fn attempt<'a>(attempt: &'a Attempt, log: Option<&str>, cached: bool, tables: &mut Tables<'a>) -> Value {
+fn attempt<'a>(attempt: &'a Attempt, log: Option<&str>, result: &TestResult, tables: &mut Tables<'a>) -> Value {
     let mut rest = Value::Null;
     if let Some(reason) = attempt.verdict().reason() {
         rest["reason"] = json!([tables.word(&reason.text), reason.line]);
@@ -167,7 +181,7 @@ fn attempt<'a>(attempt: &'a Attempt, log: Option<&str>, cached: bool, tables: &m
         let (from, until) = (lease.from.as_secs_f64(), lease.until.as_secs_f64());
         rest["lease"] = json!([devices, from, until, lease.reserved, lease.peak, lease.free_at_start]);
     }
-    let (code, millis) = (tables.code(attempt.verdict(), cached), attempt.elapsed.as_millis() as u64);
+    let (code, millis) = (tables.code(attempt.verdict(), result), attempt.elapsed.as_millis() as u64);
     match rest {
         Value::Null => json!([code, millis]),
         rest => json!([code, millis, rest]),

@@ -2,6 +2,7 @@
 //!
 //! lit's keys come first and keep their meaning. The types here are the format, for both directions.
 
+pub mod last;
 mod read;
 pub mod run;
 
@@ -109,6 +110,8 @@ struct Test<'a> {
     culprits: Vec<Arc<str>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     cached: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    quarantined: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     learned: Option<Box<Learned>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -143,8 +146,17 @@ struct Lease {
 }
 
 pub fn write(view: &View<'_>, out: &mut dyn io::Write) -> io::Result<()> {
-    let results = || view.entries.iter().map(|entry| entry.result);
-    let excluded = || {
+    json::write(out, &file_of(view, view.info.expected.clone().filter(|_| !view.failures_only)))
+}
+
+/// The same with no layout, and without the list of the tests that were to run.
+fn write_for_keeping(view: &View<'_>, out: &mut impl io::Write) -> io::Result<()> {
+    Ok(serde_json::to_writer(out, &file_of(view, None))?)
+}
+
+fn file_of<'v>(view: &'v View<'_>, expected: Option<Arc<[String]>>) -> impl Serialize + 'v {
+    let results = move || view.entries.iter().map(|entry| entry.result);
+    let excluded = move || {
         let excluded = results().filter(|result| *result.verdict() == Verdict::Excluded);
         excluded.map(|result| ExcludedTest {
             name: result.name.to_string(),
@@ -158,7 +170,7 @@ pub fn write(view: &View<'_>, out: &mut dyn io::Write) -> io::Result<()> {
         suites: BTreeMap::new(),
         codes: BTreeMap::new(),
         excluded: Streamed(excluded),
-        expected: view.info.expected.clone().filter(|_| !view.failures_only),
+        expected,
     };
     additions.run.failures_only = view.failures_only;
     for result in results() {
@@ -174,13 +186,12 @@ pub fn write(view: &View<'_>, out: &mut dyn io::Write) -> io::Result<()> {
             }
         }
     }
-    let file = File {
+    File {
         lit_version: LIT_VERSION,
         elapsed: Some(view.seconds),
-        tests: Streamed(|| view.selected().flat_map(tests_of)),
+        tests: Streamed(move || view.selected().flat_map(tests_of)),
         rlit: Some(additions),
-    };
-    json::write(out, &file)
+    }
 }
 
 fn tests_of(entry: Entry<'_>) -> impl Iterator<Item = Test<'_>> {
@@ -195,6 +206,7 @@ fn tests_of(entry: Entry<'_>) -> impl Iterator<Item = Test<'_>> {
             host: notes.host,
             culprits: notes.culprits,
             cached: notes.cached,
+            quarantined: notes.quarantined,
             learned: notes.learned.map(Box::new),
             remark: notes.remark,
             waited_in_vain: notes.waited_in_vain,

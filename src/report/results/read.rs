@@ -15,11 +15,15 @@ type Stored = File<Vec<Test<'static>>, Vec<ExcludedTest>>;
 
 impl Run {
     /// Reads what `-o` wrote, ours or lit's.
-    pub fn read(path: &Path) -> anyhow::Result<Run> {
+    pub fn read_file(path: &Path) -> anyhow::Result<Run> {
         let stored = (|| parse(&std::fs::read(path)?))();
         let stored = stored.with_context(|| format!("cannot read the results file {}", path.display()))?;
         Ok(rebuild(stored))
     }
+}
+
+pub(super) fn from_bytes(bytes: &[u8]) -> anyhow::Result<Run> {
+    parse(bytes).map(rebuild)
 }
 
 fn parse(bytes: &[u8]) -> anyhow::Result<Stored> {
@@ -118,6 +122,7 @@ impl Reader {
             host: test.host.as_deref().map(|host| self.shared(host)),
             culprits: std::mem::take(&mut test.culprits),
             cached: test.cached,
+            quarantined: test.quarantined,
             learned: test.learned.take().map(|learned| *learned),
             remark: test.remark.as_deref().map(|remark| self.shared(remark)),
             waited_in_vain: test.waited_in_vain,

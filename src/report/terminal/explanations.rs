@@ -27,6 +27,7 @@ pub fn print(options: &Options, info: &RunInfo, tally: &Tally<'_>, stopped: &Sto
     print_groups(options, "Why tests did not run", not_run, "--show-unsupported and --show-skipped list all");
     print_groups(options, "Known failures", tally.known_failures(&Verdict::XFail), "--show-xfail lists all");
     print_groups(options, "Known failures that now pass", tally.known_failures(&Verdict::XPass), "");
+    print_groups(options, "Quarantined, so not counted against the run", tally.quarantined(), "");
     print_groups(options, "Remarks on verdicts", by_reason(tally.results(), notes::remark), "-o FILE keeps all");
     if !options.terse {
         print_list("Rules that match no test", &info.unmatched_rules);
@@ -39,7 +40,7 @@ pub fn print(options: &Options, info: &RunInfo, tally: &Tally<'_>, stopped: &Sto
 
     let failed = tally.groups.iter().any(|group| group[0].verdict().is_failure());
     if failed && options.logs == Show::Off && !options.terse && console::is_terminal() {
-        console::write("\nAdd -v to see the log of each failed test.\n");
+        console::write("\nAdd -v to see the log of each failed test, or read these now: rlit --merge last -v\n");
     }
     if let Some(warning) = tally.nothing_ran(info) {
         console::print("\n");
@@ -64,6 +65,9 @@ fn notes_on_trouble(tally: &Tally<'_>) -> Vec<String> {
         let mut pairs = notes::pairs(result);
         // Remarks, and the reason of a known failure that passed, have lists of their own.
         pairs.retain(|(name, _)| *name != "remark" && (*name != "rule" || *result.verdict() != Verdict::XPass));
+        if result.verdict().is_failure() && result.is_quarantined() {
+            pairs.retain(|(name, _)| !["quarantined", "rule"].contains(name));
+        }
         // Labels alone do not help to find a cause.
         if pairs.iter().any(|(name, _)| *name != "label") {
             let notes: Vec<_> = pairs.iter().map(|(name, value)| format!("{name}: {value}")).collect();

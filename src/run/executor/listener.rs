@@ -120,7 +120,8 @@ impl Observer for Listener<'_, '_> {
         let entries = tasks.entries(self.underway.task);
         if self.members.tree.stopped() != Some(os::Stop::Cancelled) && !self.underway.was_disturbed() {
             results.implicate(entries.iter().map(|entry| entry.id));
-            results.unplanned(entries[0].instance, path, attempt);
+            let is_quarantined = entries.iter().all(|entry| entry.instance.rules.is_quarantined());
+            results.unplanned_of(entries[0].instance, path, attempt, is_quarantined);
         }
     }
 }

@@ -1,6 +1,9 @@
 //! Seeing what a test does and keeping what it left, in every format.
 
+mod given;
+mod kept;
 mod live;
+mod rules;
 mod stacks;
 
 use crate::cases::programs::{add_googletest, googletest};
@@ -91,10 +94,36 @@ impl Suite {
         command
     }
 
+    /// The results of `--merge last`.
+    fn last(&self) -> Vec<serde_json::Value> {
+        self.dir.rlit(&["--merge", "last", "-o", "../last.json"]);
+        self.dir.json("../last.json")["tests"].as_array().unwrap().clone()
+    }
+
+    /// The code of each test in the last run, in the order of their names.
+    fn codes(&self) -> String {
+        Vec::from_iter(self.last().iter().map(|test| test["code"].as_str().unwrap())).join(" ")
+    }
+
+    fn runs_of(&self, test: &str) -> usize {
+        self.dir.read(&format!("../{test}.runs")).len()
+    }
+
+    /// A rule for `--rules=rules.toml`. The rules of lit's GoogleTest format are for whole shards.
+    fn rule(&self, test: &str, keys: &str) -> String {
+        let glob = if self.format == Shards || test == "*" { "*".into() } else { self.name(test).split_once(" :: ").unwrap().1.to_owned() };
+        format!("[[rule]]\ntests = '{glob}'\n{keys}\n")
+    }
+
     fn rlit(&self, args: &[&str]) -> Answer {
         println!("{:?}: {args:?}", self.format);
         Answer::of(&mut self.command(args))
     }
+}
+
+/// A shell command that counts the runs of `test` in `$n`, outside any folder whose files are kept.
+fn count_runs(test: &str) -> String {
+    format!("echo >> $ROOT/../{test}.runs; n=$(wc -l < $ROOT/../{test}.runs)")
 }
 
 /// A shell command that returns once the suite's folder has `file`.

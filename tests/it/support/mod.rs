@@ -94,6 +94,7 @@ impl Dir {
             }
         }
         command.env("RLIT_LEASE_DIR", self.root.with_file_name("leases"));
+        command.env("XDG_STATE_HOME", self.root.with_file_name("state"));
         // A debugger would only add to the cost of the tests that time out.
         command.env("RLIT_STACK_TOOL", "none");
         command

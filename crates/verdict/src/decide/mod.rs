@@ -168,8 +168,12 @@ pub fn decide(mut trial: Trial, mut attempt: Attempt, readings: Readings) -> Dec
 
 /// The verdict of a result that has one attempt and can have no other.
 pub fn decide_at_once(attempt: Attempt, expects_failure: bool) -> Ruling {
-    let trial = Trial::new(Expected { failure: expects_failure, ..Expected::default() });
-    decide_finally(trial, attempt, Readings::default(), LastChance::RunStopped)
+    decide_as_expected(attempt, Expected { failure: expects_failure, ..Expected::default() })
+}
+
+/// As [`decide_at_once`], with all that is expected of the test.
+pub fn decide_as_expected(attempt: Attempt, expected: Expected) -> Ruling {
+    decide_finally(Trial::new(expected), attempt, Readings::default(), LastChance::RunStopped)
 }
 
 /// The verdict of a test that is taken to have ended as `outcome` without being run, as under `--no-execute`.
@@ -198,7 +202,9 @@ fn weigh(attempt: &Attempt, expected: Expected, readings: Readings) -> (Verdict,
         } else if let (Verdict::Fail | Verdict::Unresolved, Some(reason)) = (&shown, &facts.lacked_device) {
             shown = Verdict::Unsupported(reason.clone());
         }
-        if facts.may_fail && shown == Verdict::Fail {
+        // A checker's finding is not the failure that the log was matched for.
+        let is_known = facts.is_known_failure && !facts.checker_found_errors && facts.unproven.is_none();
+        if (facts.may_fail && shown == Verdict::Fail) || (is_known && matches!(shown, Verdict::Fail | Verdict::Timeout)) {
             shown = Verdict::XFail;
         }
     }
@@ -277,7 +283,8 @@ fn blame_card(trial: &Trial, attempt: &Attempt, shown: &Verdict, readings: Readi
         return None;
     }
     let is_struck = *shown == Verdict::Timeout || (symptoms.device_fault && shown.is_failure());
-    let was_voided = *shown == Verdict::Unresolved && expected.is_green(&attempt.verdict);
+    let was_known = attempt.extra.as_ref().is_some_and(|facts| facts.is_known_failure && facts.unproven.is_none());
+    let was_voided = *shown == Verdict::Unresolved && (expected.is_green(&attempt.verdict) || was_known);
     let is_hit = is_struck || was_voided || (symptoms.no_device && !expected.is_green(shown));
     let card_failed = match readings.card {
         Condition::Lost if is_hit => return (trial.moves < MOST_MOVES).then_some(Step::Excuse(Excuse::CardLost)),

@@ -56,7 +56,7 @@ impl Trial {
             None if *latest != Verdict::Pass => (round, None, None),
             // As in lit, even where a failure was expected.
             None if was_retried => (round, Some(if was_updated { Verdict::Fixed } else { Verdict::FlakyPass }), None),
-            None if expected.failure => (round, None, None),
+            None if expected.rules_out_a_pass() => (round, None, None),
             None if withdrawn.is_some() => (excused.unwrap_or(round), None, withdrawn),
             None => (round, first(Role::Excused, &|it| *it != Verdict::Pass).map(|_| Verdict::FlakyPass), None),
         };

@@ -29,7 +29,7 @@ pub fn as_lit(outcome: Outcome, case_prefix: &str, Member { instance, job }: Mem
     let is_unexpected_pass = job.expect_failure && *whole.verdict() == Verdict::Pass;
     let own = outside.first().map(|failure| failure.verdict().clone()).or(is_unexpected_pass.then_some(Verdict::Pass));
     let own = own.map(|verdict| seeded(Attempt::new(verdict, whole.output.clone())));
-    let own = own.map(|own| instance.ruled(decide_at_once(own, job.expect_failure)));
+    let own = own.map(|own| instance.ruled(job.decide_at_once(own)));
 
     let extra = whole.extra_mut();
     let out_of_memory = attempts().any(|attempt| attempt.symptoms().out_of_memory);
@@ -43,8 +43,8 @@ pub fn as_lit(outcome: Outcome, case_prefix: &str, Member { instance, job }: Mem
         } else {
             attempt.output = Vec::new();
         }
-        let is_expected = job.expect_failure && *attempt.verdict() == Verdict::Fail;
-        let mut result = instance.ruled(decide_at_once(attempt, is_expected));
+        let has_failed = attempt.verdict().is_failure();
+        let mut result = instance.ruled(if has_failed { job.decide_at_once(attempt) } else { decide_at_once(attempt, false) });
         result.name.path = format!("{case_prefix}{}", name.replacen('.', "/", 1)).into();
         result
     };
