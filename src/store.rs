@@ -56,7 +56,8 @@ fn add<T>(name: &str, create: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> 
     for place in places() {
         // Under `sudo`, the home may be another user's.
         let nearest = place.ancestors().find_map(|folder| folder.metadata().ok());
-        let may_create = !place.ends_with("rlit") || nearest.is_some_and(|it| private::is_own(&it) || private::is_shared(&it));
+        let may_create =
+            !place.ends_with("rlit") || nearest.is_some_and(|it| private::is_own(&it) || private::is_shared(&it));
         if may_create && create_folder(&place).is_ok() && is_own_folder(&place) && private::restrict(&place).is_ok() {
             outcome = outcome.or_else(|_| create(&place.join(name)));
         }

@@ -41,8 +41,13 @@ impl Progress {
         self.runs += 1;
         if self.sizes.insert(size) || self.said_at.is_some_and(|at| at.elapsed() > SILENCE) {
             self.said_at = Some(Instant::now());
-            let company = if size == 0 { "alone".into() } else { format!("with {size} of {}", count(suspects, "suspect")) };
-            diag::note(format_args!("run {}: trying it {company}; {} so far", self.runs, count(self.failures as usize, "failure")));
+            let company =
+                if size == 0 { "alone".into() } else { format!("with {size} of {}", count(suspects, "suspect")) };
+            diag::note(format_args!(
+                "run {}: trying it {company}; {} so far",
+                self.runs,
+                count(self.failures as usize, "failure")
+            ));
         }
     }
 }

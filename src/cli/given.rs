@@ -26,7 +26,8 @@ impl GivenFlags {
             Some((name, value)) => Some((name.to_owned(), value.to_owned())),
             None if makes_jobs => Some((text.clone(), std::env::var(text).ok()?)),
             None => {
-                let own = std::env::var(text).inspect_err(|why| diag::warn(format_args!("--env {text} has no effect: {why}")));
+                let own = std::env::var(text)
+                    .inspect_err(|why| diag::warn(format_args!("--env {text} has no effect: {why}")));
                 Some((text.clone(), own.ok()?))
             }
         };

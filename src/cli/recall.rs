@@ -31,7 +31,8 @@ pub fn prepare(task: &Task, invocation: &mut Invocation, typed: &Typed) -> Resul
     // JSON holds only UTF-8. Such a run is still kept, but its replay must be given its paths and flags.
     let as_text = |path: PathBuf| PathBuf::from(&*path.to_string_lossy());
     let (folder, paths) = (as_text(folder), paths.into_iter().map(as_text).collect());
-    invocation.report.kept_as = Some(Origin { folder, paths, arguments: arguments.unwrap_or_default(), has_tree: typed.has_tree });
+    invocation.report.kept_as =
+        Some(Origin { folder, paths, arguments: arguments.unwrap_or_default(), has_tree: typed.has_tree });
     Ok(())
 }
 
@@ -52,7 +53,9 @@ pub fn complete(flags: Flags, typed: Typed) -> Result<(Flags, Typed)> {
         return Ok((flags, typed));
     }
     // The value of a variable may be a secret.
-    let shown = |word: &String| word.splitn(3, '=').take(if flag_of(word) == Some("env") { 2 } else { 3 }).collect::<Vec<_>>().join("=");
+    let shown = |word: &String| {
+        word.splitn(3, '=').take(if flag_of(word) == Some("env") { 2 } else { 3 }).collect::<Vec<_>>().join("=")
+    };
     diag::note(format_args!("as in that run: {}", arguments::quote(&Vec::from_iter(words.iter().map(shown)))));
     // The user's own words go last, so that they win.
     let args = words.into_iter().map(OsString::from).chain(typed.args).collect();
@@ -80,7 +83,9 @@ fn of_last(flags: &Flags, typed: &Typed) -> Result<(Vec<String>, bool)> {
         return Ok((Vec::new(), false));
     };
     let mode = if flags.cause.bisect.is_some() { table::BISECT } else { table::REPLAY };
-    let is_used = |flag: &str| !NOT_RECALLED.contains(&flag) && table::entries().any(|it| it.long == flag && it.modes & mode != 0);
+    let is_used = |flag: &str| {
+        !NOT_RECALLED.contains(&flag) && table::entries().any(|it| it.long == flag && it.modes & mode != 0)
+    };
     let start = if origin.folder == here { Path::new("") } else { &origin.folder };
     let from_here = |word: String| match word.split_once('=') {
         Some((flag, path)) if PATH_FLAGS.contains(&&flag[2..]) => format!("{flag}={}", start.join(path).display()),

@@ -50,8 +50,15 @@ impl<'a> View<'a> {
     }
 
     /// The results at `indices` and the `samples`, in any order, with logs that together fit in `room`.
-    pub fn for_keeping(run: &'a Run, logs: &'a Logs, indices: &[usize], samples: &'a [TestResult], room: usize) -> View<'a> {
-        let all = indices.iter().map(|&index| (index, &run.results[index])).chain(samples.iter().map(|it| (usize::MAX, it)));
+    pub fn for_keeping(
+        run: &'a Run,
+        logs: &'a Logs,
+        indices: &[usize],
+        samples: &'a [TestResult],
+        room: usize,
+    ) -> View<'a> {
+        let all =
+            indices.iter().map(|&index| (index, &run.results[index])).chain(samples.iter().map(|it| (usize::MAX, it)));
         let entries = all.map(|(index, result)| Entry { result, index, logs, longest_log: None }).collect();
         let (info, seconds) = (&run.info, run.elapsed.as_secs_f64());
         let mut view = View { info, seconds, entries, failures_only: info.failures_only, stop: None };
@@ -93,7 +100,9 @@ impl<'a> Entry<'a> {
     pub fn log(&self, attempt: usize) -> Cow<'a, str> {
         match self.longest_log {
             None => self.whole_log(attempt),
-            Some(longest) if is_troubled(self.result) => markup::excerpt(&self.whole_log(attempt), longest).into_owned().into(),
+            Some(longest) if is_troubled(self.result) => {
+                markup::excerpt(&self.whole_log(attempt), longest).into_owned().into()
+            }
             Some(_) => "".into(),
         }
     }

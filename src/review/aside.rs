@@ -58,12 +58,16 @@ impl Aside {
     pub fn keep(&self, entry: &Entry<'_>, attempt: &mut Attempt, ago: Duration, options: &format::Options) {
         let Member { instance, job } = entry.member();
         let is_known = attempt.extra.as_ref().is_some_and(|extra| extra.is_known_failure);
-        if !attempt.verdict().is_failure() || is_known || (job.expected().failure && *attempt.verdict() == Verdict::Fail) {
+        if !attempt.verdict().is_failure()
+            || is_known
+            || (job.expected().failure && *attempt.verdict() == Verdict::Fail)
+        {
             return;
         }
         let Some(folder) = self.folder_for(entry) else {
             let of_run = self.folder.get().into_iter().flatten().map(|folder| folder.display());
-            return of_run.for_each(|it| attempt.append(&format!("note: only earlier failures' files are kept, in {it}")));
+            return of_run
+                .for_each(|it| attempt.append(&format!("note: only earlier failures' files are kept, in {it}")));
         };
         let began = SystemTime::now() - ago - STAMP_LAG;
         let is_new = |found: &Found| found.about.modified().is_ok_and(|written| written >= began);
@@ -78,7 +82,8 @@ impl Aside {
         let mut room = MOST_BYTES_OF_AN_ATTEMPT;
         let mut copy = |file: &&Found| self.copy(file, &folder, &mut room).is_ok();
         let kept = files.iter().take(MOST_FILES).filter(&mut copy).count();
-        let lost = (kept < files.len()).then(|| format!(", but for {} beyond the limits", count(files.len() - kept, "file")));
+        let lost =
+            (kept < files.len()).then(|| format!(", but for {} beyond the limits", count(files.len() - kept, "file")));
         if !files.is_empty() {
             attempt.append(&format!("note: its files are kept in {}{}", folder.display(), lost.unwrap_or_default()));
         }
@@ -128,7 +133,8 @@ impl Aside {
 /// The test's `%t` files, whenever they were written, and the files that hold the whole of its cut output.
 fn scratch_files(instance: &Instance) -> Vec<Found> {
     let start = format!("{}.", instance.file_name());
-    let is_its_own = |name: &str| name.strip_prefix(&start).is_some_and(|rest| rest.starts_with("tmp") || rest.contains("rlit-"));
+    let is_its_own =
+        |name: &str| name.strip_prefix(&start).is_some_and(|rest| rest.starts_with("tmp") || rest.contains("rlit-"));
     // A Python format knows nothing of targets.
     let folders = [instance.scratch().with_file_name(""), instance.test.exec_path().with_file_name("Output")];
     let folder = folders.iter().find(|folder| folder.is_dir());

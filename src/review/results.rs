@@ -58,7 +58,15 @@ impl<'a> Results<'a> {
             unplanned: HashSet::new(),
             implicated: HashSet::new(),
         };
-        Results { instances, options, events, stop, sent: Mutex::new(sent), findings: Mutex::default(), aside: Aside::default() }
+        Results {
+            instances,
+            options,
+            events,
+            stop,
+            sent: Mutex::new(sent),
+            findings: Mutex::default(),
+            aside: Aside::default(),
+        }
     }
 
     /// Sends the instances before `id` that have nothing to run. They keep their place in the order, but never pass

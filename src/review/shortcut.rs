@@ -66,7 +66,8 @@ impl<'a> Shortcuts<'a> {
             let is_isolated = instance.rules.last(|rule| rule.isolate) == Some(true);
             // A check runs all these cases in one task, which holds only its own locks.
             let locks = Vec::from_iter(instance.rules.locks().map(|lock| lock.name));
-            (!is_isolated).then(|| (program, instance.target.as_ref().map(Arc::as_ptr), instance.rules.env(), pool, locks))
+            (!is_isolated)
+                .then(|| (program, instance.target.as_ref().map(Arc::as_ptr), instance.rules.env(), pool, locks))
         };
         let mut programs: IndexMap<_, Divided> = IndexMap::new();
         for (task, key) in tasks.ids().filter_map(|task| Some((task, program(tasks.entries(task).first()?)?))) {

@@ -8,7 +8,8 @@ mod learned;
 mod tests;
 
 pub use decide::{
-    CROWD, Decision, Question, Rerun, Ruling, Trial, Way, decide, decide_as_expected, decide_at_once, decide_finally, decide_unrun,
+    CROWD, Decision, Question, Rerun, Ruling, Trial, Way, decide, decide_as_expected, decide_at_once, decide_finally,
+    decide_unrun,
 };
 pub use evidence::{Company, Condition, LastChance, Memory, Readings, Sharing};
 pub use expected::Expected;

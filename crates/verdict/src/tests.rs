@@ -249,7 +249,10 @@ fn broken_rule(asked: Expected, steps: &[&Step], ruling: &Ruling) -> Option<&'st
             code != "PASS" || !any(&|it| failed(it) && !is_forgiven(it)) || batch_is_cause,
         ),
         ("a test that is expected to fail is never PASS", !(expects_failure && code == "PASS")),
-        ("XFAIL needs an expectation", code != "XFAIL" || asked.failure || any(&|it| it.has(&["mayfail", "known", "XFAIL"]))),
+        (
+            "XFAIL needs an expectation",
+            code != "XFAIL" || asked.failure || any(&|it| it.has(&["mayfail", "known", "XFAIL"])),
+        ),
         (
             "a test that only ever passed on a sound card is not red",
             !verdict.is_failure() || expects_failure || any(&|it| failed(it) || it.has(&["lost", "reset"])),
@@ -328,7 +331,10 @@ fn every_run_of_attempts_keeps_the_rules() {
         FAIL+oom+squeezed FAIL+fault+lost FAIL+fault+together PASS+tolerated+reset PASS+blamed FAIL+batch PASS+batch \
         FAIL+known TIMEOUT+known PASS+race PASS+apart PASS+cut+stopped PASS+cut+nocard";
     let kinds = steps(&Vec::from_iter(kinds.split(' ')));
-    for asked in combinations(&[&["", "xfail", "narrowed"], &["", "allow", "retries", "stress", "stress first"], &["", "case", "replay"]], " ") {
+    for asked in combinations(
+        &[&["", "xfail", "narrowed"], &["", "allow", "retries", "stress", "stress first"], &["", "case", "replay"]],
+        " ",
+    ) {
         let asked = expected(&asked);
         assert!(explore(asked, &Trial::new(asked), &mut Vec::new(), &kinds, &kinds) >= kinds.len());
     }

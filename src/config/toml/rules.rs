@@ -65,7 +65,9 @@ impl Editor<'_> {
             matched: Default::default(),
         };
         let has_conditions = [&table.requires, &table.unsupported, &table.xfail].iter().any(|key| key.is_some());
-        let has_settings = rule.timeout.or(rule.retries).is_some() || rule.isolate.or(rule.cache).or(rule.quarantine).is_some() || !rule.locks.is_empty();
+        let has_settings = rule.timeout.or(rule.retries).is_some()
+            || rule.isolate.or(rule.cache).or(rule.quarantine).is_some()
+            || !rule.locks.is_empty();
         if !has_conditions && !has_settings && rule.env.is_none() && rule.labels.is_empty() && rule.reason.is_none() {
             diag::emit(Level::Warning, Some(&rule.at), "this rule sets nothing");
         }
@@ -78,7 +80,9 @@ impl Editor<'_> {
         };
         match RegexBuilder::new(&text).multi_line(true).build() {
             _ if table.xfail.is_none() => self.fail(key.span(), "fails-with narrows the rule's xfail, and it has none"),
-            Ok(pattern) if pattern.is_match(b"") => self.fail(key.span(), "this matches an empty log, so it narrows nothing"),
+            Ok(pattern) if pattern.is_match(b"") => {
+                self.fail(key.span(), "this matches an empty log, so it narrows nothing")
+            }
             built => self.at(key.span(), built.map(Some).map_err(|error| error.to_string())),
         }
     }

@@ -124,7 +124,9 @@ impl Process {
             of_tree.is_some_and(|it| it == &**value) && std::env::var_os(name).as_ref() == of_tree
         };
         let of_rules = member.instance.rules.env().iter();
-        let of_rules = Vec::from_iter(of_rules.filter(|it| !is_inherited(it) || changes.contains_key(std::ffi::OsStr::new(&it.0))));
+        let of_rules = Vec::from_iter(
+            of_rules.filter(|it| !is_inherited(it) || changes.contains_key(std::ffi::OsStr::new(&it.0))),
+        );
         changes.extend(of_rules.into_iter().chain(&grant.variables).map(as_change).chain(of_cards));
         Ok((grant, changes))
     }

@@ -55,7 +55,9 @@ fn check_arguments(instances: &[Instance]) -> Result<()> {
         let has_lines = instance.test.format.has_directives();
         let why = match config.format {
             Format::Python => Some("its Python format makes the commands"),
-            _ if has_lines && config.backends.is_empty() => Some("it has no [backends], so no %{run} marks its program"),
+            _ if has_lines && config.backends.is_empty() => {
+                Some("it has no [backends], so no %{run} marks its program")
+            }
             _ => None,
         };
         if let Some(why) = why {

@@ -139,16 +139,32 @@ fn lock(attempt: impl Fn() -> Result<(), TryLockError>) -> io::Result<()> {
 
 /// The number of a sample that equals `result` but for its path and times. `None` if it must be written in full.
 fn sample_for(result: &TestResult, samples: &mut Vec<TestResult>, latest: usize) -> Option<usize> {
-    let TestResult { name: TestName { suite, path, target }, source_root, backend, implied_target, last, earlier, allowed_attempts, notes } = result;
-    if notes.is_some() || last.extra.is_some() || !earlier.is_empty() || last.verdict().is_failure() || path.len() > u16::MAX.into() {
+    let TestResult {
+        name: TestName { suite, path, target },
+        source_root,
+        backend,
+        implied_target,
+        last,
+        earlier,
+        allowed_attempts,
+        notes,
+    } = result;
+    if notes.is_some()
+        || last.extra.is_some()
+        || !earlier.is_empty()
+        || last.verdict().is_failure()
+        || path.len() > u16::MAX.into()
+    {
         return None;
     }
     let is_alike = |sample: &TestResult| {
         (sample.verdict(), &sample.name.suite, &sample.name.target) == (last.verdict(), suite, target)
             && sample.implied_target == *implied_target
-            && (&sample.source_root, &sample.backend, &sample.allowed_attempts) == (source_root, backend, allowed_attempts)
+            && (&sample.source_root, &sample.backend, &sample.allowed_attempts)
+                == (source_root, backend, allowed_attempts)
     };
-    let found = samples.get(latest).is_some_and(is_alike).then_some(latest).or_else(|| samples.iter().position(is_alike));
+    let found =
+        samples.get(latest).is_some_and(is_alike).then_some(latest).or_else(|| samples.iter().position(is_alike));
     if found.is_none() && samples.len() < END.into() {
         samples.push(result.clone());
         let number = samples.len() - 1;
@@ -194,13 +210,18 @@ impl Kept {
     /// The newest run of the given paths, or else from this folder, or else of tests in or around this folder.
     fn find() -> Result<Kept> {
         let (here, given) = (std::env::current_dir()?, PATHS.get().map_or(&[][..], Vec::as_slice));
-        let covers = |origin: &Origin, path: &PathBuf| origin.paths.iter().any(|it| it.starts_with(path) || path.starts_with(it));
+        let covers = |origin: &Origin, path: &PathBuf| {
+            origin.paths.iter().any(|it| it.starts_with(path) || path.starts_with(it))
+        };
         let rank = |Kept { origin, .. }: &Kept| {
-            [given.iter().any(|path| covers(origin, path)), origin.folder == here, covers(origin, &here)].iter().position(|it| *it)
+            [given.iter().any(|path| covers(origin, path)), origin.folder == here, covers(origin, &here)]
+                .iter()
+                .position(|it| *it)
         };
         let all = store::entries(store::RESULTS).into_iter().filter_map(|path| Kept::open(&path));
         let best = all.filter_map(|kept| Some((rank(&kept)?, kept))).min_by_key(|(rank, _)| *rank);
-        best.map(|(_, kept)| kept).with_context(|| format!("`{LAST}`: no run from this folder, or of these tests, has been kept"))
+        best.map(|(_, kept)| kept)
+            .with_context(|| format!("`{LAST}`: no run from this folder, or of these tests, has been kept"))
     }
 }
 

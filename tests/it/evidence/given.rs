@@ -9,9 +9,19 @@ fn a_variable_reaches_every_test_and_a_replay() {
         let suite = Suite::new(format, &[("a", r#"test "$SET/$PASSED" != "a=b c/secret""#)]);
         suite.dir.write("rules.toml", suite.rule("a", "env = { SET = 'of the rule' }"));
         let run = |args: &[&str]| Answer::of(suite.command(args).env("PASSED", "secret"));
-        run(&["--rules=rules.toml", "--env", "SET=early", "--env", "SET=a=b c", "--env=PASSED", "-v", "-o", "../r.json"])
-            .exits(1)
-            .never_says("PASSED=secret");
+        run(&[
+            "--rules=rules.toml",
+            "--env",
+            "SET=early",
+            "--env",
+            "SET=a=b c",
+            "--env=PASSED",
+            "-v",
+            "-o",
+            "../r.json",
+        ])
+        .exits(1)
+        .never_says("PASSED=secret");
         if format != Shards {
             run(&["--replay=last"]).exits(1).says("It failed again").says("--env=SET --env=PASSED");
             run(&["--replay=../r.json"]).exits(1).says("It failed again");
@@ -81,7 +91,10 @@ fn the_cache_tells_variables_and_arguments_apart() {
 fn jobs_are_given_both() {
     let dir = crate::scheduling::hip_suite("");
     dir.write("a.test", "RUN: %{run} true\n");
-    dir.rlit(&["--emit-matrix=gitlab", "--arch=gfx90a", "--env=A=1", "--env=TOKEN", "--test-arg=-x", "."]).exits(0).says("--env=A=1 --env=TOKEN --test-arg=-x").never_says("warning");
+    dir.rlit(&["--emit-matrix=gitlab", "--arch=gfx90a", "--env=A=1", "--env=TOKEN", "--test-arg=-x", "."])
+        .exits(0)
+        .says("--env=A=1 --env=TOKEN --test-arg=-x")
+        .never_says("warning");
 }
 
 #[needs("lit23", "googletest", "ctest")]

@@ -8,7 +8,9 @@ use std::path::PathBuf;
 /// Everything in the store, which must be for its owner alone.
 fn stored(dir: &Dir) -> Vec<PathBuf> {
     let all = walkdir::WalkDir::new(dir.path("../state/rlit")).sort_by_file_name().into_iter().map(Result::unwrap);
-    let check = |entry: &walkdir::DirEntry| assert_eq!(entry.path().metadata().unwrap().permissions().mode() & 0o77, 0, "{entry:?}");
+    let check = |entry: &walkdir::DirEntry| {
+        assert_eq!(entry.path().metadata().unwrap().permissions().mode() & 0o77, 0, "{entry:?}")
+    };
     all.inspect(check).map(walkdir::DirEntry::into_path).collect()
 }
 
@@ -30,7 +32,11 @@ fn a_rare_failure_of_a_plain_run_can_be_read_and_looked_into() {
         let suite = Suite::new(format, &[("a", &failing_in("1 2 9")), ("b", "true")]);
         suite.rlit(&[]).exits(1);
         suite.dir.rlit(&["--merge", "last", "-v"]).exits(1).says("run 1\n").says("its files are kept in ");
-        assert_eq!((suite.codes().as_str(), kept(&suite.dir, "out.txt")), ("FAIL PASS", vec!["run 1\n".into()]), "{format:?}");
+        assert_eq!(
+            (suite.codes().as_str(), kept(&suite.dir, "out.txt")),
+            ("FAIL PASS", vec!["run 1\n".into()]),
+            "{format:?}"
+        );
         assert!(kept(&suite.dir, "rlit.log")[0].contains("run 1\n"));
         if format == Shards {
             continue;
@@ -108,7 +114,10 @@ fn last_is_the_last_run_of_these_tests_or_from_this_folder() {
     let dir = Dir::new();
     dir.rlit(&["--merge", "last"]).exits(2).says("no run from this folder, or of these tests, has been kept");
     for (suite, line) in [("one", "test ${param:fails:-no} = no"), ("two", "true")] {
-        dir.write(&format!("{suite}/lit.cfg.toml"), format!("name = '{suite}'\nsuffixes = ['.test']\n[substitutions]\n'%line' = '{line}'\n"));
+        dir.write(
+            &format!("{suite}/lit.cfg.toml"),
+            format!("name = '{suite}'\nsuffixes = ['.test']\n[substitutions]\n'%line' = '{line}'\n"),
+        );
         dir.write(&format!("{suite}/a.test"), "RUN: %line\n");
     }
     dir.rlit(&["one", "-Dfails=yes"]).exits(1);

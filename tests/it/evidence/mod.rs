@@ -111,7 +111,11 @@ impl Suite {
 
     /// A rule for `--rules=rules.toml`. The rules of lit's GoogleTest format are for whole shards.
     fn rule(&self, test: &str, keys: &str) -> String {
-        let glob = if self.format == Shards || test == "*" { "*".into() } else { self.name(test).split_once(" :: ").unwrap().1.to_owned() };
+        let glob = if self.format == Shards || test == "*" {
+            "*".into()
+        } else {
+            self.name(test).split_once(" :: ").unwrap().1.to_owned()
+        };
         format!("[[rule]]\ntests = '{glob}'\n{keys}\n")
     }
 

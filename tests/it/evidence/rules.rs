@@ -10,7 +10,11 @@ fn a_quarantined_failure_is_reported_and_leaves_the_run_green() {
     for format in FORMATS {
         let suite = Suite::new(format, &[("a", "false"), ("b", "test -z \"$BREAKS\"")]);
         suite.dir.write("rules.toml", suite.rule("a", "quarantine = true\nreason = 'bug 7'"));
-        suite.rlit(&[RULES, "--max-failures=1", "-j1"]).exits(0).says("Quarantined, so not counted").says("failed: bug 7");
+        suite
+            .rlit(&[RULES, "--max-failures=1", "-j1"])
+            .exits(0)
+            .says("Quarantined, so not counted")
+            .says("failed: bug 7");
         assert_eq!(suite.codes(), "FAIL PASS", "{format:?}");
         if format != Shards {
             suite.rlit(&[RULES, "--env=BREAKS=1"]).exits(1);
@@ -20,11 +24,15 @@ fn a_quarantined_failure_is_reported_and_leaves_the_run_green() {
 
 #[test]
 fn no_verdict_of_a_quarantined_test_is_red_in_a_run_a_merge_or_a_report() {
-    let dir = Dir::suite("[[rule]]\ntests = '*'\nquarantine = true\ntimeout = 1\n[[rule]]\ntests = 'out*'\nquarantine = false");
+    let dir = Dir::suite(
+        "[[rule]]\ntests = '*'\nquarantine = true\ntimeout = 1\n[[rule]]\ntests = 'out*'\nquarantine = false",
+    );
     dir.write("fail.test", "RUN: echo wrong sum; false\n").write("timeout.test", "RUN: sleep 300\n");
     dir.write("xpass.test", "XFAIL: *\nRUN: true\n").write("unresolved.test", "");
     dir.write("flaky.test", "ALLOW_RETRIES: 1\nRUN: sh -c 'test -e %t || { touch %t; exit 1; }'\n");
-    dir.rlit(&["-j5", "--fail-on-flaky", "--max-skipped=0", "-o", "r.json", "."]).exits(0).gives("timeout.test", "TIMEOUT");
+    dir.rlit(&["-j5", "--fail-on-flaky", "--max-skipped=0", "-o", "r.json", "."])
+        .exits(0)
+        .gives("timeout.test", "TIMEOUT");
     let reports = ["--xunit-xml-output=r.xml", "--resultdb-output=db.json", "--html=r.html", "-o", "merged.json"];
     let mut merge = dir.command(&[&reports[..], &["--fail-on-flaky", "--merge", "r.json"]].concat());
     let merged = Answer::of(merge.env("GITHUB_ACTIONS", "true").env("GITHUB_STEP_SUMMARY", dir.path("summary.md")));
@@ -50,7 +58,8 @@ fn no_verdict_of_a_quarantined_test_is_red_in_a_run_a_merge_or_a_report() {
 #[needs("lit23", "googletest", "ctest")]
 #[test]
 fn only_the_failure_that_a_rule_describes_is_expected() {
-    let tests = [("a", "echo off by $((1 + 1)) ulp; false"), ("b", "kill -SEGV $$"), ("c", "echo off by $((1 + 1)) ulp")];
+    let tests =
+        [("a", "echo off by $((1 + 1)) ulp; false"), ("b", "kill -SEGV $$"), ("c", "echo off by $((1 + 1)) ulp")];
     for format in FORMATS {
         let suite = Suite::new(format, &tests);
         suite.dir.write("rules.toml", suite.rule("*", "xfail = true\nfails-with = 'off by \\d ulp'"));
@@ -70,7 +79,8 @@ fn a_known_hang_is_expected_and_another_is_not() {
     std::thread::scope(|scope| {
         for format in [Lines, PythonConfig, Cases, CTest] {
             let suite = Suite::new(format, &[("a", "sleep 300"), ("b", "sleep 300")]);
-            let rule = |test, pattern| suite.rule(test, &format!("xfail = true\ntimeout = 1\nfails-with = '{pattern}'"));
+            let rule =
+                |test, pattern| suite.rule(test, &format!("xfail = true\ntimeout = 1\nfails-with = '{pattern}'"));
             suite.dir.write("rules.toml", rule("a", "Reached timeout") + &rule("b", "wrong rounding"));
             scope.spawn(move || {
                 suite.rlit(&[RULES]).exits(1);

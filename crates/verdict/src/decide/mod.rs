@@ -204,7 +204,8 @@ fn weigh(attempt: &Attempt, expected: Expected, readings: Readings) -> (Verdict,
         }
         // A checker's finding is not the failure that the log was matched for.
         let is_known = facts.is_known_failure && !facts.checker_found_errors && facts.unproven.is_none();
-        if (facts.may_fail && shown == Verdict::Fail) || (is_known && matches!(shown, Verdict::Fail | Verdict::Timeout)) {
+        if (facts.may_fail && shown == Verdict::Fail) || (is_known && matches!(shown, Verdict::Fail | Verdict::Timeout))
+        {
             shown = Verdict::XFail;
         }
     }

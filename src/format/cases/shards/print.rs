@@ -44,7 +44,8 @@ pub fn as_lit(outcome: Outcome, case_prefix: &str, Member { instance, job }: Mem
             attempt.output = Vec::new();
         }
         let has_failed = attempt.verdict().is_failure();
-        let mut result = instance.ruled(if has_failed { job.decide_at_once(attempt) } else { decide_at_once(attempt, false) });
+        let mut result =
+            instance.ruled(if has_failed { job.decide_at_once(attempt) } else { decide_at_once(attempt, false) });
         result.name.path = format!("{case_prefix}{}", name.replacen('.', "/", 1)).into();
         result
     };
