@@ -10,6 +10,7 @@ use crate::tasks::batches::Entry;
 use parking_lot::Mutex;
 use rlit_base::diag;
 pub use rlit_inputs::Recording;
+use rlit_inputs::overlap::Turn;
 use rlit_inputs::{self as inputs, Digest, Key, Pass, Record, Roots, Scope, Settings, Store};
 use rlit_verdict::{Attempt, TestResult, Verdict};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -231,8 +232,8 @@ impl<'a> Observing<'a> {
         Observing { keys: Keys::new(self.options, selected), selected, ..self }
     }
 
-    /// The result of an instance that need not run.
-    pub fn cached_result(&self, id: InstanceId, member: Member<'_>) -> Option<TestResult> {
+    /// The result of an instance that need not run. `turn` is told which files that rests on.
+    pub fn cached_result(&self, id: InstanceId, member: Member<'_>, turn: Option<&Turn>) -> Option<TestResult> {
         let store = Store::new(&self.options.cache.as_ref()?.folder);
         let answer = self.keys.answer(member, |key| store.take(key));
         match &answer {
@@ -240,6 +241,7 @@ impl<'a> Observing<'a> {
             Err(reason) => log::debug!(target: "cache", "{} must run: {reason}", member.instance.name()),
         }
         let pass = answer.map_err(|reason| self.misses.lock().insert(id.0, reason)).ok()?;
+        turn.inspect(|turn| turn.assume(&pass.record));
         // The first case of a program speaks for them all.
         let program = self.keys.program_of(member.instance);
         if program.is_none_or(|program| program.cases[0].0 == id) {

@@ -19,7 +19,8 @@ pub struct Flags {
     pub paths: Vec<PathBuf>,
 
     /// How many tests run at once [default: LIT_MAX_WORKERS, else the usable cores]. Without it, a CTest tree runs one
-    /// entry at a time (or CTEST_PARALLEL_LEVEL), and a GoogleTest or Catch2 program runs as one process
+    /// entry at a time (or CTEST_PARALLEL_LEVEL), and a GoogleTest or Catch2 program runs as one process. With `auto`, the
+    /// entries of a tree overlap where they are seen not to disturb each other
     #[arg(short = 'j', long = "threads", visible_alias = "workers", value_name = "N", value_parser = level)]
     pub workers: Option<String>,
 
@@ -63,7 +64,8 @@ pub struct Flags {
 
 /// A number, or nothing for ctest's bare `-j`.
 fn level(text: &str) -> Result<String, &'static str> {
-    (text.is_empty() || text.parse::<usize>().is_ok()).then(|| text.to_owned()).ok_or("expected a number of tests")
+    let is_level = ["", "auto"].contains(&text) || text.parse::<usize>().is_ok();
+    is_level.then(|| text.to_owned()).ok_or("expected a number of tests, or auto")
 }
 
 #[derive(Args, Debug)]

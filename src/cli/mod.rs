@@ -96,6 +96,7 @@ fn parse(mut args: Vec<OsString>) -> Result<(Flags, Typed)> {
     let (flags, typed) = (Flags::from_arg_matches(&matches)?, Typed { args, command, matches, has_tree });
     modes::check(&typed)?;
     let is_level_of_ctest = flags.workers.is_some() && flags.worker_count().is_none();
+    ensure!(has_tree || flags.workers.as_deref() != Some("auto"), "-j auto works only on a CTest tree: give a number");
     ensure!(has_tree || !is_level_of_ctest, "-j needs a number above 0, except on a CTest tree");
     Ok((flags, typed))
 }

@@ -93,7 +93,8 @@ impl Flags {
 
     /// lit's variable says how many cores there are. Unlike `-j`, it does not say that tests may overlap.
     fn workers(&self) -> Result<Option<NonZeroUsize>> {
-        let variable = std::env::var_os("LIT_MAX_WORKERS").filter(|text| !text.is_empty() && self.workers.is_none());
+        let is_open = self.workers.as_deref().is_none_or(|level| level == "auto");
+        let variable = std::env::var_os("LIT_MAX_WORKERS").filter(|text| !text.is_empty() && is_open);
         let Some(text) = variable else { return Ok(self.worker_count()) };
         let count = text.to_str().and_then(|text| text.parse().ok());
         Ok(Some(count.with_context(|| format!("LIT_MAX_WORKERS={}: expected a number above 0", text.display()))?))
@@ -213,9 +214,11 @@ impl Flags {
     pub fn run_options(&self) -> Result<run::Options> {
         let execution = &self.execution;
         let output_limit = self.parameters().get("output_limit").map(|limit| limit.parse()).transpose();
+        let is_auto = self.workers.as_deref() == Some("auto");
         Ok(run::Options {
             workers: 1,
-            splits_programs: self.workers.is_some() && self.worker_count() != Some(NonZeroUsize::MIN),
+            splits_programs: self.workers.is_some() && !is_auto && self.worker_count() != Some(NonZeroUsize::MIN),
+            overlaps: is_auto && crate::tasks::overlap::is_possible(),
             builds_only: false,
             max_failures: execution.max_failures.map(usize::from),
             max_time: execution.max_time.map(|seconds| std::time::Duration::from_secs(seconds.get().into())),

@@ -7,8 +7,9 @@ use crate::format::{Action, Instance, Member, wrapper};
 use crate::plan::{Conditions, Cores, DeviceNeed, Features, Need, Planner};
 use crate::report;
 use crate::run;
+use crate::tasks::overlap;
 use anyhow::Result;
-use rlit_base::text;
+use rlit_base::{diag, text};
 use rlit_shell as shell;
 use std::fmt::Write;
 
@@ -21,8 +22,9 @@ pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<End
     }
     invocation.select(&mut selection, &planner, timings)?;
     wrapper::adapt(&mut selection.selected, &options.execute)?;
+    let held = options.overlaps.then(|| overlap::explain(&selection.selected, &options)).unwrap_or_default();
     selection.selected.sort_by_cached_key(Instance::name);
-    options.workers = invocation.workers_for(&selection.selected, false);
+    options.workers = invocation.workers_for(&selection.selected, &options);
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
     let keys = crate::cache::Keys::new(&options, &selection.selected);
     for instance in &selection.selected {
@@ -31,7 +33,8 @@ pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<End
             Err(reason) => format!("runs, because {reason}"),
         };
         let cache = instance.job().zip(options.cache.as_ref()).map(|it| format!("cache: {}", look_up(it)));
-        let remarks = cache.into_iter().chain(wrapper::additions(instance, &options.execute));
+        let waits = held.get(&instance.name()).into_iter().flatten().map(|text| format!("-j auto: {text}"));
+        let remarks = waits.chain(cache).chain(wrapper::additions(instance, &options.execute));
         report::print(&describe(instance, &planner, remarks.collect())?);
     }
     Ok(Ending::Done)
@@ -76,7 +79,7 @@ fn describe(instance: &Instance, planner: &Planner, remarks: Vec<String>) -> Res
         writeln!(text, "  quarantined: it cannot make the run red")?;
     }
     for remark in remarks {
-        writeln!(text, "  {remark}")?;
+        writeln!(text, "  {}", diag::printable(&remark))?;
     }
     // The commands are shown as they would be on the first devices that suit the test.
     let devices = job.devices().map_or(&[][..], |need| &need.pool[..need.pool.len().min(need.count as usize)]);

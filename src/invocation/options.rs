@@ -7,6 +7,7 @@ use crate::config;
 use crate::format::Instance;
 use crate::plan::{self, Mode, Planner};
 use crate::report::{self, Shard};
+use crate::run;
 use anyhow::Result;
 use fancy_regex::Regex;
 use rlit_shell::BuiltinTools;
@@ -94,14 +95,15 @@ pub struct Sharding {
 
 impl Invocation {
     /// How many tests may run at once.
-    pub(super) fn workers_for(&self, selected: &[Instance], is_stressed: bool) -> usize {
+    pub(super) fn workers_for(&self, selected: &[Instance], options: &run::Options) -> usize {
         let levels = || selected.iter().map(|instance| instance.test.format.links().map(|links| links.at_once));
-        let of_trees = levels().flatten().max().unwrap_or(1).min(selected.len().max(1));
+        let of_auto = options.overlaps.then(|| self.workers.map_or_else(crate::tasks::overlap::workers, usize::from));
+        let of_trees = levels().flatten().chain(of_auto).max().unwrap_or(1).min(selected.len().max(1));
         if levels().all(|level| level.is_some()) {
             return of_trees;
         }
         // Counting the cores takes a noticeable part of the time that one small test does.
-        let has_company = selected.len() > 1 || is_stressed;
+        let has_company = selected.len() > 1 || options.stress.is_some();
         let cores = || has_company.then(std::thread::available_parallelism)?.ok();
         self.workers.or_else(cores).map_or(1, usize::from).max(of_trees)
     }

@@ -89,7 +89,7 @@ pub fn run(
         Mode::BuildOnly => Some(archive::prepare(&selection.selected, archives.first().map(|path| &**path))?),
         Mode::RunOnly => archive::restore(&mut selection.selected, archives).map(|()| None)?,
     };
-    options.workers = invocation.workers_for(&selection.selected, options.stress.is_some());
+    options.workers = invocation.workers_for(&selection.selected, options);
     options.builds_only = planner.options.mode == Mode::BuildOnly;
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
     crate::format::wrapper::adapt(&mut selection.selected, &options.execute)?;

@@ -2,6 +2,7 @@
 
 use super::shared::lock_within;
 use rlit_base::diag;
+use rlit_inputs::overlap::Records;
 use rlit_verdict::{Learned, Measurement};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
@@ -20,6 +21,9 @@ struct Stored {
     /// How long the driver took to set up a process, by the name of the card.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     start_milliseconds: BTreeMap<String, u32>,
+    /// What `-j auto` has seen.
+    #[serde(default, skip_serializing_if = "Records::is_empty")]
+    overlaps: Records,
 }
 
 enum Unusable {
@@ -68,6 +72,10 @@ impl<'a> History<'a> {
         self.of_root(root).tests.get(key).cloned()
     }
 
+    pub fn overlaps(&mut self, root: &'a Path) -> &Records {
+        &self.of_root(root).overlaps
+    }
+
     pub fn start_cost(&mut self, root: &'a Path, card_name: &str) -> Option<Duration> {
         self.of_root(root).start_milliseconds.get(card_name).map(|&it| Duration::from_millis(it.into()))
     }
@@ -90,7 +98,7 @@ pub fn save(updates: Vec<Update<'_>>, start_costs: &[(String, Duration)]) {
         by_root.entry(update.root).or_default().push(update);
     }
     for (root, updates) in by_root {
-        let written = rewrite(root, |stored| {
+        update(root, |stored| {
             for Update { key, before, seen, .. } in updates {
                 let record = stored.tests.entry(key).or_insert_with(|| before.unwrap_or_default());
                 *record = std::mem::take(record).updated(&seen, contended);
@@ -98,9 +106,17 @@ pub fn save(updates: Vec<Update<'_>>, start_costs: &[(String, Duration)]) {
             let costs = start_costs.iter().map(|(name, cost)| (name.clone(), cost.as_millis() as u32));
             stored.start_milliseconds.extend(costs);
         });
-        if let Err(error) = written {
-            diag::warn(format_args!("cannot write {}: {error}", root.join(FILE).display()));
-        }
+    }
+}
+
+/// Adds what `-j auto` saw of a tree to its file.
+pub fn save_overlaps(root: &Path, seen: Records) {
+    update(root, |stored| stored.overlaps.add(seen));
+}
+
+fn update(root: &Path, change: impl FnOnce(&mut Stored)) {
+    if let Err(error) = rewrite(root, change) {
+        diag::warn(format_args!("cannot write {}: {error}", root.join(FILE).display()));
     }
 }
 

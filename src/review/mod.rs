@@ -6,6 +6,7 @@
 pub mod advice;
 mod aside;
 mod faults;
+pub mod overlap;
 mod readings;
 mod rerun;
 pub mod results;
@@ -97,6 +98,16 @@ impl<'a> Pending<'a> {
             Decision::Ask(question, ..) => log::debug!(target: "verdict", "{} waits to learn: {question:?}", name()),
         }
         decision
+    }
+
+    /// Tells the verdict function of attempts that `-j auto` has undone.
+    pub fn recall(&mut self, undone: Vec<Attempt>) {
+        for attempt in undone {
+            let Decision::Again(trial) = self.decide(attempt, Readings::default()) else {
+                unreachable!("an attempt that was undone never counts")
+            };
+            self.trial = trial;
+        }
     }
 
     fn decide_finally(&mut self, attempt: Attempt, readings: Readings, why: LastChance) -> Ruling {
@@ -222,6 +233,12 @@ impl<'a> Reviewer<'a> {
     /// Ends a test that cannot run because something that it needs has failed.
     pub fn finish_without_running(&self, test: Pending<'a>, log: &str) {
         self.finish(&test, test.entry.instance.result(Attempt::new(Verdict::Unresolved, log)));
+    }
+
+    /// Lets go of a test whose task `-j auto` has undone. This result is never sent: the test runs again.
+    pub fn put_off(&self, test: Pending<'a>) {
+        let ended = Verdict::Skipped("rlit ended it, to run it later".into());
+        self.finish(&test, test.entry.instance.result(Attempt::new(ended, "")));
     }
 
     /// Ends a test for which no card came free. `attempt` says that it was cut off.

@@ -2,6 +2,7 @@
 
 use super::advice::{self, Advice};
 use super::aside::Aside;
+use super::overlap::Overlap;
 use super::stop::{Cause, Stop};
 use crate::event::{Event, Events, InstanceId};
 use crate::format::{Action, Instance};
@@ -9,6 +10,7 @@ use crate::lease::history;
 use crate::select::times::{self, Time};
 use crate::tasks::Options;
 use parking_lot::Mutex;
+use rlit_inputs::overlap::Turn;
 use rlit_verdict::{Attempt, TestName, TestResult, Verdict};
 use std::collections::HashSet;
 use std::time::Duration;
@@ -46,6 +48,8 @@ pub struct Results<'a> {
     sent: Mutex<Sent>,
     pub findings: Mutex<Findings<'a>>,
     pub(super) aside: Aside,
+    /// Under `-j auto`, results go by way of this.
+    pub overlap: Option<&'a Overlap<'a>>,
 }
 
 impl<'a> Results<'a> {
@@ -66,6 +70,7 @@ impl<'a> Results<'a> {
             sent: Mutex::new(sent),
             findings: Mutex::default(),
             aside: Aside::default(),
+            overlap: None,
         }
     }
 
@@ -83,7 +88,23 @@ impl<'a> Results<'a> {
     }
 
     pub fn finish(&self, id: InstanceId, result: TestResult) {
-        self.send(&mut self.sent.lock(), id, result);
+        let result = match self.overlap {
+            Some(overlap) => overlap.hold(id, result),
+            None => Some(result),
+        };
+        match result {
+            Some(result) => self.send(&mut self.sent.lock(), id, result),
+            // A progress display must not show it as running meanwhile.
+            None if self.events.wants_progress() => self.events.send(Event::Retried { id }),
+            None => {}
+        }
+    }
+
+    /// A task has had its turn under `-j auto`, which may make its results and later ones final.
+    pub fn turn_ended(&self, turn: Turn) {
+        if let Some(overlap) = self.overlap.filter(|_| self.stop.cause().is_none()) {
+            overlap.end(turn, |id, result| self.send(&mut self.sent.lock(), id, result));
+        }
     }
 
     fn send(&self, sent: &mut Sent, id: InstanceId, result: TestResult) {
@@ -150,6 +171,10 @@ impl<'a> Results<'a> {
         self.sent.lock().implicated.extend(ids.map(|id| id.0));
     }
 
+    pub fn with_overlap(self, overlap: Option<&'a Overlap<'a>>) -> Self {
+        Results { overlap, ..self }
+    }
+
     pub fn has_result(&self, id: InstanceId) -> bool {
         self.sent.lock().states[id.0] != State::Pending
     }
@@ -157,12 +182,16 @@ impl<'a> Results<'a> {
     pub fn has_failed(&self, id: InstanceId) -> bool {
         match &self.instances[id.0].action {
             Action::Decided(verdict, _) => verdict.is_failure(),
+            Action::Run(_) if self.overlap.is_some_and(|overlap| overlap.holds_failure(id)) => true,
             Action::Run(_) => matches!(self.sent.lock().states[id.0], State::Sent(Some(time)) if time.is_failure()),
         }
     }
 
     /// Sends whatever is left, gives the advice and saves what was measured. Returns the run's fault, if it has one.
     pub fn close(self, start_costs: &[(String, Duration)]) -> Option<String> {
+        if let Some(overlap) = self.overlap {
+            overlap.flush(|id, result| self.send(&mut self.sent.lock(), id, result));
+        }
         // In steps, so that a great many results that need no work do not pile up in the queue.
         for end in (0..self.instances.len()).step_by(512).chain([self.instances.len()]) {
             self.events.wait_for_room(&|| self.stop.cause().is_some());

@@ -13,6 +13,7 @@ use crate::cache::{self, Sources};
 use crate::event::Events;
 use crate::format::Instance;
 use crate::lease::{self, Cards, Clock, RunClock};
+use crate::review::overlap::Overlap;
 use crate::review::results::Results;
 use crate::review::shortcut;
 use crate::review::stop::{self, Stop};
@@ -44,7 +45,7 @@ impl<'a> Run<'a> {
     /// Fails if tests wait for each other in a circle.
     pub fn prepare(instances: &'a [Instance], options: &'a Options) -> anyhow::Result<Run<'a>> {
         let tasks = Tasks::new(instances, options);
-        Ok(Run { scheduler: tasks.scheduler(options)?, tasks, options })
+        Ok(Run { scheduler: tasks.scheduler(options, None)?, tasks, options })
     }
 
     /// Runs the instances, in about their order, and sends exactly one result for each.
@@ -65,6 +66,7 @@ impl<'a> Run<'a> {
         let stop = Arc::new(Stop::new(workers, Arc::downgrade(&cards)));
         let observing = cache::Observing::new(options).map(|it| it.among(tasks.instances));
         let shortcuts = shortcut::Shortcuts::new(&tasks, options);
+        let overlap = Overlap::new(&tasks);
         let executor = Executor::new(
             &tasks,
             options,
@@ -72,13 +74,23 @@ impl<'a> Run<'a> {
             &stop,
             observing.as_ref(),
             &shortcuts,
-            Results::new(tasks.instances, options, events, &stop),
+            Results::new(tasks.instances, options, events, &stop).with_overlap(overlap.as_ref()),
         );
-        let dispatcher = Dispatcher::new(scheduler, &cards);
+        let mut dispatcher = Dispatcher::new(scheduler, &cards);
         let on_signal = stop.clone();
         os::on_interrupt(move || on_signal.raise(stop::Cause::Interrupt));
         workers::run(&dispatcher, &executor, workers);
-        let fault = executor.conclude(dispatcher.into_paused());
+        while let Some(pass) = overlap.as_ref().filter(|_| stop.cause().is_none()).and_then(Overlap::next_pass) {
+            executor.reviewer.report_cleared(true);
+            let scheduler = tasks.scheduler(options, Some(&pass)).expect("tasks wait only for those in earlier places");
+            dispatcher = Dispatcher::new(scheduler, &cards);
+            workers::run(&dispatcher, &executor, workers);
+        }
+        let fault = executor.conclude(dispatcher.into_paused()).or(overlap.as_ref().and_then(Overlap::fault));
+        if options.record_history && options.timetable.is_none() {
+            overlap.iter().for_each(Overlap::save);
+            stop.cause().is_none().then(|| tasks.say_saving(options));
+        }
         Ending {
             interrupted: stop.was_interrupted(),
             fault,

@@ -2,6 +2,7 @@
 
 pub mod batches;
 mod options;
+pub mod overlap;
 mod precedence;
 mod resources;
 pub mod set_up;
@@ -33,6 +34,9 @@ use timetable::{StartLine, Timetable};
 /// What a process is taken to cost on a card whose driver starts many at once.
 const PARALLEL_START: Duration = Duration::from_millis(100);
 
+/// For some tasks, the tasks that must end first.
+pub type Waits = HashMap<TaskId, Vec<TaskId>>;
+
 #[derive(Clone, Debug)]
 pub enum Task {
     /// One instance or one batch, as positions in [`Tasks::entries`]. An empty range runs nothing, and only waits.
@@ -52,7 +56,9 @@ pub struct Tasks<'a> {
     pub pools: Vec<Pool>,
     graph: Graph<'a>,
     /// The tasks that must end before each, besides its `setup`.
-    after: HashMap<TaskId, Vec<TaskId>>,
+    after: Waits,
+    /// Set under `-j auto`.
+    pub overlap: Option<overlap::Plan<'a>>,
     /// Set in a run with a timetable.
     pub start_line: Option<StartLine>,
     /// What entries leave running ends with the run, so that the next trial of a `--bisect` does not meet it.
@@ -135,6 +141,7 @@ impl<'a> Tasks<'a> {
             pools: pools.into_iter().collect(),
             graph,
             after: HashMap::new(),
+            overlap: None,
             start_line: None,
             _background: Background::of(instances),
         };
@@ -150,13 +157,18 @@ impl<'a> Tasks<'a> {
         }
         if options.timetable.is_none() {
             tasks.form_batches(options, history);
-            if options.reorder && options.workers > 1 && !tasks.cards.is_empty() {
+            if options.overlaps {
+                tasks.plan_overlap(options);
+            }
+            let may_reorder = options.reorder && (!options.overlaps || tasks.is_short_of_memory(options.workers));
+            if may_reorder && options.workers > 1 && !tasks.cards.is_empty() {
                 tasks.reorder(options.workers);
             }
         }
         tasks.order_by_dependencies();
         if options.timetable.is_none() {
             tasks.line_up(options);
+            tasks.follow_overlap();
         }
         tasks
     }
@@ -269,11 +281,12 @@ impl<'a> Tasks<'a> {
             .flat_map(|(node, must_pass)| self.graph.instances(node).iter().map(move |&at| (InstanceId(at), must_pass)))
     }
 
-    pub fn scheduler(&self, options: &Options) -> anyhow::Result<Scheduler> {
+    /// For a later `pass`, only its tasks ask for anything, and each also waits for the tasks that it has there.
+    pub fn scheduler(&self, options: &Options, pass: Option<&Waits>) -> anyhow::Result<Scheduler> {
         let mut tasks = schedule::Tasks { count: self.list.len(), ..Default::default() };
         let mut resources = Resources::default();
         let outer_lease = outer_lease().filter(|&memory| memory > Bytes::ZERO);
-        for task in self.ids() {
+        for task in self.ids().filter(|task| pass.is_none_or(|pass| pass.contains_key(task))) {
             let Some(first) = self.entries(task).first() else { continue };
             let demand = combined(self.reservations(task).map(|it| it.demand));
             // With a cache, a task first finds out whether it has to run at all. With a start line, it first waits there.
@@ -304,7 +317,7 @@ impl<'a> Tasks<'a> {
                 tasks.host.insert(task, host);
             }
         }
-        for (&task, earlier) in &self.after {
+        for (&task, earlier) in self.after.iter().chain(pass.into_iter().flatten()) {
             tasks.host.entry(task).or_default().after.extend(earlier);
         }
         for (set_up, outer) in self.set_ups.nesting() {

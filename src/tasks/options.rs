@@ -13,6 +13,8 @@ pub struct Options {
     pub workers: usize,
     /// A `-j` above 1 was given, so a program's cases may be spread over processes.
     pub splits_programs: bool,
+    /// `-j auto`, on a machine where entries can be observed.
+    pub overlaps: bool,
     pub max_failures: Option<usize>,
     pub max_time: Option<Duration>,
     pub device_wait: Duration,

@@ -37,7 +37,9 @@ impl Tasks<'_> {
         let mut lines: HashMap<_, Vec<_>> = HashMap::new();
         for task in self.ids() {
             let (Task::Tests(places), Some(first)) = (&self.list[task], self.entries(task).first()) else { continue };
-            if first.is_serial() {
+            if self.place(task).is_some() {
+                continue;
+            } else if first.is_serial() {
                 lines.entry(None).or_default().push((None, places.start, task));
             } else if let Some(program) = unsplit.program_of(first) {
                 let case = first.instance.test.format.case_id().filter(|_| options.reorder);

@@ -25,4 +25,5 @@ pub use pin::{Lookup, VISIBILITY_VARIABLES, Variables};
 #[cfg(fuzzing)]
 pub use runtime::exercise_sycl_ls;
 pub use runtime::{Runtime, Source, Variant, child_main, hiding, narrowing};
+pub use system::driver_folder;
 pub use view::{Device, Found, pinning};

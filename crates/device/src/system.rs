@@ -20,6 +20,11 @@ pub fn path(absolute: &str) -> PathBuf {
     path.into()
 }
 
+/// The folder in which a driver that is not the kernel's keeps its files: the one that holds `RLIT_KFD_ROOT`.
+pub fn driver_folder() -> Option<PathBuf> {
+    Some(std::path::Path::new(&std::env::var_os("RLIT_KFD_ROOT")?).parent()?.to_owned())
+}
+
 /// Opens a device node as a runtime would, and closes it again.
 pub fn try_node(absolute: &str) -> std::io::Result<()> {
     std::fs::File::options().read(true).write(true).open(path(absolute)).map(drop)

@@ -1,7 +1,7 @@
 //! Which files a test depends on, and whether they have changed.
 //!
 //! A [`Recorder`] observes work and gives a [`Record`] of what it used. `--cache` keeps such records in a [`Store`];
-//! `--watch`, build archives and the compiler launcher use them too.
+//! `--watch`, build archives and the compiler launcher use them too. [`overlap`] observes tests that run side by side.
 
 mod fallback;
 mod habits;
@@ -9,6 +9,7 @@ mod helper;
 mod interpreter;
 mod machine;
 mod misses;
+pub mod overlap;
 mod record;
 mod recorder;
 mod recording;

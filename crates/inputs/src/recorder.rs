@@ -25,6 +25,11 @@ impl Recorder {
         os::observe(self.tracker.clone(), work)
     }
 
+    /// For work that has another observer, which passes its calls on to this one.
+    pub(super) fn observer(&self) -> Arc<dyn Observer> {
+        self.tracker.clone()
+    }
+
     /// From observed work: does `bookkeeping`, whose files are rlit's concern and no input of the test.
     pub fn overlook<T>(recorder: Option<&Recorder>, bookkeeping: impl FnOnce() -> T) -> T {
         let set = |on| recorder.inspect(|recorder| recorder.tracker.0.lock().overlooks_rlit = on);

@@ -16,10 +16,10 @@ use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 /// The kernel gives up on a path after this many links.
-const MOST_LINKS: u32 = 40;
+pub const MOST_LINKS: u32 = 40;
 
 /// A script's interpreter may be a script in turn, but not without end.
-const MOST_INTERPRETERS: usize = 6;
+pub const MOST_INTERPRETERS: usize = 6;
 
 /// A shell that reads a larger file is taken to compare times.
 const LARGEST_SCRIPT: u64 = 4 << 20;
@@ -65,6 +65,9 @@ impl Observer for SharedTracker {
             Call::ConnectName(name) => tracker.uses.doubt(format!("connected to {}", name.escape_ascii())),
             // Compilers and shells ask in passing, for the kernel's version or for `$HOSTNAME`.
             Call::HostName => tracker.uses.asked_host_name |= by.kind == Kind::Other,
+            Call::Network => tracker.uses.doubt("opened a network socket"),
+            // The calls that come with these say all that matters to a record.
+            Call::BindPort(_) | Call::ConnectPort(_) | Call::Lock(_) => {}
             Call::Opaque(what) => tracker.uses.doubt(what),
             Call::Unknown(number) => {
                 tracker.uses.doubt(format!("made the system call {number}, which rlit cannot follow"))
@@ -81,7 +84,7 @@ impl Observer for SharedTracker {
     }
 }
 
-fn is_of_rlit(thread: u32) -> bool {
+pub fn is_of_rlit(thread: u32) -> bool {
     Path::new(&format!("/proc/self/task/{thread}")).exists()
 }
 
@@ -182,7 +185,7 @@ impl Tracker {
 
     /// Who gets to know the times of `path` through `action`.
     fn asker(&self, action: Action, path: &Path) -> Asker {
-        let opens = matches!(action, Action::Read | Action::Update | Action::Touch);
+        let opens = matches!(action, Action::Read | Action::Extend | Action::Update | Action::Touch);
         match self.by.kind {
             Kind::Shell if action == Action::Stat => Asker::Shell,
             _ if action != Action::Stat && !(opens && self.by.asks_descriptors && !is_code(path)) => Asker::Nobody,
@@ -205,7 +208,8 @@ impl Tracker {
     /// Handles a call on one path, and returns the path without links.
     fn file(&mut self, action: Action, path: &Path, follow: bool, is_private: bool) -> Option<PathBuf> {
         let look = match action {
-            Action::Read | Action::Run | Action::Update | Action::HardLink | Action::Connect => Look::Read,
+            Action::Read | Action::Run | Action::HardLink | Action::Connect => Look::Read,
+            Action::Extend | Action::Update => Look::Read,
             Action::List => Look::List,
             _ if action == Action::Remove || self.by.only_removes => Look::Presence,
             _ => Look::Probe,
@@ -248,7 +252,7 @@ impl Tracker {
                     uses.write(&path, found, Write::Contents, by);
                 }
             }
-            Action::Create | Action::Truncate | Action::Touch | Action::Update => {
+            Action::Create | Action::Truncate | Action::Touch | Action::Extend | Action::Update => {
                 let keeps_contents = action == Action::Touch && found != Found::Missing;
                 uses.look(&path, &found, if keeps_contents { Look::Read } else { look }, asker, by);
                 uses.write(&path, found, Write::Contents, by);

@@ -13,11 +13,16 @@ pub trait Observer: Send + Sync {
     /// `thread` is the system's id of the thread that makes the call.
     fn before(&self, thread: u32, call: Call);
 
+    /// Is asked after [`Observer::before`]. If it says no, the call fails and has no effect.
+    fn allows(&self, _thread: u32) -> bool {
+        true
+    }
+
     /// Is given, before any call, a way to ask whether the work or anything that it started is still running.
     fn began(&self, _is_running: Box<dyn Fn() -> bool + Send>) {}
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Call {
     /// `path` is absolute. `follow` says whether a symbolic link at its end is followed.
     File {
@@ -35,6 +40,14 @@ pub enum Call {
     BindName(Vec<u8>),
     /// Connects to a socket by a name that is not a path.
     ConnectName(Vec<u8>),
+    /// Opens the way to the network: a socket that can send at once, or one that listens.
+    Network,
+    /// Takes this port for a socket. With 0, the system picks a free one.
+    BindPort(u16),
+    /// Connects or sends to this address.
+    ConnectPort(std::net::SocketAddr),
+    /// Takes an exclusive `flock` on an open file or folder.
+    Lock(PathBuf),
     /// Asks for the name of the machine.
     HostName,
     /// Something whose effects cannot be followed, in words that continue "it ...".
@@ -65,7 +78,9 @@ pub enum Action {
     Truncate,
     /// Makes it, or opens it for writing as it is.
     Touch,
-    /// Changes it and keeps some of what it was, as appending or a change of its permissions does.
+    /// Makes it, or opens it to be read or appended to as well as written.
+    Extend,
+    /// Changes it and keeps some of what it was, as a change of its permissions does. Fails if it is missing.
     Update,
     Remove,
     /// Gives it a second name.

@@ -188,6 +188,8 @@ pub struct Extra {
     /// Its log matches a rule's `fails-with`: a FAIL or a TIMEOUT is XFAIL.
     pub is_known_failure: bool,
     pub sharing: Sharing,
+    /// It ran ahead of an earlier test with which it then proved to conflict, and all that it did was undone.
+    pub was_undone: bool,
     /// It had ended before the run was stopped, although it is reported after.
     pub was_complete: bool,
     /// Why rlit ended it, or could not begin it, before it had an outcome.

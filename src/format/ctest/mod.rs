@@ -11,6 +11,7 @@ mod entry;
 mod execute;
 mod expression;
 mod filter;
+mod identity;
 mod links;
 mod listing;
 mod output;
@@ -22,6 +23,7 @@ mod resources;
 mod spec;
 mod test;
 
+pub use identity::Identity;
 pub use links::{Graph, Links, NodeId};
 pub use listing::TEST_FILE;
 

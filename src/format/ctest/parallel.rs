@@ -12,6 +12,10 @@ const OPEN_LEVELS: Version = Version(3, 29);
 pub fn level(flag: Option<&str>, version: Version) -> Result<usize> {
     let variable = std::env::var_os(VARIABLE).map(|value| value.to_string_lossy().into_owned());
     let Some(text) = flag.or(variable.as_deref()).map(str::trim) else { return Ok(1) };
+    // The tree stays a serial one, whose entries the run loop lets overlap.
+    if flag == Some("auto") {
+        return Ok(1);
+    }
     if text.is_empty() {
         return Ok(if flag.is_some() || version >= OPEN_LEVELS { rlit_os::usable_cores().max(2) } else { 1 });
     }

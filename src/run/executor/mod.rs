@@ -2,6 +2,7 @@
 
 mod listener;
 mod voice;
+mod overlap;
 
 use crate::cache::{Observing, Recording};
 use crate::format::{Context, Execution, Progress, wrapper};
@@ -16,6 +17,7 @@ use crate::tasks::Options;
 use crate::tasks::{Task, Tasks, combined};
 use listener::Listener;
 use rlit_base::diag::Level;
+use rlit_inputs::overlap::Turn;
 use rlit_os::{self as os, Tree};
 use rlit_schedule::{Demand, Refusal, TaskId, WorkerId};
 use rlit_verdict::{Attempt, Verdict, Way};
@@ -32,6 +34,8 @@ pub struct Underway<'a> {
     round: Option<Round<'a>>,
     /// Set if the run observes what its tests read.
     recording: Option<Recording>,
+    /// Set for an entry under `-j auto`.
+    turn: Option<Turn>,
 }
 
 /// One attempt at a test, or at the cases of a batch.
@@ -95,11 +99,13 @@ impl<'a> Executor<'a> {
     /// Starts a task. A `setup` runs here and now, and tests whose set-up has failed get their verdict.
     pub fn begin(&self, task: TaskId, worker: WorkerId) -> Underway<'a> {
         let Reviewer { tasks, options, results, .. } = &self.reviewer;
+        let Some((turn, mut waiting)) = self.admit(task) else {
+            return Underway { task, waiting: Vec::new(), round: None, recording: None, turn: None };
+        };
         if let Task::SetUp(position) = tasks.list[task] {
             let tree = Tree::default();
             self.stop.cancelling(worker, &tree, || tasks.set_ups.set_up(position as usize, &tree, &options.execute));
         }
-        let mut waiting: Vec<_> = tasks.entries(task).iter().map(|entry| Pending::new(entry, options)).collect();
         if let Some(first) = waiting.first().map(|test| test.entry) {
             results.catch_up(first.id);
             let failed =
@@ -112,12 +118,12 @@ impl<'a> Executor<'a> {
         }
         let recording = self.reviewer.observing.and_then(|observing| {
             waiting.retain(|test| {
-                let cached = observing.cached_result(test.entry.id, test.entry.member());
+                let cached = observing.cached_result(test.entry.id, test.entry.member(), turn.as_ref());
                 cached.map(|result| results.finish(test.entry.id, result)).is_none()
             });
             Some(observing.record(waiting.first()?.entry.instance))
         });
-        Underway { task, waiting, round: None, recording }
+        Underway { task, waiting, round: None, recording, turn }
     }
 
     /// Runs a task, which may have just been given `lease`, until it is over or must wait.
@@ -153,6 +159,9 @@ impl<'a> Executor<'a> {
         if let Some(cause) = self.stop.cause() {
             underway.waiting.drain(..).for_each(|test| self.reviewer.abandon(test, None, cause));
         }
+        if underway.is_undone() {
+            underway.waiting.drain(..).for_each(|test| self.reviewer.put_off(test));
+        }
         let rank = |test: &Pending<'_>| (test.undecided.is_some(), test.rerun());
         let Some(next) = underway.waiting.iter().map(rank).min() else {
             self.reviewer.faults.lock().task_ended(underway.task);
@@ -160,6 +169,7 @@ impl<'a> Executor<'a> {
             if let Some((observing, recording)) = self.reviewer.observing.zip(underway.recording.take()) {
                 observing.task_ended(&recording, self.reviewer.tasks.entries(underway.task));
             }
+            underway.turn.take().into_iter().for_each(|turn| self.reviewer.results.turn_ended(turn));
             return Err(Step::Finished);
         };
         if next.0 {
@@ -227,10 +237,12 @@ impl<'a> Executor<'a> {
         }
         tree.set_time_limit(first.member().job.time_limit().map(|limit| limit.saturating_sub(members.elapsed)));
         let recorder = underway.recording.as_ref().and_then(Recording::recorder);
+        let turn = underway.turn.clone();
         let mut listener = Listener::new(self, underway, members, lease.as_ref(), &devices);
-        let stage = AssertUnwindSafe(|| match recorder {
-            Some(recorder) => recorder.observe(|| execution.advance(&devices, &mut listener)),
-            None => execution.advance(&devices, &mut listener),
+        let stage = AssertUnwindSafe(|| match (turn, recorder) {
+            (Some(turn), recorder) => turn.observe(&tree, recorder, || execution.advance(&devices, &mut listener)),
+            (None, Some(recorder)) => recorder.observe(|| execution.advance(&devices, &mut listener)),
+            (None, None) => execution.advance(&devices, &mut listener),
         });
         // A panic in a format is the fault of those tests alone.
         let progress = self.stop.cancelling(worker, &tree, || catch_unwind(stage)).unwrap_or_else(|panic| {
@@ -369,7 +381,7 @@ impl<'a> Executor<'a> {
 impl Underway<'_> {
     /// Whether observing has made a call of the running attempt fail. Such an attempt is void, and is made again unobserved.
     fn was_disturbed(&self) -> bool {
-        self.recording.as_ref().is_some_and(Recording::spoiled)
+        self.is_undone() || self.recording.as_ref().is_some_and(Recording::spoiled)
     }
 }
 

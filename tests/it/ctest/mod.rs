@@ -1,5 +1,7 @@
 //! CTest build trees as suites.
 
+#[cfg(target_os = "linux")]
+mod auto;
 pub mod by_case;
 mod command_line;
 mod commands;

@@ -116,7 +116,7 @@ fn the_parallel_level_comes_from_the_flag_and_then_from_the_variable() {
         assert_eq!(order(&dir), "b a");
     }
     Answer::of(dir.command(&[]).env("CTEST_PARALLEL_LEVEL", "many")).exits(2).says("CTEST_PARALLEL_LEVEL=many");
-    dir.rlit(&["-j", "auto"]).exits(2).says("expected a number");
+    dir.rlit(&["-j", "many"]).exits(2).says("expected a number");
 }
 
 #[needs("ctest")]

@@ -22,6 +22,8 @@ const SHORTCUT_IS_NOT_CAUSE: &str =
 const TIMED_OUT_IN_SHORTCUT: &str = "it timed out in a batch, and did not end within a fifth of its limit without \
                                          one; later runs leave it out of batches";
 
+const RAN_AGAIN_IN_ORDER: &str = "it ran again in its listed order, because -j auto found a new conflict";
+
 /// The attempts at one instance so far.
 #[derive(Clone, Debug, Default)]
 pub struct Trial {
@@ -49,6 +51,8 @@ enum Role {
     Excused,
     /// It was made to find out whether a batch is the cause of a failure.
     Check,
+    /// It ran out of order and was undone, so neither its pass nor its failure says anything of the test.
+    Undone,
 }
 
 /// How far the question has got whether a batch caused a failure. The numbers are places in [`Trial::attempts`].
@@ -111,6 +115,7 @@ pub enum Way {
 enum Step {
     Ask(Question),
     Excuse(Excuse),
+    Discard,
     /// The attempt does not count, and the doubt moves on.
     Check(Doubt),
     /// A round is over. `with` is the earlier attempt that stands for it, if not this one.
@@ -142,6 +147,7 @@ pub fn decide(mut trial: Trial, mut attempt: Attempt, readings: Readings) -> Dec
             trial.moves += 1;
             attempt.append("note: its device has been taken out of use");
         }
+        Step::Discard => (trial.remark, role) = (Some(RAN_AGAIN_IN_ORDER), Role::Undone),
         Step::Check(doubt) => (trial.doubt, role) = (doubt, Role::Check),
         Step::Count { with, doubt, remark } => {
             (trial.doubt, trial.remark, trial.rounds) = (doubt, remark.or(trial.remark), trial.rounds + 1);
@@ -226,6 +232,9 @@ fn next_step(trial: &Trial, attempt: &Attempt, shown: &Verdict, readings: Readin
             }
             doubt => count(None, doubt, None),
         };
+    }
+    if attempt.extra.as_ref().is_some_and(|facts| facts.was_undone) {
+        return Step::Discard;
     }
     if trial.expected.is_replay {
         return count(None, trial.doubt, None);

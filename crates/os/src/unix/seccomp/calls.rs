@@ -15,8 +15,6 @@ use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-const NETWORK: Call = Call::Opaque("opened a network socket");
-
 /// Gives `report` what the call is about to do. Fails if the caller cannot be inspected.
 pub fn decode(
     notice: &libc::seccomp_notif,
@@ -93,6 +91,8 @@ impl Caller {
             Shape::ListFolder => {
                 Call::File { action: List, path: self.folder(self.int(0))?, follow: true, is_private: false }
             }
+            Shape::Lock if self.int(1) & libc::LOCK_EX == 0 => return Ok(()),
+            Shape::Lock => Call::Lock(self.folder(self.int(0))?),
             Shape::Rename(from, to) => rename(from, to)?,
             Shape::RenameWithFlags if self.args[4] as u32 & libc::RENAME_EXCHANGE != 0 => {
                 Call::Opaque("swapped two files")
@@ -110,7 +110,7 @@ impl Caller {
             Shape::Socket if matches!(self.int(0), libc::AF_UNIX | libc::AF_NETLINK) => return Ok(()),
             // A TCP socket does nothing until it listens or connects. Other kinds can send at once.
             Shape::Socket if is_tcp(self.int(0), self.int(1)) => return Ok(()),
-            Shape::Socket => NETWORK,
+            Shape::Socket => Call::Network,
             Shape::Listen => return self.listening_address().map(|call| call.into_iter().for_each(report)),
             Shape::Address(action) => return self.address(action, self.args[1], self.args[2], report),
             Shape::SendTo => return self.address(Connect, self.args[4], self.args[5], report),
@@ -152,11 +152,12 @@ impl Caller {
             return Ok(None);
         }
         if !self.is_rlit() {
-            return Ok(Some(NETWORK));
+            return Ok(Some(Call::Network));
         }
         // SAFETY: the caller is a thread of this process, and holds the descriptor open while it waits.
         let address = rustix::net::getsockname(unsafe { std::os::fd::BorrowedFd::borrow_raw(self.int(0)) })?;
-        Ok(Some(SocketAddr::try_from(address).map_or(NETWORK, |address| Call::BindName(address.to_string().into()))))
+        let named = |address: SocketAddr| Call::BindName(address.to_string().into());
+        Ok(Some(SocketAddr::try_from(address).map_or(Call::Network, named)))
     }
 
     /// Reports the use of the socket address at `pointer`, if it matters.
@@ -165,11 +166,19 @@ impl Caller {
         self.read(pointer, &mut address)?;
         let Some((family, name)) = address.split_first_chunk() else { return Ok(()) };
         let call = match (c_int::from(libc::sa_family_t::from_ne_bytes(*family)), name) {
-            (libc::AF_INET, &[high, low, a, b, c, d, ..]) if action == Connect => {
+            (libc::AF_INET | libc::AF_INET6, &[high, low, ..]) if action != Connect => {
+                Some(Call::BindPort(u16::from_be_bytes([high, low])))
+            }
+            (libc::AF_INET, &[high, low, a, b, c, d, ..]) => {
                 let address = SocketAddr::from(([a, b, c, d], u16::from_be_bytes([high, low])));
+                report(Call::ConnectPort(address));
                 Some(Call::ConnectName(address.to_string().into()))
             }
-            (libc::AF_INET6, _) if action == Connect => Some(NETWORK),
+            (libc::AF_INET6, &[high, low, _, _, _, _, ref rest @ ..]) => {
+                let host = std::net::Ipv6Addr::from(rest.first_chunk().copied().unwrap_or([0; 16])).to_canonical();
+                report(Call::ConnectPort(SocketAddr::new(host, u16::from_be_bytes([high, low]))));
+                Some(Call::Network)
+            }
             (libc::AF_UNIX, [0, name @ ..]) if action == Connect => Some(Call::ConnectName([b"@", name].concat())),
             (libc::AF_UNIX, [0, name @ ..]) => Some(Call::BindName([b"@", name].concat())),
             (libc::AF_UNIX, [_, ..]) => {
@@ -203,7 +212,8 @@ fn open_action(flags: c_int) -> Action {
         _ if has(libc::O_CREAT | libc::O_TRUNC) => Overwrite,
         _ if has(libc::O_TRUNC) => Truncate,
         libc::O_RDONLY if !has(libc::O_CREAT) => Read,
+        _ if !has(libc::O_CREAT) => Update,
         libc::O_WRONLY if !has(libc::O_APPEND) => Touch,
-        _ => Update,
+        _ => Extend,
     }
 }

@@ -165,8 +165,11 @@ fn listen(listener: &Arc<OwnedFd>, observer: &dyn Observer) {
             observer.before(0, INTERRUPTED);
         }
         let decoded = calls::decode(&notice, &mut interruptions, &mut |call| observer.before(notice.pid, call));
-        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        let answer = libc::seccomp_notif_resp { id: notice.id, val: 0, error: 0, flags };
+        let (error, flags) = match observer.allows(notice.pid) {
+            true => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            false => (-libc::ECANCELED, 0),
+        };
+        let answer = libc::seccomp_notif_resp { id: notice.id, val: 0, error, flags };
         // SAFETY: each request reads one value of the type that it is given.
         unsafe {
             // The arguments of a caller that was killed cannot be read, but its call never happens either.

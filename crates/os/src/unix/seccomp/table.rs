@@ -50,6 +50,8 @@ pub enum Shape {
     /// `openat2`, whose flags are in a structure.
     OpenHow,
     ListFolder,
+    /// `flock`.
+    Lock,
     Rename(Place, Place),
     /// `renameat2`, which can also swap.
     RenameWithFlags,
@@ -127,6 +129,7 @@ pub const TABLE: &[(c_long, Shape)] = &[
     (libc::SYS_linkat, Shape::Link(At(0), At(2))),
     (if cfg!(target_arch = "x86_64") { 264 } else { 38 }, Shape::Rename(At(0), At(2))), // renameat
     (libc::SYS_renameat2, Shape::RenameWithFlags),
+    (libc::SYS_flock, Shape::Lock),
     (libc::SYS_socket, Shape::Socket),
     (libc::SYS_listen, Shape::Listen),
     (libc::SYS_bind, Shape::Address(Create)),
