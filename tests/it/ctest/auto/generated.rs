@@ -31,10 +31,12 @@ impl Network {
     }
 }
 
-fn step(rng: &mut Rng, network: &Network) -> String {
-    let (a, b) = (rng.choice(PATHS).unwrap(), rng.choice(PATHS).unwrap());
-    let address = rng.choice(network.addresses()).unwrap();
-    let kind = rng.u8(..20);
+/// A step for `actor.c`. Steps with the same `theme` are likely to conflict.
+fn step(rng: &mut Rng, theme: u64, network: &Network) -> String {
+    let theme = &mut Rng::with_seed(theme);
+    let (a, b) = (theme.choice(PATHS).unwrap(), rng.choice(PATHS).unwrap());
+    let address = theme.choice(network.addresses()).unwrap();
+    let kind = rng.u8(theme.choice([0..14, 0..14, 0..14, 14..15, 15..17, 15..20]).unwrap());
     let mut verb = |verbs: &str| rng.choice(Vec::from_iter(verbs.split(' '))).unwrap().to_owned();
     match kind {
         0..5 => format!("{} {a} -\n", verb("read read stat list lock")),
@@ -55,7 +57,7 @@ fn nap(rng: &mut Rng) -> String {
 fn files(root: &Path) -> BTreeMap<String, String> {
     let all = ["w", "seen"].into_iter().flat_map(|folder| walkdir::WalkDir::new(root.join(folder)));
     let describe = |entry: walkdir::DirEntry| {
-        let (path, found) = (entry.path(), entry.metadata().unwrap());
+        let (path, found) = (entry.path(), entry.path().symlink_metadata().unwrap());
         let contents = found.is_file().then(|| std::fs::read_to_string(path).unwrap());
         let about = format!("{:o} {} {contents:?} {:?}", found.mode(), found.nlink(), path.read_link().ok());
         (path.strip_prefix(root).unwrap().display().to_string(), about)
@@ -72,23 +74,25 @@ fn reset(dir: &Dir, tree: &str) {
 /// How many results of the runs had an attempt that was undone.
 fn try_tree(seed: u64, actor: &Path, network: &Network) -> usize {
     let (dir, rng, host) = (Dir::new(), &mut Rng::with_seed(seed), &network.host);
-    let count = rng.usize(3..8);
-    let plan = |_| nap(rng) + &(0..rng.u8(..3)).map(|_| step(rng, network) + &nap(rng)).collect::<String>();
-    let mut plans = Vec::from_iter((0..count).map(plan));
+    let count = rng.usize(3..7);
+    let mut plans = Vec::from_iter((0..count).map(|_| nap(rng)));
+    let add_conflict = |plans: &mut [String], rng: &mut Rng| {
+        let theme = rng.u64(..);
+        (0..rng.u8(2..5)).for_each(|_| plans[rng.usize(..count)] += &(step(rng, theme, network) + &nap(rng)));
+    };
+    (0..rng.u8(..3)).for_each(|_| add_conflict(&mut plans, rng));
     // The last entry ends the servers, which would outlive the twin's run.
     let stops = network.addresses().map(|address| format!("stop {address} w/c\n")).concat();
     plans.push(stops + "remove socket -\nunshare - -\n");
     let entry = |number| format!("add_test(t{number} [[{}]] t{number} {host})\n", actor.display());
-    dir.write("auto/CTestTestfile.cmake", (0..=count).map(entry).collect::<String>());
+    dir.write("side-by-side/CTestTestfile.cmake", (0..=count).map(entry).collect::<String>());
 
     let mut undone = 0;
     for run in 0..4 {
-        // Between the second and the third run, entries change while their commands do not.
-        for _ in 0..if run == 2 { rng.u8(1..5) } else { 0 } {
-            plans[rng.usize(..count)] += &step(rng, network);
-        }
+        // After the second run, entries change while their commands do not.
+        (0..if run < 2 { 0 } else { rng.u8(1..4) }).for_each(|_| add_conflict(&mut plans, rng));
         let starts_afresh = run == 0 || rng.bool();
-        for tree in ["auto", "serial"] {
+        for tree in ["side-by-side", "serial"] {
             starts_afresh.then(|| reset(&dir, tree));
             plans.iter().enumerate().for_each(|(number, plan)| _ = dir.write(&format!("{tree}/plans/t{number}"), plan));
         }
@@ -98,10 +102,10 @@ fn try_tree(seed: u64, actor: &Path, network: &Network) -> usize {
             (name, if answer.status == Some(0) { "PASS" } else { "FAIL" }.to_owned())
         };
         let expected = BTreeMap::from_iter((0..=count).map(run_alone));
-        let mut command = dir.command(&["-j", "auto", "--timeout=60", "auto"]);
+        let mut command = dir.command(&["-j", "auto", "--timeout=60", "side-by-side"]);
         let answer = Answer::of(command.env("LIT_MAX_WORKERS", rng.u8(2..6).to_string()));
         let context = || format!("seed {seed}, run {run}: {plans:#?}\n{}", answer.text());
-        assert_eq!(files(&dir.path("auto")), files(&dir.path("serial")), "{}", context());
+        assert_eq!(files(&dir.path("side-by-side")), files(&dir.path("serial")), "{}", context());
         assert_eq!(answer.verdicts(), expected, "{}", context());
         assert!(!answer.stderr.contains("error"), "{}", context());
         undone += answer.stdout.matches(" attempts)").count();
@@ -115,8 +119,8 @@ fn random_trees_with_hidden_conflicts_end_as_in_a_serial_run() {
     let (dir, network) = (Dir::new(), Network::new());
     let source = project("tests/it/ctest/auto/actor.c");
     Answer::of(dir.program(need("cc")).arg(source).args(["-o", "actor"])).exits(0);
-    let (first, count) = (setting("RLIT_SEED", 1), setting("RLIT_CASES", 25));
+    let (first, count) = (setting("RLIT_SEED", 1), setting("RLIT_CASES", 20));
     let undone: usize = (first..first + count).map(|seed| try_tree(seed, &dir.path("actor"), &network)).sum();
     println!("{count} trees, {undone} attempts undone");
-    assert!(undone > 0 || count < 25, "no new conflict was met");
+    assert!(undone > 0 || count < 20, "no new conflict was met");
 }
