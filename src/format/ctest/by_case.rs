@@ -3,6 +3,7 @@
 //! An entry stays one process unless its verdict is certain to follow from those of its cases.
 
 use super::entry::{self, Entry};
+use super::launcher::{self, Opened};
 use super::relations::Relations;
 use crate::executable::Framework;
 use crate::format::cases::{CaseId, Command, Program};
@@ -50,6 +51,8 @@ struct Query {
     changes: entry::Changes,
     resource_groups: String,
     names_one_case: bool,
+    /// [`Opened::takes_a_list`].
+    takes_a_list: bool,
 }
 
 /// The division of each of `entries`. Only those that are `chosen` are looked into, and those that are `named` are not split.
@@ -80,6 +83,10 @@ pub fn divide(
     let divide = |asked: Result<(usize, Option<String>), String>| {
         let (position, name) = asked?;
         let listed = listings[position].clone()?;
+        let is_special = |case| listed.program.case(case).name.contains([';', '[', ']', '\\']);
+        if queries.keys()[position].takes_a_list && listed.program.ids().any(is_special) {
+            return Err("its launcher cannot pass on the names of its cases".to_owned());
+        }
         let Some(name) = name else {
             return split(listed, !queries.keys()[position].selectors.is_empty());
         };
@@ -129,7 +136,7 @@ fn split(listed: Arc<Listed>, has_selectors: bool) -> Result<Division, String> {
 /// What to list for an entry, and the one case that it names, if it names one. The error says why it stays whole.
 fn query(
     entry: &Entry,
-    frameworks: &mut HashMap<OsString, Option<Framework>>,
+    frameworks: &mut HashMap<PathBuf, Option<Framework>>,
 ) -> Result<(Query, Option<String>), String> {
     if let Some(property) = property_of_whole_process(entry) {
         return Err(format!("it has the property {property}"));
@@ -137,10 +144,23 @@ fn query(
     if entry.has_raw_argument() {
         return Err("it has an argument that is not UTF-8".into());
     }
-    let (program, changes) = (entry.argv()?.swap_remove(0), entry.environment_changes()?);
-    let recognise = || Framework::of_program(Path::new(&program), &entry::apply(&changes, &entry.tree.env));
-    let framework = *frameworks.entry(program.clone()).or_insert_with(recognise);
-    let framework = framework.ok_or("its program is not a GoogleTest or Catch2 program")?;
+    let (first, changes, folder) = (entry.argv()?.swap_remove(0), entry.environment_changes()?, entry.folder());
+    let env = std::cell::LazyCell::new(|| entry::apply(&changes, &entry.tree.env));
+    let locate = |word: &str| match word {
+        _ if word == entry.command[0] => Some(PathBuf::from(&first)),
+        _ if word.contains('/') => Some(folder.join(word)),
+        _ => which::which_in(word, env.get(std::ffi::OsStr::new("PATH")), &folder).ok(),
+    };
+    let mut framework_of =
+        |file: &Path| *frameworks.entry(file.to_owned()).or_insert_with(|| Framework::of_program(file, &env));
+    let Opened { mut start, program, arguments, takes_a_list } =
+        launcher::open(&entry.command, &folder, &locate, &mut |file| framework_of(file).is_some())?;
+    if !takes_a_list {
+        start[0] = first;
+    }
+    // Catch2 lists its cases on standard output, where CMake may print too.
+    let framework = framework_of(&program).filter(|&it| it == Framework::GoogleTest || !takes_a_list);
+    let framework = framework.ok_or("it starts a Catch2 program through cmake -P")?;
     let variable_is_set = |name: &str| {
         let name = std::ffi::OsStr::new(name);
         changes.get(name).map_or(entry.tree.env.contains_key(name), Option::is_some)
@@ -150,20 +170,21 @@ fn query(
         return Err(format!("{name} is set"));
     }
     let Arguments { kept, selectors, case } = match framework {
-        Framework::GoogleTest => googletest_arguments(&entry.command[1..]),
-        Framework::Catch2 => catch2_arguments(&entry.command[1..]),
+        Framework::GoogleTest => googletest_arguments(&arguments),
+        Framework::Catch2 => catch2_arguments(&arguments),
     }
     .map_err(|argument| format!("it has the argument {argument}"))?;
     // With these variables, the program's whole listing does not show what a filter would run.
     let case = case.filter(|_| !["GTEST_FILTER", "GTEST_TOTAL_SHARDS"].into_iter().any(variable_is_set));
     let query = Query {
         framework,
-        argv: [program].into_iter().chain(kept.into_iter().map(OsString::from)).collect(),
+        argv: start.into_iter().chain(kept.into_iter().map(OsString::from)).collect(),
         selectors: selectors.into_iter().filter(|_| case.is_none()).map(OsString::from).collect(),
-        folder: entry.folder(),
+        folder,
         changes,
         resource_groups: format!("{:?}", entry.properties.resource_groups),
         names_one_case: case.is_some(),
+        takes_a_list,
     };
     Ok((query, case))
 }

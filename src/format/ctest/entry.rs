@@ -1,5 +1,6 @@
 //! One `add_test` of a build tree, and the program, folder and variables that CTest would start it with.
 
+use super::launcher;
 use super::listing::{Version, bytes};
 use super::properties::Properties;
 use super::resources::{COUNT_VARIABLE, Resources};
@@ -155,6 +156,9 @@ impl Entry {
             };
             changes.insert(name, value);
         }
+        // The launcher will set these again. They are here so that the cards which they name are leased.
+        let of_launcher = launcher::card_settings(&self.command).into_iter();
+        changes.extend(of_launcher.map(|(name, value)| (name.into(), value.map(bytes::for_system))));
         Ok(changes)
     }
 
@@ -172,7 +176,8 @@ impl Entry {
             let stem = Path::new(word).file_stem().unwrap_or_default();
             ["mpiexec", "mpirun", "orterun", "srun", "jsrun", "aprun"].iter().any(|name| stem == *name)
         };
-        let Some(start) = self.command.iter().position(is_launcher) else {
+        let words = launcher::all_words(&self.command);
+        let Some(start) = words.iter().position(is_launcher) else {
             return 0;
         };
         let ranks_of_program = |words: &[String]| {
@@ -181,7 +186,7 @@ impl Entry {
             parts.next()?.parse::<usize>().ok()
         };
         // A launcher may start several programs, with `:` between them.
-        self.command[start..].split(|word| word == ":").filter_map(ranks_of_program).fold(0, usize::saturating_add)
+        words[start..].split(|word| word == ":").filter_map(ranks_of_program).fold(0, usize::saturating_add)
     }
 }
 

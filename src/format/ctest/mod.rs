@@ -12,6 +12,7 @@ mod execute;
 mod expression;
 mod filter;
 mod identity;
+mod launcher;
 mod links;
 mod listing;
 mod output;

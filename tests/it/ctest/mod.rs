@@ -6,6 +6,7 @@ pub mod by_case;
 mod command_line;
 mod commands;
 mod generated;
+mod launchers;
 mod ordering;
 mod properties;
 mod resources;
