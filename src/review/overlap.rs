@@ -81,7 +81,9 @@ impl<'a> Overlap<'a> {
     /// Keeps a result until its place is final. Gives it back if it can be sent now.
     pub fn hold(&self, id: InstanceId, result: TestResult) -> Option<TestResult> {
         let held = &mut *self.held.lock();
-        let Some(&place) = self.plan.place_of.get(&id.0).filter(|&&place| place >= held.sent) else { return Some(result) };
+        let Some(&place) = self.plan.place_of.get(&id.0).filter(|&&place| place >= held.sent) else {
+            return Some(result);
+        };
         held.results[place].insert(id, result);
         None
     }
@@ -130,7 +132,8 @@ impl<'a> Overlap<'a> {
     /// Adds what was seen to the history of each tree.
     pub fn save(&self) {
         let (places, mut seen) = (&self.plan.places, BTreeMap::<&Path, Records>::new());
-        for (place, (conduct, had_company)) in places.iter().zip(self.line.conduct()).filter_map(|(a, b)| Some((a, b?))) {
+        for (place, (conduct, had_company)) in places.iter().zip(self.line.conduct()).filter_map(|(a, b)| Some((a, b?)))
+        {
             for (entry, before) in &place.entries {
                 let conduct = Conduct { command: entry.command.clone(), ..conduct.clone() };
                 let tests = &mut seen.entry(place.root).or_default().tests;

@@ -175,6 +175,12 @@ impl<'a> Results<'a> {
         Results { overlap, ..self }
     }
 
+    /// How long an instance that has its result took.
+    pub fn time_of(&self, id: InstanceId) -> Option<Duration> {
+        let State::Sent(time) = self.sent.lock().states[id.0] else { return None };
+        time?.elapsed()
+    }
+
     pub fn has_result(&self, id: InstanceId) -> bool {
         self.sent.lock().states[id.0] != State::Pending
     }

@@ -161,6 +161,11 @@ impl Time {
         Time::failed(Duration::from_secs_f32(self.seconds.abs()))
     }
 
+    /// `None` if the test did not run.
+    pub fn elapsed(self) -> Option<Duration> {
+        self.was_run.then(|| Duration::from_secs_f32(self.seconds.abs()))
+    }
+
     pub fn is_failure(self) -> bool {
         self.seconds < 0.0
     }

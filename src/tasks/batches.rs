@@ -4,7 +4,7 @@ use crate::event::InstanceId;
 use crate::format::{Batching, Instance, Member};
 use crate::lease::Reservation;
 use indexmap::IndexMap;
-use rlit_schedule::{MANY_CASES, Pool, Room, form_batches};
+use rlit_schedule::{MANY_CASES, Pool, Room, are_mostly_brief, form_batches, is_brief};
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,6 +19,16 @@ const SMALL: u64 = 16;
 /// The most cases with no recorded time that stay together for being of one suite. They could all be slow.
 const UNTIMED_IN_SUITE: usize = 8;
 
+/// How many cases a pilot runs.
+const PILOT_CASES: usize = 64;
+
+/// What a case has to do with the pilot of its group, which is numbered.
+#[derive(Clone, Copy)]
+pub enum Part {
+    Pilot(usize),
+    Follower(usize),
+}
+
 /// An instance that has a job.
 pub struct Entry<'a> {
     pub id: InstanceId,
@@ -26,6 +36,7 @@ pub struct Entry<'a> {
     pub reservation: Option<Box<Reservation<'a>>>,
     /// An earlier run saw it fail in a batch, and pass as its own driver runs it.
     pub fails_in_batch: bool,
+    pub part: Option<Part>,
 }
 
 impl<'a> Entry<'a> {
@@ -60,6 +71,8 @@ pub struct Estimates<'e> {
     pub time: &'e dyn Fn(&Entry<'_>) -> Option<Duration>,
     /// What starting a process on one of the entry's cards costs.
     pub start_on_card: &'e dyn Fn(&Entry<'_>) -> Duration,
+    /// Whether a batch may take over the cases of others.
+    pub allows_pilots: bool,
 }
 
 /// The programs whose cases run as in the plain program: one after another, in as few processes as their rules allow.
@@ -173,8 +186,36 @@ pub fn arrange(
         }
     }
 
-    let recorded = |group: &Group| Vec::from_iter(group.places.iter().map(|&place| (estimates.time)(&entries[place])));
-    let recorded: Vec<_> = groups.iter().map(recorded).collect();
+    let recorded = |places: &[usize]| Vec::from_iter(places.iter().map(|&place| (estimates.time)(&entries[place])));
+    let (mut other_work, mut parts) = (Duration::ZERO, Vec::new());
+    for (number, group) in groups.iter_mut().enumerate().filter(|(_, it)| it.is_split && it.places.len() > MANY_CASES) {
+        let room = room_for(group, workers, entries, pools, estimates);
+        let Some(cards) = room.serial_cards.filter(|&cards| cards < room.at_once) else { continue };
+        let (times, mut own) = (recorded(&group.places), Vec::new());
+        if are_mostly_brief(&times) {
+            let slow: Duration = times.iter().filter(|time| !is_brief(**time)).flatten().sum();
+            // The slower cases get processes of their own only if that saves more than it costs.
+            let mut goes_along =
+                times.iter().map(|time| time.is_none() || is_brief(*time) || slow < 2 * room.start_cost);
+            let brief = Vec::from_iter(group.places.extract_if(.., |_| goes_along.next() == Some(true)));
+            let work = recorded(&brief).into_iter().flatten().sum::<Duration>();
+            let count = ((work.as_secs_f64() / room.start_cost.as_secs_f64()) as usize).clamp(1, cards);
+            other_work = other_work.max(work / count as u32);
+            own.extend(brief.chunks(brief.len().div_ceil(count)).map(<[_]>::to_vec));
+        } else if times.iter().flatten().count() < PILOT_CASES
+            && estimates.allows_pilots
+            && entries[group.places[0]].member().job.work.splits_a_process()
+        {
+            own.push(Vec::from_iter(group.places.drain(..PILOT_CASES)));
+            parts.extend(own[0].iter().map(|&place| (place, Part::Pilot(number))));
+            parts.extend(group.places.iter().map(|&place| (place, Part::Follower(number))));
+        }
+        own.iter_mut().for_each(|places| places.sort_by_cached_key(case_id));
+        tasks.extend(own);
+    }
+    groups.retain(|group| !group.places.is_empty());
+
+    let recorded: Vec<_> = groups.iter().map(|group| recorded(&group.places)).collect();
     let times: Vec<_> = recorded.iter().map(|recorded| filled_in(recorded)).collect();
     let all_work = times.iter().flatten().sum::<Duration>().as_secs_f64();
     for ((group, recorded), times) in groups.into_iter().zip(recorded).zip(times) {
@@ -183,13 +224,14 @@ pub fn arrange(
             continue;
         }
         let share = (workers as f64 * times.iter().sum::<Duration>().as_secs_f64() / all_work).ceil() as usize;
-        let room = room_for(&group, share, entries, pools, estimates);
+        let room = Room { other_work, ..room_for(&group, share, entries, pools, estimates) };
         for batch in form_batches(&times, &suites(entries, &group.places, &recorded), room) {
             let mut places = Vec::from_iter(batch.into_iter().map(|at| group.places[at]));
             places.sort_by_cached_key(case_id);
             tasks.push(places);
         }
     }
+    parts.into_iter().for_each(|(place, part)| entries[place].part = Some(part));
     tasks.sort_by_cached_key(|places| places.iter().min().copied());
     rearrange(entries, tasks.iter().flatten().copied());
     tasks.iter().map(Vec::len).collect()
@@ -199,7 +241,7 @@ pub fn arrange(
 fn room_for(group: &Group, share: usize, entries: &[Entry<'_>], pools: &[Pool], estimates: &Estimates<'_>) -> Room {
     let first = &entries[group.places[0]];
     let Some(reservation) = &first.reservation else {
-        return Room { at_once: share, start_cost: group.start_cost, serial_cards: None };
+        return Room { at_once: share, start_cost: group.start_cost, serial_cards: None, other_work: Duration::ZERO };
     };
     let pool = &pools[reservation.demand.pool.0];
     let sizes = group.places.iter().filter_map(|&place| Some(entries[place].reservation.as_ref()?.demand.memory));
@@ -209,6 +251,7 @@ fn room_for(group: &Group, share: usize, entries: &[Entry<'_>], pools: &[Pool], 
         at_once: share.min(on_one_card.saturating_mul(pool.cards.len() / pool.count)),
         start_cost: group.start_cost.max((estimates.start_on_card)(first)),
         serial_cards: reservation.need.pool[0].starts_processes_serially().then_some(pool.cards.len()),
+        other_work: Duration::ZERO,
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod batches;
 mod options;
 pub mod overlap;
+mod pilots;
 mod precedence;
 mod resources;
 pub mod set_up;
@@ -57,6 +58,8 @@ pub struct Tasks<'a> {
     graph: Graph<'a>,
     /// The tasks that must end before each, besides its `setup`.
     after: Waits,
+    /// The pilot of each batch that follows one.
+    pilots: HashMap<TaskId, Arc<pilots::Pilot>>,
     /// Set under `-j auto`.
     pub overlap: Option<overlap::Plan<'a>>,
     /// Set in a run with a timetable.
@@ -124,7 +127,7 @@ impl<'a> Tasks<'a> {
                 let pool = PoolId(pools.insert_full(pool).0);
                 Box::new(Reservation::new(need, instance.test.config(), pool, card_size, learned))
             });
-            Some(Entry { id: InstanceId(position), instance, reservation, fails_in_batch })
+            Some(Entry { id: InstanceId(position), instance, reservation, fails_in_batch, part: None })
         };
         let graph = Graph::of(instances);
         // A timetable has an order of its own.
@@ -141,6 +144,7 @@ impl<'a> Tasks<'a> {
             pools: pools.into_iter().collect(),
             graph,
             after: HashMap::new(),
+            pilots: HashMap::new(),
             overlap: None,
             start_line: None,
             _background: Background::of(instances),
@@ -169,6 +173,7 @@ impl<'a> Tasks<'a> {
         if options.timetable.is_none() {
             tasks.line_up(options);
             tasks.follow_overlap();
+            tasks.follow_pilots();
         }
         tasks
     }
@@ -205,7 +210,9 @@ impl<'a> Tasks<'a> {
                 .start_cost(&instances[entry.id.0].test.suite().exec_root, &device.name)
                 .unwrap_or(typical)
         };
-        let estimates = Estimates { time: &time, start_on_card: &start_on_card };
+        // What is observed of a batch is kept for the cases that it was formed of.
+        let allows_pilots = options.cache.is_none() && !options.wants_sources;
+        let estimates = Estimates { time: &time, start_on_card: &start_on_card, allows_pilots };
         let mut start = 0;
         let unsplit = Unsplit::of(&self.entries, options.splits_programs);
         for size in batches::arrange(&mut self.entries, &self.pools, options.workers, &unsplit, &estimates) {
@@ -289,9 +296,10 @@ impl<'a> Tasks<'a> {
         for task in self.ids().filter(|task| pass.is_none_or(|pass| pass.contains_key(task))) {
             let Some(first) = self.entries(task).first() else { continue };
             let demand = combined(self.reservations(task).map(|it| it.demand));
-            // With a cache, a task first finds out whether it has to run at all. With a start line, it first waits there.
+            // With a cache or a pilot, a task first finds out whether it has to run at all. With a start line, it first waits there.
             let starts_leased = options.cache.is_none()
                 && self.start_line.is_none()
+                && !self.pilots.contains_key(&task)
                 && self.reservations(task).all(|it| it.need.from_start);
             if let Some(demand) = demand.filter(|_| starts_leased) {
                 tasks.first_lease.insert(task, self.with_head_start(demand, options.workers));

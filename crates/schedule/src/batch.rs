@@ -14,11 +14,28 @@ pub struct Room {
     pub start_cost: Duration,
     /// The number of cards, if their driver starts one process at a time on each.
     pub serial_cards: Option<usize>,
+    /// How long other work will keep the run going anyway. No process is spent on ending sooner.
+    pub other_work: Duration,
 }
 
 /// Among more cases than this, neighbours stay together, since a framework is quick to select them by a shared prefix
 /// and slow to match a long list of names.
 pub const MANY_CASES: usize = 2000;
+
+/// A case is brief up to this time, which GoogleTest gives in whole milliseconds.
+const BRIEF: Duration = Duration::from_millis(1);
+/// Processes get an NVIDIA card in turns, and a case that waits for it then takes about this long at the least.
+const TURN: Duration = Duration::from_micros(600);
+
+pub fn is_brief(time: Option<Duration>) -> bool {
+    time.is_some_and(|time| time <= BRIEF)
+}
+
+/// Whether most of these cases are brief, and so brief that several processes would take longer over them than one.
+pub fn are_mostly_brief(times: &[Option<Duration>]) -> bool {
+    let brief = Vec::from_iter(times.iter().copied().filter(|time| is_brief(*time)).flatten());
+    2 * brief.len() > times.len() && brief.iter().sum::<Duration>() < TURN * brief.len() as u32
+}
 
 /// How much later the last batch may end, so that suites stay whole.
 const SLACK: f64 = 1.1;
@@ -91,7 +108,8 @@ fn batch_count(times: &[Duration], room: Room) -> usize {
     };
     // No number of processes ends before the longest case does.
     let useful = (work / longest.max(1e-9)).ceil() + 1.0;
-    (worthwhile.min(useful) as usize).clamp(1, room.at_once.max(1))
+    let needed = (work / room.other_work.as_secs_f64().max(1e-9)).ceil();
+    (worthwhile.min(useful).min(needed) as usize).clamp(1, room.at_once.max(1))
 }
 
 #[cfg(test)]
@@ -100,7 +118,8 @@ mod tests {
 
     fn sizes(milliseconds: &[u64], at_once: usize, serial_cards: Option<usize>) -> Vec<usize> {
         let times: Vec<_> = milliseconds.iter().copied().map(Duration::from_millis).collect();
-        let batches = form_batches(&times, &[], Room { at_once, start_cost: Duration::from_millis(250), serial_cards });
+        let (start_cost, other_work) = (Duration::from_millis(250), Duration::ZERO);
+        let batches = form_batches(&times, &[], Room { at_once, start_cost, serial_cards, other_work });
         let mut cases = batches.concat();
         cases.sort_unstable();
         assert_eq!(cases, Vec::from_iter(0..times.len()));
@@ -121,7 +140,7 @@ mod tests {
 
     #[test]
     fn suites_stay_whole_unless_that_unbalances_the_batches() {
-        let room = Room { at_once: 2, start_cost: Duration::ZERO, serial_cards: None };
+        let room = Room { at_once: 2, start_cost: Duration::ZERO, serial_cards: None, other_work: Duration::ZERO };
         let deal = |suites: &[Range<usize>]| form_batches(&[Duration::from_secs(1); 8], suites, room);
         assert_eq!(deal(&[0..4, 4..6, 6..8]), [[0, 1, 2, 3], [4, 5, 6, 7]]);
         assert_eq!(deal(&[0..6, 6..8]), [[2, 4, 6, 7], [0, 1, 3, 5]]);

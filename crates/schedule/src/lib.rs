@@ -15,7 +15,7 @@ mod properties;
 mod simulation;
 
 pub use admission::{Cycle, HostDemand};
-pub use batch::{MANY_CASES, Room, form_batches};
+pub use batch::{MANY_CASES, Room, are_mostly_brief, form_batches, is_brief};
 pub use card::{Load, TYPICAL_START, View};
 pub use ids::{CardId, PoolId, ResourceId, TaskId, WorkerId};
 pub use order::{head_start, order};

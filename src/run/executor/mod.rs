@@ -1,8 +1,8 @@
 //! Takes one task through its stages and attempts, on whichever workers the dispatcher gives it.
 
 mod listener;
-mod voice;
 mod overlap;
+mod voice;
 
 use crate::cache::{Observing, Recording};
 use crate::format::{Context, Execution, Progress, wrapper};

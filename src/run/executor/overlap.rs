@@ -1,4 +1,4 @@
-//! How a task begins under `-j auto`.
+//! Which tests a task runs when it begins, and its turn under `-j auto`.
 
 use super::{Executor, Underway};
 use crate::review::advice::Advice;
@@ -12,7 +12,8 @@ impl<'a> Executor<'a> {
     /// The task's tests, and its turn if it has to take one. `None` if it does not run in this pass.
     pub(super) fn admit(&self, task: TaskId) -> Option<(Option<Turn>, Vec<Pending<'a>>)> {
         let Reviewer { tasks, options, results, .. } = &self.reviewer;
-        let tests = || Vec::from_iter(tasks.entries(task).iter().map(|entry| Pending::new(entry, options)));
+        let entries = || tasks.entries_to_run(task, |id| results.time_of(id)).into_iter();
+        let tests = || Vec::from_iter(entries().map(|entry| Pending::new(entry, options)));
         let Some(overlap) = results.overlap else { return Some((None, tests())) };
         match overlap.admit(task) {
             Admission::Free => Some((None, tests())),

@@ -68,7 +68,8 @@ impl<'a> Plan<'a> {
         let place = |members: Vec<usize>| {
             let root = &*instances[members[0]].test.suite().exec_root;
             let path = |member: &usize| instances[*member].test.format.links().map(|links| &links.path);
-            let identities = members.chunk_by(|a, b| path(a) == path(b)).filter_map(|it| Identity::of(&instances[it[0]]));
+            let identities =
+                members.chunk_by(|a, b| path(a) == path(b)).filter_map(|it| Identity::of(&instances[it[0]]));
             let records = &history.overlaps(root).tests;
             let with_record = |identity: Identity| {
                 let record = records.get(&identity.name).filter(|record| record.command == identity.command).cloned();
@@ -76,7 +77,8 @@ impl<'a> Plan<'a> {
             };
             let entries = identities.map(with_record).collect();
             let need = instances[members[0]].job().and_then(|job| job.need.as_deref());
-            let mut place = Place { instances: members, root, entries, after: BTreeMap::new(), in_turn: None, alone: None };
+            let mut place =
+                Place { instances: members, root, entries, after: BTreeMap::new(), in_turn: None, alone: None };
             let in_turn = place.records().find_map(|record| record.in_turn.clone());
             let alone = match need.map(|need| need.cores) {
                 Some(Cores::All) => Some("asks for the machine to itself".to_owned()),

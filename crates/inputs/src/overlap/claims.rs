@@ -173,9 +173,10 @@ impl Reading<'_> {
     /// `None` if a folder on the way is missing, or if the path is the kernel's.
     fn resolve(&mut self, path: &Path, follow: bool) -> Option<(PathBuf, Option<Metadata>)> {
         let follow = follow || path.as_os_str().as_encoded_bytes().ends_with(b"/");
-        let known = path.parent().zip(path.file_name()).and_then(|(folder, name)| {
-            self.reader.folders.get(folder).map(|folder| (folder.clone(), Path::new(name)))
-        });
+        let known = path
+            .parent()
+            .zip(path.file_name())
+            .and_then(|(folder, name)| self.reader.folders.get(folder).map(|folder| (folder.clone(), Path::new(name))));
         let (mut at, rest) = known.unwrap_or((PathBuf::new(), path));
         self.walk(&mut at, rest, follow, &mut 0)?;
         let found = fs::symlink_metadata(&at).ok();

@@ -46,7 +46,12 @@ impl Conduct {
             let alone = Some("failed beside other entries, and had passed before".to_owned());
             Conduct { alone, runs_alone: Some(RUNS_AFTER_FAILURE), ..self }
         } else if let Some(runs) = runs_left {
-            Conduct { alone: before.alone.clone(), runs_alone: Some(runs - 1), is_unobserved: before.is_unobserved, ..self }
+            Conduct {
+                alone: before.alone.clone(),
+                runs_alone: Some(runs - 1),
+                is_unobserved: before.is_unobserved,
+                ..self
+            }
         } else {
             self
         }

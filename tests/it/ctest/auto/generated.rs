@@ -68,7 +68,9 @@ fn files(root: &Path) -> BTreeMap<String, String> {
 /// Removes what the entries have left, and fills the folders anew.
 fn reset(dir: &Dir, tree: &str) {
     let _ = std::fs::remove_dir_all(dir.path(&format!("{tree}/w")));
-    dir.write(&format!("{tree}/w/b"), "b").write(&format!("{tree}/w/d/a"), "a").write(&format!("{tree}/seen/.keep"), "");
+    dir.write(&format!("{tree}/w/b"), "b")
+        .write(&format!("{tree}/w/d/a"), "a")
+        .write(&format!("{tree}/seen/.keep"), "");
 }
 
 /// How many results of the runs had an attempt that was undone.

@@ -10,7 +10,8 @@ const AUTO: [&str; 3] = ["-j", "auto", "-v"];
 
 /// A tree whose entries run the scripts `NAME.sh`, so that they can change while their commands do not.
 fn scripted(scripts: &[(&str, &str)]) -> Dir {
-    let dir = tree(&scripts.iter().map(|(name, _)| entry(name, &format!(". ./{name}.sh"), "TIMEOUT 60")).collect::<String>());
+    let dir =
+        tree(&scripts.iter().map(|(name, _)| entry(name, &format!(". ./{name}.sh"), "TIMEOUT 60")).collect::<String>());
     edit(&dir, scripts);
     dir
 }
@@ -33,10 +34,15 @@ fn wait_for(name: &str) -> String {
 
 /// What `--explain` says of an entry.
 fn explained(dir: &Dir, name: &str) -> Answer {
-    dir.rlit(&["-j", "auto", "--explain", "."]).exits(0).stdout.split("\n\n").find_map(|text| {
-        let stdout = text.starts_with(&format!("ctest :: {name}\n")).then(|| text.to_owned())?;
-        Some(Answer { status: Some(0), stdout, stderr: String::new() })
-    }).unwrap()
+    dir.rlit(&["-j", "auto", "--explain", "."])
+        .exits(0)
+        .stdout
+        .split("\n\n")
+        .find_map(|text| {
+            let stdout = text.starts_with(&format!("ctest :: {name}\n")).then(|| text.to_owned())?;
+            Some(Answer { status: Some(0), stdout, stderr: String::new() })
+        })
+        .unwrap()
 }
 
 #[needs("ctest")]
@@ -194,5 +200,9 @@ fn a_serial_run_says_what_can_be_saved() {
 
 #[test]
 fn a_suite_that_is_no_tree_refuses_it() {
-    Dir::suite("").write("a.test", "RUN: true").rlit(&["-j", "auto", "."]).exits(2).says("-j auto works only on a CTest");
+    Dir::suite("")
+        .write("a.test", "RUN: true")
+        .rlit(&["-j", "auto", "."])
+        .exits(2)
+        .says("-j auto works only on a CTest");
 }

@@ -12,9 +12,17 @@ use crate::system::{self, NVIDIA_NODE};
 use crate::view::{Device, pinning};
 use nvml::Nvml;
 use rlit_base::units::Bytes;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// Listing a card's processes keeps the driver busy some fifty times longer than reading its free memory does. So a
+/// list is used again for this long, unless the free memory has changed by more than a little.
+const LISTING_LASTS: Duration = Duration::from_millis(50);
+const SMALL_CHANGE: Bytes = Bytes::mib(16);
 
 const STUB_LIBRARY: c_int = 34;
 const NO_DEVICE: c_int = 100;
@@ -57,6 +65,7 @@ impl DeviceRuntime for Cuda {
 
     fn memory_reader(&self, _: Option<&Path>) -> Result<MemoryReader, String> {
         let nvml = Nvml::start();
+        let listings = RefCell::new(HashMap::<_, (Instant, Reading)>::new());
         Ok(Box::new(move |card| {
             let memory = nvml.as_ref().map_err(String::clone).and_then(|nvml| nvml.memory(card));
             let free = match memory {
@@ -65,7 +74,16 @@ impl DeviceRuntime for Cuda {
                 Err(_) if card.shares_host_memory => card.total,
                 Err(why) => return Err(why),
             };
-            Ok(Reading { free, processes: nvml.as_ref().ok().and_then(|nvml| nvml.processes(card)) })
+            let (mut listings, key) = (listings.borrow_mut(), (card.uuid.clone(), card.pci.clone()));
+            let is_steady =
+                |then: &Reading| then.free.zip(free).is_some_and(|(a, b)| a.0.abs_diff(b.0) < SMALL_CHANGE.0);
+            let recent = listings.get(&key).filter(|(at, then)| at.elapsed() < LISTING_LASTS && is_steady(then));
+            if let Some((_, then)) = recent.filter(|_| !card.shares_host_memory) {
+                return Ok(Reading { free, processes: then.processes.clone() });
+            }
+            let reading = Reading { free, processes: nvml.as_ref().ok().and_then(|nvml| nvml.processes(card)) };
+            listings.insert(key, (Instant::now(), reading.clone()));
+            Ok(reading)
         }))
     }
 
