@@ -148,7 +148,8 @@ impl Turn {
             also.inspect(|also| also.before(0, Call::Opaque("was not observed")));
             return work();
         }
-        os::observe(Arc::new(Listener { turn: self.clone(), also, of_rlit: Mutex::default() }), work)
+        let (turn, is_inspected) = (self.clone(), tree.inspection_flag());
+        os::observe(Arc::new(Listener { turn, also, is_inspected, heard: Mutex::default() }), work)
     }
 
     /// For a test that need not run, because it has passed with this record.
@@ -205,13 +206,22 @@ impl Turn {
 struct Listener {
     turn: Turn,
     also: Option<Arc<dyn Observer>>,
+    /// Set while a debugger takes the stacks of a test that has timed out.
+    is_inspected: Arc<AtomicBool>,
+    heard: Mutex<Heard>,
+}
+
+#[derive(Default)]
+struct Heard {
     /// By thread.
-    of_rlit: Mutex<HashMap<u32, bool>>,
+    of_rlit: HashMap<u32, bool>,
+    has_started_a_program: bool,
+    was_inspected: bool,
 }
 
 impl Listener {
     fn is_of_rlit(&self, thread: u32) -> bool {
-        *self.of_rlit.lock().entry(thread).or_insert_with(|| is_of_rlit(thread))
+        *self.heard.lock().of_rlit.entry(thread).or_insert_with(|| is_of_rlit(thread))
     }
 
     fn disturbed(&self, why: &str) {
@@ -225,16 +235,23 @@ impl Listener {
 
 impl Observer for Listener {
     fn before(&self, thread: u32, call: Call) {
+        // What rlit does because a test has failed must never have that failure undone.
         match &call {
+            _ if self.is_inspected.load(Ordering::SeqCst) => self.heard.lock().was_inspected = true,
+            Call::Disturbed(_) if self.heard.lock().was_inspected => {}
             Call::Disturbed(why) => self.disturbed(why),
             Call::Observe => self.disturbed("tried to observe system calls itself"),
             Call::HostName | Call::Network => {}
-            _ if !self.is_of_rlit(thread) => self.turn.hear(thread, &call),
-            // rlit looks for the test's program, folder and required files, and listens for the results of its cases.
+            _ if !self.is_of_rlit(thread) => {
+                self.heard.lock().has_started_a_program |= matches!(call, Call::File { action: Action::Run, .. });
+                self.turn.hear(thread, &call);
+            }
+            // rlit listens for the results of cases, and first looks for the test's program, folder and required files.
+            Call::BindPort(0) => self.turn.hear(thread, &call),
+            _ if self.heard.lock().has_started_a_program => {}
             Call::File { action: Action::Probe | Action::Stat, path, .. } if !is_of_kernel(path) => {
                 self.turn.hear(thread, &call);
             }
-            Call::BindPort(0) => self.turn.hear(thread, &call),
             _ => {}
         }
         self.also.iter().for_each(|also| also.before(thread, call.clone()));

@@ -5,6 +5,7 @@
 
 use super::Tree;
 use crate::sys;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 
 /// A process of a test that has run out of time.
@@ -24,12 +25,18 @@ pub(super) struct Inspection {
     /// The look that the current timeout gets.
     pub(super) current: Option<Arc<Once>>,
     reports: Vec<String>,
+    is_under_way: Arc<AtomicBool>,
 }
 
 impl Tree {
     /// Has `inspector` look at the processes at each timeout. Returns the one that it replaces.
     pub fn set_inspector(&self, inspector: Option<Inspector>) -> Option<Inspector> {
         std::mem::replace(&mut self.state().inspection.inspector, inspector)
+    }
+
+    /// Is set while the inspector is at work. An observer can read it without the tree's lock, and overlook that work.
+    pub fn inspection_flag(&self) -> Arc<AtomicBool> {
+        self.state().inspection.is_under_way.clone()
     }
 
     /// Takes the latest of the inspector's texts that have not been taken.
@@ -45,7 +52,9 @@ impl Tree {
         drop(state);
         once.call_once_force(|_| {
             let frozen = self.freeze();
+            self.inspection_flag().store(true, Ordering::SeqCst);
             let report = (!frozen.is_empty()).then(|| inspector(&frozen));
+            self.inspection_flag().store(false, Ordering::SeqCst);
             let mut state = self.state();
             state.inspection.reports.extend(report);
             // Processes that are to get a signal first must be able to act on it, and a helper is never killed here.

@@ -126,6 +126,27 @@ fn a_failure_ahead_of_its_turn_counts_only_if_no_conflict_explains_it() {
 
 #[needs("ctest")]
 #[test]
+fn what_a_debugger_does_at_a_timeout_undoes_nothing() {
+    let dir = tree(&(entry("slow", ". ./slow.sh", "") + &entry("hangs", ". ./hangs.sh", "TIMEOUT 3")));
+    edit(&dir, &[("slow", "true"), ("hangs", "true")]);
+    dir.rlit(&AUTO).exits(0);
+    edit(&dir, &[("slow", &wait_for("looked")), ("hangs", &format!("test -e {MEETING}/looked || sleep 90"))]);
+    dir.script("debugger", &format!("#!/bin/sh\nls /proc\n{}\n", announce("looked")));
+    let answer = Answer::of(dir.command(&AUTO).env("RLIT_STACK_TOOL", dir.path("debugger")));
+    answer.exits(1).gives("hangs", "TIMEOUT").never_says("undone");
+}
+
+#[needs("ctest")]
+#[test]
+fn a_required_file_that_an_earlier_entry_makes_is_waited_for() {
+    let dir = tree(&(entry("makes", ". ./makes.sh", "") + &entry("needs", "true", "REQUIRED_FILES made")));
+    edit(&dir, &[("makes", "touch made")]);
+    dir.rlit(&AUTO).exits(0);
+    explained(&dir, "needs").says("waits for makes");
+}
+
+#[needs("ctest")]
+#[test]
 fn a_pass_ahead_of_its_turn_is_not_reported_when_the_run_stops() {
     let dir = scripted(&[("slow", "true"), ("passes", "true"), ("fails", "true"), ("last", "true")]);
     dir.rlit(&AUTO).exits(0);
