@@ -46,7 +46,7 @@ pub fn open_shell(instances: &mut [Instance], options: run::Options) -> Result<u
         need.from_start = true;
     }
     let timetable = Some(crate::tasks::timetable::Timetable::default());
-    let options = run::Options { workers: 1, retries: 0, stress: None, timetable, ..options };
+    let options = run::Options { workers: 1, retries: 0, stress: None, repeat: None, timetable, ..options };
     let collected = Collected::default();
     run::Run::prepare(instances, &options)?.run(&collected);
     match (work.status.get(), collected.0.lock().get(&name)) {

@@ -77,7 +77,15 @@ impl Runner {
         let needed: BTreeSet<_> = instances.iter().flat_map(|it| it.test.format.companions()).collect();
         Runner {
             deadline: options.max_time.map(|limit| os::now() + limit),
-            options: run::Options { retries: 0, stress: None, max_failures: None, record_history: false, ..options },
+            options: run::Options {
+                retries: 0,
+                stress: None,
+                repeat: None,
+                max_failures: None,
+                stops_on_failure: false,
+                record_history: false,
+                ..options
+            },
             recorded_workers,
             fixtures: instances.iter().filter(|it| needed.contains(&it.test.path)).cloned().collect(),
             interrupted: Arc::default(),

@@ -29,13 +29,14 @@ struct Expansion {
     bytes: u64,
 }
 
-/// The arguments after the program name, as clap should see them.
+/// The arguments after the program name, as clap should see them. What follows `--` is left for [`expand_paths`].
 pub fn expand(typed: Vec<OsString>, command: &clap::Command) -> Result<Vec<OsString>> {
     let from_environment = std::env::var_os("LIT_OPTS").unwrap_or_default();
     let from_environment =
         shlex::split(&from_environment.to_string_lossy()).context("LIT_OPTS has a quote that is not closed")?;
     let mut expansion = Expansion::default();
-    for arg in typed.into_iter().chain(from_environment.into_iter().map(OsString::from)) {
+    let (flags, rest) = typed.split_at(dashes(&typed));
+    for arg in flags.iter().cloned().chain(from_environment.into_iter().map(OsString::from)) {
         add(arg, &mut expansion, 0)?;
     }
     let mut args = expansion.args;
@@ -44,7 +45,20 @@ pub fn expand(typed: Vec<OsString>, command: &clap::Command) -> Result<Vec<OsStr
             *arg = spelt_out.into();
         }
     }
-    Ok(args)
+    Ok([&args, rest].concat())
+}
+
+/// Expands the response files after `--`, once it is known that paths stand there and not ctest's arguments for tests.
+pub fn expand_paths(mut args: Vec<OsString>) -> Result<Vec<OsString>> {
+    let paths = args.split_off(dashes(&args));
+    let mut expansion = Expansion { args, ..Expansion::default() };
+    paths.into_iter().try_for_each(|arg| add(arg, &mut expansion, 0))?;
+    Ok(expansion.args)
+}
+
+/// The place of `--`, or else the end.
+pub fn dashes(args: &[OsString]) -> usize {
+    args.iter().position(|arg| arg == "--").unwrap_or(args.len())
 }
 
 fn add(arg: OsString, expansion: &mut Expansion, depth: usize) -> Result<()> {
@@ -68,7 +82,8 @@ fn add(arg: OsString, expansion: &mut Expansion, depth: usize) -> Result<()> {
 fn spell_out(arg: &str, command: &clap::Command) -> Option<String> {
     let long = arg.strip_prefix("--")?;
     let (name, value) = long.split_at(long.find('=').unwrap_or(long.len()));
-    if command.get_arguments().any(|known| known.get_long() == Some(name)) {
+    // On a CTest tree, `--progress` is ctest's.
+    if name == "progress" || command.get_arguments().any(|known| known.get_long() == Some(name)) {
         return None;
     }
     let mut candidates = LIT_FLAGS.split(' ').filter(|flag| flag.starts_with(name));

@@ -21,6 +21,7 @@ impl Flags {
     fn ignores_cache(&self) -> bool {
         let execution = &self.execution;
         execution.stress.is_some()
+            || matches!(self.ctest.repeat, Some(rlit_verdict::Repeat::UntilFail(_)))
             || self.cause.is_used()
             || execution.no_execute
             || execution.update_tests

@@ -2,121 +2,173 @@
 //!
 //! Where ctest and lit spell different things alike, ctest's meaning holds if a path is in a CTest tree.
 
-use crate::config;
+use super::{arguments, ctest_preset};
+use crate::config::{self, CTestOptions};
 use crate::discover;
 use crate::format::ctest::TEST_FILE;
 use anyhow::{Result, bail, ensure};
 use clap::error::ErrorKind;
 use clap::{Arg, Command};
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+/// What ctest's `-V` stands for.
+const VERBOSE: &str = "--live";
 
 /// ctest's flags that rlit has under another name. None of them is a flag of lit's, or the start of one.
-const SPELLINGS: [(&str, &str); 10] = [
+const SPELLINGS: [(&str, &str); 12] = [
+    ("-FA", "--fixture-exclude-any"),
+    ("-FC", "--fixture-exclude-cleanup"),
+    ("-FS", "--fixture-exclude-setup"),
     ("-LE", "--label-exclude"),
-    ("-N", "--show-tests"),
-    ("-V", "--show-all"),
-    ("-VV", "--show-all"),
-    ("--extra-verbose", "--show-all"),
-    ("--output-junit", "--xunit-xml-output"),
+    ("-N", "--show-only"),
+    ("-V", VERBOSE),
+    ("-VV", VERBOSE),
+    ("-W", "--max-width"),
+    ("--extra-verbose", VERBOSE),
     ("--output-on-failure", "-v"),
     ("--parallel", "--threads"),
     ("--schedule-random", "--shuffle"),
-    ("--stop-on-failure", "--max-failures=1"),
 ];
+
+/// ctest's flags that ask for what rlit does anyway: it cuts no name short, and has no summary by label.
+const ALWAYS_SO: &str =
+    "--max-width --no-label-summary --no-subproject-summary --force-new-ctest-process --no-compress-output";
+
+/// The flags with a value that clap never sees.
+const WITH_VALUES: [&str; 3] = ["--max-width", "--repeat-until-fail", "--test-timeout"];
 
 const NO_DASHBOARD: &str = "rlit has no dashboard mode";
 
 /// ctest's flags that rlit lacks, with what to say of them.
-const REFUSED: [(&str, &str); 12] = [
+const REFUSED: [(&str, &str); 4] = [
     (
-        "--dashboard -M --test-model -T --test-action --group --track -A --add-notes --tomorrow-tag --overwrite \
-         --extra-submit --http-header --http1.0 --submit-index --no-compress-output --source-dir --build-dir \
-         --collect-instrumentation",
+        "--dashboard -M --test-model -T --test-action --group --track -A --add-notes --tomorrow-tag --extra-submit \
+         --http-header --http1.0 --submit-index --source-dir --build-dir --collect-instrumentation",
         NO_DASHBOARD,
     ),
-    ("-S --script -SP --script-new-process", "rlit runs no ctest script"),
+    ("-S --script -SP --script-new-process -SR --script-run", "rlit runs no ctest script"),
     (
         "--build-and-test --build-target --build-nocmake --build-run-dir --build-two-config --build-exe-dir \
          --build-generator --build-generator-platform --build-generator-toolset --build-project --build-makeprogram \
-         --build-noclean --build-config-sample --build-options --test-command --test-timeout",
+         --build-noclean --build-config-sample --build-options --test-command",
         "build the project first, and give rlit its build tree",
     ),
-    ("--preset --presets-file --list-presets", "give the preset's build tree and options instead"),
-    ("-I --tests-information -U --union --tests-from-file --exclude-from-file", "use -R, -E, --shard or test names"),
-    ("-F", "use --rerun-failed or --cache"),
-    (
-        "-FA --fixture-exclude-any -FS --fixture-exclude-setup -FC --fixture-exclude-cleanup",
-        "a test always brings its fixtures",
-    ),
-    ("--repeat --repeat-until-fail", "use --retries for until-pass, and --stress for until-fail"),
-    ("--schedule-random-seed", "use --seed"),
-    ("--stop-time", "use --max-time"),
-    ("--show-only", "use -N"),
-    (
-        "-Q -O --output-log --test-output-size-passed --test-output-size-failed --test-output-truncation --max-width \
-         --no-label-summary --no-subproject-summary --print-labels --no-tests --test-load --interactive-debug-mode \
-         --force-new-ctest-process",
-        "see rlit --help",
-    ),
+    ("--out-of-date", "use --cache"),
 ];
 
 /// What the values of `ctest -D` start with: dashboards, and variables for them.
 const DASHBOARD_WORDS: [&str; 5] = ["Experimental", "Nightly", "Continuous", "MemoryCheck", "CTEST_"];
 
+#[derive(Default)]
 pub struct Line {
     pub args: Vec<OsString>,
-    /// Whether some path is in a CTest tree.
-    pub has_tree: bool,
+    /// The flags that a preset and ctest's variables stand for. They go before `args`, which thus win.
+    pub implied: Vec<OsString>,
+    /// The variables of the preset.
+    pub variables: Vec<(String, String)>,
+    /// The first CTest tree that a path is in.
+    pub tree: Option<PathBuf>,
 }
 
 /// One flag of a command line. Of a cluster such as `-vj4`, it is the one that takes a value.
 struct Flag {
-    /// Its place among the arguments.
-    at: usize,
+    /// Its places among the arguments, with that of its value.
+    places: std::ops::Range<usize>,
     /// As it was typed.
     name: String,
     value: Option<String>,
 }
 
-/// Respells ctest's flags, and refuses those that rlit lacks. In a build tree or with `--test-dir`, also adds the path
-/// that ctest does not need.
+/// What the paths of a command line are in.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Scope {
+    NoTree,
+    SomeTrees,
+    /// Parts of trees, such as single entries.
+    OnlyTrees,
+    WholeTrees,
+}
+
+/// Respells ctest's flags, and refuses those that rlit lacks. Also adds the path that ctest does not need.
 pub fn translate(mut args: Vec<OsString>, command: &mut Command) -> Result<Line> {
-    respell(&mut args);
     command.build();
-    let end = args.iter().position(|arg| arg == "--").unwrap_or(args.len());
-    let (flags, paths) = take_apart(&args[..end], command);
+    let mut tail = args.split_off(arguments::dashes(&args));
+    respell(&mut args);
+    let (flags, paths) = take_apart(&args, command);
     if let Some((flag, advice)) = flags.iter().find_map(|flag| Some((&flag.name, refusal(&flag.name)?))) {
         bail!("ctest's {flag} is not supported: {advice}");
     }
-    let find = |name: &str| flags.iter().rfind(|flag| flag.name == name);
-    let has_test_dir = find("--test-dir").is_some();
-    let ctest = config::CTestOptions { forced: has_test_dir || find("--ctest").is_some(), ..Default::default() };
-    let prefix = find("--config-prefix").and_then(|flag| flag.value.clone());
-    let options = config::Options { prefix, ctest, ..Default::default() };
-
-    let passed_on = Vec::from_iter(args.iter().skip(end + 1).map(Path::new));
-    let all_paths = [&paths[..], &passed_on].concat();
-    let (trees, all) = discover::ctest::count_in_trees(&all_paths, &options);
-    // In a tree or after one, ctest would hand what follows `--` to the tests.
-    let is_for_tests = trees > 0 && !passed_on.is_empty() && discover::ctest::count_in_trees(&paths, &options).0 > 0;
-    ensure!(!is_for_tests, "ctest's -- is not supported: rlit passes no arguments on to the tests");
-    if trees > 0 {
-        for flag in flags.iter().rev() {
-            give_meaning(flag, &mut args, trees == all)?;
-        }
+    let has = |name: &str| flags.iter().any(|flag| flag.name == name);
+    let value = |name: &str| flags.iter().rfind(|flag| flag.name == name)?.value.as_deref();
+    let (mut line, mut test_dir) = (Line::default(), value("--test-dir").map(PathBuf::from));
+    if let Some(name) = value("--preset").filter(|_| !has("--list-presets")) {
+        let preset = ctest_preset::read(name, value("--presets-file").map(Path::new), test_dir.as_deref())?;
+        line.implied.extend(["--test-dir".into(), preset.tree.clone().into()]);
+        line.implied.extend(preset.flags.into_iter().map(OsString::from));
+        (test_dir, line.variables) = (Some(preset.tree), preset.variables);
     }
-    if has_test_dir || Path::new(TEST_FILE).is_file() {
+    ensure!(has("--preset") || has("--list-presets") || !has("--presets-file"), "--presets-file needs --preset");
+
+    let is_forced = test_dir.is_some() || has("--ctest");
+    let ctest = CTestOptions { forced: is_forced, test_dir, variables: line.variables.clone(), ..Default::default() };
+    let mut options = config::Options { prefix: value("--config-prefix").map(Into::into), ctest, ..Default::default() };
+    // lit needs a path, so a line without one is ctest's, whatever configs there are.
+    let after_dashes = Vec::from_iter(tail.iter().skip(1).map(Path::new));
+    let names_suite = after_dashes.first().is_some_and(|path| discover::ctest::is_in_suite(path, &options));
+    let is_in_tree = Path::new(TEST_FILE).is_file() || has("--no-tests") || has("--list-presets");
+    let is_bare = paths.is_empty() && (is_forced || (is_in_tree && !names_suite));
+    options.ctest.forced |= is_bare;
+    let is_for_tests = (is_bare || !paths.is_empty()) && discover::ctest::survey(&paths, &options).first.is_some();
+    let found = discover::ctest::survey(&if is_for_tests { paths } else { [paths, after_dashes].concat() }, &options);
+    let scope = match (&found.first, found.has_others, found.has_parts) {
+        (None, ..) => Scope::NoTree,
+        (_, true, _) => Scope::SomeTrees,
+        (_, _, true) => Scope::OnlyTrees,
+        _ => Scope::WholeTrees,
+    };
+
+    line.tree = found.first;
+    if scope >= Scope::OnlyTrees {
+        line.implied.extend(of_variables(&options.ctest, has("--no-tests"))?);
+        respell(&mut line.implied);
+        let implied = take_apart(&line.implied, command).0;
+        give_meanings(&implied, &mut line.implied, scope)?;
+    }
+    give_meanings(&flags, &mut args, scope)?;
+    if is_for_tests {
+        args.extend(tail.drain(..).skip(1).map(|arg| OsString::from_iter(["--test-arg=".as_ref(), &*arg])));
+    }
+    args.append(&mut tail);
+    if is_bare {
         let parsed = command.try_get_matches_from_mut([OsString::from("rlit")].iter().chain(&args));
         if parsed.is_err_and(|error| error.kind() == ErrorKind::MissingRequiredArgument) {
-            args.insert(0, ".".into());
+            let is_contested = !is_forced && discover::ctest::is_in_suite(Path::new("."), &options);
+            let needs_force = is_contested || (!is_forced && !Path::new(TEST_FILE).is_file());
+            args.splice(..0, ["."].into_iter().chain(needs_force.then_some("--ctest")).map(OsString::from));
         }
     }
-    Ok(Line { args, has_tree: trees > 0 })
+    Ok(Line { args, ..line })
+}
+
+/// The flags that ctest's variables stand for. `CTEST_PARALLEL_LEVEL` is read later, when ctest's version is known.
+fn of_variables(options: &CTestOptions, has_no_tests: bool) -> Result<Vec<OsString>> {
+    let is_set = |name: &str| {
+        let value = std::env::var(name).unwrap_or_default().to_ascii_uppercase();
+        !["", "0", "OFF", "NO", "FALSE", "N", "IGNORE", "NOTFOUND"].contains(&&*value) && !value.ends_with("-NOTFOUND")
+    };
+    let switches = [("CTEST_PROGRESS_OUTPUT", "--progress"), ("CTEST_OUTPUT_ON_FAILURE", "--output-on-failure")];
+    let mut flags = Vec::from_iter(switches.into_iter().filter(|it| is_set(it.0)).map(|it| it.1.into()));
+    if let Some(action) = options.variable("CTEST_NO_TESTS_ACTION").filter(|it| !it.is_empty() && !has_no_tests) {
+        ensure!(action == "error" || action == "ignore", "CTEST_NO_TESTS_ACTION={action}: expected error or ignore");
+        flags.push(format!("--no-tests={action}").into());
+    }
+    Ok(flags)
 }
 
 fn respell(args: &mut [OsString]) {
-    for arg in args.iter_mut().take_while(|arg| *arg != "--") {
+    for arg in args {
         let text = arg.to_str().unwrap_or_default();
         let (flag, value) = text.split_at(text.find('=').unwrap_or(text.len()));
         if let Some((_, ours)) = SPELLINGS.iter().find(|(theirs, _)| *theirs == flag) {
@@ -149,10 +201,16 @@ fn take_apart<'a>(args: &'a [OsString], command: &Command) -> (Vec<Flag>, Vec<&'
             paths.push(Path::new(arg));
             continue;
         };
-        let is_value = |next: &(usize, &OsString)| !is_parallel(&name) || could_be_level(&next.1.to_string_lossy());
-        let next = || Some(words.next_if(|next| wants_value && is_value(next))?.1.to_string_lossy().into_owned());
-        let value = attached.map(str::to_owned).or_else(next);
-        flags.push(Flag { at, name, value });
+        let is_value = |(_, next): &(usize, &OsString)| match (name.as_str(), &*next.to_string_lossy()) {
+            ("--show-only", next) => next == "human" || next.starts_with("json-v"),
+            // Some versions of ctest want a word here, and make nothing of it.
+            ("-U" | "--union", next) => !next.starts_with('-') && !is_path(next),
+            (name, next) if is_parallel(name) => could_be_level(next),
+            (name, _) => wants_value || WITH_VALUES.contains(&name),
+        };
+        let next = words.next_if(|next| attached.is_none() && is_value(next));
+        let value = attached.map(str::to_owned).or(next.map(|(_, word)| word.to_string_lossy().into_owned()));
+        flags.push(Flag { places: at..next.map_or(at, |(place, _)| place) + 1, name, value });
     }
     (flags, paths)
 }
@@ -165,27 +223,67 @@ fn is_parallel(flag: &str) -> bool {
     ["-j", "--threads", "--workers"].contains(&flag)
 }
 
-/// Whether the word after `-j` is meant as its value, and is neither the next flag nor a path.
-fn could_be_level(word: &str) -> bool {
-    let is_path = || word.contains('/') || word.contains(" :: ") || Path::new(word).exists();
-    word.bytes().all(|byte| byte.is_ascii_digit()) || !(word.starts_with('-') || is_path())
+fn is_path(word: &str) -> bool {
+    word.contains('/') || word.contains(" :: ") || Path::new(word).exists()
 }
 
-/// Makes `flag` mean what it does to ctest. `only_trees` says that no path is in a lit suite, which could be what it is for.
-fn give_meaning(flag: &Flag, args: &mut Vec<OsString>, only_trees: bool) -> Result<()> {
-    match (flag.name.as_str(), flag.value.as_deref()) {
-        ("--verbose", None) => args[flag.at] = "--show-all".into(),
-        (name, None) if is_parallel(name) => args.insert(flag.at + 1, "".into()),
-        ("--debug", _) if only_trees => bail!("ctest's --debug is not supported: use -V, or --explain"),
-        ("-D", Some(value)) => {
+/// Whether the word after `-j` is meant as its value, and is neither the next flag nor a path.
+fn could_be_level(word: &str) -> bool {
+    word == "auto" || word.bytes().all(|byte| byte.is_ascii_digit()) || !(word.starts_with('-') || is_path(word))
+}
+
+fn give_meanings(flags: &[Flag], args: &mut Vec<OsString>, scope: Scope) -> Result<()> {
+    let mut shows_progress = false;
+    for flag in flags.iter().rev() {
+        shows_progress |= flag.name == "--progress" && scope > Scope::NoTree;
+        if let Some(words) = meaning(flag, &args[flag.places.start], scope)? {
+            args.splice(flag.places.clone(), words.into_iter().map(OsString::from));
+        }
+    }
+    // It goes first, so that it holds back no output that another flag asks for.
+    if shows_progress && std::io::stdout().is_terminal() {
+        args.insert(0, "--succinct".into());
+    }
+    Ok(())
+}
+
+/// The words that take the place of `flag` and its value, if it does not stay as it is. `word` is its first.
+fn meaning(flag: &Flag, word: &OsStr, scope: Scope) -> Result<Option<Vec<String>>> {
+    let (has_tree, only_trees) = (scope > Scope::NoTree, scope >= Scope::OnlyTrees);
+    let word = match (flag.name.as_str(), flag.value.as_deref()) {
+        (name, _) if ALWAYS_SO.split(' ').any(|it| it == name) => return Ok(Some(Vec::new())),
+        ("--test-timeout", _) => {
+            rlit_base::diag::warn("--test-timeout has no effect, as under ctest: use --timeout");
+            return Ok(Some(Vec::new()));
+        }
+        ("--progress", None) if has_tree => return Ok(Some(Vec::new())),
+        ("--progress", None) => "--progress-bar".to_owned(),
+        ("--repeat-until-fail", times) => format!("--repeat=until-fail:{}", times.unwrap_or_default()),
+        ("-U" | "--union", Some(_)) => "--union".to_owned(),
+        ("--show-only", None) if scope < Scope::WholeTrees => "--show-tests".to_owned(),
+        ("--show-only", Some(format)) => format!("--show-only={format}"),
+        ("--output-junit", Some(file)) if !has_tree => format!("--xunit-xml-output={file}"),
+        ("--verbose", None) if has_tree => VERBOSE.to_owned(),
+        ("--debug", None) if only_trees => VERBOSE.to_owned(),
+        ("--quiet", None) if only_trees => "--silent".to_owned(),
+        ("--timeout", Some(seconds))
+            if only_trees && seconds.parse::<u64>().is_err() && seconds.parse::<f64>().is_ok() =>
+        {
+            format!("--entry-timeout={seconds}")
+        }
+        (name, None) if has_tree && is_parallel(name) => {
+            return Ok(Some(vec![word.to_string_lossy().into(), "".into()]));
+        }
+        ("-D", Some(value)) if has_tree => {
             let is_typed = value.split_once('=').is_none_or(|(name, _)| name.contains(':'));
             if DASHBOARD_WORDS.iter().any(|word| value.starts_with(word)) || (only_trees && is_typed) {
                 bail!("ctest's -D {value} is not supported: {NO_DASHBOARD}. For a parameter, write --param");
             }
+            return Ok(None);
         }
-        _ => {}
-    }
-    Ok(())
+        _ => return Ok(None),
+    };
+    Ok(Some(vec![word]))
 }
 
 #[cfg(test)]

@@ -10,15 +10,18 @@ use std::path::PathBuf;
 /// The flags that choose among the tests, or that concern the run as a whole, by their long names.
 const NOT_FOR_ONE_TEST: &str = "filter filter-out label label-out filter-failed rerun-failed changed-tests order shuffle \
     seed incremental max-tests max-time max-failures num-shards run-shard shard timings compare matrix-job matrix-jobs \
-    matrix-id matrix-route min-run max-skipped ignore-fail cache cache-size write-inputs watch replay bisect only-with";
+    matrix-id matrix-route min-run max-skipped ignore-fail cache cache-size write-inputs watch replay bisect only-with \
+    failover stop-on-failure stop-time";
 
 /// The command line as it was typed, with its response files and `LIT_OPTS` expanded.
 pub struct Typed {
     pub args: Vec<OsString>,
     pub command: Command,
     pub matches: ArgMatches,
-    /// Whether some path is in a CTest tree.
-    pub has_tree: bool,
+    /// As `matches`, with the flags that a preset and ctest's variables stand for. Those are not passed on.
+    pub effective: ArgMatches,
+    /// The first CTest tree that a path is in.
+    pub tree: Option<PathBuf>,
 }
 
 impl Typed {
@@ -34,8 +37,9 @@ impl Typed {
         for arg in given {
             let id = arg.get_id().as_str();
             let flag = match (arg.get_long(), arg.get_short()) {
-                // On a tree the long form is ctest's, which prints every log.
-                (Some("verbose"), _) if self.has_tree => "-v".to_owned(),
+                // On a tree these long forms have ctest's meanings.
+                (Some("verbose"), _) if self.tree.is_some() => "-v".to_owned(),
+                (Some("quiet"), _) if self.tree.is_some() => "-q".to_owned(),
                 (Some(long), _) => format!("--{long}"),
                 (None, short) => format!("-{}", short.unwrap_or_default()),
             };

@@ -9,6 +9,7 @@ mod cause;
 mod ci;
 mod ctest;
 mod ctest_line;
+mod ctest_preset;
 mod flags;
 mod forward;
 mod generate;
@@ -27,7 +28,7 @@ use crate::format;
 use crate::invocation::{self, Ending, Task};
 use crate::report;
 use crate::select::idle;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
 use ctest_line::Line;
@@ -86,14 +87,33 @@ fn parse(mut args: Vec<OsString>) -> Result<(Flags, Typed)> {
     if args == ["-V"] && !Path::new(format::ctest::TEST_FILE).exists() {
         args[0] = "--version".into();
     }
-    let mut command = Flags::command();
-    let Line { args, has_tree } = ctest_line::translate(arguments::expand(args, &command)?, &mut command)?;
+    let command = Flags::command();
+    interpret(arguments::expand(args, &command)?, command)
+}
+
+/// Arguments that have been through here keep their meaning if they come through again.
+fn interpret(args: Vec<OsString>, mut command: clap::Command) -> Result<(Flags, Typed)> {
+    let Line { args, implied, variables, tree } = ctest_line::translate(args, &mut command)?;
+    let args = arguments::expand_paths(args)?;
     let with_program = || std::iter::once(OsString::from("rlit")).chain(args.iter().cloned());
     let matches = command.try_get_matches_from_mut(with_program()).unwrap_or_else(|error| match error.kind() {
         ErrorKind::DisplayHelp => help::command().try_get_matches_from(with_program()).err().unwrap_or(error).exit(),
         _ => error.exit(),
     });
-    let (flags, typed) = (Flags::from_arg_matches(&matches)?, Typed { args, command, matches, has_tree });
+    let effective = match implied.is_empty() {
+        true => matches.clone(),
+        false => {
+            command.try_get_matches_from_mut(["rlit".into()].iter().chain(&implied).chain(&args)).map_err(|error| {
+                let cause = error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1);
+                anyhow!("with the flags of the preset, {cause}")
+            })?
+        }
+    };
+    let mut flags = Flags::from_arg_matches(&effective)?;
+    let has_tree = tree.is_some();
+    let typed = Typed { args, command, matches, effective, tree };
+    flags.ctest.variables = variables;
+    flags.ctest.is_dir_of_preset = typed.has("preset") && !typed.has("test-dir");
     modes::check(&typed)?;
     let is_level_of_ctest = flags.workers.is_some() && flags.worker_count().is_none();
     ensure!(has_tree || flags.workers.as_deref() != Some("auto"), "-j auto works only on a CTest tree: give a number");
@@ -105,7 +125,9 @@ fn perform(flags: &Flags, typed: &Typed) -> Result<Ending> {
     if let Some(name) = &flags.modes.tool {
         bail!("--tool {name}: --tool must come first, and takes FileCheck, not, count or split-file");
     }
-    let (report, level) = flags.output.resolve(&typed.matches)?;
+    let (mut report, level) = flags.output.resolve(&typed.effective)?;
+    let of_ctest = &flags.output.ctest;
+    report.ctest.junit = of_ctest.output_junit.as_ref().map(|file| typed.tree.clone().unwrap_or_default().join(file));
     diag::set_threshold(level);
     if let Some(document) = flags.modes.generate {
         modes::warn_of_idle_flags(table::TEMPLATE, typed);
@@ -121,6 +143,11 @@ fn perform(flags: &Flags, typed: &Typed) -> Result<Ending> {
         invocation.report.arguments = typed.to_run_again(&invocation.paths).unwrap_or_default();
     }
     let task = flags.task(&invocation, typed)?;
+    // These tasks leave `-Q` and `-O` to the programs that they start.
+    let passes_on = matches!(task, Task::AskCTest(_) | Task::Watch(_) | Task::EmitMatrix(..));
+    if !passes_on && (of_ctest.silent || of_ctest.output_log.is_some()) {
+        report::redirect(of_ctest.silent, of_ctest.output_log.as_deref())?;
+    }
     modes::warn_of_idle_flags(modes::of(&task), typed);
     if matches!(task, Task::Merge(_)) {
         // `LIT_FILTER` is meant for the jobs. Applied again, it could drop a failure that they report under another name.

@@ -17,7 +17,7 @@ pub struct OutputFlags {
 
     /// Print each line of a test's output as it comes, marked with the test
     #[arg(long)]
-    live: bool,
+    pub live: bool,
 
     /// Show progress, and result lines for failures only; short for --progress-bar --print-result-after=failed
     #[arg(short, long)]
@@ -119,6 +119,9 @@ pub struct OutputFlags {
     /// Write a Chrome trace of the run
     #[arg(long, value_name = "FILE")]
     time_trace_output: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub ctest: super::ctest::CTestOutputFlags,
 
     /// Put only failures into the report files
     #[arg(long)]

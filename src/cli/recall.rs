@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 /// The flags of a run that a replay uses in principle, and must not take over.
 const NOT_RECALLED: [&str; 3] = ["no-execute", "update-tests", "debug"];
 /// The flags whose relative values start at the folder of their run.
-const PATH_FLAGS: [&str; 5] = ["rules", "path", "archive", "test-dir", "resource-spec-file"];
+const PATH_FLAGS: [&str; 4] = ["rules", "path", "archive", "test-dir"];
 
 /// Says what `last` stands for, and has a run's results kept.
 pub fn prepare(task: &Task, invocation: &mut Invocation, typed: &Typed) -> Result<()> {
@@ -32,7 +32,7 @@ pub fn prepare(task: &Task, invocation: &mut Invocation, typed: &Typed) -> Resul
     let as_text = |path: PathBuf| PathBuf::from(&*path.to_string_lossy());
     let (folder, paths) = (as_text(folder), paths.into_iter().map(as_text).collect());
     invocation.report.kept_as =
-        Some(Origin { folder, paths, arguments: arguments.unwrap_or_default(), has_tree: typed.has_tree });
+        Some(Origin { folder, paths, arguments: arguments.unwrap_or_default(), has_tree: typed.tree.is_some() });
     Ok(())
 }
 
@@ -44,9 +44,9 @@ fn absolute(folder: &Path, test_dir: Option<&Path>, paths: &[PathBuf]) -> Vec<Pa
 /// The command line of a replay or a search, with what it lacks of the recorded run's.
 pub fn complete(flags: Flags, typed: Typed) -> Result<(Flags, Typed)> {
     let Some(results) = flags.cause.replay.as_ref().or(flags.cause.bisect.as_ref()) else { return Ok((flags, typed)) };
-    let (mut words, has_tree) = match results.as_os_str() == LAST {
+    let mut words = match results.as_os_str() == LAST {
         true => of_last(&flags, &typed)?,
-        false => (of_file(results, &typed), false),
+        false => of_file(results, &typed),
     };
     words.retain(|word| flag_of(word).is_none_or(|flag| flag == "env" || !typed.has(flag)));
     if words.is_empty() {
@@ -59,13 +59,16 @@ pub fn complete(flags: Flags, typed: Typed) -> Result<(Flags, Typed)> {
     diag::note(format_args!("as in that run: {}", arguments::quote(&Vec::from_iter(words.iter().map(shown)))));
     // The user's own words go last, so that they win.
     let args = words.into_iter().map(OsString::from).chain(typed.args).collect();
-    parse(args, has_tree || typed.has_tree).context("the flags of that run cannot be used here")
+    super::interpret(args, Flags::command()).context("the flags of that run cannot be used here")
 }
 
-fn parse(args: Vec<OsString>, has_tree: bool) -> Result<(Flags, Typed)> {
+/// The flags of an earlier run as they were typed, without those of its preset.
+fn parse(origin: &Origin) -> Result<(Flags, Typed)> {
+    let args = Vec::from_iter(origin.arguments.iter().map(OsString::from));
     let mut command = Flags::command();
     let matches = command.try_get_matches_from_mut(std::iter::once("rlit".into()).chain(args.iter().cloned()))?;
-    Ok((Flags::from_arg_matches(&matches)?, Typed { args, command, matches, has_tree }))
+    let (effective, tree) = (matches.clone(), origin.paths.first().filter(|_| origin.has_tree).cloned());
+    Ok((Flags::from_arg_matches(&matches)?, Typed { args, command, matches, effective, tree }))
 }
 
 /// `rules` for `--rules=known.toml`.
@@ -73,15 +76,19 @@ fn flag_of(word: &str) -> Option<&str> {
     word.strip_prefix("--")?.split('=').next()
 }
 
-/// The last run's own flags, and its paths unless others are given. Also says whether they lead to a CTest tree.
-fn of_last(flags: &Flags, typed: &Typed) -> Result<(Vec<String>, bool)> {
+/// The last run's own flags, and its paths unless others are given.
+fn of_last(flags: &Flags, typed: &Typed) -> Result<Vec<String>> {
     let here = std::env::current_dir()?;
-    let test_dir = typed.matches.try_get_one::<PathBuf>("test_dir").ok().flatten();
+    let test_dir = typed.effective.try_get_one::<PathBuf>("test_dir").ok().flatten();
     last::look_for(absolute(&here, test_dir.map(PathBuf::as_path), &flags.paths));
     let origin = last::origin()?;
-    let Ok((earlier, line)) = parse(origin.arguments.iter().map(Into::into).collect(), origin.has_tree) else {
-        return Ok((Vec::new(), false));
-    };
+    let Ok((earlier, line)) = parse(&origin) else { return Ok(Vec::new()) };
+    let has_own_tree = typed.has("preset") || typed.has("test-dir") || !flags.paths.is_empty();
+    ensure!(
+        !line.has("preset") || has_own_tree || origin.folder == here,
+        "that run had a preset of {}: look into it from there",
+        origin.folder.display()
+    );
     let mode = if flags.cause.bisect.is_some() { table::BISECT } else { table::REPLAY };
     let is_used = |flag: &str| {
         !NOT_RECALLED.contains(&flag) && table::entries().any(|it| it.long == flag && it.modes & mode != 0)
@@ -98,9 +105,9 @@ fn of_last(flags: &Flags, typed: &Typed) -> Result<(Vec<String>, bool)> {
         words.extend(earlier.paths.iter().map(|path| arguments::path(&start.join(path))).collect::<Result<Vec<_>>>()?);
     } else {
         // These paths start here, and not where the earlier ones did.
-        words.retain(|word| flag_of(word) != Some("test-dir"));
+        words.retain(|word| !matches!(flag_of(word), Some("test-dir" | "preset" | "presets-file")));
     }
-    Ok((words, origin.has_tree))
+    Ok(words)
 }
 
 /// What the run of a results file gave to every test. A variable or an argument can make a test run any code, so

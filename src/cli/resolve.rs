@@ -6,6 +6,7 @@ use crate::backend;
 use crate::config;
 use crate::config::Order;
 use crate::format;
+use crate::format::ctest::Question;
 use crate::invocation::{Filters, Invocation, Listing, Planning, Task};
 use crate::report;
 use crate::run;
@@ -39,7 +40,9 @@ impl Flags {
 
     pub fn task(&self, invocation: &Invocation, typed: &Typed) -> Result<Task> {
         let (modes, paths) = (&self.modes, &self.paths);
-        Ok(if modes.init {
+        Ok(if let Some(question) = self.question_for_ctest(typed)? {
+            Task::AskCTest(question)
+        } else if modes.init {
             ensure!(paths.len() <= 1, "--init takes one folder");
             Task::Init(paths.first().cloned().unwrap_or_else(|| ".".into()))
         } else if modes.convert {
@@ -63,6 +66,21 @@ impl Flags {
         } else {
             self.task_that_runs_tests(invocation, typed)?
         })
+    }
+
+    /// What `-N` and its kin ask of ctest, with the flags that change how it answers.
+    fn question_for_ctest(&self, typed: &Typed) -> Result<Option<Question>> {
+        let (presets, output) = (self.ctest.preset_listing(), &self.output.ctest);
+        let is_of_presets = presets.is_some();
+        let Some(mut args) = presets.or_else(|| self.ctest.tree_listing()) else { return Ok(None) };
+        args.extend([(self.output.live, "-V"), (output.silent, "-Q")].iter().filter(|it| it.0).map(|it| it.1.into()));
+        if let Some(file) = &output.output_log {
+            args.extend(["-O".into(), std::path::absolute(file)?.into()]);
+        }
+        if let Ok(Some(for_tests)) = typed.effective.try_get_raw("test_arg") {
+            args.extend(["--".as_ref()].into_iter().chain(for_tests).map(Into::into));
+        }
+        Ok(Some(Question { args, is_of_presets }))
     }
 
     fn task_that_runs_tests(&self, invocation: &Invocation, typed: &Typed) -> Result<Task> {
@@ -107,7 +125,8 @@ impl Flags {
             parallel_level: self.workers.clone(),
             named: lists.into_iter().flat_map(|names| list(names, ';')).collect(),
             rule_files: flags.rules.clone(),
-            ..self.ctest.options()
+            writes_junit: self.output.ctest.output_junit.is_some(),
+            ..self.ctest.options(flags.rerun_failed)
         }
     }
 
@@ -178,6 +197,9 @@ impl Flags {
         if flags.seed.is_some() && self.order() != Order::Random {
             diag::warn("--seed has no effect on this --order");
         }
+        if self.ctest.schedule_random_seed.is_some() && self.order() != Order::Random {
+            diag::warn("--schedule-random-seed has no effect without --schedule-random");
+        }
         Ok(Filters {
             name: in_any_case("--filter", &flags.filter)?,
             name_out: in_any_case("--filter-out", &flags.filter_out)?,
@@ -187,7 +209,7 @@ impl Flags {
             rerun_failed: flags.rerun_failed,
             changed_tests: flags.changed_tests.clone(),
             allow_empty: flags.allow_empty_runs,
-            seed: flags.seed,
+            seed: flags.seed.or(self.ctest.schedule_random_seed),
             max_tests: flags.max_tests,
         })
     }
@@ -210,7 +232,7 @@ impl Flags {
         })
     }
 
-    /// `invocation` fills in the number of workers, the hidden cards and what `--timings` knows.
+    /// `invocation` fills in the number of workers, the limits of CTest trees, the hidden cards and what `--timings` knows.
     pub fn run_options(&self) -> Result<run::Options> {
         let execution = &self.execution;
         let output_limit = self.parameters().get("output_limit").map(|limit| limit.parse()).transpose();
@@ -222,6 +244,10 @@ impl Flags {
             builds_only: false,
             max_failures: execution.max_failures.map(usize::from),
             max_time: execution.max_time.map(|seconds| std::time::Duration::from_secs(seconds.get().into())),
+            stops_on_failure: self.ctest.stop_on_failure,
+            stop_at: None,
+            max_load: None,
+            repeat: self.ctest.repeat,
             device_wait: self.devices.device_wait,
             retries: execution.retries.into(),
             stress: execution.stress.map(u32::from),

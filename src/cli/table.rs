@@ -20,6 +20,9 @@ pub const CONVERT: Modes = 1 << 10;
 /// `--init` and `--generate`, which read no config.
 pub const TEMPLATE: Modes = 1 << 11;
 
+/// `-N`, `--print-labels` and `--list-presets`.
+pub const ASK_CTEST: Modes = 1 << 15;
+
 const ALL: Modes = Modes::MAX;
 /// For a mode's own flags, which are an error in any other mode.
 const OWN: Modes = ALL;
@@ -34,6 +37,8 @@ const LOADS: Modes = DISCOVERS | DEVICES | CONVERT;
 
 /// The long names of some flags, and the modes that use them.
 type Row = (&'static str, Modes);
+
+const CTEST: &str = "Run a CTest tree";
 
 /// The sections of `--help`, in order.
 const SECTIONS: &[(&str, &[Row])] = &[
@@ -109,10 +114,19 @@ const SECTIONS: &[(&str, &[Row])] = &[
     ("Look at tests without running them", &[("explain lint show-tests show-suites show-used-features", OWN)]),
     ("Set up a suite", &[("init convert", OWN), ("param config-prefix python debug", LOADS)]),
     (
-        "Run a CTest tree",
+        CTEST,
         &[
             ("ctest test-dir build-config", DISCOVERS | DEVICES),
+            ("preset presets-file", DISCOVERS | DEVICES),
+            ("list-presets show-only print-labels", OWN),
             ("tests-regex exclude-regex label-regex label-exclude by-case resource-spec-file", DISCOVERS),
+            ("tests-information union tests-from-file exclude-from-file failover no-tests", DISCOVERS),
+            ("fixture-exclude-any fixture-exclude-setup fixture-exclude-cleanup", DISCOVERS),
+            ("repeat stop-on-failure stop-time test-load", RUNS),
+            ("schedule-random-seed interactive-debug-mode overwrite entry-timeout", PLANS),
+            ("silent output-log", ALL),
+            ("output-junit", REPORTS),
+            ("test-output-size-passed test-output-size-failed test-output-truncation", RUNS | CAUSE),
         ],
     ),
     (
@@ -148,6 +162,13 @@ pub struct Entry {
 pub fn entries() -> impl Iterator<Item = Entry> {
     let rows = SECTIONS.iter().flat_map(|&(section, rows)| rows.iter().map(move |&row| (section, row)));
     rows.flat_map(|(section, (flags, modes))| flags.split(' ').map(move |long| Entry { long, section, modes }))
+}
+
+/// Whether ctest has this flag, under any name.
+pub fn is_of_ctest(long: &str) -> bool {
+    let is_shared =
+        "threads timeout verbose live succinct shuffle rerun-failed test-arg".split(' ').any(|it| it == long);
+    is_shared || (long != "by-case" && entries().any(|entry| entry.long == long && entry.section == CTEST))
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ mod rules;
 mod toml;
 
 pub use convert::convert;
-pub use ctest::CTestOptions;
+pub use ctest::{CTestChoice, CTestOptions, NoTests, OutputLimits, Truncation};
 pub use files::{Names, Present};
 pub use given::Given;
 pub use loader::{Loader, Root, ScopeId};

@@ -1,9 +1,9 @@
 //! Finds the CTest trees among the inputs, and the tests that the inputs name in them.
 
-use crate::config::{self, Names, Suite, real_path};
+use crate::config::{self, Names, NoTests, Suite, real_path};
 use crate::format::Test;
 use crate::format::ctest::{self, TEST_FILE};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use rlit_base::diag;
 use std::collections::{BTreeMap, HashMap};
@@ -33,7 +33,11 @@ pub struct Trees {
 pub fn take(inputs: &[PathBuf], options: &config::Options) -> Result<(Trees, Vec<PathBuf>)> {
     let mut finder = Finder { options, names: Names::new(options), has_config: HashMap::new() };
     let (mut requests, mut others) = (IndexMap::<PathBuf, Vec<Request<'_>>>::new(), Vec::new());
+    let allows_none = options.ctest.no_tests == Some(NoTests::Ignore);
     for input in inputs {
+        if allows_none && finder.folder_without_tests(input).is_some() {
+            continue;
+        }
         match finder.locate(input)? {
             Some((root, name)) => requests.entry(root).or_default().push(Request { input, name }),
             None => others.push(input.clone()),
@@ -51,20 +55,60 @@ pub fn take(inputs: &[PathBuf], options: &config::Options) -> Result<(Trees, Vec
         };
         let loaded = ctest::load(&root, &name, options)?;
         let (listed, before) = (loaded.tests.len(), trees.tests.len());
-        trees.tests.extend(choose(loaded.tests, &requests));
+        trees.tests.extend(choose(loaded.tests, &requests, allows_none));
         trees.is_partial |= trees.tests.len() - before < listed;
         trees.suites.push(loaded.suite);
     }
     Ok((trees, others))
 }
 
-/// How many of `inputs` are in CTest trees, and how many there are. No input stands for the current folder.
-pub fn count_in_trees(inputs: &[&Path], options: &config::Options) -> (usize, usize) {
+/// What some inputs are in.
+#[derive(Default)]
+pub struct Survey {
+    /// The root of the first tree.
+    pub first: Option<PathBuf>,
+    /// Some input is in no tree.
+    pub has_others: bool,
+    /// Some input names only a part of its tree.
+    pub has_parts: bool,
+}
+
+/// No input stands for the current folder. An input that is wrong is left to [`take`] to report.
+pub fn survey(inputs: &[&Path], options: &config::Options) -> Survey {
     let here = [Path::new(".")];
-    let inputs = if inputs.is_empty() { &here } else { inputs };
     let mut finder = Finder { options, names: Names::new(options), has_config: HashMap::new() };
-    let is_in_tree = |input: &&&Path| options.ctest.forced || matches!(finder.locate(input), Ok(Some(_)));
-    (inputs.iter().filter(is_in_tree).count(), inputs.len())
+    let mut survey = Survey::default();
+    for input in if inputs.is_empty() { &here } else { inputs } {
+        let meant =
+            || options.ctest.forced.then(|| (options.ctest.test_dir.clone().unwrap_or_default(), String::new()));
+        match finder.locate(input).ok().flatten().or_else(meant) {
+            Some((root, name)) => {
+                survey.has_parts |= !name.is_empty();
+                survey.first.get_or_insert(root);
+            }
+            None => survey.has_others = true,
+        }
+    }
+    survey
+}
+
+/// Whether `path` exists, and has a lit config in or above it.
+pub fn is_in_suite(path: &Path, options: &config::Options) -> bool {
+    let mut finder = Finder { options, names: Names::new(options), has_config: HashMap::new() };
+    path.exists() && std::path::absolute(path).is_ok_and(|path| finder.is_under_config(&path))
+}
+
+/// The root of each of `inputs`, which must all be whole trees.
+pub fn roots(inputs: &[PathBuf], options: &config::Options) -> Result<Vec<PathBuf>> {
+    let mut finder = Finder { options, names: Names::new(options), has_config: HashMap::new() };
+    let root = |input: &PathBuf| {
+        if let Some(folder) = finder.folder_without_tests(input) {
+            return Ok(folder);
+        }
+        let whole = finder.locate(input)?.filter(|(_, name)| name.is_empty());
+        Ok(whole.with_context(|| format!("ctest lists only whole trees, and '{}' is none", input.display()))?.0)
+    };
+    inputs.iter().map(root).collect()
 }
 
 struct Finder<'a> {
@@ -105,6 +149,12 @@ impl Finder<'_> {
         Ok(is_tree(folder).then(|| (real_path(folder), name)))
     }
 
+    /// The folder that `input` names, if it is meant as a tree but has no tests.
+    fn folder_without_tests(&self, input: &Path) -> Option<PathBuf> {
+        let folder = self.options.ctest.test_dir.as_deref().unwrap_or(Path::new(".")).join(input);
+        (self.options.ctest.forced && folder.is_dir() && !folder.join(TEST_FILE).exists()).then(|| real_path(&folder))
+    }
+
     fn is_under_config(&mut self, folder: &Path) -> bool {
         rlit_os::without_dots(folder).ancestors().any(|folder| {
             *self.has_config.entry(folder.to_owned()).or_insert_with(|| self.names.suite_file(folder).is_some())
@@ -113,7 +163,7 @@ impl Finder<'_> {
 }
 
 /// The tests that both the requests and CTest's filters choose, and their fixtures.
-fn choose(tests: Vec<(Test, bool)>, requests: &[Request<'_>]) -> Vec<Test> {
+fn choose(tests: Vec<(Test, bool)>, requests: &[Request<'_>], allows_none: bool) -> Vec<Test> {
     let by_path: BTreeMap<&str, usize> =
         tests.iter().enumerate().map(|(position, it)| (&*it.0.path, position)).collect();
     let mut pending: Vec<usize> = Vec::new();
@@ -129,10 +179,10 @@ fn choose(tests: Vec<(Test, bool)>, requests: &[Request<'_>]) -> Vec<Test> {
         }
         let before = pending.len();
         pending.extend(named.iter().filter(|&&position| tests[position].1));
-        if pending.len() == before {
+        if pending.len() == before && !(allows_none && name.is_empty()) {
             let why = match (named.is_empty(), name.is_empty()) {
-                (false, _) => "-R, -E, -L and -LE leave none".to_owned(),
-                (true, true) => "ctest lists none there".to_owned(),
+                (false, _) => "ctest's flags leave none (--no-tests=ignore allows that)".to_owned(),
+                (true, true) => "ctest lists none there (--no-tests=ignore allows that)".to_owned(),
                 (true, false) => format!("ctest lists no test named '{name}'"),
             };
             diag::warn(format_args!("input '{}' contained no tests: {why}", input.display()));

@@ -24,6 +24,7 @@ pub use options::{Ci, Filters, Invocation, Planning, Sharding};
 use crate::backend;
 use crate::ci::{matrix, slurm};
 use crate::discover;
+use crate::format::ctest;
 use crate::report;
 use crate::run;
 use anyhow::Result;
@@ -45,6 +46,8 @@ pub enum Task {
     List(Listing),
     /// `--show-tests --json`.
     Forecast,
+    /// Have ctest print one of its lists.
+    AskCTest(ctest::Question),
     ShowDevices {
         json: bool,
     },
@@ -69,6 +72,7 @@ pub fn perform(task: Task, invocation: &Invocation) -> Result<Ending> {
         Task::Lint => lint::lint(invocation),
         Task::List(listing) => listing::tests(invocation, listing),
         Task::Forecast => forecast::forecast(invocation),
+        Task::AskCTest(question) => ask_ctest(invocation, &question),
         Task::ShowDevices { json } => listing::devices(invocation, json),
         Task::CheckDevices => listing::check_devices(invocation),
         Task::Init(folder) => init(&folder),
@@ -80,6 +84,15 @@ pub fn perform(task: Task, invocation: &Invocation) -> Result<Ending> {
         Task::Slurm(request) => jobs::run_on_slurm(invocation, request),
         Task::Merge(files) => jobs::merge(invocation, &files),
     }
+}
+
+fn ask_ctest(invocation: &Invocation, question: &ctest::Question) -> Result<Ending> {
+    let roots = match question.is_of_presets {
+        true => vec![std::env::current_dir()?],
+        false => discover::ctest::roots(&invocation.paths, &invocation.config)?,
+    };
+    roots.iter().try_for_each(|root| ctest::show(root, question, &invocation.config))?;
+    Ok(Ending::Done)
 }
 
 fn init(folder: &Path) -> Result<Ending> {

@@ -5,7 +5,7 @@ use crate::backend;
 use crate::ci::matrix::Router;
 use crate::ci::shard::Deal;
 use crate::ci::timings;
-use crate::config::{self, Order};
+use crate::config::{self, NoTests, Order};
 use crate::discover::{self, Discovery};
 use crate::format::{self, Action, Instance, Test};
 use crate::plan::{Mode, Planner, Refusal};
@@ -57,7 +57,8 @@ impl Invocation {
         let targets = backend::Selection { build_only: false, ..self.planning.targets.clone() };
         let machine = targets.devices.is_some().then(|| Arc::new(backend::Machine::new(targets)));
         let discovery = discover::discover(&self.paths, &config::Options { machine, ..self.config.clone() })?;
-        ensure!(!discovery.tests.is_empty(), "did not discover any tests for provided path(s)");
+        let allows_none = self.config.ctest.no_tests == Some(NoTests::Ignore);
+        ensure!(!discovery.tests.is_empty() || allows_none, "did not discover any tests for provided path(s)");
         idle::warn(&self.particular_flags, &discovery.tests);
         Ok(discovery)
     }
@@ -179,7 +180,12 @@ impl Invocation {
     /// Says that the filters left no test, and returns whether that is an error.
     pub(super) fn explain_empty(&self, selection: &Selection) -> bool {
         let filters = &self.filters;
-        if filters.rerun_failed || filters.changed_tests.is_some() {
+        let no_tests = self.config.ctest.no_tests;
+        if no_tests == Some(NoTests::Ignore) {
+            diag::note("there is no test to run, which --no-tests=ignore allows");
+            return false;
+        }
+        if (filters.rerun_failed && no_tests.is_none()) || filters.changed_tests.is_some() {
             let what = if filters.rerun_failed { "failed when it last ran" } else { "changed" };
             diag::note(format!("none of the selected tests {what}"));
             return false;

@@ -6,7 +6,9 @@ use super::selection::{Selection, Timings};
 use crate::ci::compare::Baseline;
 use crate::ci::shard::Method;
 use crate::ci::{archive, guards, timings};
+use crate::config::NoTests;
 use crate::event::{Event, Events, LiveOutput};
+use crate::format::ctest;
 use crate::plan::{Mode, Planner};
 use crate::report::{self, Format, Guard, Reporter, Run, RunInfo};
 use crate::run;
@@ -40,6 +42,7 @@ fn select_and_run(invocation: &Invocation, mut options: run::Options, problems: 
         if invocation.explain_empty(&selection) {
             return Ok(Ending::NothingSelected);
         }
+        report::write_empty_junit(&invocation.report)?;
         if ci.sharding.is_some() || ci.job.is_some() {
             write_without_tests(invocation, selection.info, problems);
         }
@@ -48,6 +51,7 @@ fn select_and_run(invocation: &Invocation, mut options: run::Options, problems: 
     invocation.select(&mut selection, &planner, timings)?;
     if selection.selected.is_empty() && ci.sharding.is_some_and(|sharding| sharding.method == Method::InTurn) {
         diag::print("warning: shard does not contain any tests.  Consider decreasing the number of shards.\n");
+        report::write_empty_junit(&invocation.report)?;
         write_without_tests(invocation, selection.info, problems);
         return Ok(Ending::Done);
     }
@@ -89,13 +93,19 @@ pub fn run(
         Mode::BuildOnly => Some(archive::prepare(&selection.selected, archives.first().map(|path| &**path))?),
         Mode::RunOnly => archive::restore(&mut selection.selected, archives).map(|()| None)?,
     };
-    options.workers = invocation.workers_for(&selection.selected, options);
+    let rosters = ctest::Roster::of(&selection.selected);
+    options.stop_at = rosters.iter().filter_map(|roster| roster.settings.stop_at).min();
+    options.max_load = rosters.iter().filter_map(|roster| roster.settings.max_load).min();
+    let workers = invocation.workers_for(&selection.selected, options);
+    options.workers = run::most_workers(workers, options.max_load);
     options.builds_only = planner.options.mode == Mode::BuildOnly;
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
     crate::format::wrapper::adapt(&mut selection.selected, &options.execute)?;
 
     let prepared = run::Run::prepare(&selection.selected, options)?;
-    let reporter = Reporter::start(invocation.report.clone(), describe(invocation, selection, options))?;
+    let mut reports = invocation.report.clone();
+    reports.ctest.rosters = if options.execute.no_execute || options.builds_only { Vec::new() } else { rosters };
+    let reporter = Reporter::start(reports, describe(invocation, selection, options))?;
     for instance in selection.excluded.drain(..).filter(|instance| instance.test.format.is_reported_when_excluded()) {
         reporter.record(instance.result(Attempt::new(Verdict::Excluded, "")));
     }
@@ -114,6 +124,9 @@ pub fn run(
                 diag::emit(Level::Error, None, format_args!("{error:#}"));
             }
             invocation.ci.guards.judge_own(run);
+            if invocation.config.ctest.no_tests == Some(NoTests::Error) && !run.info.sharded && all_are_disabled(run) {
+                run.info.tripped.insert(Guard::MinRun, "--no-tests=error: every selected entry is DISABLED".into());
+            }
         }
         run.info.add_errors(problems.problems().errors);
     });
@@ -126,6 +139,12 @@ pub fn run(
         times::record_red_run(&selection.selected, Standing::of(&run).has_failure);
     }
     Ok(if interrupted { Ending::Interrupted } else { Ending::Ran(Box::new(run)) })
+}
+
+/// ctest counts that as finding no test.
+fn all_are_disabled(run: &Run) -> bool {
+    let mut selected = run.results.iter().map(|result| result.verdict()).filter(|it| **it != Verdict::Excluded);
+    selected.all(|verdict| verdict.reason().is_some_and(|reason| &*reason.text == ctest::DISABLED))
 }
 
 pub fn describe(invocation: &Invocation, selection: &Selection, options: &run::Options) -> RunInfo {
@@ -185,7 +204,12 @@ fn record_error(invocation: &Invocation, error: String) {
 
 fn results_only(invocation: &Invocation) -> report::Options {
     let files = invocation.results_file().map(|path| (Format::Json, path.clone()));
-    report::Options { files: Vec::from_iter(files), failures_only: false, ..invocation.report.clone() }
+    report::Options {
+        files: Vec::from_iter(files),
+        ctest: Default::default(),
+        failures_only: false,
+        ..invocation.report.clone()
+    }
 }
 
 fn write_results(invocation: &Invocation, run: &Run) {

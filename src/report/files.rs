@@ -39,12 +39,20 @@ impl Format {
     }
 }
 
-/// Fails if a report could not be written where it is meant to go. Changes nothing there.
+/// Fails if a report could not be written where it is meant to go. Only the folder of ctest's JUnit file is made.
 pub fn check_files(options: &Options) -> anyhow::Result<()> {
     for (_, path) in &options.files {
         check(path).with_context(|| cannot_write(path))?;
     }
+    if let Some(path) = &options.ctest.junit {
+        make_folder_for(path).and_then(|()| check(path)).with_context(|| cannot_write(path))?;
+    }
     Ok(())
+}
+
+/// ctest makes the folders of the files that its flags name.
+pub fn make_folder_for(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)
 }
 
 fn cannot_write(path: &Path) -> String {

@@ -8,6 +8,7 @@
 
 mod backlog;
 mod collector;
+mod ctest;
 mod files;
 mod github;
 mod html;
@@ -27,10 +28,11 @@ mod view;
 mod workflow_commands;
 mod xunit;
 
+pub use ctest::write_empty as write_empty_junit;
 pub use files::{Format, check_files, write_files};
 pub use notes::why_not_run;
 pub use queue::Sender;
-pub use reporter::{Reporter, conclude};
+pub use reporter::{Reporter, conclude, redirect};
 pub use results::last;
 pub use results::run::*;
 pub use terminal::console::print;
@@ -80,6 +82,7 @@ pub struct Options {
     /// `--time-tests`: how many of the slowest tests to list.
     pub slowest: Option<usize>,
     pub files: Vec<(Format, PathBuf)>,
+    pub ctest: ctest::Options,
     pub failures_only: bool,
     pub unique_file_names: bool,
     /// The options and paths to which a `--filter` can be added to run one test again. Empty if they are not known.
@@ -108,6 +111,7 @@ impl Default for Options {
             relative_paths: false,
             slowest: None,
             files: Vec::new(),
+            ctest: ctest::Options::default(),
             failures_only: false,
             unique_file_names: false,
             arguments: Vec::new(),

@@ -2,7 +2,8 @@
 
 use super::backlog::Backlog;
 use super::collector::Collector;
-use super::files::{Files, check_files};
+use super::ctest::CTest;
+use super::files::{Files, check_files, make_folder_for};
 use super::github::GitHub;
 use super::last::Keeper;
 use super::logs::{Logs, Wanted};
@@ -24,7 +25,8 @@ type Sinks = Vec<Box<dyn Sink>>;
 fn sinks(options: &Options, terminal: Terminal) -> Sinks {
     // The results are kept first, since the terminal may block.
     let keeper = options.kept_as.clone().map(|origin| Box::new(Keeper(origin)) as Box<dyn Sink>);
-    let asked_for: Sinks = vec![Box::new(terminal), Box::new(Files::new(options)), Box::new(GitHub)];
+    let asked_for: Sinks =
+        vec![Box::new(terminal), Box::new(Files::new(options)), Box::new(CTest::new(options)), Box::new(GitHub)];
     keeper.into_iter().chain(asked_for).collect()
 }
 
@@ -98,6 +100,15 @@ pub fn conclude(options: &Options, run: &Run) {
     for mut sink in sinks(options, Terminal::replay(options, run)) {
         sink.finish(run, &Logs::default());
     }
+}
+
+/// ctest's `-Q` and `-O`: from now on, prints nothing but errors if `is_silent`, and copies all text to `file`.
+pub fn redirect(is_silent: bool, file: Option<&std::path::Path>) -> anyhow::Result<()> {
+    let create = |path| make_folder_for(path).and_then(|()| std::fs::File::create(path));
+    let copy = file.map(|path| create(path).with_context(|| format!("cannot write the log {}", path.display())));
+    console::redirect(is_silent, copy.transpose()?);
+    diag::route(print_diagnostic);
+    Ok(())
 }
 
 /// The queue of the run that is going on, if there is one.

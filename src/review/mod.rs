@@ -57,6 +57,7 @@ impl<'a> Pending<'a> {
             own_retries: job.retries,
             asked_retries: options.retries,
             rounds: options.stress,
+            repeat: options.repeat,
             is_case: entry.instance.test.format.case_name().is_some(),
             skips_alone: learned.is_some_and(|learned| learned.skips_alone),
             is_replay: options.timetable.is_some(),
@@ -246,6 +247,16 @@ impl<'a> Reviewer<'a> {
         let ruling = test.decide_finally(attempt, Readings::default(), LastChance::NoCard);
         let mut result = self.result_of(&mut test, ruling);
         result.notes_mut().waited_in_vain = matches!(result.verdict(), Verdict::Skipped(_));
+        self.finish(&test, result);
+    }
+
+    /// Ends a test that was running at `--stop-time`. As under ctest, it has timed out.
+    pub fn time_out(&self, mut test: Pending<'a>, cut_off: Attempt) {
+        let mut attempt = Attempt::new(Verdict::Timeout, cut_off.output);
+        (attempt.started, attempt.elapsed, attempt.worker) = (cut_off.started, cut_off.elapsed, cut_off.worker);
+        attempt.append(&stop::Cause::StopTime.reason().text);
+        let ruling = test.decide_finally(attempt, Readings::default(), LastChance::RunStopped);
+        let result = self.result_of(&mut test, ruling);
         self.finish(&test, result);
     }
 

@@ -118,6 +118,8 @@ impl<'a> Results<'a> {
             sent.failures_left -= 1;
             if sent.failures_left == 0 {
                 self.stop.raise(Cause::MaxFailures);
+            } else if self.options.stops_on_failure {
+                self.stop.raise(Cause::FirstFailure);
             }
         }
         let elapsed = result.attempts().map(|attempt| attempt.elapsed).sum();

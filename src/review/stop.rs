@@ -1,4 +1,4 @@
-//! Stopping a run early: on a signal, at `--max-failures` or at `--max-time`.
+//! Stopping a run early: on a signal, at `--max-failures` or `--max-time`, or by ctest's flags of that kind.
 
 use crate::lease::Cards;
 use parking_lot::Mutex;
@@ -13,6 +13,9 @@ pub enum Cause {
     Interrupt,
     MaxFailures,
     MaxTime,
+    /// Only this one lets the tests that are running come to their end.
+    FirstFailure,
+    StopTime,
 }
 
 impl Cause {
@@ -22,6 +25,8 @@ impl Cause {
             Cause::Interrupt => "the run was interrupted",
             Cause::MaxFailures => "the run reached --max-failures",
             Cause::MaxTime => "the run reached --max-time",
+            Cause::FirstFailure => "the run was stopped by --stop-on-failure",
+            Cause::StopTime => "the run reached --stop-time",
         })
     }
 
@@ -29,8 +34,8 @@ impl Cause {
     pub fn message(self) -> String {
         let cause = match self {
             Cause::Interrupt => "  interrupted by user",
-            Cause::MaxFailures => "warning: reached maximum number of test failures",
-            Cause::MaxTime => "warning: reached timeout",
+            Cause::MaxFailures | Cause::FirstFailure => "warning: reached maximum number of test failures",
+            Cause::MaxTime | Cause::StopTime => "warning: reached timeout",
         };
         format!("{cause}, skipping remaining tests\n")
     }
@@ -41,6 +46,7 @@ pub struct Stop {
     cause: OnceLock<Cause>,
     /// A signal came, even if the run was already stopping for another cause.
     interrupted: AtomicBool,
+    has_cancelled: AtomicBool,
     /// The processes that each worker is waiting for.
     running: Vec<Mutex<Option<Tree>>>,
     /// Weak, because the signal handler keeps this value for good, and the cards must be dropped with the run.
@@ -50,7 +56,7 @@ pub struct Stop {
 impl Stop {
     pub fn new(workers: usize, cards: Weak<Cards>) -> Stop {
         let running = (0..workers).map(|_| Mutex::default()).collect();
-        Stop { cause: OnceLock::new(), interrupted: AtomicBool::new(false), running, cards }
+        Stop { cause: OnceLock::new(), interrupted: false.into(), has_cancelled: false.into(), running, cards }
     }
 
     pub fn cause(&self) -> Option<Cause> {
@@ -63,7 +69,8 @@ impl Stop {
 
     pub fn raise(&self, cause: Cause) {
         self.interrupted.fetch_or(cause == Cause::Interrupt, Ordering::Relaxed);
-        if self.cause.set(cause).is_ok() {
+        let _ = self.cause.set(cause);
+        if cause != Cause::FirstFailure && !self.has_cancelled.swap(true, Ordering::SeqCst) {
             self.cards.upgrade().inspect(|cards| cards.health.stop());
             self.running.iter().filter_map(|slot| slot.lock().clone()).for_each(|tree| tree.cancel());
         }

@@ -158,6 +158,10 @@ impl<'a, T> Dispatcher<'a, T> {
         self.queue.lock().scheduler.finish(task);
     }
 
+    pub fn is_done(&self) -> bool {
+        self.queue.lock().scheduler.is_done()
+    }
+
     pub fn wake_all(&self) {
         self.wake.notify_all();
     }

@@ -5,9 +5,11 @@
 
 mod dispatcher;
 mod executor;
+mod load;
 mod workers;
 
 pub use crate::tasks::Options;
+pub use load::most_workers;
 
 use crate::cache::{self, Sources};
 use crate::event::Events;

@@ -2,6 +2,7 @@
 
 use super::dispatcher::{Assignment, Dispatcher, Grant, Questions};
 use super::executor::{Executor, Step, Underway};
+use super::load;
 use crate::event::Event;
 use crate::lease::{Lease, capacity};
 use crate::review::Reviewer;
@@ -13,7 +14,7 @@ use rlit_schedule::{CardId, Demand, TaskId, WorkerId};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// As much as the main thread has, which is a worker too.
 const STACK: usize = 8 << 20;
@@ -46,10 +47,13 @@ pub fn run<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a
     std::thread::scope(|scope| {
         // Dropping these, as this thread leaves the scope, ends the timer and the sampler.
         let ((_timing, timer), (_sampling, sampler)) = (channel::<()>(), channel::<()>());
-        if let Some(limit) = executor.reviewer.options.max_time {
+        let options = executor.reviewer.options;
+        let until_stop = options.stop_at.map(|at| at.duration_since(SystemTime::now()).unwrap_or_default());
+        let limits = [options.max_time.zip(Some(Cause::MaxTime)), until_stop.zip(Some(Cause::StopTime))];
+        if let Some((limit, cause)) = limits.into_iter().flatten().min_by_key(|(limit, _)| *limit) {
             scope.spawn(move || {
                 if os::recv_timeout(&timer, limit) == Err(RecvTimeoutError::Timeout) {
-                    executor.stop.raise(Cause::MaxTime);
+                    executor.stop.raise(cause);
                 }
             });
         }
@@ -91,6 +95,8 @@ fn serve<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>,
     loop {
         // If the output is blocked, the worker waits here, where it holds no lease.
         executor.reviewer.results.events.wait_for_room(&|| executor.is_stopped());
+        let is_over = || executor.is_stopped() || dispatcher.is_done();
+        load::wait_for_room(worker, executor.reviewer.options.max_load, is_over);
         let Some(Assignment { task, paused, grant }) = dispatcher.next(executor) else { return };
         let wait_for_start = || start_line.inspect(|line| line.wait(task, || executor.is_stopped()));
         let mut underway = paused.unwrap_or_else(|| {

@@ -64,10 +64,15 @@ impl<'a> Rerun<'a> {
 
     /// Whether each instance is to run. Says why, if that is more than the failures.
     pub fn choose(&self, instances: &[Instance]) -> Vec<bool> {
-        let mut chosen: Vec<bool> = instances.iter().map(|instance| self.times.of(instance) < 0.0).collect();
+        // A CTest tree has ctest's own record.
+        let in_tree = |instance: &Instance| instance.test.format.links().map(|links| links.is_rerun);
+        let mut chosen =
+            Vec::from_iter(instances.iter().map(|it| in_tree(it).unwrap_or_else(|| self.times.of(it) < 0.0)));
         let (mut lost, mut added) = (None, 0);
         let has_failure = chosen.contains(&true);
-        for (instance, is_chosen) in instances.iter().zip(&mut chosen).filter(|(_, is_chosen)| !**is_chosen) {
+        for (instance, is_chosen) in
+            instances.iter().zip(&mut chosen).filter(|(it, is_chosen)| !**is_chosen && in_tree(it).is_none())
+        {
             let failure = self.stands_in_for(instance);
             lost = lost.or(failure);
             *is_chosen = failure.is_some() || (!has_failure && self.times.entry(instance).is_none());

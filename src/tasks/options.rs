@@ -3,10 +3,10 @@
 use super::timetable::Timetable;
 use crate::format;
 use rlit_base::units::Bytes;
-use rlit_verdict::{Learned, TestName};
+use rlit_verdict::{Learned, Repeat, TestName};
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub struct Options {
     /// `-j`.
@@ -17,10 +17,17 @@ pub struct Options {
     pub overlaps: bool,
     pub max_failures: Option<usize>,
     pub max_time: Option<Duration>,
+    /// ctest's `--stop-on-failure`, which lets the tests that are running come to their end.
+    pub stops_on_failure: bool,
+    /// ctest's `--stop-time`.
+    pub stop_at: Option<SystemTime>,
+    /// ctest's `--test-load`.
+    pub max_load: Option<u32>,
     pub device_wait: Duration,
     /// `--retries`: further attempts for every test, where its own allowance is smaller.
     pub retries: u32,
     pub stress: Option<u32>,
+    pub repeat: Option<Repeat>,
     /// `--order=smart`: the scheduler may put long and large device tests first.
     pub reorder: bool,
     /// `--mode build-only`: a test that is built has not had its turn.

@@ -38,6 +38,8 @@ const TOOLS: &[(&str, Place)] = &[
     ("ctest", Place::OnPath),
     ("ctest-4", Place::File("target/tools/cmake/bin/ctest")),
     ("eu-stack", Place::OnPath),
+    ("ctest-newest", Place::File("target/tools/ctest-newest/bin/ctest")),
+    ("ctest-oldest", Place::File("target/tools/ctest-oldest/bin/ctest")),
     ("FileCheck", Place::OnPath),
     ("FileCheck-19", Place::OnPath),
     ("FileCheck-22", Place::OnPath),

@@ -157,6 +157,10 @@ impl Scheduler {
         self.places.running += usize::from(!self.places.wide.contains_key(&task));
     }
 
+    pub fn is_done(&self) -> bool {
+        self.unfinished == 0
+    }
+
     /// A running task has all its verdicts, and holds no lease.
     pub fn finish(&mut self, task: TaskId) {
         self.pause(task);

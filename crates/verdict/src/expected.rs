@@ -17,12 +17,22 @@ pub struct Expected {
     pub rounds: Option<u32>,
     /// `--max-failures` is given, so the rounds end with the first that fails.
     pub stops_at_failure: bool,
+    /// ctest's `--repeat`.
+    pub repeat: Option<Repeat>,
     /// It is a case of a test program.
     pub is_case: bool,
     /// In an earlier run it skipped itself with a card to itself.
     pub skips_alone: bool,
     /// The run is there to show what tests do to each other, so it excuses nothing.
     pub is_replay: bool,
+}
+
+/// When to run a test again, and how many attempts it gets in all. The last of them gives the verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repeat {
+    UntilFail(u32),
+    UntilPass(u32),
+    AfterTimeout(u32),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,11 +50,28 @@ impl Expected {
     /// Further attempts after a FAIL, and after a TIMEOUT.
     pub(super) fn retries(self) -> (u32, u32) {
         // Retrying an expected failure would only hide an unexpected pass.
-        let asked = if self.rules_out_a_pass() { 0 } else { self.asked_retries };
-        if self.rounds.is_some() { (0, 0) } else { (self.own_retries.max(asked), asked) }
+        let asked = |retries: u32| if self.rules_out_a_pass() { 0 } else { retries };
+        let (after_fail, after_timeout) = match self.repeat {
+            _ if self.demanded().is_some() => return (0, 0),
+            Some(Repeat::UntilPass(times)) => (times.saturating_sub(1), times.saturating_sub(1)),
+            Some(Repeat::AfterTimeout(times)) => (0, times.saturating_sub(1)),
+            _ => (self.asked_retries, self.asked_retries),
+        };
+        (self.own_retries.max(asked(after_fail)), asked(after_timeout))
+    }
+
+    /// How many attempts must all go well, under `--stress` or `--repeat until-fail`.
+    pub(super) fn demanded(self) -> Option<u32> {
+        match self.repeat {
+            Some(Repeat::UntilFail(times)) => Some(times),
+            _ => self.rounds,
+        }
     }
 
     pub(super) fn wants_more(self, made: u32, latest: &Verdict) -> bool {
+        if let Some(Repeat::UntilFail(times)) = self.repeat {
+            return made < times && self.is_green(&self.apply(latest));
+        }
         match (self.rounds, latest) {
             (Some(_), Verdict::Unsupported(_) | Verdict::Unresolved) => false,
             (Some(rounds), _) => made < rounds && !(self.stops_at_failure && self.apply(latest).is_failure()),

@@ -12,7 +12,7 @@ pub use decide::{
     decide_unrun,
 };
 pub use evidence::{Company, Condition, LastChance, Memory, Readings, Sharing};
-pub use expected::Expected;
+pub use expected::{Expected, Repeat};
 pub use learned::{Learned, Measurement};
 
 use rlit_base::diag::Location;
@@ -208,6 +208,17 @@ pub struct Extra {
     pub replaced: bool,
     /// Results inside this one that are reported beside it (a Python format's micro-results).
     pub micro: Vec<TestResult>,
+    /// Set for a CTest entry if ctest's JUnit file is to be written.
+    pub as_ctest: Option<Box<AsCTest>>,
+}
+
+/// What ctest's JUnit file says of an attempt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AsCTest {
+    /// ctest's words for a crash or a skip.
+    pub status: Option<String>,
+    /// The program's own output, within ctest's limits.
+    pub output: String,
 }
 
 impl Attempt {

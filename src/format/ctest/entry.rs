@@ -4,6 +4,7 @@ use super::launcher;
 use super::listing::{Version, bytes};
 use super::properties::Properties;
 use super::resources::{COUNT_VARIABLE, Resources};
+use super::settings::Settings;
 use parking_lot::Mutex;
 use rlit_os::{Env, Tree};
 use std::collections::BTreeMap;
@@ -26,8 +27,7 @@ pub struct BuildTree {
     pub build_config: Option<String>,
     /// What every entry inherits.
     pub env: Arc<Env>,
-    /// In seconds: `--timeout`, or else the tree's own setting.
-    pub default_timeout: Option<f64>,
+    pub settings: Arc<Settings>,
     pub resources: Resources,
     /// What entries have left running for later entries, such as a fixture's server.
     pub background: Mutex<Vec<Tree>>,

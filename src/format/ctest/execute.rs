@@ -2,6 +2,7 @@
 
 use super::cards::Placed;
 use super::entry::{self, Changes, Entry};
+use super::junit;
 use super::output::{Collected, MATCH_BYTES, Output, Text};
 use super::properties::Properties;
 use super::resources::Grant;
@@ -202,14 +203,16 @@ impl Process {
         if tree.stopped().is_none() && (verdict == Verdict::Pass || !symptoms.out_of_memory) {
             entry.tree.background.lock().extend(tree.hand_over());
         }
-        let shown = if verdict.is_failure() {
-            output.excerpt
-        } else {
-            shortened(&output.excerpt, context.options.output_limit)
-        };
+        let settings = &entry.tree.settings;
+        let as_ctest = settings.writes_junit.then(|| junit::account(entry, &verdict, status, &output));
+        let keep = settings.log_bytes(verdict.is_failure(), context.options.output_limit);
+        let shown = if keep < settings.collected_bytes() { shortened(&output.excerpt, keep) } else { output.excerpt };
         let mut attempt =
             Attempt::new(verdict, log(&command_line(entry, &changes, &quoted(&argv)), status, &remark, &shown));
         attempt.elapsed = elapsed;
+        if let Some(account) = as_ctest {
+            attempt.extra_mut().as_ctest = Some(Box::new(account));
+        }
         if symptoms != Symptoms::default() {
             attempt.extra_mut().symptoms = symptoms;
         }
@@ -243,14 +246,15 @@ impl Process {
 
 /// CTest counts an entry that it could not start as a failure, whatever `WILL_FAIL` says.
 fn not_run(cause: &str) -> Attempt {
-    Attempt::new(Verdict::Unresolved, format!("The test did not run: {cause}\n"))
+    Attempt::new(Verdict::Unresolved, format!("{} {cause}\n", junit::NOT_STARTED))
 }
 
 fn spawn(entry: &Entry, argv: &[OsString], env: &Env, context: &Context<'_>) -> io::Result<(i32, Collected)> {
     /// "Exec format error", which has this number on every Unix.
     const ENOEXEC: i32 = 8;
     let run = |argv: &[OsString]| {
-        context.tree.run_into(argv, env, Some(&entry.folder()), [Output::new(&entry.properties, context)])
+        let output = Output::new(&entry.properties, entry.tree.settings.collected_bytes(), context);
+        context.tree.run_into(argv, env, Some(&entry.folder()), [output])
     };
     let (status, mut outputs) = match run(argv) {
         // CTest, like a shell, runs a script that has no `#!` line with `sh`.

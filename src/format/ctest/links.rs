@@ -11,6 +11,10 @@ pub struct Links {
     pub path: Arc<str>,
     /// Its place when the entries of its tree are sorted by `COST`, and otherwise as they are listed.
     pub rank: usize,
+    /// The number that ctest gives it.
+    pub number: usize,
+    /// Under `--rerun-failed`, whether it is to run.
+    pub is_rerun: bool,
     /// The parallel level of its tree.
     pub at_once: usize,
     /// In the listed order.

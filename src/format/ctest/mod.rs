@@ -3,15 +3,17 @@
 //! `listing` asks ctest for the entries, and `properties` and `relations` read what they declare. `plan` turns that
 //! into a need, and `execute` runs an entry and judges it. Under `--by-case`, `by_case` finds an entry's cases, and
 //! `batch` runs them. `parallel` and `links` tell the run how many entries may overlap, and in what order they go.
+//! `choice` and `settings` apply ctest's flags, `show` has ctest print its lists, and `record` keeps its files.
 
 mod batch;
 mod by_case;
 mod cards;
+mod choice;
 mod entry;
 mod execute;
 mod expression;
-mod filter;
 mod identity;
+mod junit;
 mod launcher;
 mod links;
 mod listing;
@@ -19,24 +21,32 @@ mod output;
 mod parallel;
 mod plan;
 mod properties;
+mod record;
 mod relations;
 mod resources;
+mod settings;
+mod show;
 mod spec;
 mod test;
 
+pub use execute::DISABLED;
 pub use identity::Identity;
+pub use junit::{FAILED_FIXTURE, why_not_started};
 pub use links::{Graph, Links, NodeId};
 pub use listing::TEST_FILE;
+pub use record::{Record, Roster};
+pub use show::{Question, usable_presets};
 
 use super::{Instance, Test};
 use crate::config::{self, Config, Folder, SetUp, Suite};
 use anyhow::{Context, Result, bail, ensure};
+use choice::Choice;
 use entry::{BuildTree, Entry};
-use filter::Filter;
 use listing::Listing;
 use rlit_base::diag::Location;
 use rlit_base::dialect::Dialect;
 use rlit_os::Env;
+use settings::Settings;
 use std::any::Any;
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -46,7 +56,7 @@ use std::sync::Arc;
 /// One build tree, as a suite.
 pub struct Loaded {
     pub suite: Arc<Suite>,
-    /// Every test, each with whether `-R`, `-E`, `-L` and `-LE` choose it.
+    /// Every test, each with whether ctest's flags choose it.
     pub tests: Vec<(Test, bool)>,
 }
 
@@ -73,13 +83,36 @@ impl Drop for Background {
 
 /// Lists the tree at the absolute path `root` as the suite `name`.
 pub fn load(root: &Path, name: &str, options: &config::Options) -> Result<Loaded> {
-    let filter = Filter::new(&options.ctest)?;
+    let flags = &options.ctest;
+    choice::check(&flags.choice)?;
+    let (tree, entries, listing) = read(root, options)?;
+    let given = flags.resource_spec_file.as_ref().map(|file| flags.input(root, file));
+    let spec_file = given.as_ref().or(listing.resource_spec_file.as_ref());
+    check_generator(&entries, spec_file.is_some())?;
+    if let Some(file) = spec_file {
+        tree.resources.set_spec(spec::Spec::read_as(file, listing.version)?);
+    }
+
+    let folder = folder(&tree, name, &listing, options)?;
+    let at_once = parallel::level(flags, listing.version)?;
+    let tests = test::of_entries(&entries, &Choice::of(root, &entries, flags)?, at_once, &folder, options)?;
+    Ok(Loaded { suite: folder.suite.clone(), tests })
+}
+
+/// Has the ctest of the tree at `root` print one of its lists.
+pub fn show(root: &Path, question: &Question, options: &config::Options) -> Result<()> {
+    show::answer(root, question, options, || Choice::of(root, &read(root, options)?.1, &options.ctest))
+}
+
+fn read(root: &Path, options: &config::Options) -> Result<(Arc<BuildTree>, Vec<Arc<Entry>>, Listing)> {
+    // A time that passes while the tree is listed must not be taken for tomorrow's.
+    let stop_at = options.ctest.stop_time.as_ref().map(|time| settings::stop_time(root, time)).transpose()?;
     let mut listing = listing::of_tree(root, options)?;
     let tree = Arc::new(BuildTree {
         root: root.to_owned(),
         build_config: options.ctest.build_config.clone(),
         env: Arc::new(environment(&listing, options)?),
-        default_timeout: options.timeout.map(|seconds| seconds as f64).or(listing.default_timeout),
+        settings: Arc::new(Settings::of(root, &listing, stop_at, options)?),
         resources: Default::default(),
         background: Default::default(),
     });
@@ -93,16 +126,7 @@ pub fn load(root: &Path, name: &str, options: &config::Options) -> Result<Loaded
     };
     let entries = std::mem::take(&mut listing.tests).into_iter().map(read).collect::<Result<Vec<_>>>()?;
     reader.finish();
-    let spec_file = options.ctest.resource_spec_file.as_ref().or(listing.resource_spec_file.as_ref());
-    check_generator(&entries, spec_file.is_some())?;
-    if let Some(file) = spec_file {
-        tree.resources.set_spec(spec::Spec::read_as(file, listing.version)?);
-    }
-
-    let folder = folder(&tree, name, &listing, options)?;
-    let at_once = parallel::level(options.ctest.parallel_level.as_deref(), listing.version)?;
-    let tests = test::of_entries(&entries, &filter, at_once, &folder, options)?;
-    Ok(Loaded { suite: folder.suite.clone(), tests })
+    Ok((tree, entries, listing))
 }
 
 /// CTest's conditions on an entry that writes the resource spec file.
@@ -147,10 +171,16 @@ fn folder(tree: &BuildTree, name: &str, listing: &Listing, options: &config::Opt
     Ok(Arc::new(Folder { suite, config }))
 }
 
-/// The caller's whole environment, with what ctest and the tree's own files change in it.
+/// The caller's whole environment, with what a preset, ctest and the tree's own files change in it.
 fn environment(listing: &Listing, options: &config::Options) -> Result<Env> {
     let mut env: Env = std::env::vars_os().collect();
-    env.insert("CTEST_INTERACTIVE_DEBUG_MODE".into(), "1".into());
+    env.extend(options.ctest.variables.iter().map(|(name, value)| (name.into(), value.into())));
+    if options.ctest.is_interactive == Some(false) {
+        env.insert("DART_TEST_FROM_DART".into(), "1".into());
+        env.insert("DASHBOARD_TEST_FROM_CTEST".into(), listing.full_version.as_str().into());
+    } else {
+        env.insert("CTEST_INTERACTIVE_DEBUG_MODE".into(), "1".into());
+    }
     env.extend(options.ctest.build_config.iter().map(|config| ("CMAKE_CONFIG_TYPE".into(), config.into())));
     for (name, value) in &listing.variables {
         env.remove(OsStr::new(name));

@@ -7,9 +7,6 @@ use rlit_os::BoundedOutput;
 use std::io;
 use std::sync::{Arc, LazyLock};
 
-/// How much of a failed entry's output its log keeps, which is also CTest's default.
-const LOG_BYTES: usize = 300 << 10;
-
 /// The longest line that expressions are matched against.
 pub const MATCH_BYTES: usize = 256 << 20;
 
@@ -47,13 +44,14 @@ impl Text {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(properties: &'a Properties, context: &'a Context<'a>) -> Output<'a> {
+    /// The excerpt has at most `keep` bytes.
+    pub fn new(properties: &'a Properties, keep: usize, context: &'a Context<'a>) -> Output<'a> {
         let judges = properties.pass_expressions.iter().flatten();
         let judges = judges.chain(&properties.fail_expressions).chain(&properties.skip_expressions);
         let with_searches =
             |it: &'a TimeoutAfterMatch| (it, it.expressions.iter().filter_map(|it| it.search()).collect());
         Output {
-            excerpt: BoundedOutput::new(LOG_BYTES, None),
+            excerpt: BoundedOutput::new(keep, None),
             line: Vec::new(),
             has_overlong_line: false,
             searches: judges.filter_map(|it| Some((it, it.search()?))).collect(),

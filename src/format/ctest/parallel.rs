@@ -1,6 +1,7 @@
 //! How many entries of a tree run at once.
 
 use super::listing::Version;
+use crate::config::CTestOptions;
 use anyhow::{Context, Result};
 
 const VARIABLE: &str = "CTEST_PARALLEL_LEVEL";
@@ -9,8 +10,8 @@ const VARIABLE: &str = "CTEST_PARALLEL_LEVEL";
 const OPEN_LEVELS: Version = Version(3, 29);
 
 /// The level that `-j`, or else ctest's variable, gives under this version of ctest. `usize::MAX` is no limit.
-pub fn level(flag: Option<&str>, version: Version) -> Result<usize> {
-    let variable = std::env::var_os(VARIABLE).map(|value| value.to_string_lossy().into_owned());
+pub fn level(options: &CTestOptions, version: Version) -> Result<usize> {
+    let (flag, variable) = (options.parallel_level.as_deref(), options.variable(VARIABLE));
     let Some(text) = flag.or(variable.as_deref()).map(str::trim) else { return Ok(1) };
     // The tree stays a serial one, whose entries the run loop lets overlap.
     if flag == Some("auto") {

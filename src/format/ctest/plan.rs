@@ -128,5 +128,5 @@ fn waits(need: &Need) -> bool {
 /// A rule comes first. Then, as under CTest, the entry's own `TIMEOUT` beats `--timeout` and the tree's setting.
 fn time_limit(entry: &Entry, instance: &Instance) -> Option<Duration> {
     let of_rule = instance.rules.last(|rule| rule.timeout).map(f64::from);
-    properties::time_limit(of_rule.or(entry.properties.timeout).or(entry.tree.default_timeout)?)
+    properties::time_limit(of_rule.or(entry.properties.timeout).or(entry.tree.settings.default_timeout)?)
 }

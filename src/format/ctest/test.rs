@@ -2,8 +2,8 @@
 
 use super::batch::EntryCase;
 use super::by_case::{self, Division};
+use super::choice::Choice;
 use super::entry::Entry;
-use super::filter::Filter;
 use super::links::Links;
 use super::plan::EntryTest;
 use super::relations::{self, EntryId};
@@ -14,15 +14,19 @@ use anyhow::Result;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-/// The tests of `entries`, each with whether `filter` chooses its entry. `at_once` is the tree's parallel level.
+/// The tests of `entries`, each with whether ctest's flags choose its entry. `at_once` is the tree's parallel level.
 pub fn of_entries(
     entries: &[Arc<Entry>],
-    filter: &Filter,
+    choice: &Choice,
     at_once: usize,
     folder: &Arc<Folder>,
     options: &config::Options,
 ) -> Result<Vec<(Test, bool)>> {
-    let chosen = Vec::from_iter(entries.iter().map(|entry| filter.chooses(entry)));
+    // What failed here must not change how the shards are dealt, so `--rerun-failed` narrows the run later.
+    let chosen = match options.ctest.choice.rerun_failed {
+        true => choice.numbers.iter().map(Option::is_some).collect(),
+        false => choice.wanted.clone(),
+    };
     let relations = relations::of(entries);
     let mut namer = Namer::default();
     let entry_paths = namer.paths(entries.iter().map(|entry| entry.name.clone()).collect());
@@ -51,15 +55,12 @@ pub fn of_entries(
         let links = Arc::new(Links {
             path: entry_paths[position].clone(),
             rank: ranks[position],
+            number: choice.numbers[position].unwrap_or(0),
+            is_rerun: choice.wanted[position],
             at_once,
             after: relations.after.iter().map(dependency).collect(),
             is_awaited: relations.is_awaited,
-            companions: relations
-                .companions
-                .iter()
-                .filter(|id| !filter.removes(&entries[id.0]))
-                .flat_map(paths)
-                .collect(),
+            companions: relations.companions.iter().filter(|id| choice.wanted[id.0]).flat_map(paths).collect(),
             shard_key: entry_paths[relations.first_linked.map_or(position, |id| id.0)].clone(),
         });
         let why_whole = match divisions.get(position) {

@@ -9,6 +9,7 @@ pub use anstyle::AnsiColor as Colour;
 use parking_lot::Mutex;
 use rlit_verdict::Verdict;
 use std::borrow::Cow;
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -76,8 +77,16 @@ pub fn write_error(text: &str) {
     let mut console = CONSOLE.lock();
     let footer = std::mem::take(&mut console.footer);
     console.flush();
-    let _ = io::stderr().write_all(defuse(text).as_bytes());
+    console.copy(text);
+    if !console.is_silent || text.contains("error: ") {
+        let _ = io::stderr().write_all(defuse(text).as_bytes());
+    }
     console.footer = footer;
+}
+
+pub fn redirect(is_silent: bool, copy: Option<File>) {
+    let mut console = CONSOLE.lock();
+    (console.is_silent, console.copy) = (is_silent, copy);
 }
 
 /// From the next flush on, shows `lines` below everything else. They must fit on the screen. None removes the footer.
@@ -109,13 +118,37 @@ struct Console {
     drawn: String,
     /// A write failed, so later text is dropped.
     closed: bool,
+    /// Only errors are printed.
+    is_silent: bool,
+    /// Gets the text of both streams, without colours or the footer.
+    copy: Option<File>,
 }
 
-static CONSOLE: Mutex<Console> =
-    Mutex::new(Console { pending: String::new(), footer: String::new(), drawn: String::new(), closed: false });
+static CONSOLE: Mutex<Console> = Mutex::new(Console {
+    pending: String::new(),
+    footer: String::new(),
+    drawn: String::new(),
+    closed: false,
+    is_silent: false,
+    copy: None,
+});
 
 impl Console {
+    fn copy(&mut self, text: &str) {
+        let Some(file) = &mut self.copy else { return };
+        if let Err(error) = file.write_all(anstream::adapter::strip_str(text).to_string().as_bytes()) {
+            self.copy = None;
+            let _ = writeln!(io::stderr(), "rlit: warning: cannot write the file of --output-log: {error}");
+        }
+    }
+
     fn flush(&mut self) {
+        let text = std::mem::take(&mut self.pending);
+        self.copy(&text);
+        if self.is_silent {
+            return;
+        }
+        self.pending = text;
         if self.pending.is_empty() && self.footer == self.drawn {
             return;
         }

@@ -5,6 +5,7 @@ mod overlap;
 mod voice;
 
 use crate::cache::{Observing, Recording};
+use crate::format::ctest::FAILED_FIXTURE;
 use crate::format::{Context, Execution, Progress, wrapper};
 use crate::lease::{Basis, Cards, Lease, Observed};
 use crate::review::advice::{self, Advice};
@@ -110,8 +111,8 @@ impl<'a> Executor<'a> {
             results.catch_up(first.id);
             let failed =
                 tasks.dependencies(first.instance).find(|&(id, must_pass)| must_pass && results.has_failed(id));
-            let failed = failed
-                .map(|(id, _)| format!("Not run: it depends on {}, which failed.\n", tasks.instances[id.0].name()));
+            let failed =
+                failed.map(|(id, _)| format!("{FAILED_FIXTURE} {}, which failed.\n", tasks.instances[id.0].name()));
             if let Some(log) = tasks.set_ups.failure_for(first.instance).or(failed.as_deref()) {
                 waiting.drain(..).for_each(|test| self.reviewer.finish_without_running(test, log));
             }
@@ -267,7 +268,7 @@ impl<'a> Executor<'a> {
         members.leftovers.extend(advice::leftovers(&members.tree.finish(&[])));
         members.leftovers.dedup();
         let is_single = members.tests.len() == 1;
-        for test in std::mem::take(&mut members.tests).into_iter().flatten() {
+        for (place, test) in std::mem::take(&mut members.tests).into_iter().flatten().enumerate() {
             if underway.was_disturbed() {
                 underway.waiting.push(test);
                 continue;
@@ -284,6 +285,7 @@ impl<'a> Executor<'a> {
                 self.reviewer.results.findings.lock().advice.push(advice);
             }
             match cause {
+                Some(Cause::StopTime) if place == 0 => self.reviewer.time_out(test, attempt),
                 Some(cause) => self.reviewer.abandon(test, is_single.then_some(attempt), cause),
                 None => {
                     underway.waiting.extend(self.reviewer.judge(underway.task, test, attempt, members.observed.take()))

@@ -25,13 +25,12 @@ fn verbose_flags_run_the_tests_and_show_their_output() {
 fn what_rlit_lacks_is_refused_by_name() {
     let dir = tree(&entry("t", "touch ran", ""));
     let lines = "-D Experimental,-D NightlyTest,-D A:STRING=b,-D CTEST_X=1,-S a.cmake,-SP a.cmake,-T Test,-M Nightly,\
-        -I 1,-F,-FA f,-U,-O log,--build-and-test . .,--repeat until-pass:2,--preset p,--debug,-- --gtest_filter=A";
+        --build-and-test . .,--out-of-date";
     for line in lines.split(',') {
         let words = Vec::from_iter(line.split(' '));
         dir.rlit(&words).exits(2).says(&format!("ctest's {} ", words[0]));
     }
     dir.rlit(&["-DExperimental", "."]).exits(2).says("-D Experimental");
-    dir.rlit(&["--no-tests=ignore"]).exits(2).says("--no-tests");
     assert!(!dir.path("ran").exists());
     dir.rlit(&["-D", "output_limit=99", "--param", "Experimental"]).exits(0);
 }

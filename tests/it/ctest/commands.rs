@@ -41,7 +41,7 @@ fn a_command_line_of_ctest_works() {
     dir.rlit(&["--output-on-failure", "--output-junit", "out.xml"]).exits(1).says("--\nthe cause\n--");
     assert!(dir.read("out.xml").contains("name=\"broken\""));
     assert_eq!(ran(&dir.rlit(&["--rerun-failed"])), ["broken"]);
-    dir.rlit(&["-N"]).exits(0).says("ctest :: Add/large").never_says("PASS");
+    dir.rlit(&["-N"]).exits(0).says("Test #2: Add/large").never_says("PASS");
     dir.rlit(&["-R", "nothing"]).exits(2).says("leave none");
     dir.rlit(&["-R", "a**"]).exits(2).says("-R 'a**'");
 }

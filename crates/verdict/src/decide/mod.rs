@@ -166,7 +166,7 @@ pub fn decide(mut trial: Trial, mut attempt: Attempt, readings: Readings) -> Dec
         return Decision::Final(trial.close(round, readings));
     }
     let round = &mut trial.attempts[round].0;
-    if trial.expected.rounds.is_some() && !trial.expected.apply(&round.verdict).is_failure() {
+    if trial.expected.demanded().is_some() && !trial.expected.apply(&round.verdict).is_failure() {
         round.output = Vec::new();
     }
     Decision::Again(trial)

@@ -34,7 +34,7 @@ impl Trial {
         let did_not_run = matches!(latest, Verdict::Skipped(_) | Verdict::Unsupported(_));
         let excused = first(Role::Excused, &Verdict::is_failure);
         // For want of a card, rlit itself could not run it again. That bears out the excuse, except under --stress.
-        let needs_rerun = readings.last_chance != Some(LastChance::NoCard) || expected.rounds.is_some();
+        let needs_rerun = readings.last_chance != Some(LastChance::NoCard) || expected.demanded().is_some();
         let was_full = self.crowded_by.zip(readings.memory).is_none_or(|(others, memory)| {
             let (card, own) = (memory.card_size.0, memory.peak.unwrap_or_default());
             expected.is_case || others.0 >= card / CROWD || (others + own).0 >= card / 10 * 9
@@ -46,9 +46,11 @@ impl Trial {
         let failed_round = match expected.rounds {
             Some(_) if expected.apply(latest).is_failure() => None,
             Some(_) => first(Role::Round, &|shown| expected.apply(shown).is_failure()),
+            // Under ctest, a test that skips itself in a repeat is skipped.
+            None if expected.repeat.is_some() && readings.last_chance.is_none() => None,
             None => first(Role::Round, &Verdict::is_failure).filter(|_| did_not_run),
         };
-        let was_retried = expected.rounds.is_none() && self.rounds > 1;
+        let was_retried = expected.demanded().is_none() && self.rounds > 1;
         let was_updated = self.attempts.iter().any(|(it, _)| it.extra.as_ref().is_some_and(|extra| extra.updated));
         let (deciding, verdict, remark) = match failed_round.or(excused.filter(|_| did_not_run && needs_rerun)) {
             // Neither a skip nor a later round of --stress undoes a failure.
@@ -65,13 +67,14 @@ impl Trial {
         let mut last = self.attempts.remove(deciding).0;
         last.verdict = verdict.unwrap_or_else(|| expected.apply(&last.verdict));
         let mut earlier: Vec<_> = self.attempts.into_iter().map(|(attempt, _)| attempt).collect();
-        if expected.rounds.is_some() {
+        if expected.demanded().is_some() {
             earlier.iter_mut().for_each(|attempt| attempt.verdict = expected.apply(&attempt.verdict));
         }
         mark_flaky_cases(&mut last, &earlier);
         let remark = remark.or(self.remark);
         remark.inspect(|remark| last.append(&format!("note: {remark}")));
-        let allowed = expected.rounds.unwrap_or(expected.retries().0.saturating_add(1));
+        let (after_fail, after_timeout) = expected.retries();
+        let allowed = expected.demanded().unwrap_or(after_fail.max(after_timeout).saturating_add(1));
         let was_crowded = self.crowded_by.is_some() && withdrawn.is_none();
         let avoids_shortcut = self.doubt == Doubt::Upheld || self.remark == Some(TIMED_OUT_IN_SHORTCUT);
         Ruling {

@@ -3,7 +3,7 @@
 pub mod bytes;
 mod scripts;
 
-use crate::config;
+use crate::config::{self, OutputLimits, Truncation};
 use anyhow::{Context, Result, ensure};
 use rlit_base::text;
 use rlit_os as os;
@@ -24,6 +24,7 @@ pub struct Version(pub u32, pub u32);
 
 pub struct Listing {
     pub version: Version,
+    pub full_version: String,
     pub tests: Vec<ListedTest>,
     /// The variables that the tree's own files set, and with `None` those that they removed.
     pub variables: Vec<(OsString, Option<OsString>)>,
@@ -32,8 +33,10 @@ pub struct Listing {
     pub after: Vec<String>,
     /// The CMake variable `CTEST_RESOURCE_SPEC_FILE`.
     pub resource_spec_file: Option<PathBuf>,
-    /// The time limit of entries that have none, in seconds, which `include(CTest)` sets.
-    pub default_timeout: Option<f64>,
+    /// What `CTestCustom.cmake` sets.
+    pub output_limits: OutputLimits,
+    /// The local time.
+    pub timestamp: String,
 }
 
 #[derive(Deserialize)]
@@ -65,7 +68,8 @@ pub fn of_tree(root: &Path, options: &config::Options) -> Result<Listing> {
     Scripts::with(root, |scripts| {
         let folder = scripts.folder.clone();
         scripts.env.insert("RLIT_LISTING_CMAKE".into(), cmake.clone().into());
-        scripts.env.extend(options.hiding(&[]).into_iter().map(|(name, value)| (name.into(), value.into())));
+        let variables = options.ctest.variables.iter().cloned().chain(options.hiding(&[]));
+        scripts.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
         if ["CTestCustom.cmake", "CTestCustom.ctest"].iter().any(|name| root.join(name).exists()) {
             scripts.run(&[cmake.into(), "-P".into(), folder.join(scripts::CUSTOM).into()], root)?;
         }
@@ -82,16 +86,49 @@ pub fn of_tree(root: &Path, options: &config::Options) -> Result<Listing> {
         let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
         let commands = |name| Vec::from_iter(split_list(&scripts.saved(name)).into_iter().map(bytes::as_command));
         let spec_file = Some(scripts.saved("CTEST_RESOURCE_SPEC_FILE")).filter(|it| !it.is_empty());
+        let size = |name| scripts.saved(name).trim().parse::<i64>().ok().map(|size| size.try_into().unwrap_or(0));
         Ok(Listing {
             version: Version(numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)),
+            full_version: version.clone(),
             tests,
             variables: scripts.variables.clone(),
             before: commands("CTEST_CUSTOM_PRE_TEST"),
             after: commands("CTEST_CUSTOM_POST_TEST"),
             resource_spec_file: spec_file.map(|it| root.join(bytes::for_system(&it))),
-            default_timeout: default_timeout(root),
+            output_limits: OutputLimits {
+                passed: size("CTEST_CUSTOM_MAXIMUM_PASSED_TEST_OUTPUT_SIZE"),
+                failed: size("CTEST_CUSTOM_MAXIMUM_FAILED_TEST_OUTPUT_SIZE"),
+                truncation: Truncation::from_name(&scripts.saved("CTEST_CUSTOM_TEST_OUTPUT_TRUNCATION")),
+            },
+            timestamp: scripts.saved("RLIT_NOW"),
         })
     })
+}
+
+/// Runs the ctest of the tree at `root` in a temporary tree, and returns its output.
+/// `prepare` gets the temporary folder and ctest's path. It writes the tree, and gives ctest's arguments.
+pub fn run_sketch(root: &Path, prepare: impl FnOnce(&Path, &Path) -> Result<Vec<OsString>>) -> Result<Vec<u8>> {
+    let ctest = find_ctest(root)?;
+    Scripts::with(root, |scripts| {
+        let folder = scripts.folder.join("sketch");
+        std::fs::create_dir(&folder)?;
+        let argv = [vec![ctest.clone().into()], prepare(&folder, &ctest)?].concat();
+        scripts.env.retain(|name, _| !name.to_string_lossy().starts_with("CTEST_"));
+        scripts.run(&argv, &folder)
+    })
+}
+
+/// The tests that ctest chooses in a temporary tree. `prepare` is as for [`run_sketch`].
+pub fn of_sketch(root: &Path, prepare: impl FnOnce(&Path, &Path) -> Result<Vec<OsString>>) -> Result<Vec<ListedTest>> {
+    let listing =
+        |folder: &Path, ctest: &Path| Ok([vec!["--show-only=json-v1".into()], prepare(folder, ctest)?].concat());
+    parse(&run_sketch(root, listing)?).context("cannot read which tests ctest chose")
+}
+
+/// `text` as one argument of a CMake command.
+pub fn quoted(text: &str) -> String {
+    let escaped = text.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$").replace('\r', "\\r");
+    format!("\"{escaped}\"")
 }
 
 impl ListedTest {
@@ -124,7 +161,7 @@ fn parse(output: &[u8]) -> Result<Vec<ListedTest>> {
 }
 
 /// The `ctest` of the CMake that made the tree, or else the one on `PATH`.
-fn find_ctest(root: &Path) -> Result<PathBuf> {
+pub fn find_ctest(root: &Path) -> Result<PathBuf> {
     let cache =
         root.ancestors().find_map(|folder| setting(&folder.join("CMakeCache.txt"), "CMAKE_CTEST_COMMAND:INTERNAL="));
     let own = cache.map(PathBuf::from).filter(|program| program.is_file());
@@ -132,13 +169,8 @@ fn find_ctest(root: &Path) -> Result<PathBuf> {
         .with_context(|| format!("{} is a CTest tree, but ctest is not on PATH", root.display()))
 }
 
-fn default_timeout(root: &Path) -> Option<f64> {
-    let files = ["CTestConfiguration.ini", "DartConfiguration.tcl"].map(|name| root.join(name));
-    setting(files.iter().find(|file| file.exists())?, "TimeOut:")?.parse().ok()
-}
-
 /// What follows `start` on the last line of `file` that begins with it.
-fn setting(file: &Path, start: &str) -> Option<String> {
+pub fn setting(file: &Path, start: &str) -> Option<String> {
     let text = text::decode(&os::read_regular_file(file, SIZE_LIMIT as u64).ok()?);
     text.lines().rev().find_map(|line| line.strip_prefix(start)).map(|value| value.trim().to_owned())
 }

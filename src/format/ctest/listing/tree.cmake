@@ -139,6 +139,7 @@ cmake_policy(POP)
 rlit_save_environment(ENVIRONMENT_BEFORE)
 subdirs("$ENV{RLIT_LISTING_TREE}")
 rlit_save_environment(ENVIRONMENT_AFTER)
-rlit_save_variables(CMAKE_VERSION CTEST_RESOURCE_SPEC_FILE)
+string(TIMESTAMP RLIT_NOW "%Y-%m-%dT%H:%M:%S")
+rlit_save_variables(CMAKE_VERSION CTEST_RESOURCE_SPEC_FILE RLIT_NOW)
 # ctest would look for the file from the wrong folder.
 unset(CTEST_RESOURCE_SPEC_FILE)
