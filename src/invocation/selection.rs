@@ -102,7 +102,11 @@ impl Invocation {
                 && (!filters.only_failed || times.of(instance) < 0.0)
         });
         if let Some(rerun) = rerun {
-            let chosen = selection.selected.iter().zip(rerun.choose(&selection.selected)).filter(|it| it.1);
+            let chosen = selection
+                .selected
+                .iter()
+                .zip(rerun.choose(&selection.selected, self.ci.sharding.is_some()))
+                .filter(|it| it.1);
             selection.to_rerun = Some(chosen.map(|(instance, _)| instance.name()).collect());
             if self.ci.sharding.is_none() {
                 selection.keep_reruns();

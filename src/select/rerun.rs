@@ -63,6 +63,7 @@ impl<'a> Rerun<'a> {
     }
 
     /// Whether each instance is to run. Says why, if that is more than the failures.
+<<<<<<< HEAD
     pub fn choose(&self, instances: &[Instance]) -> Vec<bool> {
         // A CTest tree has ctest's own record.
         let in_tree = |instance: &Instance| instance.test.format.links().map(|links| links.is_rerun);
@@ -73,15 +74,26 @@ impl<'a> Rerun<'a> {
         for (instance, is_chosen) in
             instances.iter().zip(&mut chosen).filter(|(it, is_chosen)| !**is_chosen && in_tree(it).is_none())
         {
+=======
+    ///
+    /// A test with no record runs unless a failure is known. In a shard it always runs, since the tests may be dealt
+    /// otherwise than last time, and it may have failed in another shard.
+    pub fn choose(&self, instances: &[Instance], is_shard: bool) -> Vec<bool> {
+        let mut chosen: Vec<bool> = instances.iter().map(|instance| self.times.of(instance) < 0.0).collect();
+        let (mut lost, mut added) = (None, 0);
+        let wants_unrecorded = is_shard || !chosen.contains(&true);
+        for (instance, is_chosen) in instances.iter().zip(&mut chosen).filter(|(_, is_chosen)| !**is_chosen) {
+>>>>>>> 171d957 (Keep an entry's server through the checks of its batch, and rerun what another shard may have failed)
             let failure = self.stands_in_for(instance);
             lost = lost.or(failure);
-            *is_chosen = failure.is_some() || (!has_failure && self.times.entry(instance).is_none());
+            *is_chosen = failure.is_some() || (wants_unrecorded && self.times.entry(instance).is_none());
             added += usize::from(*is_chosen);
         }
         let tests = count(added, "test");
         match lost {
             Some(UNKNOWN_FAILURE) => diag::note(format!("a failure may not be on record, so rlit runs {tests} for it")),
             Some(name) => diag::note(format!("'{name}' failed but is not found, so rlit runs {tests} for it")),
+            None if added > 0 && is_shard => diag::note("rlit also runs this shard's tests that have no record here"),
             None if added > 0 => diag::note(format!("no failure is on record, so rlit runs {tests} with no record")),
             None => {}
         }

@@ -147,3 +147,12 @@ fn the_time_limit_of_a_split_entry_is_for_all_its_cases() {
     }
     by_case(&dir, &[]).exits(1).says("TIMEOUT: ");
 }
+
+#[needs("ctest", "googletest")]
+#[test]
+fn an_entrys_server_outlives_the_crash_of_its_batch() {
+    let dir = entry_for_each_case();
+    dir.write("a.sh", "sleep 300 >/dev/null 2>&1 & echo $! > server").write("b.sh", "kill -SEGV $PPID");
+    dir.write("c.sh", "! kill -0 $(cat server)");
+    by_case(&dir, &[]).exits(1).gives("S.b", "FAIL").gives("T.c", "FAIL").gives("T.d", "PASS");
+}

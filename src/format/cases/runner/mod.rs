@@ -126,11 +126,15 @@ impl<'a, O: Observer> Runner<'a, O> {
             return false;
         };
         self.stacks = None;
+        // A server that an earlier process has left is part of what the cases meet, so it outlives this process too.
+        if self.has_started || self.purpose != Purpose::Verdicts {
+            self.batch.context.tree.begin_stage();
+        }
         if let Err(error) = self.run_process(&group) {
             self.give_up(&group, &error);
         }
         self.has_started = true;
-        if !self.groups.is_empty() {
+        if !self.groups.is_empty() && self.batch.context.tree.stopped().is_some() {
             self.batch.context.tree.end();
         }
         true
@@ -305,7 +309,7 @@ impl<'a, O: Observer> Runner<'a, O> {
 
     fn abandon(&mut self, watch: &mut Watch) {
         watch.is_abandoned = true;
-        self.batch.context.tree.end();
+        self.batch.context.tree.end_stage(&[]);
     }
 
     fn report_run(&mut self, member: usize, mut run: CaseRun, ending: Option<Ending>) {
