@@ -17,6 +17,7 @@ mod filecheck;
 mod formats;
 mod inputs;
 mod language;
+mod manual;
 mod pairs;
 mod reports;
 mod rules;
