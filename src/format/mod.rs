@@ -4,6 +4,7 @@
 //! test's targets and then, for each [`Instance`], for a verdict or a [`Job`]. The job's [`Work`] holds all that its
 //! execution needs, so that what was planned is what runs. `docs/extending.md` walks through adding a format.
 
+mod amending;
 mod cases;
 mod context;
 pub mod ctest;

@@ -67,7 +67,9 @@ fn every_flag_in_an_rlit_command_is_in_the_help() {
     let mut named = BTreeSet::new();
     for (_, text) in pages() {
         for command in found(r"(?m)(?:^|[ `(])rlit ([^`#|\n]*)", &text) {
-            named.extend(found(r"(?:^| )(--[a-z][a-z-]+)", &for_others.replace_all(command, "")).into_iter().map(String::from));
+            named.extend(
+                found(r"(?:^| )(--[a-z][a-z-]+)", &for_others.replace_all(command, "")).into_iter().map(String::from),
+            );
         }
     }
     assert!(named.len() > 30);

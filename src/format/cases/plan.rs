@@ -9,13 +9,14 @@ use super::runtimes::{self, Membership};
 use crate::backend::Spec;
 use crate::config::Config;
 use crate::executable::Framework;
+use crate::format::amending::Amending;
 use crate::format::planning::{self, Candidate};
-use crate::format::{Action, Batching, Context, Execution, Format, Instance, Member, Observer, Work, in_one_stage};
+use crate::format::{Action, Batching, Context, Execution, Format, Instance, Member, Work, in_one_stage};
 use crate::plan::features::asks_target;
 use crate::plan::{AppliedRules, Conditions, Mode, Planner, Refusal, gate};
 use rlit_device::{Device, Runtime};
 use rlit_shell::{self as shell, RUN_MARKER};
-use rlit_verdict::{Attempt, TestName, Verdict};
+use rlit_verdict::{TestName, Verdict};
 use std::any::Any;
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -268,7 +269,13 @@ impl Work for CaseWork {
             let Listed { program, file, .. } = &*self.listed;
             let batch =
                 Batch { program, command: &command, wanted: &wanted, context: &context, outside_path: &file.name };
-            batch.run(&mut Tolerant { observer, members: &context.members });
+            // `--xfail` allows failures by naming the program or one of lit's shards.
+            batch.run(&mut Amending::new(observer, |member, attempt| {
+                let concerned = member.map_or(&context.members[..], |member| &context.members[member..=member]);
+                if *attempt.verdict() == Verdict::Fail && concerned.iter().all(|&it| CaseWork::of(it).may_fail) {
+                    attempt.extra_mut().may_fail = true;
+                }
+            }));
         })
     }
 
@@ -283,31 +290,5 @@ impl Work for CaseWork {
 
     fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String {
         explain(&self.listed.file, member, devices, |command| self.listed.program.command_for(&command, self.id))
-    }
-}
-
-/// Marks the failures that `--xfail` allows by naming the program or one of lit's shards.
-struct Tolerant<'a> {
-    observer: &'a mut dyn Observer,
-    members: &'a [Member<'a>],
-}
-
-impl Observer for Tolerant<'_> {
-    fn began(&mut self, member: usize) {
-        self.observer.began(member);
-    }
-
-    fn ended(&mut self, member: usize, mut attempt: Attempt) {
-        if *attempt.verdict() == Verdict::Fail && CaseWork::of(self.members[member]).may_fail {
-            attempt.extra_mut().may_fail = true;
-        }
-        self.observer.ended(member, attempt);
-    }
-
-    fn failed_outside(&mut self, path: &str, mut attempt: Attempt) {
-        if *attempt.verdict() == Verdict::Fail && self.members.iter().all(|&member| CaseWork::of(member).may_fail) {
-            attempt.extra_mut().may_fail = true;
-        }
-        self.observer.failed_outside(path, attempt);
     }
 }

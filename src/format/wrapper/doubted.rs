@@ -2,19 +2,21 @@
 
 use super::trial::{self, Doubt};
 use crate::config::{Format, NativeFormat};
-use crate::format::{Context, Execution, Observer, Progress};
-use rlit_device::Device;
-use rlit_verdict::Attempt;
+use crate::format::amending::Amending;
+use crate::format::{Context, Execution};
 use std::ffi::OsString;
-use std::sync::Arc;
 
 pub fn start(context: Context<'_>) -> Box<dyn Execution + '_> {
     let doubt = try_launchers_of_cases(&context).or_else(|| try_tool(&context));
     let execution = context.first().job.work.start(context);
-    match doubt {
-        Some(doubt) => Box::new(Doubted { execution, doubt }),
-        None => execution,
-    }
+    let Some(doubt) = doubt else { return execution };
+    Box::new(Amending::new(execution, move |member, attempt| {
+        if member.is_some() && (doubt.covers_successes || attempt.accepted_a_failure(true)) {
+            let extra = attempt.extra_mut();
+            // A shard of lit's GoogleTest format must not be hidden behind its cases.
+            (extra.unproven, extra.replaced) = (Some(doubt.reason.clone()), false);
+        }
+    }))
 }
 
 /// Tries the command of `--run-under` and `--vg`.
@@ -47,43 +49,4 @@ fn try_words(words: Vec<OsString>, context: &Context<'_>) -> Option<Doubt> {
         let ended = tree.capture(&argv, &env, Some(&*folder).filter(|it| it.is_dir()), 1 << 16).ok()?;
         Some((ended.status, [ended.stdout, ended.stderr].concat()))
     })
-}
-
-struct Doubted<'a> {
-    execution: Box<dyn Execution + 'a>,
-    doubt: Doubt,
-}
-
-impl Execution for Doubted<'_> {
-    fn advance(&mut self, devices: &[Arc<Device>], observer: &mut dyn Observer) -> Progress {
-        self.execution.advance(devices, &mut Marker { observer, doubt: &self.doubt })
-    }
-
-    fn into_log(self: Box<Self>) -> Vec<u8> {
-        self.execution.into_log()
-    }
-}
-
-struct Marker<'m> {
-    observer: &'m mut dyn Observer,
-    doubt: &'m Doubt,
-}
-
-impl Observer for Marker<'_> {
-    fn began(&mut self, member: usize) {
-        self.observer.began(member);
-    }
-
-    fn ended(&mut self, member: usize, mut attempt: Attempt) {
-        if self.doubt.covers_successes || attempt.accepted_a_failure(true) {
-            let extra = attempt.extra_mut();
-            // A shard of lit's GoogleTest format must not be hidden behind its cases.
-            (extra.unproven, extra.replaced) = (Some(self.doubt.reason.clone()), false);
-        }
-        self.observer.ended(member, attempt);
-    }
-
-    fn failed_outside(&mut self, path: &str, attempt: Attempt) {
-        self.observer.failed_outside(path, attempt);
-    }
 }

@@ -4,7 +4,6 @@
 //! and the format, and adds to each attempt what `report` reads in the tool's logs. Any other tool gets a `trial`.
 //! Every format also gets the `stacks` of a test that runs out of time.
 
-mod annotated;
 mod conventions;
 mod doubted;
 mod report;
@@ -15,6 +14,7 @@ pub(super) mod trial;
 
 pub use tool::{Sanitizer, Wrapper};
 
+use super::amending::Amending;
 use super::{Action, Context, Execution, Instance, Options};
 use crate::config::Format;
 use anyhow::{Result, bail};
@@ -90,7 +90,14 @@ pub fn start(context: Context<'_>) -> Box<dyn Execution + '_> {
     tree.set_conventions(conventions::of(&context));
     tree.set_inspector(stacks::inspector());
     let additions = additions(context.first().instance, context.options);
-    Box::new(annotated::Annotated { execution: start_under_tool(context), tree, additions })
+    Box::new(Amending::new(start_under_tool(context), move |_, attempt| {
+        if !attempt.output.is_empty() {
+            additions.iter().for_each(|text| attempt.append(&format!("note: {text}")));
+        }
+        if let Some(stacks) = attempt.verdict().is_failure().then(|| tree.take_inspection()).flatten() {
+            attempt.append(&stacks);
+        }
+    }))
 }
 
 fn start_under_tool(mut context: Context<'_>) -> Box<dyn Execution + '_> {
