@@ -200,7 +200,8 @@ impl<'a> Tasks<'a> {
             return self.list.extend((0..self.entries.len() as u32).map(|place| Task::Tests(place..place + 1)));
         }
         let times = LazyCell::new(|| Times::read(self.instances.iter().map(|instance| instance.test.suite())));
-        let time = |entry: &Entry<'_>| times.usual(entry.instance).or(entry.reservation.as_ref()?.demand.duration);
+        let time =
+            |entry: &Entry<'_>| times.usual(entry.instance).or_else(|| entry.reservation.as_ref()?.demand.duration);
         let (instances, history) = (self.instances, RefCell::new(&mut history));
         let start_on_card = |entry: &Entry<'_>| {
             let Some(device) = entry.reservation.as_ref().map(|it| &it.need.pool[0]) else { return Duration::ZERO };
