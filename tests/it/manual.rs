@@ -59,7 +59,7 @@ fn the_readme_leads_to_every_page() {
 }
 
 #[test]
-fn every_flag_in_an_rlit_command_is_in_the_help() {
+fn every_flag_in_an_rlit_command_exists() {
     let help = Dir::new().rlit(&["--help"]).stdout;
     let known = BTreeSet::from_iter(found(r"(--[a-z][a-z-]+)", &help));
     // What is quoted, or follows one of these flags, is for another program.
@@ -73,7 +73,12 @@ fn every_flag_in_an_rlit_command_is_in_the_help() {
         }
     }
     assert!(named.len() > 30);
-    assert_eq!(Vec::from_iter(named.iter().filter(|flag| !known.contains(flag.as_str()))), [""; 0]);
+    // The help leaves out the flags of ctest, which rlit takes on a tree.
+    let tree = Dir::new();
+    tree.write("CTestTestfile.cmake", "");
+    let is_unknown = |flag: &&str| !known.contains(flag) && tree.rlit(&[flag]).stderr.contains("unexpected argument");
+    let flags = named.iter().map(String::as_str).chain(["--no-such-flag"]);
+    assert_eq!(Vec::from_iter(flags.filter(is_unknown)), ["--no-such-flag"]);
 }
 
 #[test]
