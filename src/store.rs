@@ -16,7 +16,7 @@ pub const RESULTS: &str = "results-";
 pub const FAILURES: &str = "failures-";
 
 /// The usual place, and then one for a user with no home to write in.
-fn places() -> impl Iterator<Item = PathBuf> {
+pub fn places() -> impl Iterator<Item = PathBuf> {
     let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let state = variable("XDG_STATE_HOME").or_else(|| match cfg!(windows) {
         true => variable("LOCALAPPDATA"),

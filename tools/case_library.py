@@ -38,6 +38,7 @@ class Run:
     # By the number of the case.
     verdicts: dict[int, str]
     reruns: int
+    seconds: float
 
     def failed(self) -> set[int]:
         return {case for case, code in self.verdicts.items() if code not in ("PASS", "FLAKYPASS")}
@@ -48,6 +49,7 @@ class Benchmark:
         self.options = options
         self.work = work
         self.targets: list[tuple[bool, str]] = []
+        self.plain_seconds: float | None = None
         self.program: Path = options.program or self.build()
         print("| run | seconds | reruns | verdicts |\n|---|---|---|---|", flush=True)
 
@@ -74,13 +76,14 @@ class Benchmark:
         verdicts = {int(case): code for code, case, _ in lines}
         if len(lines) != self.options.cases or len(verdicts) != len(lines):
             sys.exit(f"{label} gave {len(lines)} verdicts of {self.options.cases}:\n{text[-4000:]}")
-        run = Run(verdicts, sum(rest.endswith("attempts)") for _, _, rest in lines))
+        run = Run(verdicts, sum(rest.endswith("attempts)") for _, _, rest in lines), seconds)
         summary = tally(verdicts.values())
         print(f"| {label} | {seconds:.1f} | {run.reruns} | {summary} |", flush=True)
         return run
 
     def plain(self) -> None:
         seconds, text = run_logged([str(self.program)], self.work, self.work, "plain")
+        self.plain_seconds = seconds
         print(
             f"| the program alone | {seconds:.1f} | | {text.count('[       OK ]')} OK |", flush=True
         )
@@ -91,6 +94,10 @@ class Benchmark:
         self.targets.append((not first.failed(), "no false failure on the first run"))
         clean = not second.failed() and second.reruns == 0
         self.targets.append((clean, "no false failure and no rerun on the second run"))
+        if self.plain_seconds:
+            for name, run in [("first", first), ("second", second)]:
+                ratio = run.seconds / self.plain_seconds
+                self.targets.append((ratio <= 1, f"{name} run no slower than alone ({ratio:.2f})"))
 
     def crashes(self) -> None:
         run = self.rlit("rlit, 1% crash", self.suite(CRASH_SETTINGS))

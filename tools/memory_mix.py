@@ -28,7 +28,7 @@ MIX = [(32, 256), (16, 8 << 10), (10, 24 << 10), (5, 48 << 10), (1, 200 << 10)]
 H200_MIB = 143_155
 # What CTest is told to add to each size, for the test's context.
 CONTEXT_MIB = 600
-SCENARIOS = ["prebuilt", "compiled", "undeclared", "python", "occupied", "two", "tree"]
+SCENARIOS = ["prebuilt", "compiled", "undeclared", "python", "occupied", "two", "tree", "auto"]
 
 
 @dataclass
@@ -235,9 +235,19 @@ class Benchmark:
         gain = serial.seconds / later[0].seconds
         self.expect(scenario, gain >= 4, f"run 2 is 4 times faster than serial CTest ({gain:.2f})")
 
+    def auto(self, scenario: str) -> None:
+        """`-j auto` on a CTest tree that declares nothing. Its first run is serial."""
+        tree = self.ctest_suite("auto", compiled=False, declared=False)
+        serial = self.measure(scenario, "CTest, serial", tree, [self.options.ctest, "-j1"])
+        runs = [self.rlit(scenario, f"rlit, run {n}", tree, "-j", "auto") for n in (1, 2)]
+        same = all((r.verdicts, r.oversize) == (serial.verdicts, serial.oversize) for r in runs)
+        self.expect(scenario, same, "the verdicts are the serial ones")
+        gain = serial.seconds / runs[1].seconds
+        self.expect(scenario, gain >= 4, f"run 2 is 4 times faster than serial CTest ({gain:.2f})")
+
     def play(self, scenario: str) -> None:
         plays = [self.race, self.race, self.learn, self.learn, self.occupied, self.two, self.tree]
-        plays[SCENARIOS.index(scenario)](scenario)
+        [*plays, self.auto][SCENARIOS.index(scenario)](scenario)
 
     def print_runs(self) -> None:
         print("\n| scenario | driver | seconds | false failures | reruns | oversize | the rest |")

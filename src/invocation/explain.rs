@@ -22,7 +22,7 @@ pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<End
     }
     invocation.select(&mut selection, &planner, timings)?;
     wrapper::adapt(&mut selection.selected, &options.execute)?;
-    let held = options.overlaps.then(|| overlap::explain(&selection.selected, &options)).unwrap_or_default();
+    let held = overlap::explain(if options.overlaps { &selection.selected } else { &[] }, &options);
     selection.selected.sort_by_cached_key(Instance::name);
     options.workers = invocation.workers_for(&selection.selected, &options);
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);

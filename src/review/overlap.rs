@@ -4,6 +4,7 @@
 
 use crate::event::InstanceId;
 use crate::lease::{self, history};
+use crate::store;
 use crate::tasks::overlap::Plan;
 use crate::tasks::{Tasks, Waits};
 use parking_lot::Mutex;
@@ -44,7 +45,7 @@ impl<'a> Overlap<'a> {
     pub fn new(tasks: &'a Tasks<'a>) -> Option<Overlap<'a>> {
         let plan = tasks.overlap.as_ref()?;
         let first = &tasks.instances[plan.places.first()?.instances[0]].test;
-        let safe = Vec::from_iter(rlit_device::driver_folder().into_iter().chain([lease::shared_folder()]));
+        let safe = Vec::from_iter(store::places().chain([lease::shared_folder()]).chain(rlit_device::driver_folder()));
         let line = Line::new(plan.entrants(), Surroundings::new(&first.suite().exec_root, &first.config().env, &safe));
         let held = Held { results: vec![BTreeMap::new(); plan.places.len()], sent: 0 };
         Some(Overlap { tasks, plan, line, held: Mutex::new(held), is_later_pass: AtomicBool::new(false) })

@@ -91,7 +91,9 @@ impl<'a> Run<'a> {
         let fault = executor.conclude(dispatcher.into_paused()).or(overlap.as_ref().and_then(Overlap::fault));
         if options.record_history && options.timetable.is_none() {
             overlap.iter().for_each(Overlap::save);
-            stop.cause().is_none().then(|| tasks.say_saving(options));
+            if stop.cause().is_none() {
+ tasks.say_saving(options);
+}
         }
         Ending {
             interrupted: stop.was_interrupted(),

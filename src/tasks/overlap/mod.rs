@@ -16,8 +16,9 @@ use rlit_schedule::TaskId;
 use rlit_verdict::TestName;
 use std::collections::HashMap;
 
-/// A smaller saving, in seconds or as a share of the run, is not worth a line.
-const LEAST_SAVING: f64 = 0.05;
+/// A saving is worth a line from this many seconds, and this share of the run.
+const LEAST_SAVING: f64 = 0.1;
+const LEAST_SHARE: f64 = 0.05;
 
 /// How many entries run at once, unless `LIT_MAX_WORKERS` says.
 pub fn workers() -> usize {
@@ -130,7 +131,7 @@ impl<'a> Tasks<'a> {
         let timing = Timing::of(&plan, self.instances);
         let total: f64 = timing.own.iter().sum();
         let saving = total - timing.least(if options.overlaps { options.workers } else { workers() });
-        if saving < LEAST_SAVING * total.max(1.0) || (options.overlaps && self.overlap.is_none()) {
+        if saving < LEAST_SAVING.max(LEAST_SHARE * total) || (options.overlaps && self.overlap.is_none()) {
             return;
         }
         let when = match plan.places.iter().any(Place::has_record) {

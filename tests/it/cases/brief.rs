@@ -67,7 +67,7 @@ fn brief_cases_share_one_process_and_slow_ones_get_their_own() {
         processes(&dir)
     };
     assert_eq!(with_times(&|_| 0.0004), [2500]);
-    assert_eq!(with_times(&|name| if name.contains("c1000") { 0.1 } else { 0.0004 }), [10, 2490]);
+    assert_eq!(with_times(&|name| if name.contains("c1000") { 0.09 } else { 0.0004 }), [10, 2490]);
     assert_eq!(with_times(&|_| 0.02).len(), 8);
 }
 

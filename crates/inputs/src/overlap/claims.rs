@@ -13,11 +13,12 @@ use std::fs::{self, Metadata};
 use std::net::SocketAddr;
 use std::path::{Component, Path, PathBuf};
 
-/// How the paths start of what GPU drivers and interconnects share between processes by themselves.
+/// How the paths start of what GPU drivers, interconnects and the name service share between processes by themselves.
 #[rustfmt::skip]
-const OF_DRIVERS: [&str; 11] = [
+const OF_DRIVERS: [&str; 12] = [
     "/dev/accel", "/dev/char/", "/dev/gdrdrv", "/dev/infiniband", "/dev/shm/cuda_injection", "/dev/shm/hsakmt",
     "/dev/shm/rocm_smi", "/dev/shm/sem.hsakmt", "/dev/shm/nvidia-mps", "/tmp/nvidia-mps", "/var/log/nvidia-mps",
+    "/var/lib/sss/",
 ];
 
 /// The system gives ports from here on to sockets that ask for any.
@@ -252,7 +253,9 @@ impl Reading<'_> {
             // A folder that the test made cannot be removed while a tool's cache is in it.
             return path.ancestors().skip(1).any(|folder| self.reader.own.contains(&Thing::Path(folder.to_owned())));
         }
-        if found.is_none() {
+        if found.is_none() && self.around.safe.iter().any(|folder| folder.starts_with(path)) {
+            return false;
+        } else if found.is_none() {
             self.reader.own.insert(Thing::Path(path.to_owned()));
         }
         let uses = &mut self.claims.uses;

@@ -111,8 +111,8 @@ fn variables_run(lines: &[String]) -> Option<Vec<String>> {
     let group = |number| found.get(number).map(|it| it.as_str());
     let variables = Vec::from_iter([1, 2].into_iter().filter_map(group).map(str::to_owned));
 
-    let commands = before.iter().filter_map(|line| Some(COMMAND.captures(line)?[1].to_lowercase()));
-    let is_pure = commands.into_iter().all(|command| PURE_COMMANDS.contains(&&*command));
+    let mut commands = before.iter().filter_map(|line| Some(COMMAND.captures(line)?[1].to_lowercase()));
+    let is_pure = commands.all(|command| PURE_COMMANDS.contains(&&*command));
     // It must not look at the command, which `--by-case` changes, nor set it.
     let before = before.join("\n");
     let is_blind = !before.contains("CMAKE_ARG")

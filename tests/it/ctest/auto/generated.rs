@@ -90,12 +90,15 @@ fn try_tree(seed: u64, actor: &Path, network: &Network) -> usize {
     dir.write("side-by-side/CTestTestfile.cmake", (0..=count).map(entry).collect::<String>());
 
     let mut undone = 0;
-    for run in 0..4 {
-        // After the second run, entries change while their commands do not.
-        (0..if run < 2 { 0 } else { rng.u8(1..4) }).for_each(|_| add_conflict(&mut plans, rng));
+    for run in 0..3 {
+        // Entries change while their commands do not: before the third run, and in half of the trees before the second.
+        let is_changed = run == 2 || (run == 1 && seed & 1 == 1);
+        (0..if is_changed { rng.u8(1..4) } else { 0 }).for_each(|_| add_conflict(&mut plans, rng));
         let starts_afresh = run == 0 || rng.bool();
         for tree in ["side-by-side", "serial"] {
-            starts_afresh.then(|| reset(&dir, tree));
+            if starts_afresh {
+reset(&dir, tree);
+}
             plans.iter().enumerate().for_each(|(number, plan)| _ = dir.write(&format!("{tree}/plans/t{number}"), plan));
         }
         let run_alone = |number: usize| {
@@ -121,8 +124,8 @@ fn random_trees_with_hidden_conflicts_end_as_in_a_serial_run() {
     let (dir, network) = (Dir::new(), Network::new());
     let source = project("tests/it/ctest/auto/actor.c");
     Answer::of(dir.program(need("cc")).arg(source).args(["-o", "actor"])).exits(0);
-    let (first, count) = (setting("RLIT_SEED", 1), setting("RLIT_CASES", 20));
+    let (first, count) = (setting("RLIT_SEED", 1), setting("RLIT_CASES", 30));
     let undone: usize = (first..first + count).map(|seed| try_tree(seed, &dir.path("actor"), &network)).sum();
     println!("{count} trees, {undone} attempts undone");
-    assert!(undone > 0 || count < 20, "no new conflict was met");
+    assert!(undone > 0 || count < 30, "no new conflict was met");
 }
