@@ -92,8 +92,8 @@ impl<'a> Run<'a> {
         if options.record_history && options.timetable.is_none() {
             overlap.iter().for_each(Overlap::save);
             if stop.cause().is_none() {
- tasks.say_saving(options);
-}
+                tasks.say_saving(options);
+            }
         }
         Ending {
             interrupted: stop.was_interrupted(),

@@ -97,8 +97,8 @@ fn try_tree(seed: u64, actor: &Path, network: &Network) -> usize {
         let starts_afresh = run == 0 || rng.bool();
         for tree in ["side-by-side", "serial"] {
             if starts_afresh {
-reset(&dir, tree);
-}
+                reset(&dir, tree);
+            }
             plans.iter().enumerate().for_each(|(number, plan)| _ = dir.write(&format!("{tree}/plans/t{number}"), plan));
         }
         let run_alone = |number: usize| {
