@@ -63,27 +63,18 @@ impl<'a> Rerun<'a> {
     }
 
     /// Whether each instance is to run. Says why, if that is more than the failures.
-<<<<<<< HEAD
-    pub fn choose(&self, instances: &[Instance]) -> Vec<bool> {
+    ///
+    /// A test with no record runs unless a failure is known. In a shard it always runs, since the tests may be dealt
+    /// otherwise than last time, and it may have failed in another shard.
+    pub fn choose(&self, instances: &[Instance], is_shard: bool) -> Vec<bool> {
         // A CTest tree has ctest's own record.
         let in_tree = |instance: &Instance| instance.test.format.links().map(|links| links.is_rerun);
         let mut chosen =
             Vec::from_iter(instances.iter().map(|it| in_tree(it).unwrap_or_else(|| self.times.of(it) < 0.0)));
         let (mut lost, mut added) = (None, 0);
-        let has_failure = chosen.contains(&true);
-        for (instance, is_chosen) in
-            instances.iter().zip(&mut chosen).filter(|(it, is_chosen)| !**is_chosen && in_tree(it).is_none())
-        {
-=======
-    ///
-    /// A test with no record runs unless a failure is known. In a shard it always runs, since the tests may be dealt
-    /// otherwise than last time, and it may have failed in another shard.
-    pub fn choose(&self, instances: &[Instance], is_shard: bool) -> Vec<bool> {
-        let mut chosen: Vec<bool> = instances.iter().map(|instance| self.times.of(instance) < 0.0).collect();
-        let (mut lost, mut added) = (None, 0);
         let wants_unrecorded = is_shard || !chosen.contains(&true);
-        for (instance, is_chosen) in instances.iter().zip(&mut chosen).filter(|(_, is_chosen)| !**is_chosen) {
->>>>>>> 171d957 (Keep an entry's server through the checks of its batch, and rerun what another shard may have failed)
+        let is_open = |instance: &Instance| is_shard || in_tree(instance).is_none();
+        for (instance, is_chosen) in instances.iter().zip(&mut chosen).filter(|(it, chosen)| !**chosen && is_open(it)) {
             let failure = self.stands_in_for(instance);
             lost = lost.or(failure);
             *is_chosen = failure.is_some() || (wants_unrecorded && self.times.entry(instance).is_none());
