@@ -1,11 +1,10 @@
 //! Takes one task through its stages and attempts, on whichever workers the dispatcher gives it.
 
+mod begin;
 mod listener;
-mod overlap;
 mod voice;
 
 use crate::cache::{Observing, Recording};
-use crate::format::ctest::FAILED_FIXTURE;
 use crate::format::{Context, Execution, Progress, wrapper};
 use crate::lease::{Basis, Cards, Lease, Observed};
 use crate::review::advice::{self, Advice};
@@ -15,7 +14,7 @@ use crate::review::stop::{Cause, Stop};
 use crate::review::{Pending, Reviewer};
 use crate::select::times::Times;
 use crate::tasks::Options;
-use crate::tasks::{Task, Tasks, combined};
+use crate::tasks::{Tasks, combined};
 use listener::Listener;
 use rlit_base::diag::Level;
 use rlit_inputs::overlap::Turn;
@@ -95,36 +94,6 @@ impl<'a> Executor<'a> {
             stop,
             times,
         }
-    }
-
-    /// Starts a task. A `setup` runs here and now, and tests whose set-up has failed get their verdict.
-    pub fn begin(&self, task: TaskId, worker: WorkerId) -> Underway<'a> {
-        let Reviewer { tasks, options, results, .. } = &self.reviewer;
-        let Some((turn, mut waiting)) = self.admit(task) else {
-            return Underway { task, waiting: Vec::new(), round: None, recording: None, turn: None };
-        };
-        if let Task::SetUp(position) = tasks.list[task] {
-            let tree = Tree::default();
-            self.stop.cancelling(worker, &tree, || tasks.set_ups.set_up(position as usize, &tree, &options.execute));
-        }
-        if let Some(first) = waiting.first().map(|test| test.entry) {
-            results.catch_up(first.id);
-            let failed =
-                tasks.dependencies(first.instance).find(|&(id, must_pass)| must_pass && results.has_failed(id));
-            let failed =
-                failed.map(|(id, _)| format!("{FAILED_FIXTURE} {}, which failed.\n", tasks.instances[id.0].name()));
-            if let Some(log) = tasks.set_ups.failure_for(first.instance).or(failed.as_deref()) {
-                waiting.drain(..).for_each(|test| self.reviewer.finish_without_running(test, log));
-            }
-        }
-        let recording = self.reviewer.observing.and_then(|observing| {
-            waiting.retain(|test| {
-                let cached = observing.cached_result(test.entry.id, test.entry.member(), turn.as_ref());
-                cached.map(|result| results.finish(test.entry.id, result)).is_none()
-            });
-            Some(observing.record(waiting.first()?.entry.instance))
-        });
-        Underway { task, waiting, round: None, recording, turn }
     }
 
     /// Runs a task, which may have just been given `lease`, until it is over or must wait.
