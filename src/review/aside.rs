@@ -54,7 +54,7 @@ struct Found {
 }
 
 impl Aside {
-    /// Keeps an attempt that began `ago`, if it failed unexpectedly. Its log then says where its files are.
+    /// Keeps an attempt that began `ago`, if it failed unexpectedly. It then records where its files are.
     pub fn keep(&self, entry: &Entry<'_>, attempt: &mut Attempt, ago: Duration, options: &format::Options) {
         let Member { instance, job } = entry.member();
         let is_known = attempt.extra.as_ref().is_some_and(|extra| extra.is_known_failure);
@@ -64,11 +64,7 @@ impl Aside {
         {
             return;
         }
-        let Some(folder) = self.folder_for(entry) else {
-            let of_run = self.folder.get().into_iter().flatten().map(|folder| folder.display());
-            return of_run
-                .for_each(|it| attempt.append(&format!("note: only earlier failures' files are kept, in {it}")));
-        };
+        let Some(folder) = self.folder_for(entry) else { return };
         let began = SystemTime::now() - ago - STAMP_LAG;
         let is_new = |found: &Found| found.about.modified().is_ok_and(|written| written >= began);
         let mut files = scratch_files(instance);
@@ -82,13 +78,17 @@ impl Aside {
         let mut room = MOST_BYTES_OF_AN_ATTEMPT;
         let mut copy = |file: &&Found| self.copy(file, &folder, &mut room).is_ok();
         let kept = files.iter().take(MOST_FILES).filter(&mut copy).count();
-        let lost =
-            (kept < files.len()).then(|| format!(", but for {} beyond the limits", count(files.len() - kept, "file")));
         if !files.is_empty() {
-            attempt.append(&format!("note: its files are kept in {}{}", folder.display(), lost.unwrap_or_default()));
+            let name = Some(folder.to_string_lossy().into());
+            let cases = attempt.extra_mut().cases.iter_mut().filter(|case| case.verdict().is_failure());
+            cases.for_each(|case| case.last.extra_mut().kept_in.clone_from(&name));
+            attempt.extra_mut().kept_in = name;
         }
         if self.spend(attempt.output.len() as u64) {
-            let heading = format!("{}: {}\n", attempt.verdict().code(), instance.name());
+            let mut heading = format!("{}: {}\n", attempt.verdict().code(), instance.name());
+            if kept < files.len() {
+                heading += &format!("Beyond the limits, and so not kept: {}\n", count(files.len() - kept, "file"));
+            }
             let _ = store::create_file(&folder.join(LOG), None, &mut heading.as_bytes().chain(&attempt.output[..]));
         }
     }

@@ -4,6 +4,7 @@ mod decide;
 mod evidence;
 mod expected;
 mod learned;
+mod rounds;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ pub use decide::{
 pub use evidence::{Company, Condition, LastChance, Memory, Readings, Sharing};
 pub use expected::{Expected, Repeat};
 pub use learned::{Learned, Measurement};
+pub use rounds::join_rounds;
 
 use rlit_base::diag::Location;
 use rlit_base::symptom::Symptoms;
@@ -198,6 +200,8 @@ pub struct Extra {
     pub culprits: Vec<Arc<str>>,
     /// The random seed of its test framework.
     pub seed: Option<u64>,
+    /// The folder that holds copies of the files that it left when it failed.
+    pub kept_in: Option<Arc<str>>,
     /// `--update-tests` rewrote a file, so that a retry that passes is FIXED.
     pub updated: bool,
     /// From a Python test format.

@@ -97,6 +97,8 @@ struct Test<'a> {
     built: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     seed: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kept_in: Option<Arc<str>>,
     // The keys from here to `attempts` are the fields of `outcome::Notes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     labels: Vec<Arc<str>>,
@@ -261,6 +263,7 @@ fn describe<'a>(result: &TestResult, attempt: &'a Attempt, log: Cow<'a, str>) ->
         }),
         built: attempt.extra.as_ref().is_some_and(|extra| extra.built),
         seed: view::seed(attempt),
+        kept_in: attempt.extra.as_ref().and_then(|extra| extra.kept_in.clone()),
         ..Test::default()
     }
 }

@@ -178,6 +178,7 @@ impl Reader {
             metrics: test.metrics,
             built: test.built,
             seed: test.seed,
+            kept_in: test.kept_in,
             failed_at: test.failed_at.map(|at| Location { file: at.file.into(), line: at.line }),
             lease: test.lease.map(|lease| LeaseRecord {
                 devices: lease.devices,

@@ -11,7 +11,9 @@ use crate::report::{Options, RunInfo, Show, left_out, notes, view};
 use rlit_base::diag;
 use rlit_base::text::count;
 use rlit_verdict::{TestResult, Verdict};
+use std::cell::LazyCell;
 use std::fmt::Write;
+use std::path::Path;
 
 /// Beyond these, the rest is only counted, unless a `--show-...` flag asks for all.
 const REASONS_SHOWN: usize = 40;
@@ -33,6 +35,9 @@ pub fn print(options: &Options, info: &RunInfo, tally: &Tally<'_>, stopped: &Sto
         print_list("Rules that match no test", &info.unmatched_rules);
     }
     print_list("Notes on failed and flaky tests", &notes_on_trouble(tally));
+    if !options.terse {
+        print_list("Files of failed attempts", &kept_files(info, tally));
+    }
     if info.stress.is_some() {
         failure_rates(tally);
     }
@@ -73,6 +78,20 @@ fn notes_on_trouble(tally: &Tally<'_>) -> Vec<String> {
             let notes: Vec<_> = pairs.iter().map(|(name, value)| format!("{name}: {value}")).collect();
             lines.push(format!("{} ({})", result.name, notes.join("; ")));
         }
+    }
+    lines
+}
+
+/// A line for each folder of kept files. In the log of an ordinary CI job, they would name what nobody can reach.
+fn kept_files(info: &RunInfo, tally: &Tally<'_>) -> Vec<String> {
+    let is_wanted = LazyCell::new(|| info.stress.is_some() || console::is_terminal());
+    let is_merged = |result: &TestResult| result.notes.as_ref().is_some_and(|notes| notes.job.is_some());
+    let troubled = tally.results().filter(|it| it.verdict().is_failure() || !it.earlier.is_empty());
+    let troubled = Vec::from_iter(troubled.filter(|it| is_merged(it) || *is_wanted));
+    let mut lines = Vec::new();
+    for result in by_name(&troubled) {
+        let folders = result.attempts().filter_map(|attempt| attempt.extra.as_ref()?.kept_in.as_deref());
+        lines.extend(folders.filter(|it| Path::new(it).is_dir()).map(|it| format!("{it} ({})", result.name)));
     }
     lines
 }

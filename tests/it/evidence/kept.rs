@@ -31,7 +31,7 @@ fn a_rare_failure_of_a_plain_run_can_be_read_and_looked_into() {
     for format in FORMATS {
         let suite = Suite::new(format, &[("a", &failing_in("1 2 9")), ("b", "true")]);
         suite.rlit(&[]).exits(1);
-        suite.dir.rlit(&["--merge", "last", "-v"]).exits(1).says("run 1\n").says("its files are kept in ");
+        suite.dir.rlit(&["--merge", "last", "-v"]).exits(1).says("run 1\n").says("Files of failed attempts:\n");
         assert_eq!(
             (suite.codes().as_str(), kept(&suite.dir, "out.txt")),
             ("FAIL PASS", vec!["run 1\n".into()]),
@@ -76,8 +76,8 @@ fn scratch_files_are_kept_within_limits_and_those_of_other_tests_are_not() {
     let dir = Dir::suite("");
     dir.write("a.test", "RUN: mkdir -p %t.dir && echo own > %t.dir/f && truncate -s 1G %t.big\nRUN: false\n");
     dir.write("b.test", "RUN: echo other > %t\n").write("c.test", "XFAIL: *\nRUN: echo known > %t; false\n");
-    dir.rlit(&["--stress=12", "-v", "."]).exits(1).says("only earlier failures' files are kept");
-    assert!(kept(&dir, "rlit.log")[0].contains("but for 1 file beyond the limits"));
+    dir.rlit(&["--stress=12", "-v", "."]).exits(1).says("-a.test (").never_says("-c.test");
+    assert!(kept(&dir, "rlit.log")[0].contains("not kept: 1 file"));
     assert_eq!(kept(&dir, "a.test.tmp.dir/f"), ["own\n"; 10]);
     assert_eq!([kept(&dir, "a.test.tmp.big"), kept(&dir, "b.test.tmp"), kept(&dir, "c.test.tmp")].concat(), [""; 0]);
 }
