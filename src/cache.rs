@@ -299,6 +299,9 @@ impl<'a> Observing<'a> {
         if self.options.wants_sources {
             self.sources.lock().add(tests.iter().map(|entry| entry.id), recording.recorder.sources(), &record);
         }
+        if self.options.stress.is_some() && record.doubt.is_none() && recording.recorder.keeps_to_itself() {
+            self.sources.lock().self_contained.insert(first.id);
+        }
         match self.keys.program_of(first.instance) {
             _ if !has_passed || self.options.cache.is_none() => {}
             Some(program) if passed.iter().flatten().all(Option::is_none) => {

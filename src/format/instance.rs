@@ -54,8 +54,17 @@ pub struct Instance {
     pub action: Action,
     /// In a replay, the random seed that its framework had in the recorded run.
     pub seed: Option<u64>,
+    /// Set if it runs only some of the rounds of `--stress`.
+    pub series: Option<Series>,
     /// The directives, from when they are first read until the instance is planned.
     pub(super) script: Option<Arc<Script>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Series {
+    /// Each series but the one numbered 0 has its `%t` in a folder of its own.
+    pub number: u32,
+    pub rounds: NonZeroU32,
 }
 
 #[derive(Clone)]
@@ -124,7 +133,8 @@ impl Instance {
     pub(super) fn plain(test: Test, rules: AppliedRules) -> Instance {
         static EMPTY: LazyLock<Arc<str>> = LazyLock::new(Arc::default);
         let action = Action::Decided(Verdict::Excluded, EMPTY.clone());
-        Instance { test, target: None, named: false, shares_exec_path: false, rules, action, seed: None, script: None }
+        let (target, seed, series, script) = Default::default();
+        Instance { test, target, named: false, shares_exec_path: false, rules, action, seed, series, script }
     }
 
     /// This test on `target`, which becomes part of its name.
@@ -225,6 +235,7 @@ impl Instance {
         let mut path = self.test.exec_path();
         path.pop();
         path.push("Output");
+        path.extend(self.series.filter(|it| it.number > 0).map(|it| format!("series-{}", it.number)));
         if self.shares_exec_path {
             let suite = self.test.suite();
             path.push(format!("suite-{}", short_hash(&format!("{} {}", suite.name, suite.config_file.display()))));

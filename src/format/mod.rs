@@ -17,7 +17,7 @@ mod skipping;
 pub mod wrapper;
 
 pub use context::{Context, LEASE_VARIABLE, Member, Options};
-pub use instance::{Action, Instance, Job, Part, Test};
+pub use instance::{Action, Instance, Job, Part, Series, Test};
 pub use planning::{Spread, lint, plan_all, spread, with_rules};
 
 use crate::config::{self, Folder, NativeFormat, python::PythonTest};

@@ -12,6 +12,7 @@ mod jobs;
 mod lint;
 mod listing;
 mod options;
+mod rounds;
 mod selection;
 mod testing;
 mod watch;

@@ -102,14 +102,18 @@ pub fn run(
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
     crate::format::wrapper::adapt(&mut selection.selected, &options.execute)?;
 
-    let prepared = run::Run::prepare(&selection.selected, options)?;
+    let is_spread = super::rounds::can_spread(&selection.selected, planner, options);
+    let prepared = (!is_spread).then(|| run::Run::prepare(&selection.selected, options)).transpose()?;
     let mut reports = invocation.report.clone();
     reports.ctest.rosters = if options.execute.no_execute || options.builds_only { Vec::new() } else { rosters };
     let reporter = Reporter::start(reports, describe(invocation, selection, options))?;
     for instance in selection.excluded.drain(..).filter(|instance| instance.test.format.is_reported_when_excluded()) {
         reporter.record(instance.result(Attempt::new(Verdict::Excluded, "")));
     }
-    let run::Ending { interrupted, fault, sources } = prepared.run(&reporter.sender());
+    let run::Ending { interrupted, fault, sources } = match prepared.map(|it| it.run(&reporter.sender())) {
+        Some(ending) => ending,
+        None => super::rounds::run(&selection.selected, planner, options, &reporter.sender()),
+    };
     reporter.end_progress();
     if let Some(file) = &invocation.write_inputs {
         super::watch::write_inputs(file, &selection.selected, &sources)?;

@@ -56,7 +56,7 @@ impl<'a> Pending<'a> {
         let expected = Expected {
             own_retries: job.retries,
             asked_retries: options.retries,
-            rounds: options.stress,
+            rounds: entry.instance.series.map(|series| series.rounds.get()).or(options.stress),
             repeat: options.repeat,
             is_case: entry.instance.test.format.case_name().is_some(),
             skips_alone: learned.is_some_and(|learned| learned.skips_alone),

@@ -78,6 +78,15 @@ impl Recorder {
         sources
     }
 
+    /// Whether it found none of its scratch files' contents, and made nothing else under a name that is not random.
+    pub fn keeps_to_itself(&self) -> bool {
+        let tracker = self.tracker.0.lock();
+        !tracker.is_disturbed
+            && !tracker.has_named_a_socket()
+            && tracker.uses.keeps_to_itself()
+            && self.included.lock().iter().all(Recorder::keeps_to_itself)
+    }
+
     /// Counts what `other` records as used by this work too.
     pub(super) fn include(&self, other: Recorder) {
         self.included.lock().push(other);

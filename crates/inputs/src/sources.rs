@@ -1,7 +1,7 @@
 //! What the tests of a run have read, for `--watch` and for build archives.
 
 use super::record::{Input, Record};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -9,6 +9,8 @@ use std::sync::Arc;
 pub struct Sources<Id> {
     tests: HashMap<Id, usize>,
     tasks: Vec<TaskSources<Id>>,
+    /// Under `--stress`, the tests of which several copies could run at once, given scratch files of their own.
+    pub self_contained: HashSet<Id>,
 }
 
 /// Of one test, or of the cases that shared a process.
@@ -24,7 +26,7 @@ pub struct TaskSources<Id> {
 
 impl<Id> Default for Sources<Id> {
     fn default() -> Self {
-        Sources { tests: HashMap::new(), tasks: Vec::new() }
+        Sources { tests: HashMap::new(), tasks: Vec::new(), self_contained: HashSet::new() }
     }
 }
 

@@ -99,6 +99,10 @@ fn is_full_folder(path: &Path, found: &Found) -> bool {
 }
 
 impl Tracker {
+    pub fn has_named_a_socket(&self) -> bool {
+        !self.socket_names.is_empty()
+    }
+
     pub fn new(scope: Scope) -> Tracker {
         let (folders, socket_names, habits, stages) = Default::default();
         Tracker {

@@ -3,6 +3,7 @@
 mod given;
 mod kept;
 mod live;
+mod rounds;
 mod rules;
 mod stacks;
 

@@ -124,6 +124,18 @@ impl Uses {
         self.seen.iter().filter(|(path, seen)| is_source(path) && !seen.is_too_large()).map(source).collect()
     }
 
+    /// Whether it wrote only its own scratch files and random names, and read nothing that an earlier run left there.
+    pub fn keeps_to_itself(&self) -> bool {
+        let is_random = |path: &Path| self.written.get(path).is_some_and(|it| it.write == Write::Temporary);
+        let is_own = |path: &Path| self.scope.is_scratch(path) && !self.scope.is_temporary(path);
+        let is_of_rlit = |path: &Path| self.scope.is_temporary(path) && self.scope.is_of_rlit(path);
+        let is_private = |path: &PathBuf| {
+            is_own(path) || is_of_rlit(path) || self.around_caches.contains(path) || path.ancestors().any(is_random)
+        };
+        self.written.keys().all(is_private)
+            && !self.seen.iter().any(|(path, seen)| is_own(path) && seen.look > Look::Presence)
+    }
+
     /// Hashes the inputs, and checks that nobody else has changed them meanwhile.
     pub fn finish(&self) -> Record {
         let mut record = Record {
