@@ -85,8 +85,8 @@ impl Truncation {
 }
 
 impl CTestOptions {
-    /// The first of the given flags that act only on a CTest tree.
-    pub fn first_flag(&self) -> Option<&'static str> {
+    /// The given flags that act only on a CTest tree.
+    pub fn given_flags(&self) -> Vec<&'static str> {
         let (choice, limits) = (&self.choice, self.output_limits);
         let flags = [
             ("-C", self.build_config.is_some()),
@@ -110,7 +110,7 @@ impl CTestOptions {
             ("--test-output-truncation", limits.truncation.is_some()),
         ];
         let given = flags.into_iter().filter_map(|(flag, is_given)| is_given.then_some(flag));
-        given.chain(choice.fixture_flags.iter().map(|(flag, _)| *flag)).next()
+        given.chain(choice.fixture_flags.iter().map(|(flag, _)| *flag)).collect()
     }
 
     /// A variable as ctest would see it: the preset's, or else the caller's.

@@ -43,7 +43,7 @@ pub fn take(inputs: &[PathBuf], options: &config::Options) -> Result<(Trees, Vec
             None => others.push(input.clone()),
         }
     }
-    if let Some(flag) = options.ctest.first_flag().filter(|_| !others.is_empty()) {
+    for flag in options.ctest.given_flags().iter().filter(|_| !others.is_empty()) {
         diag::warn(format_args!("{flag} has no effect on '{}', which is not a CTest tree", others[0].display()));
     }
 
@@ -106,7 +106,14 @@ pub fn roots(inputs: &[PathBuf], options: &config::Options) -> Result<Vec<PathBu
             return Ok(folder);
         }
         let whole = finder.locate(input)?.filter(|(_, name)| name.is_empty());
-        Ok(whole.with_context(|| format!("ctest lists only whole trees, and '{}' is none", input.display()))?.0)
+        Ok(whole
+            .with_context(|| {
+                format!(
+                    "ctest lists only whole trees, and '{}' is none: --show-only and --print-labels need one",
+                    input.display()
+                )
+            })?
+            .0)
     };
     inputs.iter().map(root).collect()
 }
@@ -144,7 +151,11 @@ impl Finder<'_> {
         if !is_forced && self.is_under_config(folder) {
             return Ok(None);
         }
-        ensure!(is_tree(folder) || !is_forced, "{} has no {TEST_FILE}, so it is not a CTest tree", folder.display());
+        ensure!(
+            is_tree(folder) || !is_forced,
+            "{} has no {TEST_FILE}, so it is not a CTest tree, which --ctest, --test-dir and --preset need",
+            folder.display()
+        );
         let name = path.strip_prefix(folder)?.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
         Ok(is_tree(folder).then(|| (real_path(folder), name)))
     }

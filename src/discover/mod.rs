@@ -115,7 +115,7 @@ pub fn convert(input: &std::path::Path, options: &config::Options) -> anyhow::Re
     loader.names.python_only = true;
     anyhow::ensure!(input.exists(), "{} does not exist", input.display());
     let Some(place) = Locator::default().locate(&mut loader, input)?.pop() else {
-        anyhow::bail!("neither {} nor a folder above it has a Python config", input.display());
+        anyhow::bail!("--convert: neither {} nor a folder above it has a Python config", input.display());
     };
     // Searching the whole suite is what runs its local configs.
     let whole = locate::Place { path: PathBuf::new(), ..place };

@@ -41,6 +41,13 @@ pub fn find_cause(invocation: &Invocation, inquiry: &Inquiry, mut options: run::
     let mut selection = invocation.filter(&planner, Timings::default())?;
     let failures = choose(&recorded, &mut selection, &invocation.filters);
     ensure!(!failures.is_empty(), "the filters leave none of the failures in {}", inquiry.results.display());
+    let is_in_shard = |it: &&TestResult| it.notes.as_ref().is_some_and(|it| it.part_of.is_some() && !it.outside);
+    ensure!(
+        !failures.iter().all(is_in_shard),
+        "--replay, --bisect and --only-with cannot run a case of lit's GoogleTest format, such as {}: \
+         give its program a [googletest] table",
+        failures[0].name
+    );
     plan(invocation, &planner, &mut selection, &mut options)?;
     let Inquiry { method, only_with, .. } = inquiry;
     let request =

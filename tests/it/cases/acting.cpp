@@ -29,10 +29,15 @@ static const bool has_read_arguments = [] {
 }();
 
 #ifdef VERSION_3
-TEST_CASE("alpha") { CHECK(act("alpha")); }
-TEST_CASE("beta") { CHECK(act("beta")); }
-TEST_CASE("delta") { CHECK(act("delta")); }
-TEST_CASE("gamma") { CHECK(act("gamma")); }
+#define CASE(name) TEST_CASE(#name) { CHECK(act(#name)); }
+CASE(alpha)
+CASE(beta)
+CASE(delta)
+CASE(gamma)
+CASE(iota)
+CASE(kappa)
+CASE(omega)
+CASE(sigma)
 #else
 struct Case : testing::Test {
     std::string name;
@@ -42,7 +47,7 @@ struct Case : testing::Test {
 
 int main(int argc, char **argv) {
     testing::InitGoogleTest(&argc, argv);
-    for (std::string name : {"alpha", "beta", "delta", "gamma"})
+    for (std::string name : {"alpha", "beta", "delta", "gamma", "iota", "kappa", "omega", "sigma"})
         if (file == "Tests" || file == name + "Tests")
             testing::RegisterTest("T", name.c_str(), nullptr, nullptr, __FILE__, __LINE__, [=] { return new Case(name); });
     return RUN_ALL_TESTS();

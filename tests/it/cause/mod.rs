@@ -6,7 +6,7 @@ mod leftovers;
 mod outside;
 mod replay;
 mod shell;
-mod wrappers;
+pub mod wrappers;
 
 use crate::support::{Answer, Dir, need, project};
 use std::collections::BTreeMap;

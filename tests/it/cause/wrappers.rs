@@ -4,7 +4,7 @@ use super::*;
 use crate::support::fake_hip::FakeHip;
 
 /// Takes the real tool's flags, and logs as that does. A program has a finding by adding its report to `$FINDINGS`.
-const STAND_IN: &str = r#"#!/bin/sh
+pub const STAND_IN: &str = r#"#!/bin/sh
 while case $1 in --*) true;; *) false;; esac; do
   case $1 in --launch-timeout) wait=$2;; --log-file) log=$(echo "$2" | sed "s/%p/$$/");; --error-exitcode) code=$2;; esac
   shift 2

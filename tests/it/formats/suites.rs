@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 /// In the order of their names, which is also the order in which each format lists them.
-pub const TESTS: [&str; 4] = ["alpha", "beta", "delta", "gamma"];
+pub const TESTS: [&str; 8] = ["alpha", "beta", "delta", "gamma", "iota", "kappa", "omega", "sigma"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(dead_code)]
 pub enum Format {
     /// RUN lines under a TOML config.
     Lines,
@@ -26,9 +25,20 @@ pub enum Format {
 
 use Format::*;
 
-/// Notes each start in `starts/` with its arguments and variables, and then does what the file `does/NAME` says.
+/// The columns of the table, each with the names by which the source knows it: an `impl Format for` and a `Framework`.
+pub const COLUMNS: &[(Format, &str)] = &[
+    (Lines, "RunLines"),
+    (ShTest, "RunLines"),
+    (OwnFormat, "PythonFormat"),
+    (LitGoogleTest, "Shard"),
+    (GoogleTest, "CaseTest StandIn GoogleTest"),
+    (Catch2, "CaseTest StandIn Catch2"),
+    (CTest, "EntryTest"),
+];
+
+/// Notes each start in `starts/` with its arguments, process and variables, and then does what the file `does/NAME` says.
 const ACT: &str = r#"name=$1; shift; here=${0%/*}
-{ echo "arguments=$*"; env; } > "$here/starts/$name.$$"
+{ echo "arguments=$*"; echo "process=${1:-$$}"; env; } > "$here/starts/$name.$$"
 echo "$name" >> "$here/starts/order"
 echo "this is $name"
 if test -e "$here/does/$name"; then . "$here/does/$name"; fi
@@ -60,6 +70,19 @@ fn python_config(format: &str) -> String {
 }
 
 impl Format {
+    pub fn has_run_lines(self) -> bool {
+        matches!(self, Lines | ShTest | OwnFormat)
+    }
+
+    pub fn has_python_config(self) -> bool {
+        self.config_file() == "lit.cfg.py"
+    }
+
+    /// Whether each test is a case of a GoogleTest or Catch2 program.
+    pub fn has_programs(self) -> bool {
+        matches!(self, LitGoogleTest | GoogleTest | Catch2)
+    }
+
     /// The file that makes a folder a suite.
     pub fn config_file(self) -> &'static str {
         match self {
@@ -67,6 +90,11 @@ impl Format {
             ShTest | OwnFormat | LitGoogleTest => "lit.cfg.py",
             CTest => "CTestTestfile.cmake",
         }
+    }
+
+    /// The suite's name.
+    pub fn suite(self) -> &'static str {
+        if self == CTest { "ctest" } else { "s" }
     }
 
     /// The path by which flags name a test.
