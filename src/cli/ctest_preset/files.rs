@@ -75,10 +75,12 @@ impl Presets {
                 self.by_name.insert((kind, name.to_owned()), definition);
             }
         }
-        let of_file = Definition { fields: Value::Null, file: file.to_owned() };
         let path = |name: &str| {
-            let name =
-                if version < MACROS_IN_INCLUDE { name.into() } else { Macros::of(source, &of_file).expand(name)? };
+            let name = if version < MACROS_IN_INCLUDE {
+                name.into()
+            } else {
+                Macros::of(source, &Value::Null, file).expand(name)?
+            };
             Ok(rlit_os::without_dots(&folder.join(name)))
         };
         items(&root["include"]).iter().filter_map(Value::as_str).map(path).collect()
@@ -120,6 +122,10 @@ impl Presets {
 }
 
 impl Definition {
+    pub fn macros<'a>(&'a self, source: &'a Path) -> Macros<'a> {
+        Macros::of(source, &self.fields, &self.file)
+    }
+
     /// Adds the variables of `other` that this preset does not name.
     pub fn add_environment_of(&mut self, other: &Definition) {
         let only_environment = Map::from_iter([("environment".to_owned(), other.fields["environment"].clone())]);

@@ -1,6 +1,5 @@
 //! The macros of CMake's presets, such as `${sourceDir}` and `$env{PATH}`.
 
-use super::files::Definition;
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 use serde_json::Value;
@@ -18,7 +17,9 @@ static START: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$(env|penv|vendor
 /// What macros mean in one preset.
 pub struct Macros<'a> {
     source: &'a Path,
-    preset: &'a Definition,
+    /// The preset's fields, and the file that defines it.
+    fields: &'a Value,
+    file: &'a Path,
     /// The preset's variables that were asked for. `None` marks one that is being expanded.
     variables: HashMap<String, Option<String>>,
     depth: usize,
@@ -40,8 +41,8 @@ pub fn fix_file_dir(value: &mut Value, folder: &Path) {
 }
 
 impl<'a> Macros<'a> {
-    pub fn of(source: &'a Path, preset: &'a Definition) -> Macros<'a> {
-        Macros { source, preset, variables: HashMap::new(), depth: 0 }
+    pub fn of(source: &'a Path, fields: &'a Value, file: &'a Path) -> Macros<'a> {
+        Macros { source, fields, file, variables: HashMap::new(), depth: 0 }
     }
 
     pub fn expand(&mut self, text: &str) -> Result<String> {
@@ -65,14 +66,14 @@ impl<'a> Macros<'a> {
     /// The variables that the preset sets. One that is null stays as the caller has it.
     pub fn environment(&mut self) -> Result<Vec<(String, String)>> {
         let mut set = Vec::new();
-        for name in self.preset.fields["environment"].as_object().into_iter().flat_map(|all| all.keys()) {
+        for name in self.fields["environment"].as_object().into_iter().flat_map(|all| all.keys()) {
             set.extend(self.variable(name)?.filter(|_| name != "$comment").map(|value| (name.clone(), value)));
         }
         Ok(set)
     }
 
     fn variable(&mut self, name: &str) -> Result<Option<String>> {
-        let Some(written) = self.preset.fields["environment"][name].as_str() else { return Ok(None) };
+        let Some(written) = self.fields["environment"][name].as_str() else { return Ok(None) };
         if let Some(known) = self.variables.get(name) {
             return known.clone().map(Some).with_context(|| format!("$env{{{name}}} is defined through itself"));
         }
@@ -86,14 +87,14 @@ impl<'a> Macros<'a> {
     }
 
     fn built_in(&self, name: &str) -> Result<String> {
-        let (source, fields) = (self.source, &self.preset.fields);
+        let (source, fields) = (self.source, self.fields);
         Ok(match name {
             "sourceDir" => with_slashes(source),
             "sourceParentDir" => with_slashes(source.parent().unwrap_or(source)),
             "sourceDirName" => source.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             "presetName" => fields["name"].as_str().unwrap_or_default().to_owned(),
             "generator" => fields["generator"].as_str().unwrap_or_default().to_owned(),
-            "fileDir" => with_slashes(self.preset.file.parent().unwrap_or(source)),
+            "fileDir" => with_slashes(self.file.parent().unwrap_or(source)),
             "hostSystemName" => host_system().to_owned(),
             "dollar" => "$".to_owned(),
             "pathListSep" => if cfg!(windows) { ";" } else { ":" }.to_owned(),

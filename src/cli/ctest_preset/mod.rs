@@ -100,9 +100,9 @@ fn expand(presets: &Presets, name: &str, source: &Path, test_dir: Option<&Path>)
     test.fields["generator"] = configure.fields["generator"].clone();
 
     let expanded = || {
-        let binary_dir = Macros::of(source, &configure).expand(configure.fields["binaryDir"].as_str().unwrap_or(""))?;
+        let binary_dir = configure.macros(source).expand(configure.fields["binaryDir"].as_str().unwrap_or(""))?;
         let tree = test_dir.map_or_else(|| rlit_os::without_dots(&source.join(binary_dir)), Path::to_owned);
-        let mut macros = Macros::of(source, &test);
+        let mut macros = test.macros(source);
         anyhow::Ok(Preset { tree, flags: flags(&test.fields, &mut macros)?, variables: macros.environment()? })
     };
     expanded().context(place)

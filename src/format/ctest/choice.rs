@@ -139,7 +139,10 @@ impl Choice {
     /// Here the name decides, and the number only tells entries of one name apart.
     fn keep_failures(&mut self, root: &Path, entries: &[Arc<Entry>]) {
         let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
-        entries.iter().enumerate().for_each(|(position, entry)| by_name.entry(&entry.name).or_default().push(position));
+        entries.iter().enumerate().for_each(|(position, entry)| {
+            // The log has a name's later lines too, but they cannot be told from other text.
+            by_name.entry(entry.name.lines().next().unwrap_or_default()).or_default().push(position)
+        });
         let (failures, mut failed) = (record::last_failures(root), HashSet::<usize>::new());
         if failures.is_empty() {
             return diag::note("no failure is on record in the tree, so rlit runs every entry");

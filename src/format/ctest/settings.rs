@@ -1,6 +1,6 @@
 //! What a tree's own files and ctest's flags say about a run as a whole.
 
-use super::listing::{self, Listing, TEST_FILE};
+use super::listing::{self, Listing, TEST_FILE, Version};
 use crate::config::{self, OutputLimits, Truncation};
 use anyhow::{Context, Result, bail};
 use rlit_base::diag;
@@ -13,6 +13,9 @@ const FAILED_BYTES: usize = 300 << 10;
 
 /// The most of an entry's output that is kept where there is no limit, or where the limit may yet be lifted.
 const MOST_BYTES: usize = 16 << 20;
+
+/// From this version on, ctest reads its settings before it goes to a preset's tree, so that tree's do not apply.
+const SETTINGS_BEFORE_PRESET: Version = Version(4, 0);
 
 const DAY: u64 = 24 * 3600;
 
@@ -51,8 +54,8 @@ impl Settings {
                 _ => diag::warn(format_args!("--overwrite {key} has no effect: rlit has no dashboard mode")),
             }
         }
-        // ctest reads these before it goes to a preset's tree, so that tree's time limit does not apply.
-        let folder = if flags.is_dir_of_preset { Path::new(".") } else { root };
+        let folder =
+            if flags.is_dir_of_preset && listing.version >= SETTINGS_BEFORE_PRESET { Path::new(".") } else { root };
         let files = ["CTestConfiguration.ini", "DartConfiguration.tcl"].map(|name| folder.join(name));
         let file = files.iter().find(|file| file.exists());
         let setting = |key: &str| {

@@ -1,7 +1,8 @@
 //! ctest's flags that random lines cannot show: those that rest on time, on a run before, or on bad input.
 
 use super::same_line::{verdicts_of_ctest, verdicts_of_rlit};
-use super::{entry, tree, wait_for};
+use super::{configure_with, entry, tree, wait_for};
+use crate::support::fake_hip::FakeHip;
 use crate::support::{Answer, CONFIG, Dir, need};
 
 const FAILURES: &str = "Testing/Temporary/LastTestsFailed.log";
@@ -83,19 +84,33 @@ fn jobs_get_the_preset_and_not_what_it_stands_for() {
 
 #[needs("ctest")]
 #[test]
+fn an_entry_runs_on_the_card_that_its_preset_names() {
+    let notes = entry("t", "hold 1M 0 | cut -d' ' -f4- | xargs >seen", "");
+    let dir = project(&notes, r#", "environment": {"HIP_VISIBLE_DEVICES": "1"}"#);
+    FakeHip::new(&dir, &["gfx90a:8G"; 3]).rlit(&["--preset", "p", "-o", "run.json"]).exits(0);
+    assert_eq!(dir.read("build/seen"), "card 1\n");
+    let lease = dir.json("run.json")["tests"][0].to_string();
+    assert!(lease.contains("\"hip:1\"") && !lease.contains("\"hip:0\""), "{lease}");
+}
+
+#[needs("ctest")]
+#[test]
 fn a_replay_takes_over_the_preset_of_the_last_run() {
     let dir = project(&entry("t", "test -z \"$A\"", ""), r#", "environment": {"A": "1"}"#);
     dir.rlit(&["--preset", "p"]).exits(1);
     dir.rlit(&["--replay", "last"]).exits(1).says("--preset=p").gives("t", "FAIL");
 }
 
-#[needs("ctest")]
+#[needs("ctest", "ctest-4")]
 #[test]
-fn as_under_ctest_the_time_limit_of_a_tree_does_not_apply_through_a_preset() {
+fn the_time_limit_of_a_tree_applies_through_a_preset_only_before_ctest_4() {
     let dir = project(&entry("t", "sleep 1.5", ""), "");
     dir.write("build/DartConfiguration.tcl", "TimeOut: 1\n");
-    Answer::of(dir.program(need("ctest")).args(["--preset", "p"])).exits(0);
-    dir.rlit(&["--preset", "p"]).exits(0);
+    for ctest in [need("ctest"), need("ctest-4")] {
+        configure_with(&dir, &ctest);
+        let theirs = Answer::of(dir.program(ctest).args(["--preset", "p"]));
+        assert_eq!(verdicts_of_rlit(&dir.rlit(&["--preset", "p"])), verdicts_of_ctest(&theirs));
+    }
     dir.rlit(&["--preset", "p", "--overwrite", "TimeOut=1"]).gives("t", "TIMEOUT");
     dir.rlit(&["--test-dir", "build", "--timeout", "0"]).gives("t", "TIMEOUT");
 }
@@ -182,6 +197,11 @@ fn shards_in_one_tree_keep_each_others_failures() {
     let dir = tree(&(entry("a", "false", "") + &entry("b", "false", "")));
     ["1/2", "2/2"].iter().for_each(|shard| _ = dir.rlit(&["--shard", shard]).exits(1));
     assert_eq!(dir.read(FAILURES), "1:a\n2:b\n");
+
+    // Another machine had the second shard last time, and its failure is not on record here.
+    let dir = tree(&(entry("a", "false", "") + &entry("b", "false", "")));
+    let first = ran(dir.rlit(&["--shard", "1/2"]).exits(1));
+    assert_ne!(ran(dir.rlit(&["--shard", "2/2", "--rerun-failed"]).exits(1)), first);
 }
 
 #[needs("ctest")]

@@ -5,6 +5,13 @@ use serde_json::{Value, json};
 
 pub const NAMES: [&str; 10] = ["add", "add/large", "mul", "two words", "twin", "é$x", "start", "stop", "disk", "query"];
 
+/// Older versions of ctest crash if `-F` finds an entry that the line does not select.
+const SOUND_FAILOVER: (u32, u32) = (4, 5);
+/// Older ones go on after an entry that could not start, despite `--stop-on-failure`.
+const SOUND_STOP: (u32, u32) = (3, 29);
+/// Older ones leave labels and the kind of a failure out of the JUnit file.
+const JUNIT_FORM: (u32, u32) = (3, 28);
+
 pub struct Maker {
     pub rng: Rng,
     pub version: (u32, u32),
@@ -127,10 +134,9 @@ impl Maker {
             (7, (3, 29), "--tests-from-file", Some("listed.txt")),
             (7, (3, 29), "--exclude-from-file", Some("unwanted.txt")),
             (8, any, "--rerun-failed", None),
-            // The oldest ctest crashes if `-F` finds an entry that the line does not select.
-            (14, (4, 4), "-F", None),
+            (14, SOUND_FAILOVER, "-F", None),
             (4, only_if(!has_preset), "--repeat", Some(self.pick(&repeat))),
-            (5, only_if(in_order), "--stop-on-failure", None),
+            (5, only_if(in_order).max(SOUND_STOP), "--stop-on-failure", None),
             (3, only_if(!in_order), "-j --parallel", Some(self.pick(&["2", "4"]))),
             (9, only_if(!in_order).max((3, 29)), "-j --parallel", None),
             (6, only_if(!in_order), "--schedule-random", None),
@@ -150,8 +156,9 @@ impl Maker {
                 None,
             ),
             (12, any, "--max-width -W", Some("120")),
-            (8, any, "-O --output-log", Some("logs/out.txt")),
-            (2, (3, 21), "--output-junit", Some(self.pick(&["junit.xml", "reports/junit.xml"]))),
+            // The oldest ctest writes no log under a preset.
+            (8, only_if(!has_preset || self.version > any), "-O --output-log", Some("logs/out.txt")),
+            (2, JUNIT_FORM, "--output-junit", Some(self.pick(&["junit.xml", "reports/junit.xml"]))),
             (5, any, "--test-output-size-passed", Some(self.pick(&["0", "5", "13"]))),
             (5, any, "--test-output-size-failed", Some(self.pick(&["0", "6", "14"]))),
             (4, (3, 24), "--test-output-truncation", Some(self.pick(&["head", "middle", "tail"]))),
@@ -253,11 +260,11 @@ impl Maker {
             (14, 2, "filter/exclude/fixtures/any", json!(self.fixtures())),
             (14, 2, "filter/exclude/fixtures/setup", json!(self.fixtures())),
             (14, 2, "filter/exclude/fixtures/cleanup", json!(self.fixtures())),
-            (8, only_if(in_order), "execution/stopOnFailure", self.rng.bool().into()),
+            (8, only_if(in_order && self.version >= SOUND_STOP), "execution/stopOnFailure", self.rng.bool().into()),
             (8, only_if(!in_order), "execution/jobs", self.pick(&[1, 3]).into()),
             (16, only_if(!in_order).max(11), "execution/jobs", "".into()),
             (12, only_if(!in_order), "execution/scheduleRandom", self.rng.bool().into()),
-            (24, 12, "execution/enableFailover", self.rng.bool().into()),
+            (24, only_if(self.version >= SOUND_FAILOVER), "execution/enableFailover", self.rng.bool().into()),
             (8, 2, "execution/repeat", repeat),
             (12, 2, "execution/resourceSpecFile", self.pick(&["spec.json", "${sourceDir}/build/spec.json"]).into()),
             (12, 2, "execution/interactiveDebugging", self.rng.bool().into()),
@@ -272,7 +279,12 @@ impl Maker {
             (12, 2, "output/labelSummary", false.into()),
             // The oldest ctest does not read this field.
             (16, 6, "output/outputLogFile", "logs/out.txt".into()),
-            (4, 6, "output/outputJUnitFile", self.pick(&["junit.xml", "${sourceDir}/build/reports/junit.xml"]).into()),
+            (
+                4,
+                only_if(self.version >= JUNIT_FORM).max(6),
+                "output/outputJUnitFile",
+                self.pick(&["junit.xml", "${sourceDir}/build/reports/junit.xml"]).into(),
+            ),
             (10, 2, "output/maxPassedTestOutputSize", 9.into()),
             (10, 2, "output/maxFailedTestOutputSize", 11.into()),
             (10, 5, "output/testOutputTruncation", self.pick(&["head", "middle"]).into()),

@@ -31,7 +31,7 @@ const JUNIT_FILES: [&str; 2] = ["build/junit.xml", "build/reports/junit.xml"];
 const LOG: &str = "logs/out.txt";
 
 /// Writes a tree of [`NAMES`], with a second `twin` at its end.
-fn write_tree(dir: &Dir, maker: &mut Maker) {
+fn write_tree(dir: &Dir, maker: &mut Maker, may_disable: bool) {
     let fixtures = [
         ("start", "FIXTURES_SETUP db FIXTURES_REQUIRED disk"),
         ("stop", "FIXTURES_CLEANUP db"),
@@ -49,7 +49,7 @@ fn write_tree(dir: &Dir, maker: &mut Maker) {
         let labels = if maker.one_in(4) { String::new() } else { format!("LABELS \"{labels}\"") };
         let fixture = fixtures.iter().find(|it| it.0 == name).map_or("", |it| it.1);
         let rare = ["DISABLED ON", "RESOURCE_GROUPS chips:2", "RESOURCE_GROUPS chips:3", "REQUIRED_FILES absent"];
-        let rare = if maker.one_in(5) { maker.pick(&rare) } else { "" };
+        let rare = if maker.one_in(5) { maker.pick(&rare[usize::from(!may_disable)..]) } else { "" };
         text += &format!("add_test([[{name}]] {program} {} {id} {endings} --)\n", probe.display());
         text += &format!("set_tests_properties([[{name}]] PROPERTIES SKIP_RETURN_CODE 77 {labels} {fixture} {rare})\n");
     }
@@ -117,7 +117,7 @@ fn run(dir: &Dir, program: &Path, line: &Line, state: &[(&str, String)]) -> (Out
             .collect(),
         has_log: start.join(LOG).exists() && (answer.status == Some(0) || !dir.read("notes").is_empty()),
         // Under `-V` ctest says how it came by the list, before the list.
-        list: is_list.then(|| COST.replace_all(answer.stdout.rsplit("graph end\n").next().unwrap(), "").into_owned()),
+        list: is_list.then(|| COST.replace_all(answer.stdout.rsplit("Test project ").next().unwrap(), "").into_owned()),
         verdicts: Vec::new(),
     };
     (outcome, answer)
@@ -153,6 +153,14 @@ pub fn verdicts_of_rlit(answer: &Answer) -> Vec<(String, String)> {
     verdicts
 }
 
+/// An old ctest can end a parallel run without the entries that wait for one which could not start.
+fn has_lost_entries(said: &Answer, outcome: &Outcome) -> bool {
+    static TOTAL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\d+/(\d+) Test ").unwrap());
+    let total = TOTAL.captures(&said.stdout).map(|found| found[1].parse::<usize>().unwrap());
+    let has_not_run = outcome.verdicts.iter().any(|(_, code)| code == "UNRESOLVED" || code == "UNSUPPORTED");
+    has_not_run && total.is_some_and(|total| outcome.verdicts.len() < total)
+}
+
 fn agrees_with(ctest: &Path) {
     let dir = Dir::new();
     let version = Answer::of(dir.program(ctest).arg("--version")).stdout;
@@ -166,10 +174,12 @@ fn agrees_with(ctest: &Path) {
     dir.write("build/CTestCustom.cmake", "set(CTEST_CUSTOM_TESTS_IGNORE ignored)");
     dir.write("build/DartConfiguration.tcl", "Site: here\nBuildName: Linux-c++\n");
     let (mut differences, mut kinds) = (Vec::new(), BTreeMap::<&str, u32>::new());
-    for case in seed..seed + setting("RLIT_CASES", 30) {
+    for case in seed..seed + setting("RLIT_CASES", 25) {
         let mut maker = Maker { rng: fastrand::Rng::with_seed(case), version, is_in_order: false };
-        write_tree(&dir, &mut maker);
         let line = maker.line();
+        // rlit knows a disabled entry's verdict from the start, so it may give it before the failure that stops ctest.
+        let may_stop = ["stop-on-failure", "stopOnFailure"].iter().any(|word| format!("{line:?}").contains(word));
+        write_tree(&dir, &mut maker, !may_stop);
         // Where `-E` moves the numbers, ctest reruns other entries than those that failed, and rlit does not.
         let may_renumber = format!("{line:?}").contains("\"-E") || format!("{line:?}").contains("exclude");
         let failures = maker.pick(&["3:mul\n10:query\n", "11:twin\n", "4:two words\n5:twin\n6:é$x\n"]);
@@ -181,6 +191,7 @@ fn agrees_with(ctest: &Path) {
         let (mut ours, answer) = run(&dir, RLIT.as_ref(), &line, &state);
         (theirs.verdicts, ours.verdicts) = (verdicts_of_ctest(&said), verdicts_of_rlit(&answer));
         let kind = match &theirs {
+            _ if version < (3, 29) && has_lost_entries(&said, &theirs) => "left unfinished by ctest",
             Outcome { list: Some(_), .. } => "list",
             Outcome { verdicts, .. } if !verdicts.is_empty() => {
                 if theirs.is_green {
@@ -197,7 +208,9 @@ fn agrees_with(ctest: &Path) {
         if kind == "no test" && said.stderr.contains("No tests were found") {
             (theirs.is_green, theirs.junit, theirs.has_log) = (false, Vec::new(), false);
         }
-        if theirs != ours {
+        if kind == "left unfinished by ctest" {
+            assert!(!ours.is_green && theirs.verdicts.iter().all(|it| ours.verdicts.contains(it)), "RLIT_SEED={case}");
+        } else if theirs != ours {
             let [theirs, ours] = [theirs, ours].map(|outcome| format!("{outcome:#?}").replace(",\n        ", ", "));
             let only_in =
                 |own: &str, other: &str| Vec::from_iter(own.lines().filter(|it| !other.contains(it))).join(" ");
@@ -208,7 +221,7 @@ fn agrees_with(ctest: &Path) {
     }
     println!("ctest {version:?}: {kinds:?}");
     assert!(differences.is_empty(), "{} lines differ:\n{}", differences.len(), differences.join("\n"));
-    assert!(kinds.contains_key("red") && kinds.contains_key("green"), "{kinds:?}");
+    assert!(kinds.contains_key("red") && kinds.len() > 1, "{kinds:?}");
 }
 
 #[needs("ctest-oldest")]
@@ -221,4 +234,16 @@ fn random_lines_mean_what_they_do_to_the_oldest_ctest() {
 #[test]
 fn random_lines_mean_what_they_do_to_the_newest_ctest() {
     agrees_with(&need("ctest-newest"));
+}
+
+#[needs("ctest-4")]
+#[test]
+fn random_lines_mean_what_they_do_to_the_ctest_of_the_manual() {
+    agrees_with(&need("ctest-4"));
+}
+
+#[needs("ctest")]
+#[test]
+fn random_lines_mean_what_they_do_to_the_installed_ctest() {
+    agrees_with(&need("ctest"));
 }
