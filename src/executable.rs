@@ -120,6 +120,30 @@ impl Linkage {
         linkage
     }
 
+    /// Whether the program links any runtime for devices, or holds code for one.
+    pub fn uses_a_device(&self) -> bool {
+        Runtime::ALL.into_iter().any(|runtime| self.uses(runtime))
+    }
+
+    /// Whether the program was built with a sanitizer, or for coverage or profiling.
+    pub fn is_instrumented(&self) -> bool {
+        const LIBRARIES: [&str; 7] =
+            ["libasan.", "libhwasan.", "liblsan.", "libtsan.", "libubsan.", "libclang_rt.", "libprofiler."];
+        const SECTIONS: [&str; 4] = ["__llvm_prf_cnts", "__sancov_guards", "__sancov_cntrs", "xray_instr_map"];
+        // The runtimes that are linked statically name their variables. A `~` keeps rlit's own file from having these.
+        let has_runtime = |program: &PathBuf| {
+            let texts =
+                aho_corasick::AhoCorasick::new(["GCOV~PREFIX", "SAN~OPTIONS"].map(|it| it.replace('~', "_"))).ok()?;
+            let ((start, length), mut file) =
+                (*Elf::read(program)?.texts.first()?, os::open_regular_file(program).ok()?);
+            file.seek(SeekFrom::Start(start)).ok()?;
+            texts.stream_find_iter(file.take(length)).next()?.ok()
+        };
+        self.libraries.iter().any(|name| LIBRARIES.iter().any(|start| name.starts_with(start)))
+            || SECTIONS.iter().any(|section| self.sections.contains(*section))
+            || self.files.first().and_then(has_runtime).is_some()
+    }
+
     /// Whether the program links the runtime's library, or it or a library of its holds device code for that runtime.
     pub fn uses(&self, runtime: Runtime) -> bool {
         let (libraries, sections) = runtime.signs();

@@ -24,6 +24,7 @@ mod run;
 mod select;
 mod store;
 mod tasks;
+mod warm;
 
 /// Runs rlit with this process's arguments and returns its exit status.
 pub fn main() -> std::process::ExitCode {

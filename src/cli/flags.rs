@@ -233,6 +233,10 @@ pub struct ExecutionFlags {
     #[arg(long, value_name = "WHEN", value_enum, default_value_t)]
     pub builtin_tools: ToolChoice,
 
+    /// Start every program anew, and fork none from a parent that is kept warm
+    #[arg(long)]
+    pub no_warm: bool,
+
     /// Put this folder at the front of the tests' PATH
     #[arg(long, value_name = "FOLDER")]
     pub path: Vec<PathBuf>,

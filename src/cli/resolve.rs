@@ -257,6 +257,7 @@ impl Flags {
             cache: self.cache_options()?,
             wants_sources: self.wants_sources(),
             timetable: None,
+            warm: !execution.no_warm && !self.cause.is_used(),
             execute: format::Options {
                 builtin_tools: execution.builtin_tools.into(),
                 hiding: Vec::new(),

@@ -62,6 +62,7 @@ const SECTIONS: &[(&str, &[Row])] = &[
             ("order shuffle", LOADS),
             ("seed", PLANS),
             ("builtin-tools", PLANS | LINT),
+            ("no-warm", PLANS),
             ("path no-execute update-tests per-test-coverage gtest-sharding no-gtest-sharding", LOADS),
             ("skip-test-time-recording incremental", RUNS),
         ],

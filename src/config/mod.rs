@@ -142,6 +142,8 @@ pub struct Config {
     /// Before lit 16, an expression's name also held if it was part of this text.
     pub target_triple: Option<String>,
     pub pipefail: bool,
+    /// `warm = false`.
+    pub starts_anew: bool,
     /// Seconds. `--timeout` is already applied.
     pub timeout: Option<u64>,
     /// `test_retry_attempts`, else `--max-retries-per-test`.

@@ -26,6 +26,7 @@ pub struct Rule {
     pub env: Option<Vec<(String, String)>>,
     pub isolate: Option<bool>,
     pub cache: Option<bool>,
+    pub warm: Option<bool>,
     pub labels: Vec<Arc<str>>,
     pub reason: Option<Arc<str>>,
     /// Set once the rule has been found to apply to some test.
@@ -145,6 +146,7 @@ mod tests {
             env: None,
             isolate: None,
             cache: None,
+            warm: None,
             labels: Vec::new(),
             reason: None,
             matched: AtomicBool::new(false),

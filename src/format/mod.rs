@@ -125,6 +125,11 @@ pub trait Work: Any + Send + Sync {
         false
     }
 
+    /// Why its programs cannot be warm. They can if the execution only starts them and waits for them.
+    fn against_warmth(&self) -> Option<&'static str> {
+        Some("its format starts a program once for many tests, or leaves that to Python")
+    }
+
     /// The commands as `--explain` shows them, for a lease on `devices`. A user should be able to paste them.
     fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String;
 

@@ -27,6 +27,7 @@ pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<End
     options.workers = invocation.workers_for(&selection.selected, &options);
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
     let keys = crate::cache::Keys::new(&options, &selection.selected);
+    let mut warmth = crate::warm::Explainer::new(&selection.selected, &options);
     for instance in &selection.selected {
         let look_up = |(job, cache)| match keys.look_up(Member { instance, job }, cache) {
             Ok(_) => "passed before with the same inputs, so it does not run".to_owned(),
@@ -35,6 +36,7 @@ pub fn explain(invocation: &Invocation, mut options: run::Options) -> Result<End
         let cache = instance.job().zip(options.cache.as_ref()).map(|it| format!("cache: {}", look_up(it)));
         let waits = held.get(&instance.name()).into_iter().flatten().map(|text| format!("-j auto: {text}"));
         let remarks = waits.chain(cache).chain(wrapper::additions(instance, &options.execute));
+        let remarks = remarks.chain(warmth.of(instance).into_iter().map(|line| format!("warm: {line}")));
         report::print(&describe(instance, &planner, remarks.collect())?);
     }
     Ok(Ending::Done)

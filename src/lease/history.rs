@@ -5,7 +5,7 @@ use rlit_base::diag;
 use rlit_inputs::overlap::Records;
 use rlit_verdict::{Learned, Measurement};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::path::Path;
 use std::time::Duration;
@@ -24,6 +24,24 @@ struct Stored {
     /// What `-j auto` has seen.
     #[serde(default, skip_serializing_if = "Records::is_empty")]
     overlaps: Records,
+    #[serde(default, skip_serializing_if = "Warmth::is_empty")]
+    warm: Warmth,
+}
+
+/// What earlier runs have learned of warm tools.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Warmth {
+    /// The programs that were worth keeping warm, with the CPU time of a start-up in microseconds.
+    pub programs: BTreeMap<String, u64>,
+    /// The tests that fail only with warm tools.
+    pub failing_tests: BTreeSet<String>,
+}
+
+impl Warmth {
+    fn is_empty(&self) -> bool {
+        *self == Warmth::default()
+    }
 }
 
 enum Unusable {
@@ -79,6 +97,16 @@ impl<'a> History<'a> {
     pub fn start_cost(&mut self, root: &'a Path, card_name: &str) -> Option<Duration> {
         self.of_root(root).start_milliseconds.get(card_name).map(|&it| Duration::from_millis(it.into()))
     }
+}
+
+/// An unusable file counts as empty. The run warns of it where it matters.
+pub fn warmth(root: &Path) -> Warmth {
+    read(&root.join(FILE)).map(|stored| stored.warm).unwrap_or_default()
+}
+
+/// A suite runs just as well without this, so a folder that cannot be written is passed over.
+pub fn save_warmth(root: &Path, change: impl FnOnce(&mut Warmth)) {
+    let _ = rewrite(root, |stored| change(&mut stored.warm));
 }
 
 /// What a run adds to the history of one test.

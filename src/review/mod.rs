@@ -20,6 +20,7 @@ use crate::lease::{Cards, NOISE, Observed};
 use crate::tasks::Options;
 use crate::tasks::batches::Entry;
 use crate::tasks::{Tasks, history_name};
+use crate::warm::Warm;
 use advice::Advice;
 use faults::{FaultId, Faults};
 use parking_lot::Mutex;
@@ -74,6 +75,10 @@ impl<'a> Pending<'a> {
         Rerun { alone: rerun.alone || self.ignores_bound, ..rerun }
     }
 
+    pub fn trial(&self) -> &Trial {
+        &self.trial
+    }
+
     /// The memory that was too little for it, if it is to wait for more.
     pub fn too_little(&self) -> Option<Bytes> {
         self.seen.too_little.filter(|_| self.rerun().with_more_memory)
@@ -123,6 +128,7 @@ pub struct Reviewer<'a> {
     pub results: Results<'a>,
     pub observing: Option<&'a Observing<'a>>,
     pub shortcuts: &'a Shortcuts<'a>,
+    pub warm: Warm<'a>,
     pub faults: Mutex<Faults<Pending<'a>>>,
 }
 
@@ -279,6 +285,9 @@ impl<'a> Reviewer<'a> {
     /// Also notes what the history is to keep of the test, and what to advise.
     fn result_of(&self, test: &mut Pending<'a>, mut ruling: Ruling) -> TestResult {
         let (instance, reservation) = (test.entry.instance, test.entry.reservation.as_deref());
+        if ruling.avoids_warmth {
+            self.warm.avoid(instance);
+        }
         // What was measured in a replay or under a wrapper says nothing of the test in an ordinary run.
         let is_ordinary = self.options.timetable.is_none() && self.options.execute.wrapper.is_none();
         let measured = test.seen.measured.take().or_else(|| ruling.avoids_shortcut.then(Measurement::default));

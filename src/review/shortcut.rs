@@ -128,7 +128,11 @@ impl<'a> Shortcuts<'a> {
                     (rerunner.in_turn(vec![context.members.clone()]), Sharing::OutOfOrder)
                 }
                 Some(program) => (self.run_whole(program, &rerunner, &keys), Sharing::AsOwnDriver),
-                None => self.check_joined(task, way, &rerunner, &keys),
+                None if context.first().job.work.against_warmth().is_some() => {
+                    self.check_joined(task, way, &rerunner, &keys)
+                }
+                // A test that timed out with warm tools.
+                None => (rerunner.in_turn(vec![context.members.clone()]), Sharing::AsOwnDriver),
             };
             for (member, key) in keys.iter().enumerate() {
                 if let Some(mut attempt) = gathered.attempts.remove(key) {

@@ -92,6 +92,15 @@ fn entry(line: &str) -> Option<(&str, f64)> {
 
 impl<'a> Times<'a> {
     pub fn read(suites: impl IntoIterator<Item = &'a Suite>) -> Times<'a> {
+        Times::read_and_warn(suites, true)
+    }
+
+    /// For a second reading, which must not repeat the warnings of the first.
+    pub fn read_quietly(suites: impl IntoIterator<Item = &'a Suite>) -> Times<'a> {
+        Times::read_and_warn(suites, false)
+    }
+
+    fn read_and_warn(suites: impl IntoIterator<Item = &'a Suite>, warns: bool) -> Times<'a> {
         let mut times = Times::default();
         let mut last: Option<&Suite> = None;
         for suite in
@@ -100,7 +109,7 @@ impl<'a> Times<'a> {
             times.by_exec_root.entry(&suite.exec_root).or_insert_with(|| {
                 let saved = Saved::of(suite);
                 let (entries, damaged) = saved.entries();
-                if let Some(line) = damaged {
+                if let Some(line) = damaged.filter(|_| warns) {
                     let root = suite.exec_root.display();
                     diag::warn(format!("line {} of {FILE_NAME} for {root} is damaged, and is left out", line + 1));
                 }

@@ -41,6 +41,8 @@ pub struct Options {
     pub wants_sources: bool,
     /// Set for a replay, in place of the batches and the order that the run would choose.
     pub timetable: Option<Timetable>,
+    /// Off under `--no-warm` and the flags for finding a cause.
+    pub warm: bool,
     pub execute: format::Options,
 }
 

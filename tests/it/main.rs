@@ -25,6 +25,8 @@ mod scheduling;
 mod shell;
 mod support;
 mod verdicts;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod warm;
 
 /// The project's root.
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");

@@ -13,6 +13,7 @@ mod process;
 mod program;
 mod pump;
 mod stamp;
+mod starter;
 mod tree;
 #[cfg(unix)]
 mod unix;
@@ -33,6 +34,9 @@ pub use paths::{real_path, with_ending, without_dots};
 pub use program::{Captured, run_with_limit};
 pub use pump::{KILLED, Member, Outlet, Pump, Unread};
 pub use stamp::Stamp;
+pub use starter::{Placement, Starter};
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub use sys::seccomp::extension::{Extension, Filter, Observed, observed};
 pub use sys::{
     NULL_DEVICE, available_memory, child_main, create_shared_dir, die_by_signal, forbid_core_dumps, host_memory,
     is_executable, is_exhaustion, is_owned_by_user_or_root, is_stream, is_suspended, is_writable, link_program,
@@ -52,7 +56,7 @@ use std::path::Path;
 pub type Env = BTreeMap<OsString, OsString>;
 
 /// A resource that `ulimit` can limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Resource {
     AddressSpace,
     Stack,
@@ -62,7 +66,7 @@ pub enum Resource {
 }
 
 /// Settings that a program inherits and that rlit must not take on itself, since tests share its process.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Limits {
     pub umask: Option<u32>,
     /// `None` lifts the limit.
@@ -83,7 +87,7 @@ pub struct Conventions {
 }
 
 /// Which signals a program starts with ignored or blocked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Signals {
     /// Those that rlit was started with, as under a shell.
     #[default]

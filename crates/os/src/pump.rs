@@ -168,6 +168,14 @@ impl<'a, S: Write> Pump<'a, S> {
         self.tree.reap();
     }
 
+    /// Waits for one program, and not for the pipes that it may have handed on. Gives its status.
+    pub fn wait_for_program(&mut self, member: Member) -> i32 {
+        while let Progress::Program(_) = self.members[member.0] {
+            self.step(None);
+        }
+        self.status(member)
+    }
+
     fn is_over(&self) -> bool {
         let Some(ended) = self.all_ended() else { return false };
         // Patience must not be what makes a test run out of time.

@@ -1,5 +1,6 @@
 //! The external shell: all of a test's lines as one bash script.
 
+use super::direct::{Plain, Runner};
 use super::evidence::{self, Observation};
 use super::journal::Journal;
 use super::tools::{Lookup, Tool, filecheck};
@@ -32,16 +33,23 @@ impl Shell {
             }
             lines.push(self.traced(command, &text, journal.as_ref()));
         }
-        fs::write(&script, format!("{}{}\n", self.preamble(), lines.join(" &&\n")))
-            .map_err(|error| Abort::broken(format_args!("cannot write {}", script.display()), &error))?;
 
         let paths = [std::env::var_os("PATH"), env.get(OsStr::new("PATH")).cloned()];
         let find_bash =
             |path: &Option<OsString>| paths::search("bash".as_ref(), path.as_deref(), Path::new(""), os::is_executable);
         let bash = paths.iter().find_map(find_bash).unwrap_or("/bin/sh".into());
+        let has_starter = self.options.tree.starter().is_some() && journal.is_none() && wrapper.is_empty();
+        let texts = commands.iter().map(|it| (self.header(it), self.for_bash(&it.text, links.as_deref())));
+        let plain = (has_starter && bash.ends_with("bash")).then(|| Plain::of(texts, &env)).flatten();
+        let runner = |plain| (Runner { shell: self, bash: &bash, env: env.clone(), links: links.as_deref() }, plain);
+        let plain = plain.map(runner).filter(|(runner, plain)| runner.may_gain(plain)).map(|(_, plain)| plain);
+        if plain.is_none() {
+            fs::write(&script, format!("{}{}\n", self.preamble(), lines.join(" &&\n")))
+                .map_err(|error| Abort::broken(format_args!("cannot write {}", script.display()), &error))?;
+        }
         let argv = [wrapper, &[bash.into(), script.into()]].concat();
         self.ran_a_command |= !all_text.trim().is_empty();
-        let status = (self.run_bash(&argv, &env))
+        let status = (self.run_bash(&argv, &env, plain, links.as_deref()))
             .map_err(|error| Abort::broken(format_args!("cannot start {}", argv[0].display()), &error))?;
         if fs::remove_file(&limit_flag).is_ok() {
             return Err(Abort::Broken(filecheck::OVER_LIMIT.into()));
@@ -53,9 +61,20 @@ impl Shell {
         Ok(status)
     }
 
-    fn run_bash(&mut self, argv: &[OsString], env: &Env) -> io::Result<i32> {
+    fn run_bash(
+        &mut self,
+        argv: &[OsString],
+        env: &Env,
+        plain: Option<Plain>,
+        links: Option<&Path>,
+    ) -> io::Result<i32> {
         let blocks = ["stdout", "stderr"].map(|stream| self.log.script_block(stream));
-        let (status, blocks) = self.options.tree.run_into(argv, env, Some(&self.options.cwd), blocks)?;
+        let runner =
+            plain.map(|plain| (Runner { shell: self, bash: argv[0].as_ref(), env: env.clone(), links }, plain));
+        let (status, blocks) = match runner {
+            Some((runner, plain)) => runner.run(&plain, blocks)?,
+            None => self.options.tree.run_into(argv, env, Some(&self.options.cwd), blocks)?,
+        };
         let mut texts: Vec<_> = blocks.into_iter().map(|block| block.finish()).collect();
         if status != 0 {
             self.failed_check = filecheck::blamed_check(&texts[1].text, &self.options.cwd);
@@ -126,14 +145,19 @@ impl Shell {
         text + "set -x;"
     }
 
-    /// One line of the script: it says where it came from, then runs `text`.
-    fn traced(&self, command: &Command, text: &str, journal: Option<&Journal>) -> String {
+    /// What a line of the script says of itself.
+    fn header(&self, command: &Command) -> String {
         let (origin, original) = (&command.origin, command.text.trim_start());
-        let header = match original {
+        match original {
             "" => format!("{origin} has no command after substitutions"),
             _ if self.options.dialect.since(21) => format!("{original} # {origin}"),
             _ => format!("{origin}: {original}"),
-        };
+        }
+    }
+
+    /// One line of the script: it says where it came from, then runs `text`.
+    fn traced(&self, command: &Command, text: &str, journal: Option<&Journal>) -> String {
+        let header = self.header(command);
         let line_start = journal.map(|journal| journal.line_start() + "; ").unwrap_or_default();
         let print_header = format!("printf '%s\\n' {} >&2", quote(&header));
         let header = format!("{{ set +x; }} 2>/dev/null; {line_start}{print_header}; {{ set -x; }} 2>/dev/null");

@@ -8,6 +8,7 @@
 
 mod builtins;
 mod call;
+mod direct;
 mod evidence;
 mod external;
 mod getopt;
@@ -31,6 +32,7 @@ mod update;
 mod watch;
 mod wiring;
 
+pub use direct::is_plain;
 pub use prefixes::{RUN_MARKER, join_run};
 pub use programs::{CommandOutline, HostTools, outline};
 pub use read::{Meaning, Quoting, Section, Separator, sections};

@@ -19,7 +19,7 @@ use std::sync::Arc;
 const RUN_WITHOUT_COMMAND: &str = "Error: '%{run}' has no command to run";
 
 /// Commands that a POSIX shell carries out itself, so that no other program can start them.
-const SHELL_BUILTINS: &str = ". } alias bg bind break builtin caller case command compgen complete continue coproc \
+pub const SHELL_BUILTINS: &str = ". } alias bg bind break builtin caller case command compgen complete continue coproc \
     declare dirs disown done enable esac eval exit fg fi for function getopts hash help history jobs kill let local \
     logout mapfile read readarray readonly return select set shift shopt source suspend times trap type typeset \
     unalias unset wait";

@@ -46,6 +46,8 @@ pub enum Sharing {
     ShortcutWithRace,
     /// In a process to itself, but not directly after the tests that its own driver runs before it.
     OutOfOrder,
+    /// With programs that were forked from warm parents.
+    Warm,
 }
 
 /// Why no further attempt can be made.

@@ -144,6 +144,7 @@ impl Writer {
         self.set("features", &old.features, &new.features);
         self.changed("limit-to-features", &old.limit_to_features, &new.limit_to_features, Self::strings);
         self.changed("standalone-tests", old.standalone_tests, new.standalone_tests, switch);
+        self.changed("warm", !old.starts_anew, !new.starts_anew, switch);
         self.changed("pipefail", old.pipefail, new.pipefail, switch);
         self.changed("timeout", old.timeout, new.timeout, number);
         self.changed("retries", Some(old.retries.into()), Some(new.retries.into()), number);

@@ -174,6 +174,7 @@ impl Editor<'_> {
             }
             self.draft.config.format = Format::Shell { external, preamble };
         }
+        self.draft.config.starts_anew = !self.flag(settings.warm.as_ref(), !self.draft.config.starts_anew)?;
         self.draft.config.pipefail = self.flag(settings.pipefail.as_ref(), self.draft.config.pipefail)?;
         Ok(())
     }

@@ -50,6 +50,8 @@ pub struct Settings {
     pub retries: Option<Number>,
     /// `false`: only a pipeline's last command counts.
     pub pipefail: Option<Flag>,
+    /// `false` starts every program anew, with no warm tools.
+    pub warm: Option<Flag>,
     /// `"internal"` (the default), or `"external"` for bash. Either selects tests made of RUN lines.
     pub shell: Option<Text>,
     /// Commands that run before each test's own.
@@ -159,6 +161,8 @@ pub struct Rule {
     pub isolate: Option<Flag>,
     /// `false` keeps the tests out of `--cache`.
     pub cache: Option<Flag>,
+    /// `false` starts the tests' programs anew, with no warm tools.
+    pub warm: Option<Flag>,
     /// Names for `--label` and `--label-out`.
     pub labels: Option<Texts>,
     /// The reason, shown in every report.

@@ -60,13 +60,14 @@ impl Editor<'_> {
             env: variables.transpose()?,
             isolate: flag(&table.isolate)?,
             cache: flag(&table.cache)?,
+            warm: flag(&table.warm)?,
             labels: items(&table.labels)?.into_iter().map(Into::into).collect(),
             reason: self.optional(table.reason.as_ref())?.map(Into::into),
             matched: Default::default(),
         };
         let has_conditions = [&table.requires, &table.unsupported, &table.xfail].iter().any(|key| key.is_some());
         let has_settings = rule.timeout.or(rule.retries).is_some()
-            || rule.isolate.or(rule.cache).or(rule.quarantine).is_some()
+            || rule.isolate.or(rule.cache).or(rule.quarantine).or(rule.warm).is_some()
             || !rule.locks.is_empty();
         if !has_conditions && !has_settings && rule.env.is_none() && rule.labels.is_empty() && rule.reason.is_none() {
             diag::emit(Level::Warning, Some(&rule.at), "this rule sets nothing");

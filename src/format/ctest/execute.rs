@@ -38,6 +38,10 @@ impl Work for Process {
         in_one_stage(move |devices, observer| observer.ended(0, self.run(&context, context.first(), devices)))
     }
 
+    fn against_warmth(&self) -> Option<&'static str> {
+        self.entry.properties.will_fail.then_some("it is expected to fail")
+    }
+
     fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String {
         let argv = self.entry.argv().unwrap_or_else(|_| self.entry.command.iter().map(OsString::from).collect());
         let why_whole = self.why_whole.iter().map(|why| format!("# It is not divided into cases, because {why}\n"));

@@ -22,6 +22,10 @@ impl Work for Commands {
         Box::new(Lines { doubt: lines.doubt_about_launcher(), ..lines })
     }
 
+    fn against_warmth(&self) -> Option<&'static str> {
+        None
+    }
+
     fn commands(&self, member: Member<'_>, devices: &[Arc<Device>]) -> String {
         let run = member.instance.target.as_ref().map(|target| target.run_prefix(devices)).unwrap_or_default();
         let folder = member.instance.test.exec_path().with_file_name("");

@@ -2,11 +2,13 @@
 
 mod begin;
 mod listener;
+mod panics;
+mod refusal;
 mod voice;
 
 use crate::cache::{Observing, Recording};
 use crate::format::{Context, Execution, Progress, wrapper};
-use crate::lease::{Basis, Cards, Lease, Observed};
+use crate::lease::{Cards, Lease, Observed};
 use crate::review::advice::{self, Advice};
 use crate::review::results::Results;
 use crate::review::shortcut::Shortcuts;
@@ -15,11 +17,13 @@ use crate::review::{Pending, Reviewer};
 use crate::select::times::Times;
 use crate::tasks::Options;
 use crate::tasks::{Tasks, combined};
+use crate::warm::{Attendance, Warm};
 use listener::Listener;
+use panics::panicked;
 use rlit_base::diag::Level;
 use rlit_inputs::overlap::Turn;
 use rlit_os::{self as os, Tree};
-use rlit_schedule::{Demand, Refusal, TaskId, WorkerId};
+use rlit_schedule::{Demand, TaskId, WorkerId};
 use rlit_verdict::{Attempt, Verdict, Way};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -60,6 +64,7 @@ struct Members<'a> {
     leftovers: Vec<String>,
     /// Set under `--live`.
     voice: Option<Arc<Voice>>,
+    warmth: Attendance,
 }
 
 /// What a task needs before it can go on.
@@ -89,8 +94,18 @@ impl<'a> Executor<'a> {
     ) -> Self {
         let shown = if results.events.wants_progress() { tasks.instances } else { &[] };
         let times = Times::read(shown.iter().map(|instance| instance.test.suite()));
+        let warm = Warm::new(tasks.instances, options);
         Executor {
-            reviewer: Reviewer { tasks, options, cards, results, observing, shortcuts, faults: Default::default() },
+            reviewer: Reviewer {
+                tasks,
+                options,
+                cards,
+                results,
+                observing,
+                shortcuts,
+                warm,
+                faults: Default::default(),
+            },
             stop,
             times,
         }
@@ -165,8 +180,11 @@ impl<'a> Executor<'a> {
         };
         let voice = self.reviewer.results.events.live_output().map(|it| Voice::attach(&tree, &context.members, it));
         let way = next.1.way;
+        let trial = tests.iter().flatten().next().map(Pending::trial).expect("a round has a test");
+        let warmth = self.reviewer.warm.attend(&context, trial);
         let execution = match way {
             Way::Usual => wrapper::start(context),
+            _ if trial.was_warm() && way != (Way::NoShortcut { briefly: true }) => wrapper::start(context),
             _ => self.reviewer.shortcuts.start(underway.task, way, context),
         };
         let (started, elapsed) = (self.reviewer.cards.clock.now(), Duration::ZERO);
@@ -181,6 +199,7 @@ impl<'a> Executor<'a> {
             observed: None,
             leftovers: Vec::new(),
             voice,
+            warmth,
         };
         Ok(Round { execution, members })
     }
@@ -248,6 +267,10 @@ impl<'a> Executor<'a> {
             if is_single {
                 members.stamp(&mut attempt);
             }
+            if !self.reviewer.warm.admit(&members.warmth, &mut attempt) && cause.is_none() {
+                underway.waiting.push(test);
+                continue;
+            }
             for text in members.leftovers.drain(..) {
                 attempt.append(&format!("warning: {text}"));
                 let advice = Advice { level: Level::Warning, instance: test.entry.instance, text };
@@ -276,47 +299,6 @@ impl<'a> Executor<'a> {
         underway.waiting.extend(waiting.into_iter().filter_map(|test| self.reviewer.resume_after_fault(test)));
     }
 
-    /// The scheduler has given up on the task's lease. The tests that it was too small for are SKIPPED.
-    pub fn refuse(&self, underway: &mut Underway<'a>, refusal: Refusal) {
-        let Reviewer { tasks, options, cards, results, .. } = &self.reviewer;
-        let mut paused = underway.round.take().map(|round| self.give_up(underway, round));
-        for mut test in std::mem::take(&mut underway.waiting) {
-            let Some((reservation, asked)) = test.entry.reservation.as_deref().zip(test.demand()) else { continue };
-            let reason = match refusal {
-                _ if test.undecided.is_some() => None,
-                Refusal::Lost => {
-                    let losses = cards.health.losses(asked.pool);
-                    Some(results.findings.lock().fault.insert(losses).clone())
-                }
-                // Another case of the batch was the large one.
-                Refusal::Short { available, .. } if asked.memory <= available && available > Default::default() => None,
-                // A rough bound is no reason to skip a test.
-                Refusal::Short { .. } if reservation.basis == Basis::Bounded && !test.rerun().alone => {
-                    test.ignores_bound = true;
-                    None
-                }
-                Refusal::Short { card, available } => {
-                    let basis = test.too_little().map_or(reservation.basis, Basis::MoreThan);
-                    let need = advice::need(basis, reservation.process_cost, asked.memory, available);
-                    Some(advice::shortage(
-                        need,
-                        &tasks.devices(test.entry.instance, &[card])[0],
-                        available,
-                        options.device_wait,
-                    ))
-                }
-            };
-            let Some(reason) = reason else {
-                underway.waiting.push(test);
-                continue;
-            };
-            let mut attempt = paused.take().unwrap_or_else(|| self.reviewer.not_begun());
-            attempt.append(&reason);
-            attempt.extra_mut().cut_off = Some(reason.into());
-            self.reviewer.finish_without_card(test, attempt);
-        }
-    }
-
     /// Ends a paused round, puts its tests back among the waiting, and returns its log and times so far.
     fn give_up(&self, underway: &mut Underway<'a>, Round { execution, mut members }: Round<'a>) -> Attempt {
         members.tree.end();
@@ -336,7 +318,8 @@ impl<'a> Executor<'a> {
             }
         }
         self.reviewer.report_cleared(true);
-        let Reviewer { tasks, options, cards, results, shortcuts, .. } = self.reviewer;
+        let Reviewer { tasks, options, cards, results, shortcuts, warm, .. } = self.reviewer;
+        warm.close();
         shortcuts.report_unseen_failures(&results);
         tasks.set_ups.tear_down(&options.execute, |beside, name, attempt| results.unplanned(beside, name, attempt));
         if options.timetable.is_none() {
@@ -360,22 +343,5 @@ impl Members<'_> {
     /// Fills in when and where a single test's attempt ran.
     fn stamp(&self, attempt: &mut Attempt) {
         (attempt.started, attempt.elapsed, attempt.worker) = (self.started, self.elapsed, self.worker.0 as u32);
-    }
-}
-
-fn panicked(panic: &(dyn std::any::Any + Send)) -> Attempt {
-    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    Attempt::new(Verdict::Unresolved, format!("internal error in rlit: {}\n", text.unwrap_or("a panic")))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_is_unresolved_with_its_message() {
-        let attempt = panicked(&*catch_unwind(|| panic!("{} went wrong", "this".to_owned())).unwrap_err());
-        assert_eq!(*attempt.verdict(), Verdict::Unresolved);
-        assert!(attempt.output.ends_with(b"this went wrong\n"));
     }
 }

@@ -1,6 +1,7 @@
 //! All the processes of one test: starting them, finding them wherever they went, and ending them.
 
 mod inspection;
+mod starting;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod upkeep;
@@ -10,7 +11,7 @@ pub use upkeep::end_survivors;
 pub(super) use upkeep::reap_heirs;
 
 use super::process::{Process, living_family, with_descendants};
-use super::{Audience, Conventions, Echo, Launch, clock, stopped_error, sys};
+use super::{Audience, Conventions, Echo, Launch, Starter, clock, stopped_error, sys};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -84,6 +85,7 @@ struct State {
     /// When that time is over, once the signal was sent.
     grace_ends: Option<Instant>,
     conventions: Conventions,
+    starter: Option<Arc<dyn Starter>>,
     heirs: Vec<Tree>,
     audience: Option<Audience>,
     inspection: inspection::Inspection,
@@ -373,12 +375,8 @@ impl Tree {
         if state.stopped().is_some() {
             return Err(stopped_error());
         }
-        let signals = state.conventions.signals;
-        let group = match &mut state.group {
-            Some(group) => group,
-            none => none.insert(sys::Group::new()?),
-        };
-        let child = Arc::new(group.spawn(launch, signals, attended)?);
+        let (signals, offered) = (state.conventions.signals, attended.then(|| state.offer(launch)).flatten());
+        let child = Arc::new(offered.map_or_else(|| state.group()?.spawn(launch, signals, attended), Ok)?);
         state.children.push(child.clone());
         Ok(child)
     }

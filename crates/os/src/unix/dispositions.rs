@@ -65,6 +65,12 @@ impl Dispositions {
         Dispositions { changes: all.chain(of_terminal).collect(), blocked }
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn blocks(&self, signal: c_int) -> bool {
+        // SAFETY: the call only reads the set.
+        unsafe { libc::sigismember(&self.blocked, signal) == 1 }
+    }
+
     /// # Safety
     /// Only a new process that is about to exec may call this. It neither allocates nor locks.
     pub unsafe fn apply(&self) {

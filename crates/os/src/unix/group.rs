@@ -76,10 +76,30 @@ impl Group {
     /// If `attended`, the program is killed when this thread ends.
     pub fn spawn(&mut self, launch: &Launch<'_>, signals: Signals, attended: bool) -> io::Result<Child> {
         let image = Image::new(launch, signals, self.mark, kernel::mark_as_limit(self.mark))?;
+        self.spawn_image(&image, attended)
+    }
+
+    /// As [`Group::spawn`], but this thread traces the program, which is stopped at its first instruction.
+    #[cfg(target_os = "linux")]
+    pub fn spawn_traced(&mut self, launch: &Launch<'_>, signals: Signals) -> io::Result<Child> {
+        let mut image = Image::new(launch, signals, self.mark, kernel::mark_as_limit(self.mark))?;
+        image.is_traced = true;
+        self.spawn_image(&image, true)
+    }
+
+    /// Offers the program to `starter`, which can mark it only by a limit.
+    #[cfg(target_os = "linux")]
+    pub fn start_by(&self, starter: &dyn crate::Starter, launch: &Launch<'_>, signals: Signals) -> Option<Child> {
+        kernel::mark_as_limit(self.mark)?;
+        let placement = crate::Placement { process_group: self.ids.all()[0], mark: self.mark, signals };
+        starter.start(launch, placement).map(Child::of)
+    }
+
+    fn spawn_image(&mut self, image: &Image, attended: bool) -> io::Result<Child> {
         let mut pause = Duration::from_millis(1);
         let pid = loop {
             let spawning = Spawning::begin();
-            let result = self.ids.spawn(&image, attended);
+            let result = self.ids.spawn(image, attended);
             drop(spawning);
             match result.as_ref().map_err(io::Error::raw_os_error) {
                 // A writer is about to close the program, or the user's quota of processes is full for now.
@@ -90,7 +110,7 @@ impl Group {
                 _ => break result?,
             }
         };
-        Ok(Child { pid, handle: kernel::exit_handle(pid), started: Instant::now(), status: Mutex::new(None) })
+        Ok(Child::of(pid))
     }
 }
 
@@ -113,6 +133,10 @@ pub struct Child {
 }
 
 impl Child {
+    fn of(pid: u32) -> Child {
+        Child { pid, handle: kernel::exit_handle(pid), started: Instant::now(), status: Mutex::new(None) }
+    }
+
     pub fn pid(&self) -> u32 {
         self.pid
     }

@@ -21,6 +21,9 @@ pub struct Image {
     umask: Option<u32>,
     limits: Vec<(c_int, libc::rlimit)>,
     dispositions: Dispositions,
+    /// The thread that starts the program traces it.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub is_traced: bool,
 }
 
 impl Image {
@@ -72,6 +75,7 @@ impl Image {
             umask: launch.limits.umask,
             limits: mark_limit.into_iter().chain(original).chain(wanted).collect(),
             dispositions: Dispositions::of(signals),
+            is_traced: false,
         })
     }
 
@@ -93,6 +97,14 @@ impl Image {
                 check(libc::setrlimit(*resource as _, limit))?;
             }
             self.dispositions.apply();
+            #[cfg(target_os = "linux")]
+            if self.is_traced {
+                // With SIGTRAP blocked, the program would not stop after `exec`.
+                if self.dispositions.blocks(libc::SIGTRAP) {
+                    return Err(io::ErrorKind::Unsupported.into());
+                }
+                check(libc::ptrace(libc::PTRACE_TRACEME, 0, 0usize, 0usize) as c_int)?;
+            }
             let (argv, env) = (&self.pointers[2..], &self.pointers[self.env_start..]);
             libc::execve(self.pointers[0], argv.as_ptr(), env.as_ptr());
         }

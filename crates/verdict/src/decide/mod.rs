@@ -23,6 +23,10 @@ const TIMED_OUT_IN_SHORTCUT: &str = "it timed out in a batch, and did not end wi
                                          one; later runs leave it out of batches";
 
 const RAN_AGAIN_IN_ORDER: &str = "it ran again in its listed order, because -j auto found a new conflict";
+const WARMTH_IS_CAUSE: &str = "it fails only with warm tools, so later runs start its programs anew";
+const WARMTH_IS_NOT_CAUSE: &str =
+    "it is flaky: it failed with warm tools, but neither without them nor with them again";
+const TIMED_OUT_WARM: &str = "it timed out with warm tools, and did not end within a fifth of its limit without them";
 
 /// The attempts at one instance so far.
 #[derive(Clone, Debug, Default)]
@@ -150,6 +154,13 @@ pub fn decide(mut trial: Trial, mut attempt: Attempt, readings: Readings) -> Dec
         Step::Discard => (trial.remark, role) = (Some(RAN_AGAIN_IN_ORDER), Role::Undone),
         Step::Check(doubt) => (trial.doubt, role) = (doubt, Role::Check),
         Step::Count { with, doubt, remark } => {
+            // A failure that was no fault of warmth uses up one of the test's retries, as it does under its own driver.
+            if let (Doubt::Failed(failed), None) = (trial.doubt, with)
+                && trial.was_warm()
+                && trial.expected.wants_more(trial.rounds + 1, &trial.attempts[failed].0.verdict)
+            {
+                (trial.attempts[failed].1, trial.rounds) = (Role::Round, trial.rounds + 1);
+            }
             (trial.doubt, trial.remark, trial.rounds) = (doubt, remark.or(trial.remark), trial.rounds + 1);
             role = if with.is_some() { Role::Check } else { Role::Round };
             with.into_iter().for_each(|earlier| trial.attempts[earlier].1 = Role::Round);
@@ -245,12 +256,15 @@ fn next_step(trial: &Trial, attempt: &Attempt, shown: &Verdict, readings: Readin
     let (this, gravity) = (trial.attempts.len(), trial.expected.gravity(shown));
     let gravity_of = |earlier: usize| trial.expected.gravity(&trial.attempts[earlier].0.verdict);
     let sharing = attempt.extra.as_ref().map(|facts| facts.sharing).unwrap_or_default();
+    let is_shortcut = matches!(sharing, Sharing::Shortcut | Sharing::Warm);
+    let [is_cause, is_not_cause, timed_out] = match trial.was_warm() {
+        true => [WARMTH_IS_CAUSE, WARMTH_IS_NOT_CAUSE, TIMED_OUT_WARM].map(Some),
+        false => [SHORTCUT_IS_CAUSE, SHORTCUT_IS_NOT_CAUSE, TIMED_OUT_IN_SHORTCUT].map(Some),
+    };
     let step = match trial.doubt {
-        Doubt::Unasked if gravity > Gravity::NoFailure && sharing == Sharing::Shortcut => {
-            Step::Check(Doubt::Failed(this))
-        }
+        Doubt::Unasked if gravity > Gravity::NoFailure && is_shortcut => Step::Check(Doubt::Failed(this)),
         Doubt::Failed(failed) if *shown == Verdict::Timeout && trial.attempts[failed].0.verdict == *shown => {
-            count(Some(failed), Doubt::Dismissed, Some(TIMED_OUT_IN_SHORTCUT))
+            count(Some(failed), Doubt::Dismissed, timed_out)
         }
         Doubt::Failed(failed) | Doubt::FailedAgain(failed) if gravity >= gravity_of(failed) => {
             count(None, Doubt::Dismissed, None)
@@ -262,15 +276,15 @@ fn next_step(trial: &Trial, attempt: &Attempt, shown: &Verdict, readings: Readin
         Doubt::PassedWithout { failed, passed, was_in_order } => {
             // Running out of memory in the check says nothing of a failure of another kind.
             let is_alike = attempt.symptoms().out_of_memory == trial.attempts[failed].0.symptoms().out_of_memory;
-            let came_back = gravity >= gravity_of(failed) && is_alike && sharing == Sharing::Shortcut;
+            let came_back = gravity >= gravity_of(failed) && is_alike && is_shortcut;
             match came_back || sharing == Sharing::ShortcutWithRace {
-                true if was_in_order => count(Some(passed), Doubt::Upheld, Some(SHORTCUT_IS_CAUSE)),
+                true if was_in_order => count(Some(passed), Doubt::Upheld, is_cause),
                 true => Step::Check(Doubt::FailedAgain(failed)),
                 false if gravity > gravity_of(failed) => count(None, Doubt::Dismissed, None),
-                false => count(Some(failed), Doubt::Dismissed, Some(SHORTCUT_IS_NOT_CAUSE)),
+                false => count(Some(failed), Doubt::Dismissed, is_not_cause),
             }
         }
-        Doubt::FailedAgain(_) => count(None, Doubt::Upheld, Some(SHORTCUT_IS_CAUSE)),
+        Doubt::FailedAgain(_) => count(None, Doubt::Upheld, is_cause),
         doubt => count(None, doubt, None),
     };
     // The pass of a test that was caught in a fault is not final until it is known who caused that.
@@ -329,6 +343,16 @@ fn blame_card(trial: &Trial, attempt: &Attempt, shown: &Verdict, readings: Readi
 impl Trial {
     pub fn new(expected: Expected) -> Trial {
         Trial { expected, ..Trial::default() }
+    }
+
+    /// Whether no attempt has been made yet.
+    pub fn is_new(&self) -> bool {
+        self.attempts.is_empty()
+    }
+
+    /// Whether the shortcut in doubt is that of warm tools. Only a first attempt, and its repeat, can take that one.
+    pub fn was_warm(&self) -> bool {
+        self.attempts.first().and_then(|(first, _)| first.extra.as_ref()).is_some_and(|it| it.sharing == Sharing::Warm)
     }
 
     /// How the next attempt is to be made.

@@ -21,12 +21,14 @@ pub struct Ruling {
     pub was_crowded: bool,
     /// Later runs should keep it out of the batch that it failed in.
     pub avoids_shortcut: bool,
+    /// Later runs should start its programs anew.
+    pub avoids_warmth: bool,
 }
 
 impl Trial {
     /// Picks the attempt that decides, where `round` is the last that counts.
     pub(super) fn close(mut self, round: usize, readings: Readings) -> Ruling {
-        let expected = self.expected;
+        let (expected, was_warm) = (self.expected, self.was_warm());
         let first = |wanted: Role, is_bad: &dyn Fn(&Verdict) -> bool| {
             self.attempts.iter().position(|(attempt, role)| *role == wanted && is_bad(&attempt.verdict))
         };
@@ -63,8 +65,11 @@ impl Trial {
             None => (round, first(Role::Excused, &|it| *it != Verdict::Pass).map(|_| Verdict::FlakyPass), None),
         };
 
-        let uncounted = self.attempts.len() as u32 - self.rounds;
+        // A failure with warm tools that came again without them leaves no trace, as if they had never been tried.
+        let is_superseded = was_warm && self.attempts[0].1 == Role::Check && self.remark.is_none();
+        let uncounted = self.attempts.len() as u32 - self.rounds - u32::from(is_superseded);
         let mut last = self.attempts.remove(deciding).0;
+        self.attempts.drain(..usize::from(is_superseded));
         last.verdict = verdict.unwrap_or_else(|| expected.apply(&last.verdict));
         let mut earlier: Vec<_> = self.attempts.into_iter().map(|(attempt, _)| attempt).collect();
         if expected.demanded().is_some() {
@@ -78,7 +83,8 @@ impl Trial {
         let was_crowded = self.crowded_by.is_some() && withdrawn.is_none();
         let avoids_shortcut = self.doubt == Doubt::Upheld || self.remark == Some(TIMED_OUT_IN_SHORTCUT);
         Ruling {
-            avoids_shortcut,
+            avoids_shortcut: avoids_shortcut && !was_warm,
+            avoids_warmth: avoids_shortcut && was_warm,
             last: Decided(last),
             earlier,
             allowed_attempts: allowed.saturating_add(uncounted),

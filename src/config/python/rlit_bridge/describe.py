@@ -108,6 +108,7 @@ class Describer:
             "unsupported": bool(config.unsupported),
             "target_triple": triple if isinstance(triple, str) else None,
             "pipefail": bool(config.pipefail),
+            "warm": bool(getattr(config, "warm", True)),
             "timeout": self.session.timeout(config),
             "retries": None if retries is None else whole_number("test_retry_attempts", retries),
             "per_test_coverage": getattr(self.session.lit_config, "per_test_coverage", None),

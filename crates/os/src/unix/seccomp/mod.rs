@@ -5,6 +5,7 @@
 
 mod caller;
 mod calls;
+pub mod extension;
 mod filter;
 mod fstat;
 mod harmless;
@@ -98,16 +99,19 @@ fn try_observing() -> Result<(), String> {
 fn run_filtered<T: Send>(observer: Arc<dyn Observer>, work: &mut Option<impl FnOnce() -> T + Send>) -> io::Result<T> {
     // The listening thread is started from here, since it must not inherit the filter.
     let (send_listener, listener) = mpsc::channel();
-    thread::Builder::new().spawn(move || listener.recv().map(|listener| listen(&Arc::new(listener), &*observer)))?;
+    let (first, (extension, requests)) = (observer.clone(), extension::pair());
+    thread::Builder::new().spawn(move || listener.recv().map(|listener| listen(&Arc::new(listener), &*first)))?;
     thread::scope(|scope| {
         let filtered = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, move || {
             let _ = send_listener.send(filter::install(filter::program())?);
+            extension.enter();
             // With these calls around the work's own, the listener can also tell that it missed the first or the last.
             let _ = std::fs::metadata("");
             let result = work.take().map(|work| work());
             let _ = std::fs::metadata("");
             result.ok_or(io::ErrorKind::InvalidInput.into())
         })?;
+        extension::serve(requests, &observer);
         filtered.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
