@@ -24,7 +24,8 @@ const LEAST_ROUNDS: u32 = 4;
 pub fn can_spread(selected: &[Instance], planner: &Planner, options: &Options) -> bool {
     let running = || selected.iter().filter(|instance| instance.job().is_some());
     // A set-up would run twice, and so would whatever counts the time or the failures of a run.
-    let is_plain = |it: &Instance| (&*it.test.format as &dyn Any).is::<RunLines>() && it.test.config().set_ups.is_empty();
+    let is_plain =
+        |it: &Instance| (&*it.test.format as &dyn Any).is::<RunLines>() && it.test.config().set_ups.is_empty();
     options.stress.is_some_and(|rounds| rounds >= LEAST_ROUNDS)
         && (options.max_time.is_none() && options.repeat.is_none() && !options.stops_on_failure)
         && options.max_failures.is_none_or(|most| most == 1)
