@@ -307,7 +307,8 @@ fn blame_card(trial: &Trial, attempt: &Attempt, shown: &Verdict, readings: Readi
         return None;
     }
     let is_struck = *shown == Verdict::Timeout || (symptoms.device_fault && shown.is_failure());
-    let was_known = attempt.extra.as_ref().is_some_and(|facts| facts.is_known_failure && facts.unproven.is_none());
+    let was_known = matches!(attempt.verdict, Verdict::Fail | Verdict::Timeout)
+        && attempt.extra.as_ref().is_some_and(|facts| facts.is_known_failure && facts.unproven.is_none());
     let was_voided = *shown == Verdict::Unresolved && (expected.is_green(&attempt.verdict) || was_known);
     let is_hit = is_struck || was_voided || (symptoms.no_device && !expected.is_green(shown));
     let card_failed = match readings.card {
