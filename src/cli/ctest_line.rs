@@ -118,7 +118,7 @@ pub fn translate(mut args: Vec<OsString>, command: &mut Command) -> Result<Line>
     let after_dashes = Vec::from_iter(tail.iter().skip(1).map(Path::new));
     let names_suite = after_dashes.first().is_some_and(|path| discover::ctest::is_in_suite(path, &options));
     let is_in_tree = Path::new(TEST_FILE).is_file() || has("--no-tests") || has("--list-presets");
-    let is_bare = paths.is_empty() && (is_forced || (is_in_tree && !names_suite));
+    let is_bare = paths.is_empty() && (is_forced || (is_in_tree && !names_suite && !has("--pytest")));
     options.ctest.forced |= is_bare;
     let is_for_tests = (is_bare || !paths.is_empty()) && discover::ctest::survey(&paths, &options).first.is_some();
     let found = discover::ctest::survey(&if is_for_tests { paths } else { [paths, after_dashes].concat() }, &options);
@@ -143,7 +143,7 @@ pub fn translate(mut args: Vec<OsString>, command: &mut Command) -> Result<Line>
     args.append(&mut tail);
     if is_bare {
         let parsed = command.try_get_matches_from_mut([OsString::from("rlit")].iter().chain(&args));
-        if parsed.is_err_and(|error| error.kind() == ErrorKind::MissingRequiredArgument) {
+        if has("--pytest") || parsed.is_err_and(|error| error.kind() == ErrorKind::MissingRequiredArgument) {
             let is_contested = !is_forced && discover::ctest::is_in_suite(Path::new("."), &options);
             let needs_force = is_contested || (!is_forced && !Path::new(TEST_FILE).is_file());
             args.splice(..0, ["."].into_iter().chain(needs_force.then_some("--ctest")).map(OsString::from));

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 #[command(name = "rlit", version, disable_version_flag = true, args_override_self = true, max_term_width = 120)]
 pub struct Flags {
     /// Test files, folders to search for them, or CMake build trees
-    #[arg(value_name = "PATH", required_unless_present_any = ["merge", "from_results", "init", "show_devices", "check_devices", "generate", "tool"])]
+    #[arg(value_name = "PATH", required_unless_present_any = ["merge", "from_results", "init", "show_devices", "check_devices", "generate", "tool", "pytest"])]
     pub paths: Vec<PathBuf>,
 
     /// How many tests run at once [default: LIT_MAX_WORKERS, else the usable cores]. Without it, a CTest tree runs one
@@ -32,9 +32,13 @@ pub struct Flags {
     #[arg(long, value_name = "NAME")]
     pub config_prefix: Option<String>,
 
-    /// The Python that loads Python configs, or a lit script such as llvm-lit [env: RLIT_PYTHON]
+    /// The Python that runs pytest and loads Python configs, or a lit script such as llvm-lit [env: RLIT_PYTHON]
     #[arg(long, value_name = "PROGRAM")]
     pub python: Option<PathBuf>,
+
+    /// Run what `pytest ARGS...` would. Every word after this flag is pytest's
+    #[arg(long, value_name = "ARGS...", value_parser = super::pytest_line::unpack, allow_hyphen_values = true)]
+    pub pytest: Option<std::vec::Vec<String>>,
 
     #[command(flatten)]
     pub devices: DeviceFlags,

@@ -18,6 +18,7 @@ mod help;
 mod inquiry;
 mod modes;
 mod output;
+mod pytest_line;
 mod recall;
 mod resolve;
 mod table;
@@ -88,7 +89,7 @@ fn parse(mut args: Vec<OsString>) -> Result<(Flags, Typed)> {
         args[0] = "--version".into();
     }
     let command = Flags::command();
-    interpret(arguments::expand(args, &command)?, command)
+    interpret(arguments::expand(pytest_line::pack(args)?, &command)?, command)
 }
 
 /// Arguments that have been through here keep their meaning if they come through again.
@@ -143,6 +144,10 @@ fn perform(flags: &Flags, typed: &Typed) -> Result<Ending> {
         invocation.report.arguments = typed.to_run_again(&invocation.paths).unwrap_or_default();
     }
     let task = flags.task(&invocation, typed)?;
+    if let Task::Test(options) = &task {
+        let pytest = &mut invocation.config.pytest;
+        (pytest.runs_tests, pytest.starts_ahead) = (true, options.reuses_workers());
+    }
     // These tasks leave `-Q` and `-O` to the programs that they start.
     let passes_on = matches!(task, Task::AskCTest(_) | Task::Watch(_) | Task::EmitMatrix(..));
     if !passes_on && (of_ctest.silent || of_ctest.output_log.is_some()) {

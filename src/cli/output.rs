@@ -171,8 +171,10 @@ impl OutputFlags {
             unique_file_names: self.use_unique_output_file_name,
             ..report::Options::default()
         };
+        // As under pytest, a failure is shown without being asked for.
+        let of_pytest = matches.contains_id("pytest").then_some(Setting::Logs(Show::Failed));
         // A log is never printed without its result line.
-        for setting in self.settings(matches) {
+        for setting in of_pytest.into_iter().chain(self.settings(matches)) {
             match setting {
                 Setting::Logs(show) => {
                     options.logs = show;

@@ -26,7 +26,11 @@ fn list(text: &Option<String>, separator: char) -> impl Iterator<Item = String> 
 impl Flags {
     pub fn invocation(&self, report: report::Options, quiet: bool) -> Result<Invocation> {
         Ok(Invocation {
-            paths: self.cause.default_paths().filter(|_| self.paths.is_empty()).unwrap_or_else(|| self.paths.clone()),
+            paths: self
+                .cause
+                .default_paths()
+                .filter(|_| self.paths.is_empty() && self.pytest.is_none())
+                .unwrap_or_else(|| self.paths.clone()),
             config: self.config_options(quiet),
             filters: self.filters()?,
             planning: self.planning()?,
@@ -184,6 +188,16 @@ impl Flags {
             exclude_xfail: selection.exclude_xfail,
             given: self.given.resolve(self.ci.makes_jobs()).into(),
             ctest: self.ctest_options(),
+            pytest: config::PytestOptions {
+                arguments: self.pytest.clone(),
+                workers: self
+                    .workers
+                    .as_ref()
+                    .map(|_| self.worker_count().map_or_else(rlit_os::usable_cores, usize::from))
+                    .filter(|&count| count > 1),
+                is_live: self.output.live,
+                ..Default::default()
+            },
             ..config::Options::default()
         }
     }

@@ -130,6 +130,7 @@ const SECTIONS: &[(&str, &[Row])] = &[
             ("test-output-size-passed test-output-size-failed test-output-truncation", RUNS | CAUSE),
         ],
     ),
+    ("Run a pytest suite", &[("pytest", DISCOVERS)]),
     (
         "Judge a run in CI",
         &[

@@ -189,7 +189,9 @@ impl Scope {
             return Ok(());
         };
         let (config, roots) = (python.configs[index].config.clone(), python.roots(index));
+        let path = std::mem::take(&mut self.draft.path);
         self.draft = Draft::over(config, &roots.source_root, &roots.exec_root);
+        self.draft.path = path;
         self.draft.name = roots.name.clone();
         self.overlays.iter().try_for_each(|file| self.draft.add(file, options))
     }

@@ -6,6 +6,7 @@ mod files;
 mod given;
 mod globs;
 mod loader;
+mod pytest;
 pub mod python;
 mod rules;
 mod toml;
@@ -15,8 +16,9 @@ pub use ctest::{CTestChoice, CTestOptions, NoTests, OutputLimits, Truncation};
 pub use files::{Names, Present};
 pub use given::Given;
 pub use loader::{Loader, Root, ScopeId};
+pub use pytest::{PytestOptions, PytestSuite};
 pub use rules::{Rule, Rules};
-pub use toml::{NativeFormat, read_rules, schema};
+pub use toml::{NativeFormat, read_rules, rule_of_keys, schema};
 
 use crate::backend;
 use rlit_base::dialect::Dialect;
@@ -58,6 +60,8 @@ pub struct Options {
     pub given: Arc<Given>,
     #[serde(skip)]
     pub ctest: CTestOptions,
+    #[serde(skip)]
+    pub pytest: PytestOptions,
     /// The run records what its tests read, and that includes what a Python config reads.
     #[serde(skip)]
     pub observe: bool,

@@ -9,7 +9,7 @@ mod walk;
 
 use crate::config::python::Bridge;
 use crate::config::{self, Loader, Suite};
-use crate::format::Test;
+use crate::format::{Test, pytest};
 use assemble::Assembler;
 use locate::Locator;
 use rlit_base::diag;
@@ -91,7 +91,12 @@ pub fn discover(inputs: &[PathBuf], options: &config::Options) -> anyhow::Result
         assembler.add(batches, options, &mut found)?;
         tests.extend(names::choose(found, &path, &requests, &mut targets));
     }
-    let suites = [assembler.suites, trees.suites].concat();
+    let mut suites = [assembler.suites, trees.suites].concat();
+    if let Some(arguments) = &options.pytest.arguments {
+        let (suite, cases) = pytest::of_command_line(arguments, options)?;
+        suites.push(suite);
+        tests.extend(cases);
+    }
     for suite in &suites {
         let (name, config, output) = (&suite.name, suite.config_file.display(), suite.exec_root.display());
         log::debug!(target: "discovery", "the suite {name} comes from {config}, and runs in {output}");

@@ -63,7 +63,12 @@ pub fn take<'a>(
 /// The longest start of `path` that exists below `root`, and what follows it. Nothing follows a file on disk, so the
 /// rest is not touched as a path: a case's name may hold `..` and slashes.
 fn split_at_disk<'a>(root: &Path, path: &'a str) -> (&'a str, &'a str) {
-    let ends = path.match_indices('/').map(|(at, _)| at).chain(path.rfind(" [").filter(|_| path.ends_with(']')));
+    // In a pytest case's name, `::` follows the file.
+    let ends = path
+        .match_indices('/')
+        .chain(path.match_indices("::"))
+        .map(|(at, _)| at)
+        .chain(path.rfind(" [").filter(|_| path.ends_with(']')));
     let mut ends: Vec<usize> = ends.chain([path.len()]).collect();
     ends.sort_unstable();
     let mut existing = 0;
@@ -103,7 +108,16 @@ pub fn choose(tests: Vec<Test>, at: &Path, requests: &[Request<'_>], targets: &m
     for (position, names) in spellings.iter().enumerate() {
         names.iter().for_each(|name| by_name.entry(name).or_default().push(position));
         for name in names.iter().take(1).filter(|_| !tests[position].format.is_hidden()) {
-            let starts = name.match_indices('/').map(|(end, _)| &name[..end]).chain([""]);
+            let mut ends = Vec::from_iter(name.match_indices('/').map(|(end, _)| end));
+            if tests[position].format.seat().is_some() {
+                ends.extend(
+                    name.match_indices("::")
+                        .chain(name.match_indices("[").take(1))
+                        .map(|(end, _)| end)
+                        .filter(|&end| end > 0),
+                );
+            }
+            let starts = ends.into_iter().map(|end| &name[..end]).chain([""]);
             starts.for_each(|start| by_start.entry(start).or_default().push(position));
         }
     }

@@ -7,11 +7,13 @@
 mod amending;
 mod cases;
 mod context;
+pub mod crew;
 pub mod ctest;
 mod instance;
 mod known;
 pub mod lines;
 mod planning;
+pub mod pytest;
 mod python;
 mod skipping;
 pub mod wrapper;
@@ -58,6 +60,21 @@ pub trait Format: Any + Send + Sync {
     /// The labels that the test gives itself.
     fn labels(&self) -> &[Arc<str>] {
         &[]
+    }
+
+    /// The rules that the test gives itself. Those of its config come after them.
+    fn rules(&self) -> &[Arc<config::Rule>] {
+        &[]
+    }
+
+    /// Set for a case that a worker runs which outlives its batch.
+    fn seat(&self) -> Option<crew::Seat<'_>> {
+        None
+    }
+
+    /// Whether it stands for something that was settled when the tests were listed, and so never takes a worker.
+    fn is_only_a_verdict(&self) -> bool {
+        false
     }
 
     /// Whether it is left out of a run unless an input names it in full, as a disabled case is.
@@ -235,6 +252,7 @@ pub fn list(place: &Place<'_>) -> anyhow::Result<Vec<Test>> {
     match &place.folder.config.format {
         config::Format::Native(NativeFormat::Cases(kinds)) => Ok(cases::list(place, kinds)),
         config::Format::GoogleTest(settings) => Ok(cases::list_shards(place, settings)),
+        config::Format::Native(NativeFormat::Pytest(table)) => pytest::list(place, table),
         config::Format::Shell { .. } | config::Format::Python => anyhow::bail!(
             "a later config changed the test format of '{}' after its folders were searched",
             place.folder.suite.name

@@ -36,7 +36,8 @@ pub struct Spread {
 pub fn with_rules(test: Test, planner: &Planner) -> Instance {
     let case = test.format.case_name();
     let entry = test.format.links().map(|links| &*links.path).filter(|entry| *entry != &*test.path);
-    let mut rules = test.config().rules.matching_in(entry, &test.path, case);
+    let mut rules = test.format.rules().to_vec();
+    rules.extend(test.config().rules.matching_in(entry, &test.path, case));
     rules.extend(planner.options.rules.matching_in(entry, &test.path, case));
     Instance::plain(test, AppliedRules::with_given(rules, Some(&planner.options.given)))
 }

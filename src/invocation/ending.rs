@@ -1,7 +1,8 @@
 //! How a task ended, and the exit status that stands for it.
 
 use crate::config;
-use crate::report::Run;
+use crate::format::pytest::Shown;
+use crate::report::{self, Run};
 use rlit_base::diag;
 use rlit_verdict::TestResult;
 
@@ -72,6 +73,10 @@ pub fn exit_status(ending: anyhow::Result<Ending>, ignore_fail: bool) -> u8 {
         Ok(Ending::NothingSelected) => return ERROR,
         Ok(Ending::Interrupted) => return INTERRUPTED,
         Err(error) => {
+            if let Some(Shown { text, status }) = error.downcast_ref() {
+                report::print(text);
+                return *status;
+            }
             diag::print(&format!("rlit: error: {error:#}\n"));
             return error.downcast_ref().map_or(ERROR, |config::Exit(status)| *status);
         }

@@ -46,7 +46,7 @@ pub fn check_devices(invocation: &Invocation) -> Result<Ending> {
 
 /// The backends of the suites on the command line, and their tests' environment. With no path, the suite is that of
 /// the current folder, if it has a TOML config.
-fn machine_and_backends(invocation: &Invocation) -> Result<(Machine, Vec<Spec>, Env)> {
+fn machine_and_backends(invocation: &Invocation) -> Result<(std::sync::Arc<Machine>, Vec<Spec>, Env)> {
     let here = [".".into()];
     let is_toml_suite = std::path::Path::new("lit.cfg.toml").exists();
     let paths = if invocation.paths.is_empty() && is_toml_suite { &here } else { &invocation.paths[..] };

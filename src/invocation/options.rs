@@ -96,7 +96,11 @@ pub struct Sharding {
 impl Invocation {
     /// How many tests may run at once.
     pub(super) fn workers_for(&self, selected: &[Instance], options: &run::Options) -> usize {
-        let levels = || selected.iter().map(|instance| instance.test.format.links().map(|links| links.at_once));
+        let level = |instance: &Instance| {
+            let format = &instance.test.format;
+            format.links().map(|links| links.at_once).or_else(|| Some(format.seat()?.crew.size()))
+        };
+        let levels = || selected.iter().filter(|it| !it.test.format.is_only_a_verdict()).map(level);
         let of_auto = options.overlaps.then(|| self.workers.map_or_else(crate::tasks::overlap::workers, usize::from));
         let of_trees = levels().flatten().chain(of_auto).max().unwrap_or(1).min(selected.len().max(1));
         if levels().all(|level| level.is_some()) {

@@ -54,9 +54,17 @@ pub struct Timings<'a> {
 impl Invocation {
     /// Finding no test is an error.
     pub(super) fn discover(&self) -> Result<Discovery> {
+        self.discover_for(None)
+    }
+
+    /// With a `planner` that is to run the tests, the process that collects a pytest suite stays as its first worker.
+    fn discover_for(&self, planner: Option<&Planner>) -> Result<Discovery> {
+        let mut pytest = self.config.pytest.clone();
+        pytest.machine = planner.filter(|it| it.options.mode != Mode::BuildOnly).map(|it| it.machine.clone());
+        pytest.runs_tests &= pytest.machine.is_some();
         let targets = backend::Selection { build_only: false, ..self.planning.targets.clone() };
         let machine = targets.devices.is_some().then(|| Arc::new(backend::Machine::new(targets)));
-        let discovery = discover::discover(&self.paths, &config::Options { machine, ..self.config.clone() })?;
+        let discovery = discover::discover(&self.paths, &config::Options { machine, pytest, ..self.config.clone() })?;
         let allows_none = self.config.ctest.no_tests == Some(NoTests::Ignore);
         ensure!(!discovery.tests.is_empty() || allows_none, "did not discover any tests for provided path(s)");
         idle::warn(&self.particular_flags, &discovery.tests);
@@ -70,7 +78,7 @@ impl Invocation {
     /// Sorts and filters, but neither shards nor plans.
     pub(super) fn filter(&self, planner: &Planner, timings: Timings<'_>) -> Result<Selection> {
         let (filters, order) = (&self.filters, self.config.order);
-        let mut discovery = self.discover()?;
+        let mut discovery = self.discover_for(Some(planner))?;
         planner.machine.check_selection(&specs(&discovery.tests))?;
         let format::Spread { instances: mut selected, excluded } =
             format::spread(std::mem::take(&mut discovery.tests), planner);

@@ -98,6 +98,8 @@ pub fn run(
     options.max_load = rosters.iter().filter_map(|roster| roster.settings.max_load).min();
     let workers = invocation.workers_for(&selection.selected, options);
     options.workers = run::most_workers(workers, options.max_load);
+    let of_crews = crate::format::crew::of(&selection.selected).into_iter().filter_map(|(_, crew)| crew.max_failures());
+    options.max_failures = of_crews.chain(options.max_failures).min();
     options.builds_only = planner.options.mode == Mode::BuildOnly;
     (options.execute.hiding, options.execute.seed) = (planner.machine.hiding(), selection.info.seed);
     crate::format::wrapper::adapt(&mut selection.selected, &options.execute)?;
@@ -110,7 +112,7 @@ pub fn run(
     for instance in selection.excluded.drain(..).filter(|instance| instance.test.format.is_reported_when_excluded()) {
         reporter.record(instance.result(Attempt::new(Verdict::Excluded, "")));
     }
-    let run::Ending { interrupted, fault, sources } = match prepared.map(|it| it.run(&reporter.sender())) {
+    let run::Ending { interrupted, fault, sources, summaries } = match prepared.map(|it| it.run(&reporter.sender())) {
         Some(ending) => ending,
         None => super::rounds::run(&selection.selected, planner, options, &reporter.sender()),
     };
@@ -134,6 +136,7 @@ pub fn run(
         }
         run.info.add_errors(problems.problems().errors);
     });
+    summaries.iter().for_each(|summary| report::print(summary));
     // A report that could not be written is an error too, and the results file was written before it was known.
     for error in problems.problems().errors.split_off(run.info.errors.len()) {
         record_error(invocation, error.clone());

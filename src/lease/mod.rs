@@ -21,6 +21,7 @@ pub use health::Condition;
 pub use observed::Observed;
 pub use reservation::{Basis, Reservation};
 pub use shared::folder as shared_folder;
+pub use table::InTheWay;
 
 #[cfg(test)]
 pub use clock::ManualClock;

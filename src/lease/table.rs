@@ -1,6 +1,9 @@
 //! The lease table: the leases on each card, ours and other runs', with what each test was seen to use.
 
+mod idle;
 mod other_runs;
+
+pub use idle::InTheWay;
 
 use super::clock::Clock;
 use super::observed::Observed;
@@ -40,6 +43,8 @@ struct Account {
     /// The processes of the last reading that earlier tests left running on purpose, and what they hold.
     servers: HashSet<u32>,
     of_servers: Bytes,
+    /// What each process of a worker that outlives its leases held at the last reading. It is not part of `of_servers`.
+    of_residents: Vec<(u32, Bytes)>,
     /// Left reserved for processes that would not die.
     stuck: Bytes,
     /// The card admits one process at a time, and another program has it.
@@ -80,6 +85,7 @@ impl Table {
             traced: false,
             servers: HashSet::new(),
             of_servers: Bytes::ZERO,
+            of_residents: Vec::new(),
             stuck: Bytes::ZERO,
             taken: false,
             last_ending: (0, None),
@@ -156,7 +162,10 @@ impl Table {
             account.device.frees_memory_late() && account.last_ending.1.is_some_and(|at| now < at + LATE_FREEING);
         let endings = if is_freeing { !account.readings } else { endings };
         account.usage.digest(capacity(&account.device), reading, &holders, endings);
-        account.of_servers = of_servers;
+        let residents = reading.processes.iter().flatten().filter(|(pid, _)| rlit_os::resident_is_idle(*pid).is_some());
+        account.of_residents = residents.copied().collect();
+        let is_resident = |pid| account.of_residents.iter().any(|(resident, _)| *resident == pid);
+        account.of_servers = used_by(reading, |pid| servers.contains(&pid) && !is_resident(pid));
         account.taken = account.device.single_process && leases.is_empty() && account.owners.len() > servers.len();
 
         let unknown = account.usage.untraced.saturating_sub(account.usage.outside);
@@ -180,7 +189,10 @@ impl Table {
 
     fn find_owners(&mut self, card: CardId, reading: &Reading) {
         let known = std::mem::take(&mut self.accounts[card].owners);
-        let owner = |pid: u32| match known.get(&pid) {
+        let is_resident = |pid: u32| rlit_os::resident_is_idle(pid).is_some();
+        // A pytest worker goes from one lease to another, and has none in between.
+        let may_have_moved = |pid: u32| is_resident(pid) || self.accounts[card].servers.contains(&pid);
+        let owner = |pid: u32| match known.get(&pid).filter(|_| !may_have_moved(pid)) {
             // A Python worker outlives a lease, and may be the next test's.
             Some(&owner) if owner.is_none_or(|task| self.holds.contains_key(&task)) => owner,
             _ => {
@@ -191,7 +203,8 @@ impl Table {
         let owners: HashMap<_, _> = reading.processes.iter().flatten().map(|&(pid, _)| (pid, owner(pid))).collect();
         let account = &mut self.accounts[card];
         let is_server = |pid: &u32| {
-            owners[pid].is_none() && (account.servers.contains(pid) || self.left_running.iter().any(|it| it.owns(*pid)))
+            let was_left = || account.servers.contains(pid) || self.left_running.iter().any(|it| it.owns(*pid));
+            owners[pid].is_none() && (is_resident(*pid) || was_left())
         };
         account.servers = owners.keys().copied().filter(is_server).collect();
         account.traced |= owners.values().any(Option::is_some);

@@ -100,7 +100,7 @@ pub struct Options {
 
 /// The machine and the options of one run, with the answers that are worth keeping between tests.
 pub struct Planner {
-    pub machine: Machine,
+    pub machine: Arc<Machine>,
     pub options: Options,
     pub spelling: spelling::Checker,
     probes: probes::Answers,
@@ -108,6 +108,6 @@ pub struct Planner {
 
 impl Planner {
     pub fn new(machine: Machine, options: Options) -> Planner {
-        Planner { machine, options, probes: Default::default(), spelling: Default::default() }
+        Planner { machine: Arc::new(machine), options, probes: Default::default(), spelling: Default::default() }
     }
 }

@@ -78,6 +78,8 @@ impl Seen {
         if is_short || attempt.symptoms().device_fault {
             cards.widen(reservation.need, observed);
         }
+        let pooled = attempt.extra.as_ref().and_then(|extra| extra.pooled);
+        observed.peak = observed.peak.max(pooled.map(|pooled| pooled + reservation.process_cost));
         let had_company = observed.had_company();
         let convincing = if expected.is_case { NOISE + NOISE } else { Bytes(reservation.card_size.0 / CROWD) };
         if is_short && had_company && observed.taken_by_others < convincing {

@@ -34,6 +34,8 @@ pub struct Ending {
     /// Why the run fails whatever the verdicts are, such as every card of a target being lost.
     pub fault: Option<String>,
     pub sources: Sources,
+    /// What the plugins of a pytest suite have printed in the end, such as a table of coverage.
+    pub summaries: Vec<String>,
 }
 
 /// A run that is ready to start.
@@ -81,6 +83,7 @@ impl<'a> Run<'a> {
         let mut dispatcher = Dispatcher::new(scheduler, &cards);
         let on_signal = stop.clone();
         os::on_interrupt(move || on_signal.raise(stop::Cause::Interrupt));
+        tasks.crews.iter().for_each(|(_, crew)| crew.open(options.reuses_workers()));
         workers::run(&dispatcher, &executor, workers);
         while let Some(pass) = overlap.as_ref().filter(|_| stop.cause().is_none()).and_then(Overlap::next_pass) {
             executor.reviewer.report_cleared(true);
@@ -88,7 +91,9 @@ impl<'a> Run<'a> {
             dispatcher = Dispatcher::new(scheduler, &cards);
             workers::run(&dispatcher, &executor, workers);
         }
-        let fault = executor.conclude(dispatcher.into_paused()).or(overlap.as_ref().and_then(Overlap::fault));
+        let mut summaries = Vec::new();
+        let fault =
+            executor.conclude(dispatcher.into_paused(), &mut summaries).or(overlap.as_ref().and_then(Overlap::fault));
         if options.record_history && options.timetable.is_none() {
             overlap.iter().for_each(Overlap::save);
             if stop.cause().is_none() {
@@ -98,6 +103,7 @@ impl<'a> Run<'a> {
         Ending {
             interrupted: stop.was_interrupted(),
             fault,
+            summaries,
             sources: observing.map(|it| it.close()).unwrap_or_default(),
         }
     }

@@ -4,7 +4,7 @@ use super::dispatcher::{Assignment, Dispatcher, Grant, Questions};
 use super::executor::{Executor, Step, Underway};
 use super::load;
 use crate::event::Event;
-use crate::lease::{Lease, capacity};
+use crate::lease::{InTheWay, Lease, capacity};
 use crate::review::Reviewer;
 use crate::review::stop::Cause;
 use rlit_base::diag;
@@ -147,7 +147,7 @@ fn log_grant(executor: &Executor<'_>, task: TaskId, grant: &Grant) {
 /// Watches the cards while tests hold or want them: for peaks, and for memory that others give back.
 fn sample<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>, run_is_over: &Receiver<()>) {
     let (tasks, cards) = (executor.reviewer.tasks, executor.reviewer.cards);
-    let has_batches = tasks.ids().any(|task| tasks.entries(task).len() > 1);
+    let has_batches = !tasks.crews.is_empty() || tasks.ids().any(|task| tasks.entries(task).len() > 1);
     let (least_pause, slowness) = if has_batches { (PAUSE_FOR_CASES, 1) } else { (PAUSE, 4) };
     let mut pause = least_pause;
     let (mut last_progress, mut is_explained) = (cards.clock.now(), false);
@@ -161,7 +161,11 @@ fn sample<'a>(dispatcher: &Dispatcher<'_, Underway<'a>>, executor: &Executor<'a>
         if shows {
             display.show_memory();
         }
-        if is_ready || !is_waiting || !held.is_empty() {
+        let is_stuck = is_waiting && !is_ready && held.is_empty();
+        if is_stuck && os::has_idle_residents() && cards.with_table(|table| table.may_hide_idle_workers()) {
+            executor.dismiss(&InTheWay::All);
+        }
+        if !is_stuck {
             last_progress = began;
         } else if !is_explained && began - last_progress > SILENCE {
             let obstacles: indexmap::IndexSet<_> =

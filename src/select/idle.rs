@@ -26,7 +26,9 @@ const ROWS: &[Row] = &[
     ("vg-arg", "test programs and the external shell", |test| {
         !test.format.has_directives() || !matches!(test.config().format, Format::Shell { external: false, .. })
     }),
-    ("python", "Python configs", |test| test.suite().dialect != Dialect::Toml),
+    ("python", "Python configs and pytest", |test| {
+        test.suite().dialect != Dialect::Toml || matches!(test.config().format, Format::Native(NativeFormat::Pytest(_)))
+    }),
     ("param", "configs and --rules files", |test| test.format.links().is_none()),
 ];
 

@@ -92,6 +92,9 @@ impl Unsplit {
     /// The case's program, if it is one of these.
     pub fn program_of(&self, entry: &Entry<'_>) -> Option<Program> {
         let batching = entry.batching()?;
+        if let Some(seat) = entry.instance.test.format.seat() {
+            return (seat.crew.size() == 1).then(|| entry.program(&batching));
+        }
         let may_split = entry.instance.test.format.links().map_or(self.splits_programs, |links| !links.is_serial());
         Some(entry.program(&batching)).filter(|it| batching.one_process || !may_split || self.marked.contains(it))
     }
@@ -99,7 +102,7 @@ impl Unsplit {
 
 /// Cases can share a process only if all of this is equal.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct GroupKey<'a> {
+pub(super) struct GroupKey<'a> {
     program: Arc<str>,
     folder: *const crate::config::Folder,
     target: Option<*const crate::backend::Target>,
@@ -112,7 +115,13 @@ struct GroupKey<'a> {
     host: Option<String>,
 }
 
-fn group_key<'a>(entry: &Entry<'a>, batching: &Batching, is_split: bool) -> GroupKey<'a> {
+impl GroupKey<'_> {
+    pub(super) fn of_any_size(self) -> Self {
+        GroupKey { size: None, ..self }
+    }
+}
+
+pub(super) fn group_key<'a>(entry: &Entry<'a>, batching: &Batching, is_split: bool) -> GroupKey<'a> {
     let instance = entry.instance;
     let size = entry.reservation.as_ref().map(|it| {
         let declared = (it.need.memory.unwrap_or_default(), u32::from(it.need.exclusive));
@@ -272,7 +281,7 @@ fn suites(entries: &[Entry<'_>], places: &[usize], recorded: &[Option<Duration>]
 }
 
 /// A case with no recorded time counts as the mean of those that have one.
-fn filled_in(recorded: &[Option<Duration>]) -> Vec<Duration> {
+pub(super) fn filled_in(recorded: &[Option<Duration>]) -> Vec<Duration> {
     let known = recorded.iter().flatten();
     let mean = known.clone().sum::<Duration>().checked_div(known.count() as u32).unwrap_or(UNKNOWN_CASE);
     recorded.iter().map(|time| time.unwrap_or(mean).max(QUICKEST_CASE)).collect()

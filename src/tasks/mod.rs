@@ -3,6 +3,7 @@
 pub mod batches;
 mod options;
 pub mod overlap;
+mod pieces;
 mod pilots;
 mod precedence;
 mod resources;
@@ -12,6 +13,7 @@ pub mod timetable;
 pub use options::{CacheOptions, Options};
 
 use crate::event::InstanceId;
+use crate::format::crew::{self, Crew};
 use crate::format::ctest::{Background, Graph};
 use crate::format::{Instance, LEASE_VARIABLE};
 use crate::lease::history::History;
@@ -52,6 +54,8 @@ pub struct Tasks<'a> {
     pub list: Vec<Task>,
     entries: Vec<Entry<'a>>,
     pub set_ups: SetUps<'a>,
+    /// Each with one of its cases.
+    pub crews: Vec<(&'a Instance, &'a dyn Crew)>,
     /// By [`CardId`]: the device through which each card is watched.
     pub cards: Vec<Arc<Device>>,
     pub pools: Vec<Pool>,
@@ -140,6 +144,7 @@ impl<'a> Tasks<'a> {
             list: (0..set_ups.len() as u32).map(Task::SetUp).collect(),
             entries,
             set_ups,
+            crews: crew::of(instances),
             cards: cards.into_values().collect(),
             pools: pools.into_iter().collect(),
             graph,
@@ -216,7 +221,12 @@ impl<'a> Tasks<'a> {
         let estimates = Estimates { time: &time, start_on_card: &start_on_card, allows_pilots };
         let mut start = 0;
         let unsplit = Unsplit::of(&self.entries, options.splits_programs);
-        for size in batches::arrange(&mut self.entries, &self.pools, options.workers, &unsplit, &estimates) {
+        // A crew's workers are waiting already, so its batches go first.
+        let of_crews = pieces::take(&mut self.entries, options, &time);
+        let mut sizes = Vec::from_iter(of_crews.iter().map(Vec::len));
+        sizes.extend(batches::arrange(&mut self.entries, &self.pools, options.workers, &unsplit, &estimates));
+        self.entries.splice(..0, of_crews.into_iter().flatten());
+        for size in sizes {
             self.list.push(Task::Tests(start..start + size as u32));
             start += size as u32;
         }
@@ -259,6 +269,11 @@ impl<'a> Tasks<'a> {
         let failed_before =
             |task| self.reservations(task).any(|it| it.learned.as_ref().is_some_and(|past| past.failed));
         order.sort_by_cached_key(|&at| !failed_before(on_devices[at]));
+        // Idle workers are ended for a batch that leaves them no room, so it comes when they have nothing left to do.
+        order.sort_by_key(|&at| {
+            let (Demand { limit, memory, .. }, card_size) = sizes[at];
+            !self.crews.is_empty() && (limit == 1 || memory.0 > card_size.0 / 4 * 3)
+        });
         let sorted: Vec<Task> = order.into_iter().map(|at| self.list[on_devices[at]].clone()).collect();
         for (place, task) in on_devices.into_iter().zip(sorted) {
             self.list[place] = task;
@@ -266,7 +281,11 @@ impl<'a> Tasks<'a> {
     }
 
     /// A task's request, with the head start that its driver calls for.
-    pub fn with_head_start(&self, demand: Demand, workers: usize) -> Demand {
+    pub fn with_head_start(&self, task: TaskId, demand: Demand, workers: usize) -> Demand {
+        // A crew's batch seldom starts a process.
+        if self.entries(task).iter().take(1).any(|first| first.instance.test.format.seat().is_some()) {
+            return demand;
+        }
         let cards = &self.pools[demand.pool].cards;
         if self.start_line.is_some() || !cards.iter().any(|&card| self.cards[card].starts_processes_serially()) {
             return demand;
@@ -303,7 +322,7 @@ impl<'a> Tasks<'a> {
                 && !self.pilots.contains_key(&task)
                 && self.reservations(task).all(|it| it.need.from_start);
             if let Some(demand) = demand.filter(|_| starts_leased) {
-                tasks.first_lease.insert(task, self.with_head_start(demand, options.workers));
+                tasks.first_lease.insert(task, self.with_head_start(task, demand, options.workers));
             }
             let mut host = resources.demand_of(first.instance);
             if let Some((demand, leased)) = demand.zip(outer_lease) {
@@ -319,6 +338,10 @@ impl<'a> Tasks<'a> {
             let level = first.instance.test.format.links().map(|links| links.at_once);
             if let Some(level) = level.filter(|level| (2..options.workers).contains(level)) {
                 host.shares.push((resources.id(Resource::ParallelLevel, level as u64), host.cores.max(1) as u64));
+            }
+            let seat = first.instance.test.format.seat().filter(|_| options.timetable.is_none());
+            if let Some(crew) = seat.map(|seat| seat.crew).filter(|crew| crew.size() < options.workers) {
+                host.shares.push((resources.id(Resource::Crew(crew::address(crew)), crew.size() as u64), 1));
             }
             let slot = options.timetable.as_ref().and_then(|it| it.slots.get(task.0 - self.set_ups.len()));
             host.after.extend(slot.iter().flat_map(|slot| &slot.after).map(|slot| TaskId(self.set_ups.len() + slot)));

@@ -51,3 +51,11 @@ pub struct CacheOptions {
     pub folder: PathBuf,
     pub size_limit: Bytes,
 }
+
+impl Options {
+    /// Whether a process may serve several batches. It must not if a tool or an observer is to see each by itself.
+    pub fn reuses_workers(&self) -> bool {
+        let is_wrapped = self.execute.wrapper.is_some() || !self.execute.valgrind.is_empty();
+        !is_wrapped && self.timetable.is_none() && self.cache.is_none() && !self.wants_sources
+    }
+}

@@ -14,6 +14,8 @@ pub enum Resource<'a> {
     Lock(&'a str),
     /// The places that the entries of CTest trees may take.
     ParallelLevel,
+    /// The workers of the crew at this address.
+    Crew(usize),
     /// The device memory that the test which started this rlit has reserved.
     OuterLease,
     /// The tests that keep a process while they wait for a card, such as a Python worker.

@@ -19,6 +19,7 @@ mod inputs;
 mod language;
 mod manual;
 mod pairs;
+mod pytest;
 mod reports;
 mod rules;
 mod scheduling;

@@ -62,6 +62,8 @@ const TOOLS: &[(&str, Place)] = &[
     ("ps", Place::OnPath),
     ("ptrace", Place::Ptrace),
     ("py-spy", Place::OnPath),
+    ("pytest", Place::File("target/tools/pytest/bin/pytest")),
+    ("pytest-7", Place::File("target/tools/pytest-7/bin/pytest")),
     ("python3", Place::OnPath),
     // Only root may give a file to another user.
     ("root", Place::Allowed("test $(id -u) = 0")),

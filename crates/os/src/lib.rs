@@ -12,6 +12,7 @@ mod paths;
 mod process;
 mod program;
 mod pump;
+mod resident;
 mod stamp;
 mod starter;
 mod tree;
@@ -33,6 +34,7 @@ pub use observe::{Action, Call, Observer, check_observing, leader_and_ancestors,
 pub use paths::{real_path, with_ending, without_dots};
 pub use program::{Captured, run_with_limit};
 pub use pump::{KILLED, Member, Outlet, Pump, Unread};
+pub use resident::{Resident, has_idle_residents, resident_is_idle};
 pub use stamp::Stamp;
 pub use starter::{Placement, Starter};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]

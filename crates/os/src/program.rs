@@ -123,7 +123,7 @@ impl Tree {
 }
 
 /// The program that `argv` names: a path as it is, a bare name by the `PATH` of `env`, or else by rlit's.
-fn locate(argv: &[OsString], env: &Env, cwd: Option<&Path>) -> io::Result<PathBuf> {
+pub(super) fn locate(argv: &[OsString], env: &Env, cwd: Option<&Path>) -> io::Result<PathBuf> {
     let name = Path::new(argv.first().ok_or(io::ErrorKind::InvalidInput)?);
     if name.components().count() > 1 {
         return Ok(name.to_owned());

@@ -198,6 +198,10 @@ pub struct Extra {
     pub cut_off: Option<Reason>,
     /// The tests whose doings in the same process made it fail.
     pub culprits: Vec<Arc<str>>,
+    /// The case was skipped before it began, so its card had no part in that.
+    pub never_began: bool,
+    /// The device memory that its libraries said they held for it. A reading may have missed that.
+    pub pooled: Option<Bytes>,
     /// The random seed of its test framework.
     pub seed: Option<u64>,
     /// The folder that holds copies of the files that it left when it failed.

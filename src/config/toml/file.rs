@@ -31,6 +31,19 @@ impl File {
         })
     }
 
+    /// A file that has only the rule with these keys, which were written in `path` in another language.
+    pub fn of_rule(path: &Path, keys: ::toml::Table) -> Result<File, String> {
+        let text = ::toml::to_string(&::toml::Table::from_iter([("rule".into(), vec![keys].into())]));
+        let text = text.map_err(|error| error.to_string())?;
+        let RulesFile { rule } = ::toml::from_str(&text).map_err(|error| reword(error.message()))?;
+        Ok(File {
+            path: path.to_owned(),
+            text,
+            line_ends: Vec::new(),
+            settings: Settings { rule, ..Settings::default() },
+        })
+    }
+
     fn parse(path: &Path, parse: impl Fn(&str) -> Result<Settings, ::toml::de::Error>) -> anyhow::Result<File> {
         files::check(path)?;
         let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;

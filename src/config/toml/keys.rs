@@ -62,6 +62,8 @@ pub struct Settings {
     pub googletest: Option<At<TestPrograms>>,
     /// The tests are the cases of Catch2 programs.
     pub catch2: Option<At<TestPrograms>>,
+    /// The tests are the cases of a pytest suite.
+    pub pytest: Option<At<Pytest>>,
     /// The group that these tests count against; `""` for none.
     pub parallelism_group: Option<Text>,
     /// Each group's size. A name means one group in all suites, and its smallest size holds.
@@ -183,11 +185,22 @@ pub struct TestPrograms {
     pub run_under: Option<Texts>,
 }
 
+/// How pytest is started, in the folder that has this table.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pytest {
+    /// pytest's arguments.
+    pub args: Option<Texts>,
+    /// The words that start pytest, such as `"venv/bin/python -m pytest"`. Default: as for `--pytest`.
+    pub command: Option<Texts>,
+}
+
 /// The formats that only a TOML config can choose, with their settings. Each finds its own tests.
 #[derive(Clone)]
 pub enum NativeFormat {
     /// `[googletest]` and `[catch2]`, whose tests are cases.
     Cases(Vec<(Framework, Arc<config::TestPrograms>)>),
+    Pytest(Arc<config::PytestSuite>),
 }
 
 impl Editor<'_> {
@@ -195,11 +208,25 @@ impl Editor<'_> {
     pub fn native_format(&self, settings: &Settings) -> Result<Option<(NativeFormat, Span)>> {
         let tables = [(Framework::GoogleTest, &settings.googletest), (Framework::Catch2, &settings.catch2)];
         let tables = Vec::from_iter(tables.into_iter().filter_map(|(kind, table)| Some((kind, table.as_ref()?))));
+        if let Some(table) = &settings.pytest {
+            if !tables.is_empty() {
+                return self.fail(table.span(), "a folder has either [pytest] or test programs");
+            }
+            return Ok(Some((NativeFormat::Pytest(Arc::new(self.pytest_suite(table)?)), table.span())));
+        }
         if let Some((_, first)) = tables.first() {
             let kinds = tables.iter().map(|(kind, table)| Ok((*kind, Arc::new(self.test_programs(table)?))));
             return Ok(Some((NativeFormat::Cases(kinds.collect::<Result<_>>()?), first.span())));
         }
         Ok(None)
+    }
+
+    fn pytest_suite(&self, table: &Pytest) -> Result<config::PytestSuite> {
+        let words = |words: &Option<Texts>| words.as_ref().map_or(Ok(Vec::new()), |words| self.words(words));
+        let mut command = words(&table.command)?;
+        command.iter_mut().take(1).for_each(|name| *name = self.program(name).to_string_lossy().into_owned());
+        let folder = self.draft.source_root.join(&self.draft.path).components().collect();
+        Ok(config::PytestSuite { command, arguments: words(&table.args)?, folder, collected: Default::default() })
     }
 
     fn test_programs(&self, table: &At<TestPrograms>) -> Result<config::TestPrograms> {

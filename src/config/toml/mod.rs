@@ -17,7 +17,7 @@ mod values;
 pub use environment::defaults;
 pub use file::File;
 pub use keys::NativeFormat;
-pub use rules::read_rules;
+pub use rules::{read_rules, rule_of_keys};
 pub use schema::schema;
 
 use super::files::Names;
@@ -37,6 +37,8 @@ pub struct Draft {
     pub config: Config,
     pub name: String,
     pub source_root: PathBuf,
+    /// The folder's path in the suite.
+    pub path: String,
     exec_root: Option<PathBuf>,
     pub group_sizes: BTreeMap<String, u32>,
     /// The variables that `[env]` has removed.
@@ -74,6 +76,7 @@ impl Draft {
 
     /// Applies the `[folders]` tables for `path`.
     pub fn enter(&mut self, path: &str, options: &Options) -> Result<()> {
+        self.path = path.to_owned();
         for (file, settings) in self.folders.clone().get(path).into_iter().flatten() {
             self.editor(file, options, true).local_layer(settings)?;
         }

@@ -3,10 +3,10 @@
 use super::keys;
 use super::values::{At, Texts};
 use super::{Draft, Editor, File};
-use crate::config::{Options, Rule};
+use crate::config::{Config, Options, Rule};
 use anyhow::Result;
 use regex::bytes::{Regex, RegexBuilder};
-use rlit_base::diag::{self, Level};
+use rlit_base::diag::{self, Level, Location};
 use rlit_script::{Condition, Expr};
 use std::path::Path;
 use std::sync::Arc;
@@ -21,6 +21,28 @@ pub fn read_rules(path: &Path, options: &Options) -> Result<Vec<Arc<Rule>>> {
         diag::warn(format_args!("{} has no [[rule]]", path.display()));
     }
     Draft::default().editor(&file, options, false).rules(&file.settings.rule)
+}
+
+/// The rule that a test gives itself `at` some line. `json` is an object of its keys, which may have `_` for `-`.
+pub fn rule_of_keys(at: &Location, json: &str, config: &Config, options: &Options) -> Result<Arc<Rule>, String> {
+    let given: indexmap::IndexMap<String, Option<::toml::Value>> =
+        serde_json::from_str(json).map_err(|error| error.to_string())?;
+    let mut keys =
+        ::toml::Table::from_iter(given.into_iter().filter_map(|(key, it)| Some((key.replace('_', "-"), it?))));
+    if let Some(key) = ["tests", "except"].into_iter().find(|key| keys.contains_key(*key)) {
+        return Err(format!("'{key}' has no meaning here, since the rule is for the cases that have the marker"));
+    }
+    keys.insert("tests".into(), "*".into());
+    let file = Arc::new(File::of_rule(&at.file, keys)?);
+    let mut draft = Draft::default();
+    draft.config.gpu_mem_unit = config.gpu_mem_unit;
+    let rule = draft.editor(&file, options, false).rule_of(&file.settings.rule[0]).map_err(|error| {
+        // The place that the error starts with is in the text that was made of the keys.
+        let (text, place) = (error.to_string(), format!("{}:", at.file.display()));
+        let first = text.lines().next().unwrap_or_default();
+        first.strip_prefix(&place).and_then(|rest| rest.split_once(": ")).map_or(first, |(_, cause)| cause).to_owned()
+    })?;
+    Ok(Arc::new(Rule { at: at.clone(), ..rule }))
 }
 
 impl Editor<'_> {

@@ -13,7 +13,7 @@ mod googletest;
 mod lines;
 mod list;
 mod listing;
-mod plan;
+pub(super) mod plan;
 pub(super) mod process;
 mod program;
 mod run;

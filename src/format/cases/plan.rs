@@ -214,8 +214,12 @@ impl CaseWork {
 
 /// The launcher that the backend has for `%{run}`, then `wrapper`, then the program's own words.
 fn argv(file: &ProgramFile, instance: &Instance, wrapper: Vec<OsString>) -> Vec<OsString> {
+    launcher_words(instance).chain(wrapper).chain(file.argv.iter().cloned()).collect()
+}
+
+pub fn launcher_words(instance: &Instance) -> impl Iterator<Item = OsString> {
     let launcher = backend_of(instance).and_then(|spec| spec.run.as_deref()).and_then(shlex::split);
-    launcher.into_iter().flatten().map(OsString::from).chain(wrapper).chain(file.argv.iter().cloned()).collect()
+    launcher.into_iter().flatten().map(OsString::from)
 }
 
 /// What starts the program for the members of `context`, which hold a lease on `devices`.
@@ -248,7 +252,7 @@ fn backend_of(instance: &Instance) -> Option<&Spec> {
 }
 
 /// What `%{run}` would set: the target's name, and the variables that choose the cards, or hide all if there is none.
-fn target_variables(member: Member<'_>, devices: &[Arc<Device>]) -> Vec<(String, String)> {
+pub fn target_variables(member: Member<'_>, devices: &[Arc<Device>]) -> Vec<(String, String)> {
     let mut variables = member.placing(devices);
     if let Some(target) = member.instance.target.as_ref().filter(|_| member.instance.named) {
         variables.insert(0, (RUN_MARKER.to_owned(), target.label.to_string()));

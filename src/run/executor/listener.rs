@@ -18,6 +18,9 @@ pub struct Listener<'l, 'a> {
     members: &'l mut Members<'a>,
     lease: Option<&'l Lease<'l>>,
     devices: &'l [Arc<Device>],
+    /// Its worker outlives it, so even a single case is timed and measured from when it begins.
+    is_of_crew: bool,
+    has_made_room: bool,
     /// The case that is running, and since when.
     current: Option<(usize, Duration)>,
     /// The cases that have run and whose results are still to come: when each began, and what was seen of it.
@@ -32,8 +35,11 @@ impl<'l, 'a> Listener<'l, 'a> {
         lease: Option<&'l Lease<'l>>,
         devices: &'l [Arc<Device>],
     ) -> Self {
+        let is_of_crew =
+            members.tests.iter().flatten().take(1).any(|it| it.entry.instance.test.format.seat().is_some());
+        let (has_made_room, current, unreported) = (!is_of_crew, None, HashMap::new());
         let listener =
-            Listener { executor, underway, members, lease, devices, current: None, unreported: Default::default() };
+            Listener { executor, underway, members, lease, devices, is_of_crew, has_made_room, current, unreported };
         if !listener.is_batch() {
             listener.show_started(0);
         }
@@ -41,7 +47,7 @@ impl<'l, 'a> Listener<'l, 'a> {
     }
 
     fn is_batch(&self) -> bool {
-        self.members.tests.len() > 1
+        self.members.tests.len() > 1 || self.is_of_crew
     }
 
     fn show_started(&self, member: usize) {
@@ -69,6 +75,10 @@ impl<'l, 'a> Listener<'l, 'a> {
 
 impl Observer for Listener<'_, '_> {
     fn began(&mut self, member: usize) {
+        if let Some(lease) = self.lease.filter(|_| !std::mem::replace(&mut self.has_made_room, true)) {
+            self.members.tree.set_time_limit(None);
+            self.executor.make_room(self.underway.task, lease);
+        }
         let Some(test) = &self.members.tests[member] else { return };
         self.members.voice.iter().for_each(|voice| voice.began(member));
         self.members.tree.set_time_limit(test.entry.member().job.time_limit());
@@ -80,6 +90,7 @@ impl Observer for Listener<'_, '_> {
     }
 
     fn ended(&mut self, member: usize, mut attempt: Attempt) {
+        self.lease.inspect(|lease| self.executor.meet_idle_workers(self.underway.task, lease, &attempt));
         if !self.is_batch() {
             self.members.attempt = Some(attempt);
             return;

@@ -4,6 +4,7 @@ mod begin;
 mod listener;
 mod panics;
 mod refusal;
+mod room;
 mod voice;
 
 use crate::cache::{Observing, Recording};
@@ -125,7 +126,7 @@ impl<'a> Executor<'a> {
                 Progress::DoneWithDevice => underway.round = Some(round),
                 Progress::WantsDevice => {
                     round.members.tree.park();
-                    let demand = self.demand(round.members.tests.iter().flatten());
+                    let demand = self.demand(underway.task, round.members.tests.iter().flatten());
                     underway.round = Some(round);
                     return Step::WantsLease(demand.expect("only a test with a need asks for a device"));
                 }
@@ -134,9 +135,9 @@ impl<'a> Executor<'a> {
         }
     }
 
-    fn demand<'t>(&self, tests: impl Iterator<Item = &'t Pending<'t>>) -> Option<Demand> {
+    fn demand<'t>(&self, task: TaskId, tests: impl Iterator<Item = &'t Pending<'t>>) -> Option<Demand> {
         let Reviewer { tasks, options, .. } = &self.reviewer;
-        combined(tests.filter_map(Pending::demand)).map(|demand| tasks.with_head_start(demand, options.workers))
+        combined(tests.filter_map(Pending::demand)).map(|demand| tasks.with_head_start(task, demand, options.workers))
     }
 
     /// Starts the next attempt: first at the tests that can share a card, then at those that must be alone.
@@ -162,7 +163,7 @@ impl<'a> Executor<'a> {
         }
         let due = || underway.waiting.iter().filter(|test| rank(test) == next);
         let from_start = due().any(|test| test.entry.reservation.as_ref().is_some_and(|it| it.need.from_start));
-        if let Some(demand) = (from_start && !is_leased).then(|| self.demand(due())).flatten() {
+        if let Some(demand) = (from_start && !is_leased).then(|| self.demand(underway.task, due())).flatten() {
             return Err(Step::WantsLease(self.reviewer.shortcuts.demand(underway.task, next.1.way, demand)));
         }
         // The suspects of a fault get a process each, or the culprit would take the others down again.
@@ -223,6 +224,10 @@ impl<'a> Executor<'a> {
             tree.begin_stage();
             self.reviewer.faults.lock().lease_began(underway.task, &lease.on, began);
             devices = self.reviewer.tasks.devices(first.instance, &lease.on);
+            // A crew's batch makes room once it has its worker.
+            if first.instance.test.format.seat().is_none() {
+                self.make_room(underway.task, lease);
+            }
         }
         tree.set_time_limit(first.member().job.time_limit().map(|limit| limit.saturating_sub(members.elapsed)));
         let recorder = underway.recording.as_ref().and_then(Recording::recorder);
@@ -309,7 +314,8 @@ impl<'a> Executor<'a> {
     }
 
     /// Ends the run once the workers have left. `paused` are the tasks that a stop has cut off.
-    pub fn conclude(self, paused: Vec<Underway<'a>>) -> Option<String> {
+    /// `summaries` gets what the suites' own drivers have to say in the end.
+    pub fn conclude(self, paused: Vec<Underway<'a>>, summaries: &mut Vec<String>) -> Option<String> {
         let cause = self.stop.cause().unwrap_or(Cause::Interrupt);
         for mut underway in paused {
             let mut log = underway.round.take().map(|round| self.give_up(&mut underway, round));
@@ -321,6 +327,13 @@ impl<'a> Executor<'a> {
         let Reviewer { tasks, options, cards, results, shortcuts, warm, .. } = self.reviewer;
         warm.close();
         shortcuts.report_unseen_failures(&results);
+        // A replay uses its crews again, and after a signal their workers just end with rlit.
+        for (beside, crew) in tasks.crews.iter().filter(|_| options.timetable.is_none() && !self.stop.was_interrupted())
+        {
+            let closing = crew.close();
+            closing.failures.into_iter().for_each(|(path, attempt)| results.unplanned(beside, &path, attempt));
+            summaries.push(closing.summary);
+        }
         tasks.set_ups.tear_down(&options.execute, |beside, name, attempt| results.unplanned(beside, name, attempt));
         if options.timetable.is_none() {
             advice::on_starts(cards);

@@ -72,6 +72,16 @@ impl Tree {
         Some(heir)
     }
 
+    /// Moves the processes of `other`, if it has any, into this tree, which must have none.
+    pub(crate) fn take_processes_of(&self, other: &Tree) {
+        let mut theirs = other.state();
+        let Some(group) = theirs.group.take() else { return };
+        let (children, killed_at) = (std::mem::take(&mut theirs.children), theirs.killed_at.take());
+        drop(theirs);
+        let mut state = self.state();
+        (state.group, state.children, state.killed_at) = (Some(group), children, killed_at);
+    }
+
     /// The trees that [`Tree::hand_over`] has made of this one.
     pub fn heirs(&self) -> Vec<Tree> {
         self.state().heirs.clone()

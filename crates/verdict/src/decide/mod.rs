@@ -329,7 +329,7 @@ fn blame_card(trial: &Trial, attempt: &Attempt, shown: &Verdict, readings: Readi
     let is_skip = matches!(shown, Verdict::Skipped(_));
     let is_short = symptoms.out_of_memory && *shown != Verdict::Timeout && !matches!(shown, Verdict::Unsupported(_));
     // Libraries word their skips in every way, so a case that skips in company is tried alone whatever it says.
-    let may_skip_for_us = is_skip && expected.is_case;
+    let may_skip_for_us = is_skip && expected.is_case && !attempt.extra.as_ref().is_some_and(|it| it.never_began);
     let excuse = match readings.memory?.company {
         _ if is_skip && expected.skips_alone => return None,
         Company::Squeezed if is_short && !is_skip && !trial.was_squeezed => Excuse::Squeezed,
