@@ -29,6 +29,9 @@ const ROWS: &[Row] = &[
     ("python", "Python configs and pytest", |test| {
         test.suite().dialect != Dialect::Toml || matches!(test.config().format, Format::Native(NativeFormat::Pytest(_)))
     }),
+    ("cache cache-size", "formats other than pytest", |test| {
+        !matches!(test.config().format, Format::Native(NativeFormat::Pytest(_)))
+    }),
     ("param", "configs and --rules files", |test| test.format.links().is_none()),
 ];
 

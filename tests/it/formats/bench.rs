@@ -2,7 +2,7 @@
 
 use super::suites::{Format, TESTS};
 use crate::support::fake_hip::FakeHip;
-use crate::support::{Answer, Dir, RLIT, need, need_lit};
+use crate::support::{Answer, Dir, RLIT, need};
 use serde_json::Value;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -58,9 +58,9 @@ impl Bench {
         let program = program.unwrap_or(RLIT);
         let mut command = hip.map_or_else(|| FakeHip::new(&self.dir, &[]).program(program), |hip| hip.program(program));
         let path = command.get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap().to_owned();
-        let first = [self.dir.path("../bin"), need("ctest-4").with_file_name("")];
+        let first = [self.dir.path("../bin"), need("ctest-4").with_file_name(""), need("pytest").with_file_name("")];
         command.env("PATH", std::env::join_paths(first.into_iter().chain(std::env::split_paths(&path))).unwrap());
-        command.args(self.words(line)).env("RLIT_PYTHON", need_lit(23));
+        command.args(self.words(line)).env("RLIT_PYTHON", self.format.python());
         command
     }
 

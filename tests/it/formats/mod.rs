@@ -56,7 +56,7 @@ fn faults_of(format: Format, rows: &BTreeSet<String>, only: Option<&str>) -> Vec
     faults
 }
 
-#[needs("lit23", "googletest", "catch2-3", "ctest-4", "script")]
+#[needs("lit23", "googletest", "catch2-3", "ctest-4", "pytest", "script")]
 #[test]
 fn every_flag_and_rule_key_has_its_effect_on_every_format_or_is_refused_by_name() {
     let in_columns = COLUMNS.iter().flat_map(|(_, names)| names.split(' ')).map(str::to_owned);

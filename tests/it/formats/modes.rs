@@ -3,8 +3,8 @@
 use super::Trial;
 use super::bench::Bench;
 use super::suites::Format::*;
-use crate::support::Running;
 use crate::support::fake_hip::FakeHip;
+use crate::support::{Running, need_lit};
 use serde_json::Value;
 
 pub const TRIALS: &[Trial] =
@@ -19,8 +19,13 @@ fn looking(it: &Bench) {
     run.shows("json", listed["tests"][0]["path"] == it.format.path("alpha") && listed["tests"][1].is_null());
     let run = it.rlit("--lint --rules=r.toml .");
     run.shows("lint", run.exits(1) && run.says("matches no test") && run.says("'vendor-adm'"));
-    let run = it.rlit("--explain --filter=alpha .");
+    let run = it.rlit("--explain --filter=alpha --no-warm .");
     run.shows("explain", run.says(&it.format.path("alpha")) && run.started() == "");
+    run.shows("no-warm", run.says("warm: no, because of --no-warm"));
+    let run = it.rules(&[("alpha", "warm = false")]).rlit("--explain --filter=alpha --rules=r.toml .");
+    // The other formats never have warm tools, and say so.
+    let reason = if matches!(it.format, Lines | ShTest | CTest) { "it has warm = false" } else { "" };
+    run.shows("rule.warm", run.says(&format!("warm: no, because {reason}")));
 
     it.dir.write("more.test", "REQUIRES: rare\nRUN: true\n");
     let run = it.rlit("--show-used-features .");
@@ -40,6 +45,16 @@ fn setting_up(it: &Bench) {
     let run = it.test("--config-prefix=own --filter=alpha --debug");
     run.shows("config-prefix", run.started() == "alpha");
     run.shows("debug", run.says(if it.format == CTest { "this is alpha" } else { "own.cfg" }));
+
+    // It adds pytest's suite to those of the paths.
+    it.dir.write("../more/test_more.py", "def test_more():\n    pass\n");
+    let line = "--config-prefix=own --show-tests . --pytest ../more";
+    // A Python config finds the lit on `PATH`, and pytest is there too.
+    let mut rlit = it.command(None, None, line);
+    std::fs::create_dir_all(it.dir.path("../bin")).unwrap();
+    std::os::unix::fs::symlink(need_lit(23).with_file_name("lit"), it.dir.path("../bin/lit")).unwrap();
+    let run = it.start(line, rlit.env_remove("RLIT_PYTHON"));
+    run.shows("pytest", run.says("test_more.py::test_more") && run.says(&it.format.path("alpha")));
 
     // These read no test.
     let hip = FakeHip::new(&it.dir, &["gfx90a:8G"]);

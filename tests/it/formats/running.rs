@@ -6,7 +6,6 @@ use super::suites::Format::*;
 use super::suites::TESTS;
 use crate::cause::wrappers::STAND_IN;
 use crate::support::fake_hip::FakeHip;
-use crate::support::need_lit;
 use serde_json::json;
 
 pub const TRIALS: &[Trial] = &[
@@ -28,7 +27,10 @@ fn choosing(it: &Bench) {
         ("kappa", "labels = ['big']"),
         ("beta", "env = { OF_RULE = 'yes' }"),
     ]);
-    it.dir.script("../python", &format!("#!/bin/sh\ntouch \"$0.used\"; exec '{}' \"$@\"\n", need_lit(23).display()));
+    it.dir.script(
+        "../python",
+        &format!("#!/bin/sh\ntouch \"$0.used\"; exec '{}' \"$@\"\n", it.format.python().display()),
+    );
     let run = it.test(
         "--rules=r.toml --filter='^(?!.*sigma)(?=.* :: )' --filter-out=alpha --label=keep --label-out=big --path=/more \
          --python=../python --per-test-coverage --no-gtest-sharding --gtest-sharding --skip-test-time-recording --incremental \
@@ -41,7 +43,11 @@ fn choosing(it: &Bench) {
     run.shows("rule.env", (run.had("beta", "OF_RULE"), run.had("delta", "OF_RULE")) == (Some("yes"), None));
     run.shows("env", run.had("delta", "OF_FLAG") == Some("yes")).shows("live", run.says("this is beta"));
     run.shows("path", run.had("beta", "PATH").is_some_and(|path| path.starts_with("/more:")));
-    run.shows_if(it.format.has_python_config(), "python", it.dir.path("../python.used").exists());
+    run.shows_if(
+        it.format.has_python_config() || it.format == Pytest,
+        "python",
+        it.dir.path("../python.used").exists(),
+    );
     run.shows_if(it.format.has_run_lines(), "per-test-coverage", run.had("beta", "LLVM_PROFILE_FILE").is_some());
     run.shows_if(it.format.has_programs(), "gtest-sharding", run.says(&it.format.path("beta")));
     run.shows("skip-test-time-recording", !it.dir.path(".lit_test_times.txt").exists());
@@ -216,8 +222,9 @@ fn cache(it: &Bench) {
     it.test(flags);
     let before = entries();
     let run = it.test(&format!("{flags} --cache-size=1B --filter='alpha|beta|delta'"));
-    run.shows("cache rule.cache", run.result("alpha")["cached"] == true && run.result("beta")["cached"].is_null());
-    run.shows("cache-size", entries() < before);
+    run.shows_if(it.format != Pytest, "cache", run.result("alpha")["cached"] == true);
+    run.shows("rule.cache", run.gives("beta", "PASS") && run.result("beta")["cached"].is_null());
+    run.shows_if(it.format != Pytest, "cache-size", entries() < before);
 }
 
 fn wrappers(it: &Bench) {

@@ -1,7 +1,7 @@
 //! One suite, written in each format. Its tests are [`TESTS`], and each of them runs `act.sh` with its own name.
 
 use crate::cases::programs::{build, build_catch2};
-use crate::support::{CONFIG, Dir, need};
+use crate::support::{CONFIG, Dir, need, need_lit};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -21,6 +21,7 @@ pub enum Format {
     GoogleTest,
     Catch2,
     CTest,
+    Pytest,
 }
 
 use Format::*;
@@ -34,6 +35,7 @@ pub const COLUMNS: &[(Format, &str)] = &[
     (GoogleTest, "CaseTest StandIn GoogleTest"),
     (Catch2, "CaseTest StandIn Catch2"),
     (CTest, "EntryTest"),
+    (Pytest, "Case Uncollected"),
 ];
 
 /// Notes each start in `starts/` with its arguments, process and variables, and then does what the file `does/NAME` says.
@@ -43,6 +45,11 @@ echo "$name" >> "$here/starts/order"
 echo "this is $name"
 if test -e "$here/does/$name"; then . "$here/does/$name"; fi
 "#;
+
+const PYTEST_START: &str = "import os, subprocess, sys
+def act(name):
+    subprocess.run(['sh', os.path.dirname(__file__) + '/act.sh', name, str(os.getpid()), *sys.argv[1:]], check=True)
+";
 
 static GOOGLETEST: LazyLock<PathBuf> =
     LazyLock::new(|| build("acting.cpp", r#"cxx "$SOURCE" -o program -lgtest -pthread"#).join("program"));
@@ -86,10 +93,15 @@ impl Format {
     /// The file that makes a folder a suite.
     pub fn config_file(self) -> &'static str {
         match self {
-            Lines | GoogleTest | Catch2 => "lit.cfg.toml",
+            Lines | GoogleTest | Catch2 | Pytest => "lit.cfg.toml",
             ShTest | OwnFormat | LitGoogleTest => "lit.cfg.py",
             CTest => "CTestTestfile.cmake",
         }
+    }
+
+    /// The Python that the suite needs, if it needs one.
+    pub fn python(self) -> PathBuf {
+        if self == Pytest { need("pytest").with_file_name("python") } else { need_lit(23) }
     }
 
     /// The suite's name.
@@ -105,6 +117,7 @@ impl Format {
             GoogleTest => format!("./Tests/T/{test}"),
             Catch2 => format!("./Tests/{test}"),
             CTest => test.to_owned(),
+            Pytest => format!("test_t.py::test_{test}"),
         }
     }
 
@@ -116,6 +129,7 @@ impl Format {
             Lines => toml(""),
             GoogleTest => toml("[googletest]\nsuffix = 'Tests'\n"),
             Catch2 => toml("[catch2]\nsuffix = 'Tests'\n"),
+            Pytest => toml("PYTEST_DISABLE_PLUGIN_AUTOLOAD = '1'\n[pytest]\n"),
             ShTest => python_config("lit.formats.ShTest()"),
             OwnFormat => python_config("Own()"),
             LitGoogleTest => python_config("lit.formats.GoogleTest('.', 'Tests')"),
@@ -131,6 +145,14 @@ impl Format {
             GoogleTest => link(googletest_program(), "Tests"),
             Catch2 => link(&CATCH2, "Tests"),
             CTest => {}
+            Pytest => {
+                let cases = TESTS.map(|test| format!("def test_{test}():\n    act('{test}')\n")).concat();
+                dir.write("test_t.py", format!("{PYTEST_START}{cases}")).write("pytest.ini", "[pytest]\n");
+                dir.write(
+                    "conftest.py",
+                    "def pytest_addoption(parser):\n    parser.addoption('--invisibles', action='store_true')\n",
+                );
+            }
         }
     }
 }
