@@ -55,8 +55,12 @@ def run(command: list[str], results: Path, options: argparse.Namespace) -> Run:
     results.unlink(missing_ok=True)
     with tempfile.TemporaryFile("w+") as log:
         began, peak = time.monotonic(), 0
-        process = subprocess.Popen([*command, "-o", str(results), *options.arguments], stdout=log, stderr=log)
-        while options.memory and not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        process = subprocess.Popen(
+            [*command, "-o", str(results), *options.arguments], stdout=log, stderr=log
+        )
+        while options.memory and not os.waitid(
+            os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT
+        ):
             peak = max(peak, shared_size_kib(str(process.pid)))
             time.sleep(SAMPLE_SECONDS)
         _, process.returncode, usage = os.wait4(process.pid, 0)
@@ -68,14 +72,24 @@ def run(command: list[str], results: Path, options: argparse.Namespace) -> Run:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--rlit", required=True)
     parser.add_argument("--lit", default="lit")
     parser.add_argument("--exec-root", type=Path, action="append", required=True)
-    parser.add_argument("--drivers", nargs="+", choices=DRIVERS, default=DRIVERS, help="the first is the peer")
-    parser.add_argument("--memory", action="store_true", help="sample the memory of all processes, which costs time")
-    parser.add_argument("--keep", type=Path, help="a folder for each driver's results, as DRIVER.json")
-    parser.add_argument("--against", type=Path, help="kept results with which to compare the verdicts")
+    parser.add_argument(
+        "--drivers", nargs="+", choices=DRIVERS, default=DRIVERS, help="the first is the peer"
+    )
+    parser.add_argument(
+        "--memory", action="store_true", help="sample the memory of all processes, which costs time"
+    )
+    parser.add_argument(
+        "--keep", type=Path, help="a folder for each driver's results, as DRIVER.json"
+    )
+    parser.add_argument(
+        "--against", type=Path, help="kept results with which to compare the verdicts"
+    )
     parser.add_argument("--title", default="")
     parser.add_argument("arguments", nargs="+", help="for every driver")
     return parser.parse_args()
@@ -83,11 +97,17 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_arguments()
-    commands = {"lit": [options.lit], "rlit": [options.rlit], "no-warm": [options.rlit, "--no-warm"]}
+    commands = {
+        "lit": [options.lit],
+        "rlit": [options.rlit],
+        "no-warm": [options.rlit, "--no-warm"],
+    }
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        runs = {name: run(commands[name], folder / f"{name}.json", options) for name in options.drivers}
+        runs = {
+            name: run(commands[name], folder / f"{name}.json", options) for name in options.drivers
+        }
     peer = runs[options.drivers[0]]
     expected = read_verdicts(options.against) if options.against else peer.verdicts
     differences = 0
@@ -97,7 +117,8 @@ def main() -> int:
         failed = sum(code == "FAIL" for code in it.verdicts.values())
         times = f"{it.wall:6.2f} s {peer.wall / it.wall:5.2f}x  CPU {it.cpu:6.2f} s {peer.cpu / it.cpu:5.2f}x"
         cost = f"peak {it.peak_mib:.0f} MiB" if options.memory else times
-        print(f"{options.title:22} {name:8} {len(it.verdicts):5} tests {failed:3} fail {len(differing):2} differ  {cost}")
+        counts = f"{len(it.verdicts):5} tests {failed:3} fail {len(differing):2} differ"
+        print(f"{options.title:22} {name:8} {counts}  {cost}")
         for test in differing:
             print(f"    {test}: {it.verdicts.get(test)}, not {expected.get(test)}")
         differences += len(differing)

@@ -30,7 +30,7 @@ fn a_constructor_that_learns_anything_of_its_command_is_found_out() {
         ("struct stat it; fstat(1, &it); seen = it.st_ino", DIFFERS),
         ("seen = argc", DIFFERS),
         ("seen = argc > 1 && argv[1][0] == 'x'", ARGUMENTS),
-        ("seen = (long)argv", ARGUMENTS),
+        ("seen = (long)argv[1]", ARGUMENTS),
         ("seen = *getenv(\"PATH\")", ARGUMENTS),
         ("seen = (long)getenv(\"PATH\")", ARGUMENTS),
         ("setenv(\"NEW\", \"1\", 1)", "changes the environment"),
@@ -46,6 +46,31 @@ fn a_constructor_that_learns_anything_of_its_command_is_found_out() {
     build(&dir, "libimpure.so", &["-DLIBRARY", "-shared", "-fPIC", "-DSTART=seen = access(\"data\", R_OK)"]);
     build(&dir, "tool", &["-Wl,--no-as-needed,-rpath,$ORIGIN", "-L.", "-limpure"]);
     assert_refused(&dir, "uses a file", "a library");
+    let keeps_both = "-DSTART=static volatile long kept[2]; kept[0] = argc; kept[1] = (long)argv";
+    build(&dir, "libimpure.so", &["-DLIBRARY", "-shared", "-fPIC", keeps_both]);
+    assert_refused(&dir, ARGUMENTS, "a library that keeps the arguments");
+}
+
+#[needs("cc", "ptrace")]
+#[test]
+fn a_constructor_that_keeps_only_argv_finds_the_arguments_there() {
+    let dir = suite("", &["-DSTART=seen = (long)argv"]);
+    test(&dir, "m", &["%tool kept a b > %t"]);
+    run(&dir, &[]).exits(0);
+    assert_eq!(
+        (super::starts(&dir, "kept"), &*dir.read("Output/m.test.tmp")),
+        (vec!["warm".to_owned()], "kept\na\nb\n")
+    );
+}
+
+#[needs("clang-19", "opt", "ptrace")]
+#[test]
+fn the_start_ups_of_real_compilers_are_pure() {
+    let dir = Dir::suite("");
+    let programs = ["clang-19", "opt"].map(|name| crate::support::need(name).display().to_string());
+    test(&dir, "a", &[&programs[0], &programs[1]]);
+    let explained = dir.rlit(&["--explain", "."]);
+    programs.iter().for_each(|program| _ = explained.says(&format!("{program}: yes")));
 }
 
 #[needs("cc", "ptrace")]

@@ -84,6 +84,7 @@ int main(int argc, char **argv, char **envp) {
   if (!strcmp(task, "version")) printf("%d\n", version ? version() : VERSION);
   if (!strcmp(task, "print")) for (int i = 2; i < argc; i++) printf("[%s]\n", argv[i]), fputs("error\n", stderr);
   if (!strcmp(task, "read")) show(argc > 2 ? argv[2] : "/dev/stdin", NULL);
+  if (!strcmp(task, "kept")) for (char **kept = (char **)seen + 1; *kept; kept++) puts(*kept);
   if (!strcmp(task, "crash")) abort();
   if (!strcmp(task, "hang") || (!strcmp(task, "leak") && !fork() && !close(1) && !close(2))) pause();
   if (!strcmp(task, "fail-once")) return !mkdir(argv[2], 0700);

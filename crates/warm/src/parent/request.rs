@@ -83,7 +83,7 @@ impl Server {
         }
         let texts = [arguments_start, environment_start, environment_start, block.end()];
         let ends = memchr::memchr_iter(0, &block.bytes[STEP_SIZE as usize..]).count();
-        if ends != arguments.len() + environment.len() || arguments.len() >= ARGUMENTS {
+        if ends != arguments.len() + environment.len() || 2 * arguments.len() >= ARGUMENTS {
             return None;
         }
 
@@ -112,8 +112,9 @@ impl Server {
         let mut random = [0; 16];
         fastrand::fill(&mut random);
         message.extend(random);
-        // The slots before the arguments lead to an empty string.
-        message.extend((environment_start - 1).to_ne_bytes().repeat(ARGUMENTS - 1 - arguments.len()));
+        // The parent's own array gets the arguments too, in case a constructor has kept its address.
+        let front = arguments.iter().skip(1).chain(std::iter::repeat(&0)).take(ARGUMENTS - 1 - arguments.len());
+        message.extend(front.flat_map(|word| word.to_ne_bytes()));
         message.extend(arguments.iter().chain(&[0]).chain(&environment).flat_map(|word| word.to_ne_bytes()));
         message.extend(block.bytes);
         Some(message)

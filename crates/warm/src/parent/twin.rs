@@ -4,7 +4,7 @@
 //! bytes, the id that glibc keeps of the thread, and the number of arguments.
 
 use super::calls::Judge;
-use super::layout::{Layout, REGION_SIZE};
+use super::layout::{ARGUMENTS, Layout, REGION_SIZE};
 use super::tracee::{self, Tracee};
 use crate::{Refusal, never};
 use std::ops::Range;
@@ -90,7 +90,11 @@ impl Twin {
                 (start + at as u64 - 4, bytes[at - 4..].first_chunk().map_or(0, |it| u64::from_ne_bytes(*it)));
             let is_of_glibc = is_in(&self.judge.libc, address) || is_in(&self.judge.loader, address);
             let is_guarded = is_in(&layout.guarded, word);
-            is_guarded || (word == layout.argv && !is_of_glibc)
+            // A lone `argv` is harmless, since each command's arguments are copied there. It also turns up in memory
+            // that was never initialised, as every constructor is given it. A copy of `argc` would be wrong.
+            let around = &bytes[at.saturating_sub(20)..bytes.len().min(at + 20)];
+            let has_argc = around.chunks_exact(4).any(|it| *it == (ARGUMENTS as u32).to_ne_bytes());
+            is_guarded || (word == layout.argv && has_argc && !is_of_glibc)
         })
     }
 }
