@@ -101,7 +101,10 @@ pub fn load(root: &Path, name: &str, options: &config::Options) -> Result<Loaded
 
 /// Has the ctest of the tree at `root` print one of its lists.
 pub fn show(root: &Path, question: &Question, options: &config::Options) -> Result<()> {
-    show::answer(root, question, options, || Choice::of(root, &read(root, options)?.1, &options.ctest))
+    // `-F` does not shorten ctest's lists.
+    let mut flags = options.ctest.clone();
+    flags.choice.failover = false;
+    show::answer(root, question, options, || Choice::of(root, &read(root, options)?.1, &flags))
 }
 
 fn read(root: &Path, options: &config::Options) -> Result<(Arc<BuildTree>, Vec<Arc<Entry>>, Listing)> {

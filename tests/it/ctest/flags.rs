@@ -174,7 +174,8 @@ fn names_in_a_file_work_with_any_ctest_and_any_line_ends() {
     dir.write("names", "\u{feff}a\r\n");
     assert_eq!(ran(&dir.rlit(&["--tests-from-file", "names"])), ["a", "c"]);
     assert_eq!(ran(&dir.rlit(&["--exclude-from-file", "names", "-E", "c"])), ["b"]);
-    dir.rlit(&["--tests-from-file", "names", "-N"]).says("#1: a").says("#3: c").says("Total Tests: 2");
+    dir.write("Testing/Temporary/CTestCheckpoint.txt", "1\n");
+    dir.rlit(&["--tests-from-file", "names", "-N", "-F"]).says("#1: a").says("#3: c").says("Total Tests: 2");
 }
 
 #[needs("ctest")]

@@ -117,7 +117,9 @@ fn run(dir: &Dir, program: &Path, line: &Line, state: &[(&str, String)]) -> (Out
             .collect(),
         has_log: start.join(LOG).exists() && (answer.status == Some(0) || !dir.read("notes").is_empty()),
         // Under `-V` ctest says how it came by the list, before the list.
-        list: is_list.then(|| COST.replace_all(answer.stdout.rsplit("Test project ").next().unwrap(), "").into_owned()),
+        list: is_list.then(|| {
+            COST.replace_all(answer.stdout.rsplit("to meet fixture requirements\n").next().unwrap(), "").into_owned()
+        }),
         verdicts: Vec::new(),
     };
     (outcome, answer)
