@@ -332,7 +332,9 @@ impl<'a> Observing<'a> {
     /// Gives a better reason for tests that the cache was asked about in vain.
     fn explain(&self, tests: impl IntoIterator<Item = InstanceId>, reason: &str) {
         let mut misses = self.misses.lock();
-        tests.into_iter().for_each(|id| drop(misses.entry(id.0).and_modify(|old| *old = reason.to_owned())));
+        for id in tests {
+            misses.entry(id.0).and_modify(|old| *old = reason.to_owned());
+        }
     }
 
     fn store(&self, key: &Key, pass: Pass, tests: impl IntoIterator<Item = InstanceId>) {

@@ -100,7 +100,7 @@ fn jobs_are_given_both() {
 #[needs("lit23", "googletest", "ctest")]
 #[test]
 fn a_wrapper_is_shown_in_the_log_and_by_explain() {
-    for format in FORMATS.into_iter().filter(|format| *format != PythonFormat) {
+    for format in FORMATS.into_iter().filter(|format| *format != PythonWorker) {
         let suite = Suite::new(format, &[("a", "false")]);
         for flag in ["-v", "--explain"] {
             suite.rlit(&["--run-under=env 'A=b c'", flag]).says("device programs run under: /").says("/env 'A=b c'\n");

@@ -17,7 +17,7 @@ enum Format {
     Bash,
     PythonConfig,
     /// A Python format that starts the test's program itself.
-    PythonFormat,
+    PythonWorker,
     Cases,
     Shards,
     CTest,
@@ -25,7 +25,7 @@ enum Format {
 
 use Format::*;
 
-const FORMATS: [Format; 7] = [Lines, Bash, PythonConfig, PythonFormat, Cases, Shards, CTest];
+const FORMATS: [Format; 7] = [Lines, Bash, PythonConfig, PythonWorker, Cases, Shards, CTest];
 
 const OWN_FORMAT: &str = "import lit.formats, lit.Test, subprocess
 class Own(lit.formats.ShTest):
@@ -54,7 +54,7 @@ impl Suite {
             Lines => Dir::suite(""),
             Bash => Dir::suite("shell = 'external'"),
             PythonConfig => python("config.test_format = lit.formats.ShTest()"),
-            PythonFormat => python("import own\nconfig.test_format = own.Own()"),
+            PythonWorker => python("import own\nconfig.test_format = own.Own()"),
             Shards => python("config.test_format = lit.formats.GoogleTest('.', 'Tests')"),
             Cases => googletest("plain", "", ""),
             CTest => Dir::new(),
@@ -89,7 +89,7 @@ impl Suite {
 
     fn command(&self, args: &[&str]) -> Command {
         let mut command = self.dir.command(&[args, &["."]].concat());
-        if matches!(self.format, PythonConfig | PythonFormat | Shards) {
+        if matches!(self.format, PythonConfig | PythonWorker | Shards) {
             command.env("RLIT_PYTHON", need_lit(23));
         }
         command

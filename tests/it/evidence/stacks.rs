@@ -53,7 +53,7 @@ fn debuggers_give_stacks_too() {
 #[needs("cc", "eu-stack", "py-spy", "ptrace", "lit23")]
 #[test]
 fn a_python_format_that_hangs_in_a_c_call_shows_both_stacks() {
-    let suite = Suite::new(PythonFormat, &[("a", "true")]);
+    let suite = Suite::new(PythonWorker, &[("a", "true")]);
     build_hanging(&suite.dir);
     let call =
         format!("__import__('ctypes').CDLL('{}').wait_for_the_kernel()", suite.dir.path("libhangs.so").display());

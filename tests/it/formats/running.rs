@@ -105,7 +105,7 @@ fn arguments(it: &Bench) {
     }
     let run = it.test("--filter=alpha --test-arg=--invisibles");
     let is_given = run.had("alpha", "arguments").is_some_and(|arguments| arguments.contains("--invisibles"));
-    run.shows_if(!matches!(it.format, ShTest | OwnFormat), "test-arg", is_given);
+    run.shows_if(!matches!(it.format, ShTest | PythonWorker), "test-arg", is_given);
 }
 
 fn limits(it: &Bench) {
@@ -249,7 +249,7 @@ fn wrappers(it: &Bench) {
     let config = it.dir.read(it.format.config_file());
     match it.format {
         Lines => _ = it.dir.write("lit.cfg.toml", format!("shell = 'external'\n{config}")),
-        ShTest | OwnFormat => {
+        ShTest | PythonWorker => {
             _ = it.dir.write("lit.cfg.py", format!("{config}config.test_format.execute_external = True\n"))
         }
         _ => {}

@@ -15,7 +15,7 @@ pub enum Format {
     /// RUN lines under a Python config.
     ShTest,
     /// A Python config's own format, which runs in workers.
-    OwnFormat,
+    PythonWorker,
     /// lit's `GoogleTest` format. It selects whole shards, so each test is a program here.
     LitGoogleTest,
     GoogleTest,
@@ -30,7 +30,7 @@ use Format::*;
 pub const COLUMNS: &[(Format, &str)] = &[
     (Lines, "RunLines"),
     (ShTest, "RunLines"),
-    (OwnFormat, "PythonFormat"),
+    (PythonWorker, "PythonFormat"),
     (LitGoogleTest, "Shard"),
     (GoogleTest, "CaseTest StandIn GoogleTest"),
     (Catch2, "CaseTest StandIn Catch2"),
@@ -78,7 +78,7 @@ fn python_config(format: &str) -> String {
 
 impl Format {
     pub fn has_run_lines(self) -> bool {
-        matches!(self, Lines | ShTest | OwnFormat)
+        matches!(self, Lines | ShTest | PythonWorker)
     }
 
     pub fn has_python_config(self) -> bool {
@@ -94,7 +94,7 @@ impl Format {
     pub fn config_file(self) -> &'static str {
         match self {
             Lines | GoogleTest | Catch2 | Pytest => "lit.cfg.toml",
-            ShTest | OwnFormat | LitGoogleTest => "lit.cfg.py",
+            ShTest | PythonWorker | LitGoogleTest => "lit.cfg.py",
             CTest => "CTestTestfile.cmake",
         }
     }
@@ -112,7 +112,7 @@ impl Format {
     /// The path by which flags name a test.
     pub fn path(self, test: &str) -> String {
         match self {
-            Lines | ShTest | OwnFormat => format!("{test}.test"),
+            Lines | ShTest | PythonWorker => format!("{test}.test"),
             LitGoogleTest => format!("./{test}Tests/0/1"),
             GoogleTest => format!("./Tests/T/{test}"),
             Catch2 => format!("./Tests/{test}"),
@@ -131,14 +131,14 @@ impl Format {
             Catch2 => toml("[catch2]\nsuffix = 'Tests'\n"),
             Pytest => toml("PYTEST_DISABLE_PLUGIN_AUTOLOAD = '1'\n[pytest]\n"),
             ShTest => python_config("lit.formats.ShTest()"),
-            OwnFormat => python_config("Own()"),
+            PythonWorker => python_config("Own()"),
             LitGoogleTest => python_config("lit.formats.GoogleTest('.', 'Tests')"),
             CTest => TESTS.map(|test| format!("add_test({test} /bin/sh ./act.sh {test})\n")).concat(),
         };
         dir.write(self.config_file(), config);
         let link = |program: &Path, name: &str| std::os::unix::fs::symlink(program, dir.path(name)).unwrap();
         match self {
-            Lines | ShTest | OwnFormat => {
+            Lines | ShTest | PythonWorker => {
                 TESTS.iter().for_each(|test| _ = dir.write(&self.path(test), format!("RUN: sh %S/act.sh {test}\n")))
             }
             LitGoogleTest => TESTS.iter().for_each(|test| link(googletest_program(), &format!("{test}Tests"))),

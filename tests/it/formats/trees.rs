@@ -42,7 +42,7 @@ fn tree_only(it: &Bench) {
     run.shows("test-dir", run.started() == "sigma");
 }
 
-fn choosing(it: &Bench, with: &dyn Fn(&[(&str, &str)])) {
+fn choosing(it: &Bench, with: &impl Fn(&[(&str, &str)])) {
     let kept = "alpha beta delta gamma iota sigma";
     with(&[(kept, "LABELS keep"), ("kappa", "LABELS \"keep;big\""), ("beta", "RESOURCE_GROUPS widgets:1")]);
     it.dir.write("in.txt", TESTS.join("\n").replace("iota\n", "")).write("out.txt", "gamma\n");

@@ -150,7 +150,7 @@ fn a_failure_runs_again_when_by_case_is_added_or_dropped() {
 
 #[test]
 fn a_shard_runs_what_may_have_failed_in_another() {
-    let dir = suite(CONFIG);
+    let dir = suite("");
     dir.rlit(&["--filter=f.test", "."]).exits(1);
     reruns(&dir, &["."], 1, &["d/f.test"]);
     reruns(&dir, &["--shard=1/1", "."], 1, &ALL);

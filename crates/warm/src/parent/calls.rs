@@ -90,8 +90,7 @@ impl Judge {
             SYS_getuid | SYS_geteuid | SYS_getgid | SYS_getegid | SYS_uname => true,
             SYS_sched_getaffinity => call.rdi as c_int == 0,
             SYS_prlimit64 => {
-                let is_shared =
-                    [RLIMIT_STACK, RLIMIT_NOFILE, RLIMIT_AS].map(|it| it as u32).contains(&(call.rsi as u32));
+                let is_shared = [RLIMIT_STACK, RLIMIT_NOFILE, RLIMIT_AS].contains(&(call.rsi as _));
                 call.rdi as c_int == 0 && call.rdx == 0 && is_shared
             }
             SYS_getrandom => call.rsi == 8 && self.libc.contains(&call.rdi),
