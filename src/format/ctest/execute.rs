@@ -177,9 +177,10 @@ impl Process {
             entry.check_if_disabled().map_err(|cause| not_run(&cause))?;
             return Ok(Attempt::new(Verdict::Unsupported(DISABLED.into()), DISABLED));
         }
+        // As under CTest, a lack of resources is found before a missing program.
+        let (_grant, changes) = self.prepare(context, member, leased)?;
         let argv = entry.argv().map_err(|cause| not_run(&cause))?;
         let argv = [context.before_program(), argv].concat();
-        let (_grant, changes) = self.prepare(context, member, leased)?;
         if let Some((name, grace)) = &properties.timeout_signal {
             let signal = os::signal_number(name);
             let signal = signal.ok_or_else(|| not_run(&format!("its TIMEOUT_SIGNAL_NAME {name} is not supported")))?;

@@ -2,7 +2,7 @@
 
 use super::{KERNEL, codes, hip_suite, shell_line, words};
 use crate::cases::programs::{assert_verdicts, googletest};
-use crate::formats::suites::Format;
+use crate::formats::suites::{Format, TESTS};
 use crate::support::fake_hip::FakeHip;
 use crate::support::{Answer, Dir};
 use serde_json::{Value, json};
@@ -29,9 +29,9 @@ fn jobs_made_by_hand_on_two_archs_stay_apart_in_a_merge() {
         let merged = dir.rlit(&words(&format!("--merge {files} -o all.json")));
         merged.exits(1).says("ctest :: beta [hip:gfx1030]").never_says("duplicate");
         let codes = codes(&dir, "all.json");
-        assert_eq!((codes.len(), &*codes["beta [hip:gfx90a]"]), (8, "PASS"));
+        assert_eq!((codes.len(), &*codes["beta [hip:gfx90a]"]), (2 * TESTS.len(), "PASS"));
     }
-    dir.rlit(&words("--merge a.json one.json")).says("duplicate results for 4 tests");
+    dir.rlit(&words("--merge a.json one.json")).says(&format!("duplicate results for {} tests", TESTS.len()));
     dir.rlit(&words("--compare all.json a.json")).exits(0).never_says("Fixed");
     dir.rlit(&words("--compare all.json b.json")).never_says("New failures");
     dir.rlit(&words(". --shard 1/2 --timings all.json")).never_says("none of these tests");
