@@ -95,8 +95,13 @@ impl Machine {
     /// Whether the selection keeps the backend of this name. Probes nothing. A test with no target counts as `host`.
     pub fn selects(&self, backend: &str) -> bool {
         let declared = self.declared.get().into_iter().flatten().rfind(|spec| spec.name == backend);
-        let runtime = declared.map(|spec| spec.runtime).or_else(|| Runtime::from_name(backend));
-        let names = [backend, runtime.map_or(backend, |runtime| runtime.name())];
+        match declared {
+            Some(spec) => self.takes(spec.names(), Some(spec.runtime)),
+            None => self.takes([backend; 2], Runtime::from_name(backend)),
+        }
+    }
+
+    fn takes(&self, names @ [backend, _]: [&str; 2], runtime: Option<Runtime>) -> bool {
         let listed = |list: &Vec<String>| list.iter().any(|name| name.eq_ignore_ascii_case(backend));
         self.selection.backends.as_ref().is_none_or(listed)
             && self.filter().is_none_or(|filter| match runtime {
@@ -122,9 +127,18 @@ impl Machine {
         if probing.count() > 1 { all_at_once(&cells, fill) } else { cells.iter().map(fill).collect() }
     }
 
+    /// The emulated target on which a program of these backends lists its cases, if no selected one has a real device.
+    /// A program may need a device to start, or have cases for each device that it finds.
+    pub fn emulated_for_listing(&self, specs: &[&Spec], env: &Env) -> Option<Arc<Target>> {
+        specs.iter().find(|spec| spec.emulator.is_some())?;
+        let mut targets = self.targets(specs, env).concat();
+        targets.retain(|target| !target.devices.is_empty());
+        targets.first().filter(|_| targets.iter().all(|target| target.emulator().is_some())).cloned()
+    }
+
     fn make_targets(&self, setup: &Arc<Setup>) -> Vec<Target> {
         let (spec, asked) = (&setup.spec, &self.selection.archs);
-        if !self.selects(&spec.name) {
+        if !self.takes(spec.names(), Some(spec.runtime)) {
             return Vec::new();
         }
         let mut archs: Vec<&str> = asked.iter().map(String::as_str).filter(|arch| setup.fits(arch)).collect();
@@ -150,6 +164,9 @@ impl Machine {
         }
 
         let found = self.inventory(setup).unwrap_or(Ok(Vec::new()));
+        if let (Err(why), Some(_), false) = (&found, &spec.emulator, self.filter().is_some_and(Filter::hides_all)) {
+            return vec![Target::broken(setup, why.clone())];
+        }
         let mut targets = self.pool_targets(setup, found.as_deref().unwrap_or_default(), &archs);
         let filter = self.filter().filter(|filter| !filter.hides_all());
         // `*:gpu` passes over a backend that has none; one that is asked for by name says so for each of its tests.

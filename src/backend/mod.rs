@@ -19,7 +19,11 @@ pub use launcher::child_main;
 pub use machine::Machine;
 pub use target::Target;
 
-use rlit_device::{Filter, Runtime, VISIBILITY_VARIABLES};
+use rlit_device::{Emulator, Filter, Runtime, VISIBILITY_VARIABLES};
+use std::sync::Arc;
+
+/// The feature of a target whose backend has an emulator.
+pub const EMULATED: &str = "emulated";
 
 /// Whether the tests of a TOML suite get the user's value of this variable. lit would drop it, but toolchains and
 /// device runtimes read it.
@@ -44,6 +48,8 @@ pub struct Spec {
     pub build: Option<String>,
     /// A launcher that follows the pinning in `%{run}`.
     pub run: Option<String>,
+    /// What the probe and the device programs run under.
+    pub emulator: Option<Arc<Emulator>>,
     /// `compiler-launcher`: ccache or sccache, with its arguments.
     pub launcher: Vec<String>,
     /// CI runner labels by arch; `*` is the default.
@@ -63,6 +69,7 @@ impl Spec {
             archs: Vec::new(),
             build: None,
             run: None,
+            emulator: None,
             launcher: Vec::new(),
             runners: Vec::new(),
         }
@@ -78,9 +85,22 @@ impl Spec {
         }
     }
 
-    /// The names by which `--device` may refer to this backend.
+    /// What goes before a device program, as text for a shell: `run`, then the emulator. In that order each process
+    /// that a launcher such as `mpirun` starts is emulated, on whichever machine.
+    pub fn before_program(&self) -> Option<String> {
+        let emulator = self.emulator.iter().flat_map(|it| &it.words).map(|word| rlit_shell::quote(word).into_owned());
+        let parts = Vec::from_iter(self.run.clone().into_iter().chain(emulator));
+        (!parts.is_empty()).then(|| parts.join(" "))
+    }
+
+    /// Whether its tests need a machine that has a device.
+    pub fn needs_hardware(&self) -> bool {
+        self.runtime != Runtime::Host && self.emulator.is_none()
+    }
+
+    /// The names by which `--device` may refer to this backend. A runtime's name stands for its real devices.
     fn names(&self) -> [&str; 2] {
-        [&self.name, self.runtime.name()]
+        [&self.name, if self.emulator.is_some() { &self.name } else { self.runtime.name() }]
     }
 }
 

@@ -183,7 +183,7 @@ impl Machine {
     fn hide(&self, filter: &Filter, declared: &[&Spec]) -> Variables {
         const VENDORS: [Runtime; 2] = [Runtime::Hip, Runtime::Cuda];
         let env = std::env::vars_os().collect();
-        let declared = declared.iter().copied().filter(|spec| spec.runtime != Runtime::Host);
+        let declared = declared.iter().copied().filter(|spec| spec.needs_hardware());
         let mut specs: Vec<Spec> = declared.cloned().collect();
         // A declared backend stands for its runtime, because its compiler may be what leads to the library.
         for builtin in self.named_builtins().into_iter().chain(VENDORS.map(Spec::builtin)) {

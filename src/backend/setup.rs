@@ -52,7 +52,8 @@ impl Setup {
         };
         let [settings, fallback] =
             [DEVICE_VARIABLES, LIBRARY_VARIABLES].map(|names| names.iter().filter_map(of_config).collect());
-        Some(Source { settings, fallback, ..self.model.source(&Search::new(&self.spec, &self.env))? })
+        let emulator = self.spec.emulator.clone();
+        Some(Source { settings, fallback, emulator, ..self.model.source(&Search::new(&self.spec, &self.env))? })
     }
 
     /// What is compiled for when there is no device.

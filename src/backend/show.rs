@@ -41,6 +41,7 @@ fn write_json(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
             "integrated": device.integrated,
             "shares_host_memory": device.shares_host_memory,
             "process_limit": device.process_limit(),
+            "emulated": device.emulated,
             "card": device.card,
             "uuid": device.uuid(),
             "pci": device.pci(),
@@ -53,6 +54,7 @@ fn write_json(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
             "compiler": row.toolchain.as_ref().ok(),
             "no_toolchain": row.toolchain.as_ref().err(),
             "devices": row.devices.iter().map(|device| &device.label).collect::<Vec<_>>(),
+            "emulator": row.spec.emulator.as_ref().map(|emulator| &emulator.words),
             "no_device": row.no_device,
         })
     };
@@ -90,6 +92,7 @@ fn write_text(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
         let devices = match (&row.no_device, row.devices.len()) {
             (Some(why), _) => format!("no device: {why}"),
             (None, 0) => "runs on the CPU".into(),
+            (None, count) if row.spec.emulator.is_some() => rlit_base::text::count(count, "emulated device"),
             (None, count) => rlit_base::text::count(count, "device"),
         };
         [row.spec.name.clone(), toolchain, devices]
@@ -126,8 +129,9 @@ impl Machine {
         };
         let mut specs: Vec<&Spec> = specs.iter().copied().chain(builtins.iter().filter(wanted)).collect();
         // Folders may each have their own flags for a backend; it is still one backend.
+        let emulator = |spec: &Spec| spec.emulator.as_ref().map(|emulator| emulator.words.clone());
         let mut seen = std::collections::HashSet::new();
-        specs.retain(|spec| self.selects(&spec.name) && seen.insert((&spec.name, &spec.compiler)));
+        specs.retain(|spec| self.selects(&spec.name) && seen.insert((&spec.name, &spec.compiler, emulator(spec))));
         let rows = all_at_once(&specs, |spec| self.row(spec, env));
         self.inventory.unreachable().into_iter().for_each(rlit_base::diag::note);
         Ok(if json { write_json(&rows, out) } else { write_text(&rows, out) }?)

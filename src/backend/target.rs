@@ -1,10 +1,10 @@
 //! A backend with a pool of devices: its name, its features, and the commands that build for it and run on it.
 
-use super::Compilers;
 use super::arch::{self, Family};
 use super::command::literal;
 use super::setup::Setup;
-use rlit_device::{self as device, Device, HOST_ARCH, Kind, Runtime, Variables, Vendor};
+use super::{Compilers, EMULATED};
+use rlit_device::{self as device, Device, Emulator, HOST_ARCH, Kind, Runtime, Variables, Vendor};
 use rlit_shell::RUN_MARKER;
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ impl BuildArch {
 pub struct Target {
     pub backend: Arc<str>,
     pub runtime: Runtime,
-    /// `hip:gfx90a`, `hip:none`, `host`. Unique among a backend's targets.
+    /// `hip:gfx90a`, `hip:none`, `hip:gfx90a-emulated`, `host`. Unique among a backend's targets.
     pub label: Arc<str>,
     /// What `%{build}` compiles for.
     pub arch: String,
@@ -39,7 +39,9 @@ pub struct Target {
     pub allowed: Arc<[Arc<Device>]>,
     /// Why `devices` is empty.
     pub no_device: Option<String>,
-    /// The backend's name, `gpu` or `cpu`, `arch-NAME`, `vendor-NAME`, `no-device`.
+    /// Why no test can get a verdict on it.
+    pub fault: Option<Arc<str>>,
+    /// The backend's name, `gpu` or `cpu`, `arch-NAME`, `vendor-NAME`, `emulated`, `no-device`.
     /// The first `arch-NAME` names the build, and differs between any two forms of an arch.
     pub features: Vec<String>,
     /// Variables that put the devices into the mode that `arch` needs.
@@ -57,15 +59,17 @@ impl Target {
         }
         features.extend(kind.map(|kind| kind.name().into()));
         features.extend(vendor.map(|vendor| format!("vendor-{}", vendor.name())));
+        features.extend(spec.emulator.as_ref().map(|_| EMULATED.into()));
         let target = Target {
             backend: spec.name.as_str().into(),
             runtime: spec.runtime,
-            label: label.into(),
+            label: if spec.emulator.is_some() { Emulator::label(&label) } else { label }.into(),
             arch: arch.full.clone(),
             devices: Vec::new(),
             visible: Arc::default(),
             allowed: Arc::default(),
             no_device: None,
+            fault: None,
             features,
             settings: Vec::new(),
             setup: setup.clone(),
@@ -101,6 +105,12 @@ impl Target {
         Target::new(setup, label, &BuildArch::plain(arch), None, Family::of(arch).vendor()).without_device(why)
     }
 
+    /// The target of a backend whose emulator gives no device. A card may well be missing; an emulator may not.
+    pub(super) fn broken(setup: &Arc<Setup>, why: String) -> Target {
+        let fault = format!("[backends.{}] has no device: {why}\n", setup.spec.name);
+        Target { fault: Some(fault.into()), ..Target::absent(setup, why) }
+    }
+
     /// Stands for a device that can run this arch and is on another machine.
     pub(super) fn elsewhere(setup: &Arc<Setup>, name: &str, arch: &BuildArch, why: String) -> Target {
         let family = Family::of(&arch.full);
@@ -131,6 +141,26 @@ impl Target {
 
     pub(super) fn setup(&self) -> &Setup {
         &self.setup
+    }
+
+    pub fn emulator(&self) -> Option<&Emulator> {
+        self.setup.spec.emulator.as_deref()
+    }
+
+    /// See [`super::Spec::before_program`].
+    pub fn before_program(&self) -> Option<String> {
+        self.setup.spec.before_program()
+    }
+
+    /// On an emulated target, the variables that keep a command outside `%{run}` off the real cards. They are only
+    /// those that the pinning sets again.
+    pub fn hiding_of_real_cards(&self) -> Variables {
+        if self.emulator().is_none() {
+            return Vec::new();
+        }
+        let (pinning, mut hiding) = (self.pinning(&self.devices), device::hiding(&[self.runtime]));
+        hiding.retain(|(name, _)| pinning.iter().any(|(pinned, _)| pinned == name));
+        hiding
     }
 
     /// The error says why there is no toolchain. The search happens on first use.
@@ -164,13 +194,13 @@ impl Target {
         [variables, self.settings.clone()].concat()
     }
 
-    /// `%{run}`: `env RLIT_TARGET=label`, the pinning, and the suite's launcher.
+    /// `%{run}`: `env RLIT_TARGET=label`, the pinning, and the backend's launcher and emulator.
     pub fn run_prefix(&self, devices: &[Arc<Device>]) -> String {
         let marker = (RUN_MARKER.to_owned(), self.label.to_string());
         let settings = [marker].into_iter().chain(self.pinning(devices));
         let mut words = vec!["env".to_owned()];
         words.extend(settings.map(|(name, value)| format!("{name}={}", literal(&value))));
-        words.extend(self.setup.spec.run.clone());
+        words.extend(self.before_program());
         words.join(" ")
     }
 
@@ -187,6 +217,7 @@ impl Target {
                 .map(|total| format!(", {total}"))
                 .unwrap_or_default();
             parts.push(format!("{} x {}{memory} ({})", labels.len(), first.name, labels.join(", ")));
+            parts.extend(self.emulator().map(|emulator| format!("emulator: {}", emulator.words.join(" "))));
         } else if self.runtime == Runtime::Host {
             parts.push("this machine's CPU".into());
         } else {

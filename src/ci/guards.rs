@@ -78,7 +78,7 @@ fn min_run(run: &Run, least: usize) -> Option<String> {
 }
 
 /// `--require-device`: says why it trips, if it does. With `--backend`, each backend needs a device. Without it any will do, but
-/// in a suite for HIP or CUDA it must be a GPU, so that a CPU device cannot hide a lost card.
+/// in a suite for HIP or CUDA it must be a GPU, so that a CPU device cannot hide a lost card. Nor may an emulator.
 pub fn require_device(selected: &[Instance], machine: &Machine, each: bool) -> Option<String> {
     let mut backends: BTreeMap<Arc<str>, Vec<Arc<Target>>> = BTreeMap::new();
     for target in targets(selected, machine) {
@@ -90,6 +90,10 @@ pub fn require_device(selected: &[Instance], machine: &Machine, each: bool) -> O
         return (!selected.is_empty()).then(|| "--require-device: no backend that uses a device is selected".into());
     }
 
+    let is_real = |targets: &[Arc<Target>]| targets.iter().any(|target| target.emulator().is_none());
+    if !each && backends.values().any(|targets| is_real(targets)) {
+        backends.retain(|_, targets| is_real(targets));
+    }
     let mut all = backends.values().flatten();
     let gpu_needed = !each && all.any(|target| matches!(target.runtime, Runtime::Hip | Runtime::Cuda));
     let lacking: Vec<String> = backends

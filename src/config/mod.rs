@@ -68,6 +68,9 @@ pub struct Options {
     /// This machine under `--device`, if that is given.
     #[serde(skip)]
     pub machine: Option<Arc<backend::Machine>>,
+    /// The machine on which the tests are planned, unless they are only listed or built.
+    #[serde(skip)]
+    pub planned_on: Option<Arc<backend::Machine>>,
 }
 
 impl Options {

@@ -1,7 +1,6 @@
 //! What a `[pytest]` table or the command line says about a pytest suite.
 
 use super::{Config, Format, NativeFormat, Options, toml};
-use crate::backend::Machine;
 use std::any::Any;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -18,8 +17,6 @@ pub struct PytestOptions {
     pub runs_tests: bool,
     /// The other workers are worth starting while the first collects.
     pub starts_ahead: bool,
-    /// The machine on which the tests are planned.
-    pub machine: Option<Arc<Machine>>,
 }
 
 /// One pytest command line.

@@ -125,6 +125,7 @@ impl<'a> Context<'a> {
         if !matches!(sight, Some(Sight::Given(_))) {
             variables.extend(self.options.hiding.iter().cloned());
         }
+        variables.extend(instance.target.iter().flat_map(|target| target.hiding_of_real_cards()));
         if instance.test.suite().dialect.since(22) && self.members.len() == 1 {
             variables.push(("LIT_CURRENT_TESTCASE".to_owned(), instance.name().to_string()));
         }

@@ -112,7 +112,10 @@ pub(super) fn on_host(plain: Instance, planner: &Planner) -> Vec<Instance> {
 /// Gives each instance its action. Fails if a chosen backend has to compile and cannot.
 pub fn plan_all(instances: &mut [Instance], planner: &Planner) -> anyhow::Result<()> {
     let plan = |instance: &mut Instance| {
-        instance.test.format.clone().plan(instance, planner)?;
+        match instance.target.as_ref().and_then(|target| target.fault.clone()) {
+            Some(fault) => instance.action = Action::Decided(Verdict::Unresolved, fault),
+            None => instance.test.format.clone().plan(instance, planner)?,
+        }
         settle_cards(instance, planner);
         take_locks(instance);
         instance.script = None;

@@ -60,11 +60,11 @@ impl Invocation {
     /// With a `planner` that is to run the tests, the process that collects a pytest suite stays as its first worker.
     fn discover_for(&self, planner: Option<&Planner>) -> Result<Discovery> {
         let mut pytest = self.config.pytest.clone();
-        pytest.machine = planner.filter(|it| it.options.mode != Mode::BuildOnly).map(|it| it.machine.clone());
-        pytest.runs_tests &= pytest.machine.is_some();
+        let planned_on = planner.filter(|it| it.options.mode != Mode::BuildOnly).map(|it| it.machine.clone());
+        pytest.runs_tests &= planned_on.is_some();
         let targets = backend::Selection { build_only: false, ..self.planning.targets.clone() };
         let machine = targets.devices.is_some().then(|| Arc::new(backend::Machine::new(targets)));
-        let discovery = discover::discover(&self.paths, &config::Options { machine, pytest, ..self.config.clone() })?;
+        let discovery = discover::discover(&self.paths, &config::Options { machine, planned_on, pytest, ..self.config.clone() })?;
         let allows_none = self.config.ctest.no_tests == Some(NoTests::Ignore);
         ensure!(!discovery.tests.is_empty() || allows_none, "did not discover any tests for provided path(s)");
         idle::warn(&self.particular_flags, &discovery.tests);

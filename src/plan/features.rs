@@ -1,7 +1,7 @@
 //! What each word of an expression means for one test on one target.
 
 use super::{Mode, Planner};
-use crate::backend::Target;
+use crate::backend::{EMULATED, Target};
 use crate::config::{Config, Folder};
 use rlit_base::units::Bytes;
 use rlit_device::{Kind, Runtime};
@@ -90,7 +90,7 @@ pub fn asks_device(atom: &Atom, config: &Config) -> bool {
 
 /// The target features that are whole words, in a suite with backends.
 pub fn target_words(config: &Config) -> impl Iterator<Item = &str> {
-    let built_in = Runtime::ALL.map(Runtime::name).into_iter().chain(["gpu", "cpu", NO_DEVICE]);
+    let built_in = Runtime::ALL.map(Runtime::name).into_iter().chain(["gpu", "cpu", EMULATED, NO_DEVICE]);
     config.backends.iter().map(|spec| spec.name.as_str()).chain(built_in.map(|word| -> &str { word }))
 }
 

@@ -4,6 +4,7 @@
 //! The child marks its answer, and rlit ignores the rest of its output.
 
 use super::card::{Failure, Report};
+use super::emulator::Emulator;
 use super::runtime::Runtime;
 use super::system::variable;
 use rlit_os::{self as os, Captured, Env};
@@ -71,23 +72,39 @@ pub fn breakdown(what: &str, captured: &Captured) -> Failure {
     Failure::Broken(text)
 }
 
-/// The command line of a child. `path` is the part of a toolchain that leads it to the runtime's library.
-pub fn command(flag: &str, runtime: Runtime, path: Option<&Path>) -> std::io::Result<Vec<OsString>> {
-    let mut argv = vec![os::own_program()?.into(), flag.into(), runtime.name().into()];
-    argv.extend(path.map(OsString::from));
-    Ok(argv)
+/// The words that start `program` to query devices, and its environment.
+pub fn start(program: &Path, emulator: Option<&Emulator>) -> (Vec<OsString>, Env) {
+    let before = emulator.iter().flat_map(|emulator| &emulator.words).map(OsString::from);
+    let env = emulator.map_or_else(|| std::env::vars_os().collect(), Emulator::probe_env);
+    (before.chain([program.into()]).collect(), env)
 }
 
-/// Probes `runtime`, with `added` on top of rlit's environment and without the variables `removed`.
+/// The command line and environment of a child. `path` is the part of a toolchain that leads it to the runtime's library.
+pub fn command(
+    flag: &str,
+    runtime: Runtime,
+    path: Option<&Path>,
+    emulator: Option<&Emulator>,
+) -> std::io::Result<(Vec<OsString>, Env)> {
+    // `own_program` may be /proc/self/exe, which to an emulator is the emulator.
+    let rlit = if emulator.is_some() { std::env::current_exe() } else { os::own_program() };
+    let (mut argv, env) = start(&rlit?, emulator);
+    argv.extend([flag.into(), runtime.name().into()]);
+    argv.extend(path.map(OsString::from));
+    Ok((argv, env))
+}
+
+/// Probes `runtime`, with `added` on top of the child's environment and without the variables `removed`.
 pub fn probe(
     runtime: Runtime,
     path: Option<&Path>,
+    emulator: Option<&Emulator>,
     added: &[(String, String)],
     removed: &[&str],
 ) -> Result<Report, Failure> {
     let what = format!("the {} device probe", runtime.name());
-    let argv = command(PROBE_FLAG, runtime, path).map_err(|error| unstarted(&what, error))?;
-    let mut env: Env = std::env::vars_os().filter(|(name, _)| !removed.iter().any(|gone| name == gone)).collect();
+    let (argv, mut env) = command(PROBE_FLAG, runtime, path, emulator).map_err(|error| unstarted(&what, error))?;
+    env.retain(|name, _| !removed.iter().any(|gone| name == gone));
     env.extend(added.iter().map(|(k, v)| (k.into(), v.into())));
     let captured = query(&what, &argv, &env)?;
     let answer = captured.stdout.rsplit(|&b| b == b'\n').find_map(read_answer);

@@ -20,11 +20,21 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// Probes on first use. A runtime that is installed but fails gets one warning.
+    /// Probes on first use. A runtime that is installed but fails gets one warning, unless it is under an emulator:
+    /// there any lack of devices is a fault, for the caller to report.
     pub fn devices(&self, source: &Source) -> Found {
+        let (seen, real) = (self.as_probed(source), || self.as_probed(&Source { emulator: None, ..source.clone() }));
+        match &source.emulator {
+            Some(emulator) => emulator.own_devices(seen, real),
+            None => seen,
+        }
+    }
+
+    fn as_probed(&self, source: &Source) -> Found {
         let cell = Arc::clone(self.found.lock().entry(source.clone()).or_default());
         let found = cell.get_or_init(|| match self.search(source) {
             Ok(devices) => Ok(devices.into_iter().map(Arc::new).collect()),
+            Err(failure) if source.emulator.is_some() => Err(failure.text().into()),
             Err(Failure::Absent(why)) => Err(why),
             Err(Failure::Broken(why) | Failure::Resetting(why)) => {
                 rlit_base::diag::warn(format!("{why}; going on with no such device"));
@@ -37,11 +47,11 @@ impl Inventory {
     fn search(&self, source: &Source) -> Result<Vec<Device>, Failure> {
         let search = Search {
             source,
-            inventory: &|source| self.devices(source),
+            inventory: &|source| self.as_probed(source),
             note_unreachable: &|why| _ = self.unreachable.lock().insert(why),
         };
         runtime::of(source.runtime).devices(&search).or_else(|failure| {
-            if source.fallback.is_empty() {
+            if source.fallback.is_empty() || source.emulator.is_some() {
                 return Err(failure);
             }
             let settings = [&source.settings[..], &source.fallback].concat();
@@ -54,10 +64,11 @@ impl Inventory {
         let origin = device.access.origin.as_ref().filter(|it| matches!(it.runtime, Runtime::Hip | Runtime::Cuda))?;
         let setting = |name: &str| Some((name.to_owned(), variables(name)?));
         let settings = VISIBILITY_VARIABLES.into_iter().filter_map(setting).chain(origin.settings.clone()).collect();
-        let source = Source { path: origin.path.clone(), settings, ..Source::of(origin.runtime) };
+        // Under an emulator the cards have ids that a probe does not give.
+        let source = Some(Source::of_origin(origin, settings)).filter(|source| source.emulator.is_none())?;
         let cell = Arc::clone(self.seen.lock().entry(source.clone()).or_default());
         let probe =
-            || match child::probe(source.runtime, source.path.as_deref(), &source.settings, &VISIBILITY_VARIABLES) {
+            || match child::probe(source.runtime, source.path.as_deref(), None, &source.settings, &VISIBILITY_VARIABLES) {
                 Ok(Report { cards, .. }) => {
                     let id = |card: &Card| Device::new(source.runtime, card, &cards, card.ordinal).card;
                     // A card with neither of these cannot be recognised under other variables.
@@ -86,8 +97,7 @@ impl Inventory {
             |device: &Device| device.probed().is_some_and(|card| card.arch_features.iter().any(|it| it == feature));
         // A driver can refuse a mode without a word, so the runtime is asked what it really gives.
         let has_it_with_settings = || {
-            let settings = [&origin.settings[..], &settings].concat();
-            let source = Source { path: origin.path.clone(), settings, ..Source::of(origin.runtime) };
+            let source = Source::of_origin(origin, [&origin.settings[..], &settings].concat());
             self.devices(&source).iter().flatten().any(|other| other.card == device.card && has_feature(other))
         };
         if has_feature(device) || (!settings.is_empty() && has_it_with_settings()) {

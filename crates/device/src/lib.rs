@@ -5,6 +5,7 @@
 
 mod card;
 mod child;
+mod emulator;
 mod filter;
 mod inventory;
 mod lists;
@@ -16,6 +17,7 @@ mod system;
 mod view;
 
 pub use card::Reading;
+pub use emulator::Emulator;
 pub use filter::Filter;
 pub use inventory::Inventory;
 pub use lists::{common_numbering, reordering};

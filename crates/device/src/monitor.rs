@@ -2,6 +2,7 @@
 
 use super::card::{Card, Failure, Reading};
 use super::child;
+use super::emulator::Emulator;
 use super::names::Kind;
 use super::pin;
 use super::runtime::Runtime;
@@ -36,9 +37,10 @@ struct Helper {
 impl Helper {
     fn start(origin: &Origin) -> io::Result<Helper> {
         let tree = Tree::default();
-        let argv = child::command(child::MONITOR_FLAG, origin.runtime, origin.path.as_deref())?;
-        let settings = origin.settings.iter().map(|(name, value)| (name.into(), value.into()));
-        let pipes = tree.converse(&argv, &std::env::vars_os().chain(settings).collect(), None)?;
+        let (argv, mut env) =
+            child::command(child::MONITOR_FLAG, origin.runtime, origin.path.as_deref(), origin.emulator.as_deref())?;
+        env.extend(origin.settings.iter().map(|(name, value)| (name.into(), value.into())));
+        let pipes = tree.converse(&argv, &env, None)?;
         let (sender, answers) = mpsc::channel();
         let mut output = io::BufReader::new(pipes.output);
         let helper = Helper { tree, input: pipes.input, answers };
@@ -82,8 +84,8 @@ struct Watch {
     resting: HashMap<Arc<str>, (Instant, String)>,
 }
 
-/// A runtime, with the part of a toolchain and the variables that lead to its library.
-type Library = (Runtime, Option<PathBuf>, pin::Variables);
+/// A runtime, with the part of a toolchain, the variables and the emulator that lead to its library.
+type Library = (Runtime, Option<PathBuf>, pin::Variables, Option<Arc<Emulator>>);
 
 /// Reads live memory cheaply and often, through helper processes that start on first use and have a time limit.
 #[derive(Default)]
@@ -97,7 +99,7 @@ impl Monitor {
         let Some(origin) = device.access.origin.as_ref().filter(|origin| origin.card.free.is_some()) else {
             return Ok(Reading::default());
         };
-        let library = (origin.runtime, origin.path.clone(), origin.settings.clone());
+        let library = (origin.runtime, origin.path.clone(), origin.settings.clone(), origin.emulator.clone());
         let watch = Arc::clone(self.watches.lock().entry(library).or_default());
         let mut watch = watch.lock();
         if let Some((_, why)) = watch.resting.get(&device.card).filter(|(until, _)| Instant::now() < *until) {
@@ -125,7 +127,7 @@ impl Monitor {
             return Liveness::Alive;
         };
         let pinning = [origin.settings.clone(), pin::join(&[&device.access.pin])].concat();
-        let report = match child::probe(origin.runtime, origin.path.as_deref(), &pinning, &[]) {
+        let report = match child::probe(origin.runtime, origin.path.as_deref(), origin.emulator.as_deref(), &pinning, &[]) {
             Ok(report) => report,
             Err(Failure::Resetting(why)) => return Liveness::Resetting(why),
             Err(Failure::Absent(why) | Failure::Broken(why)) => return Liveness::Lost(why),

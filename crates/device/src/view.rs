@@ -1,6 +1,7 @@
 //! A device: one card, partition or CPU offload device, as one runtime sees it.
 
 use super::card::{Behaviour, Card};
+use super::emulator::Emulator;
 use super::names::{HOST_ARCH, Kind, UNKNOWN_ARCH, Vendor};
 use super::pin::{self, Pin, Variables};
 use super::runtime::Runtime;
@@ -13,7 +14,7 @@ pub struct Device {
     pub runtime: Runtime,
     /// Counts the devices that the user's environment leaves visible.
     pub index: u32,
-    /// `hip:0`.
+    /// `hip:0`, or `BACKEND:0-emulated`.
     pub label: Arc<str>,
     /// Names the physical card, the same through every runtime and in every process. Safe as a file name.
     pub card: Arc<str>,
@@ -35,6 +36,8 @@ pub struct Device {
     /// The memory that the runtime itself takes on the card for each process.
     pub process_cost: Bytes,
     pub behaviour: Behaviour,
+    /// It exists only under a backend's emulator.
+    pub emulated: bool,
     pub access: Access,
 }
 
@@ -57,6 +60,7 @@ pub(super) struct Origin {
     pub path: Option<PathBuf>,
     /// The variables that the probe had on top of rlit's own.
     pub settings: Variables,
+    pub emulator: Option<Arc<Emulator>>,
     pub card: Card,
 }
 
@@ -93,6 +97,7 @@ impl Device {
             single_process: card.single_process,
             process_cost: process_cost(card),
             behaviour: card.behaviour,
+            emulated: false,
             access: Access::default(),
         }
     }
@@ -149,7 +154,7 @@ impl Device {
 
     /// Whether a reset of this device's driver also locks `other`.
     pub fn shares_driver_with(&self, other: &Device) -> bool {
-        (self.kind, self.vendor) == (other.kind, other.vendor)
+        (self.kind, self.vendor, self.emulated) == (other.kind, other.vendor, other.emulated)
     }
 
     /// An idle HIP card with no cost per process, no limit on processes, and a driver that frees memory at once.

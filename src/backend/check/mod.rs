@@ -26,8 +26,9 @@ impl Machine {
     pub fn check_devices(&self, specs: &[&Spec], env: &Env, print: &mut dyn FnMut(String)) -> bool {
         describe_machine(env).into_iter().for_each(&mut *print);
         let (monitor, mut tally, mut seen) = (Monitor::default(), Tally::default(), IndexSet::new());
+        let (emulated, real): (Vec<&Spec>, Vec<&Spec>) = specs.iter().partition(|spec| spec.emulator.is_some());
         let (checkable, others): (Vec<&Spec>, Vec<&Spec>) =
-            specs.iter().partition(|spec| super::model::of(spec.runtime, env).check_program_name().is_some());
+            real.iter().partition(|spec| super::model::of(spec.runtime, env).check_program_name().is_some());
         for target in self.targets(&checkable, env).concat() {
             if target.devices.is_empty() {
                 print(format!("\n{}", target.describe()));
@@ -55,6 +56,9 @@ impl Machine {
         let unchecked = others.iter().filter(|spec| self.selection.backends.is_some() && self.selects(&spec.name));
         unchecked
             .for_each(|spec| print(format!("\n{}: not checked: there is a program only for HIP and CUDA", spec.name)));
+        for spec in emulated.iter().filter(|spec| self.selects(&spec.name)) {
+            print(format!("\n{}: not checked: it is emulated", spec.name));
+        }
         print(match tally {
             Tally { devices: 0, .. } => "\nNo device was checked.".into(),
             Tally { devices, mismatches: 0 } => format!("\n{} checked, with no mismatch.", count(devices, "device")),

@@ -8,7 +8,7 @@ use crate::plan::Planner;
 use anyhow::{Result, bail, ensure};
 use indexmap::IndexSet;
 use rlit_base::diag;
-use rlit_device::Runtime;
+use rlit_device::{Emulator, Runtime};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -34,13 +34,14 @@ pub struct Group {
     pub backend: String,
     pub arch: String,
     pub role: Role,
+    pub emulated: bool,
     pub runner: Vec<String>,
     pub options: Vec<String>,
     pub most_shards: usize,
 }
 
 impl Group {
-    /// `backend` and `arch` are empty if the jobs leave them open. On a device, they are also the runner's labels.
+    /// `backend` and `arch` are empty if the jobs leave them open. On a real device, they are also the runner's labels.
     fn new(
         backend: &str,
         arch: &str,
@@ -54,12 +55,16 @@ impl Group {
         let mut options = Vec::from_iter(named().map(|(flag, word)| format!("{flag}={word}")));
         let has_card = on_device && role != Role::Build && !request.build_only;
         options.extend((has_card && request.require_device).then(|| "--require-device".into()));
+        let has_emulator = |instance: &&Instance| spec_of(instance).is_some_and(|spec| spec.emulator.is_some());
+        let emulated = on_device && instances.iter().all(has_emulator);
+        let name = if words.is_empty() { "all".into() } else { words.join("-") };
         Group {
-            name: if words.is_empty() { "all".into() } else { words.join("-") },
+            name: if emulated { Emulator::label(&name) } else { name },
             backend: backend.into(),
             arch: arch.into(),
             role,
-            runner: if has_card { words } else { Vec::new() },
+            emulated,
+            runner: if has_card && !emulated { words } else { Vec::new() },
             options,
             most_shards: shard::most_shards(instances.iter().copied()),
         }

@@ -13,6 +13,8 @@ pub struct Job {
     pub name: String,
     backend: String,
     arch: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    emulated: bool,
     pub runner: Vec<String>,
     /// For a POSIX shell.
     pub args: String,
@@ -90,6 +92,7 @@ pub fn jobs(groups: Vec<Group>, request: &Request) -> Result<Vec<Job>> {
                 name: shard.clone(),
                 backend: group.backend.clone(),
                 arch: group.arch.clone(),
+                emulated: group.emulated,
                 runner: group.runner.clone(),
                 args: quote(&words),
                 archive: written.or(request.archive.clone()),

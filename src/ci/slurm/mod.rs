@@ -18,16 +18,14 @@ use anyhow::Context;
 use batch::Batch;
 use client::{Array, State};
 use rlit_base::diag;
-use rlit_device::Runtime;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use watch::{Cluster, Watch};
 
-/// In a suite that declares backends, only their tests may, and not those of `host`.
+/// In a suite that declares backends, only their tests may, and not those of `host` or of an emulator.
 pub fn may_use_gpu(instance: &Instance) -> bool {
-    instance.test.config().backends.is_empty()
-        || super::spec_of(instance).is_some_and(|spec| spec.runtime != Runtime::Host)
+    instance.test.config().backends.is_empty() || super::spec_of(instance).is_some_and(|spec| spec.needs_hardware())
 }
 
 /// Each number of GPUs that some test asks for. A Python config may look for a card by itself and leave its tests out

@@ -4,11 +4,12 @@ use super::Editor;
 use super::file::suggest;
 use super::keys::Settings;
 use super::tables::Backend;
-use super::values::{Shape, Span, Text};
+use super::values::{Shape, Span, Text, Texts};
 use crate::backend::Spec;
 use anyhow::Result;
 use indexmap::IndexMap;
-use rlit_device::Runtime;
+use rlit_device::{Emulator, Runtime};
+use rlit_os::Env;
 use std::sync::Arc;
 
 /// Every backend named so far, also those that a folder has switched off.
@@ -23,14 +24,19 @@ pub struct Declared {
 struct Entry {
     spec: Spec,
     launcher: Option<Vec<String>>,
+    emulator: Vec<String>,
     enabled: bool,
 }
 
 impl Declared {
-    pub fn enabled(&self) -> Vec<Arc<Spec>> {
+    /// `env` gives the environment of the tests.
+    pub fn enabled(&self, env: impl Fn() -> Env) -> Vec<Arc<Spec>> {
         let resolve = |entry: &Entry| {
             let launcher = entry.launcher.as_ref().unwrap_or(&self.launcher).clone();
-            Arc::new(Spec { launcher, ..entry.spec.clone() })
+            let emulator = Some(entry.emulator.clone()).filter(|words| !words.is_empty());
+            let emulator =
+                emulator.map(|words| Arc::new(Emulator { backend: entry.spec.name.clone(), words, env: env() }));
+            Arc::new(Spec { launcher, emulator, ..entry.spec.clone() })
         };
         let entries = self.entries.values();
         entries.filter(|entry| entry.enabled).map(resolve).collect()
@@ -61,6 +67,10 @@ impl Editor<'_> {
                     self.check_name(name)?;
                     let mut entry = self.entry(name, table.runtime, name.span())?;
                     self.change(&mut entry, table)?;
+                    if entry.spec.runtime == Runtime::Host && !entry.emulator.is_empty() {
+                        let span = table.emulator.as_ref().map_or(name.span(), |emulator| emulator.span());
+                        return self.fail(span, "the runtime 'host' has no device to emulate; give the command as 'run'");
+                    }
                     self.draft.backends.entries.insert(name.to_string(), entry);
                 }
             }
@@ -83,7 +93,7 @@ impl Editor<'_> {
             return self.fail(span, message);
         };
         let spec = Spec { name: name.to_owned(), ..Spec::builtin(runtime) };
-        Ok(Entry { spec, launcher: None, enabled: true })
+        Ok(Entry { spec, launcher: None, emulator: Vec::new(), enabled: true })
     }
 
     fn change(&self, entry: &mut Entry, table: &Backend) -> Result<()> {
@@ -115,6 +125,9 @@ impl Editor<'_> {
         if let Some(launcher) = &table.compiler_launcher {
             entry.launcher = Some(self.words(launcher)?);
         }
+        if let Some(emulator) = &table.emulator {
+            entry.emulator = self.emulator(emulator)?;
+        }
         if let Some(runners) = &table.runners {
             spec.runners = match &**runners {
                 Shape::Table(by_arch) => (by_arch.0.iter())
@@ -124,6 +137,20 @@ impl Editor<'_> {
             };
         }
         Ok(())
+    }
+
+    /// The emulator's words. If its program is a relative path, that starts from the config's folder.
+    fn emulator(&self, command: &Texts) -> Result<Vec<String>> {
+        let mut words = self.words(command)?;
+        if let Some(program) = words.first_mut() {
+            *program = self.program(program).to_string_lossy().into_owned();
+            if program.contains('=') {
+                // The `env` of `%{run}` would take it for a variable, and start the program with no emulator.
+                let cause = format!("the emulator's program '{program}' has a '='; to set a variable, begin with 'env'");
+                return self.fail(command.span(), cause);
+            }
+        }
+        Ok(words)
     }
 
     /// A relative path starts from the config's folder. Anything else, such as a name with arguments, stays as it is.

@@ -119,7 +119,7 @@ impl Editor<'_> {
         let config = &self.draft.config;
         let is_late = |name: &&str| {
             let of_target = Runtime::from_name(name).is_some()
-                || ["gpu", "cpu", "no-device", "gpu-mem", "gpu-count", "warp-size"].contains(name)
+                || ["gpu", "cpu", "emulated", "no-device", "gpu-mem", "gpu-count", "warp-size"].contains(name)
                 || name.starts_with("arch-")
                 || name.starts_with("vendor-");
             let own = config.features.contains(*name) || config.absent_features.contains(*name);

@@ -97,7 +97,11 @@ impl Draft {
         if let Some(lists) = &mut self.substitutions {
             lists.write_to(&mut self.config);
         }
-        self.config.backends = self.backends.enabled();
+        self.config.backends = self.backends.enabled(|| {
+            let mut env = rlit_os::Env::clone(&self.config.env);
+            options.given.add_to(&mut env);
+            env
+        });
         if let Some(seconds) = options.timeout {
             self.config.timeout = (seconds > 0).then_some(seconds);
         }

@@ -126,6 +126,8 @@ pub struct Backend {
     pub build: Option<Text>,
     /// A launcher that follows the pinning in `%{run}`.
     pub run: Option<Text>,
+    /// A command under which the probe and the device programs run; `""` for none.
+    pub emulator: Option<Texts>,
     /// A program such as ccache that `%{build}` goes through; `""` for none.
     pub compiler_launcher: Option<Texts>,
     /// CI runner labels: one list, or a list for each arch, with `"*"` as the default.

@@ -3,6 +3,7 @@
 use super::attempt::says_no_device;
 use super::find::{self, ProgramFile, UNLISTED};
 use super::googletest::{FILTER_VARIABLE, SHARD_VARIABLES};
+use super::listing::Command;
 use super::plan::{CaseTest, Listed};
 use super::program::Program;
 use super::runtimes::Membership;
@@ -104,6 +105,7 @@ fn list_program(
     let is_narrowed =
         is_googletest && [FILTER_VARIABLE, SHARD_VARIABLES[0]].iter().any(|it| command.variable(it).is_some());
     let membership = Membership::new(file.path.clone());
+    emulate(&mut command, &membership, place);
     let (path, trouble) = match Program::list(framework, &command, &[], find::time_to_list(config)) {
         Ok(program) if is_narrowed || program.ids().next().is_some() => {
             let visible = program.ids().filter(|&id| !program.case(id).hidden).count();
@@ -136,6 +138,17 @@ fn list_program(
         }
     };
     Err((path, Arc::new(StandIn { membership, trouble })))
+}
+
+/// Puts the command that lists a program's cases under an emulator, if that is where the program finds its devices.
+fn emulate(command: &mut Command, membership: &Membership, place: &Place<'_>) -> Option<()> {
+    let config = &place.folder.config;
+    config.backends.iter().find(|spec| spec.emulator.is_some())?;
+    let linked = config.backends.iter().filter(|spec| membership.uses(spec.runtime, config)).map(|spec| &**spec);
+    let target = place.options.planned_on.as_ref()?.emulated_for_listing(&Vec::from_iter(linked), &config.env)?;
+    command.argv.splice(..0, target.emulator()?.words.iter().map(Into::into));
+    command.env.extend(target.pinning(&target.devices).into_iter().map(|(name, value)| (name.into(), value.into())));
+    Some(())
 }
 
 /// A filter that leaves a whole folder with no case is most likely misspelt.

@@ -7,7 +7,6 @@ use super::listing::{CaseId, Command};
 use super::program::Program;
 use super::runtimes::{self, Membership};
 use crate::backend::Spec;
-use crate::config::Config;
 use crate::executable::Framework;
 use crate::format::amending::Amending;
 use crate::format::planning::{self, Candidate};
@@ -15,6 +14,7 @@ use crate::format::{Action, Batching, Context, Execution, Format, Instance, Memb
 use crate::plan::features::asks_target;
 use crate::plan::{AppliedRules, Conditions, Mode, Planner, Refusal, gate};
 use rlit_device::{Device, Runtime};
+use crate::format::wrapper::trial;
 use rlit_shell::{self as shell, RUN_MARKER};
 use rlit_verdict::{TestName, Verdict};
 use std::any::Any;
@@ -212,13 +212,13 @@ impl CaseWork {
     }
 }
 
-/// The launcher that the backend has for `%{run}`, then `wrapper`, then the program's own words.
+/// The launcher and the emulator that the backend has for `%{run}`, then `wrapper`, then the program's own words.
 fn argv(file: &ProgramFile, instance: &Instance, wrapper: Vec<OsString>) -> Vec<OsString> {
     launcher_words(instance).chain(wrapper).chain(file.argv.iter().cloned()).collect()
 }
 
 pub fn launcher_words(instance: &Instance) -> impl Iterator<Item = OsString> {
-    let launcher = backend_of(instance).and_then(|spec| spec.run.as_deref()).and_then(shlex::split);
+    let launcher = trial::launcher_of(instance).as_deref().and_then(shlex::split);
     launcher.into_iter().flatten().map(OsString::from)
 }
 
@@ -244,11 +244,6 @@ pub fn explain(
         true => format!("{settings}{line}\n"),
         false => format!("# {}\n{settings}{line}\n", runtimes::why_no_backend(instance.test.config())),
     }
-}
-
-fn backend_of(instance: &Instance) -> Option<&Spec> {
-    let (target, config): (_, &Config) = (instance.target.as_ref().filter(|_| instance.named)?, instance.test.config());
-    config.backends.iter().map(|spec| &**spec).find(|spec| *spec.name == *target.backend)
 }
 
 /// What `%{run}` would set: the target's name, and the variables that choose the cards, or hide all if there is none.

@@ -105,11 +105,11 @@ impl Lines<'_> {
         self.commands.lines.iter().any(|line| line.is_run && line.uses_device())
     }
 
-    /// Tries the backend's `run` launcher, if the test uses one.
+    /// Tries the backend's `run` and `emulator`, if the test uses them.
     fn doubt_about_launcher(&self) -> Option<Arc<str>> {
         let instance = self.context.first().instance;
         let target = instance.backend_target().filter(|_| self.marks_device_commands())?;
-        let doubt = trial::once(trial::launcher_of(instance)?, |tree| {
+        let doubt = trial::once(&trial::launcher_of(instance)?, |tree| {
             let Context { members, options, .. } = &self.context;
             let context = Context { members: members.clone(), options, tree, recorder: None, wrapper: Vec::new() };
             let mut shell = self.set_up(&context).ok()?.shell;
@@ -122,8 +122,7 @@ impl Lines<'_> {
             let (status, output, _) = shell.into_parts(&ending);
             matches!(ending, Ending::Success | Ending::Failure(_)).then_some((status, output))
         });
-        // A launcher may be an emulator, which cannot start a program of this machine.
-        doubt.filter(|doubt| doubt.covers_successes).map(|doubt| doubt.reason)
+        doubt.filter(|doubt| doubt.holds_for(instance)).map(|doubt| doubt.reason)
     }
 
     /// Makes the test's folders and its shell. The error is the log of an UNRESOLVED test.

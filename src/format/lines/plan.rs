@@ -131,6 +131,10 @@ fn decide(candidate: &Candidate<'_>) -> anyhow::Result<Decision> {
         Some(reason) => job(candidate, &expansion, Part::Build, Some(reason)).map_or_else(unresolved, Action::Run),
         None => job(candidate, &expansion, part, None).map_or_else(unresolved, Action::Run),
     };
+    let is_leased = matches!(&action, Action::Run(job) if job.devices().is_some());
+    if is_leased && !lines.iter().any(Line::runs) && features.target.is_some_and(|it| it.emulator().is_some()) {
+        return Ok(Refusal::because("needs a device, but has no %{run} to start a program under the emulator").into());
+    }
     Ok(Decision { action, branches: branches.iter().map(|branch| features.value(branch)).collect() })
 }
 

@@ -38,7 +38,7 @@ pub struct Collection {
 /// The cards to which the workers of a suite with no backends are likely to be leased, in turn.
 fn likely_target(config: &Config, options: &config::Options) -> Option<Arc<Target>> {
     let machine =
-        options.pytest.machine.as_ref().filter(|_| options.pytest.runs_tests && config.backends.is_empty())?;
+        options.planned_on.as_ref().filter(|_| options.pytest.runs_tests && config.backends.is_empty())?;
     let target = machine.implied_targets().into_iter().next()?;
     target.devices.iter().any(|device| device.kind == Kind::Gpu).then_some(target)
 }

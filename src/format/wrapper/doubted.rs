@@ -27,16 +27,15 @@ fn try_tool(context: &Context<'_>) -> Option<Doubt> {
     try_words(context.before_program(), context).filter(|_| has_program)
 }
 
-/// Tries the backend's `run` and the config's `run-under` for a test program with cases. Its cases report for
+/// Tries the backend's `run` and `emulator` and the config's `run-under` for a test program with cases. Its cases report for
 /// themselves, but only its status tells of a failure at its exit.
 fn try_launchers_of_cases(context: &Context<'_>) -> Option<Doubt> {
     let instance = context.first().instance;
     let Format::Native(NativeFormat::Cases(kinds)) = &instance.test.config().format else { return None };
-    let launchers = trial::launcher_of(instance).and_then(shlex::split).into_iter();
+    let launchers = trial::launcher_of(instance).as_deref().and_then(shlex::split).into_iter();
     let launchers = launchers.chain(kinds.iter().map(|(_, programs)| programs.run_under.clone()));
     let mut doubts = launchers.filter_map(|words| try_words(words.into_iter().map(Into::into).collect(), context));
-    // A launcher may be an emulator, which cannot start a program of this machine.
-    doubts.find(|doubt| doubt.covers_successes)
+    doubts.find(|doubt| doubt.holds_for(instance))
 }
 
 fn try_words(words: Vec<OsString>, context: &Context<'_>) -> Option<Doubt> {

@@ -28,10 +28,17 @@ pub struct Doubt {
     pub covers_successes: bool,
 }
 
-/// The `run` key of the instance's backend.
-pub fn launcher_of(instance: &Instance) -> Option<&str> {
-    let (target, backends) = (instance.backend_target()?, &instance.test.config().backends);
-    backends.iter().find(|spec| *spec.name == *target.backend)?.run.as_deref()
+impl Doubt {
+    /// Whether it counts against the launcher of `instance`. A `run` such as qemu need not be able to start a program of
+    /// this machine. An `emulator` must, since it has started the probe.
+    pub fn holds_for(&self, instance: &Instance) -> bool {
+        self.covers_successes || instance.backend_target().is_some_and(|target| target.emulator().is_some())
+    }
+}
+
+/// The `run` and the `emulator` of the instance's backend.
+pub fn launcher_of(instance: &Instance) -> Option<String> {
+    instance.backend_target()?.before_program()
 }
 
 /// Tries `command`, unless that has been done. `run` starts it on [`PROGRAM`] in the tree that it is given, and

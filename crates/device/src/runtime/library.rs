@@ -20,6 +20,20 @@ impl Library {
         }
     }
 
+    /// Loads a runtime. An emulator may preload functions that replace the runtime's, so under one they are looked up
+    /// as a program that links the runtime finds them: in the whole process.
+    fn open_runtime(name: &Path) -> Result<Library, String> {
+        let library = Library::open(name)?;
+        #[cfg(unix)]
+        if std::env::var_os(crate::emulator::PROBE_MARKER).is_some() {
+            use libloading::os::unix::{self, RTLD_GLOBAL, RTLD_LAZY};
+            // SAFETY: the library is loaded already, so this runs none of its code.
+            unsafe { unix::Library::open(Some(name), RTLD_LAZY | RTLD_GLOBAL) }.map_err(|error| error.to_string())?;
+            return Ok(Library(Box::leak(Box::new(unix::Library::this().into()))));
+        }
+        Ok(library)
+    }
+
     /// Loads one of `names` from the `first` folders, else the system's, else the `last` folders.
     ///
     /// Folders are tried one by one, so that the user's library wins over the system's whatever its version.
@@ -32,11 +46,11 @@ impl Library {
             let files = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
             files
                 .filter(|file| file.is_file())
-                .map(|file| Library::open(&file))
+                .map(|file| Library::open_runtime(&file))
                 .find(|opened| !matches!(opened, Err(why) if why.contains("wrong ELF class")))
         };
         let by_loader = || {
-            let mut opened = names.iter().map(|name| Library::open(Path::new(name)));
+            let mut opened = names.iter().map(|name| Library::open_runtime(Path::new(name)));
             opened.find(Result::is_ok)
         };
         match search(&mut first.into_iter()).or_else(by_loader).or_else(|| search(&mut last.into_iter())) {

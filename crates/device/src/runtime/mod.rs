@@ -17,6 +17,7 @@ pub use sycl::exercise as exercise_sycl_ls;
 
 use super::card::{Card, Failure, Reading, Report};
 use super::child;
+use super::emulator::Emulator;
 use super::pin::{CUDA, HIP, NO_DEVICES, ROCR, Variables};
 use super::view::{Device, Found, Origin};
 use std::ffi::OsString;
@@ -79,6 +80,7 @@ pub struct Source {
     pub settings: Variables,
     /// Further variables for a second try, if the first finds no device.
     pub fallback: Variables,
+    pub emulator: Option<Arc<Emulator>>,
 }
 
 /// Which implementation of a runtime a toolchain uses.
@@ -94,7 +96,12 @@ pub enum Variant {
 
 impl Source {
     pub fn of(runtime: Runtime) -> Source {
-        Source { runtime, variant: Variant::Usual, path: None, settings: Vec::new(), fallback: Vec::new() }
+        Source { runtime, variant: Variant::Usual, path: None, settings: Vec::new(), fallback: Vec::new(), emulator: None }
+    }
+
+    /// Asks again where a device was found, with other `settings`.
+    pub(super) fn of_origin(origin: &Origin, settings: Variables) -> Source {
+        Source { path: origin.path.clone(), settings, emulator: origin.emulator.clone(), ..Source::of(origin.runtime) }
     }
 }
 
@@ -108,11 +115,11 @@ pub(super) struct Search<'a> {
 impl Search<'_> {
     /// Runs the runtime's `probe` in a child, and returns at least one card.
     fn cards(&self) -> Result<Vec<Card>, Failure> {
-        let Source { runtime, path, settings, .. } = self.source;
+        let Source { runtime, path, settings, emulator, .. } = self.source;
         // A run that starts during a GPU reset must not take that for a machine with no device.
         let began = rlit_os::now();
         let report = loop {
-            match child::probe(*runtime, path.as_deref(), settings, &[]) {
+            match child::probe(*runtime, path.as_deref(), emulator.as_deref(), settings, &[]) {
                 Err(Failure::Resetting(_)) if rlit_os::since(began) < child::time_limit() => {
                     std::thread::sleep(Duration::from_millis(250))
                 }
@@ -134,16 +141,16 @@ impl Search<'_> {
 
     /// The device for one of `all` the cards that `cards` returned. It has no pin yet.
     fn device(&self, card: &Card, all: &[Card], index: u32) -> Device {
-        let Source { runtime, path, settings, .. } = self.source;
-        let mut device = Device::new(*runtime, card, all, index);
-        device.access.origin =
-            Some(Origin { runtime: *runtime, path: path.clone(), settings: settings.clone(), card: card.clone() });
+        let Source { runtime, path, settings, emulator, .. } = self.source.clone();
+        let mut device = Device::new(runtime, card, all, index);
+        device.access.origin = Some(Origin { runtime, path, settings, emulator, card: card.clone() });
         device
     }
 
     /// Another runtime's devices, or why it has none.
     fn try_borrow(&self, runtime: Runtime) -> Result<Vec<Device>, String> {
-        let source = Source { settings: self.source.settings.clone(), ..Source::of(runtime) };
+        let Source { settings, emulator, .. } = self.source.clone();
+        let source = Source { settings, emulator, ..Source::of(runtime) };
         Ok((self.inventory)(&source)?.iter().map(|device| Device::clone(device)).collect())
     }
 

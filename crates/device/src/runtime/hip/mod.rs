@@ -136,7 +136,7 @@ fn identify_among_hidden(cards: &mut [Card], source: &Source) {
 /// Probes without the user's lists: every card of the machine, or `only` the one that ROCr calls so.
 fn probe_among_all(source: &Source, only: Option<&str>) -> Result<Report, Failure> {
     let settings: Variables = source.settings.iter().cloned().chain(only.map(|it| (ROCR.into(), it.into()))).collect();
-    child::probe(Runtime::Hip, source.path.as_deref(), &settings, &visibility::VARIABLES)
+    child::probe(Runtime::Hip, source.path.as_deref(), source.emulator.as_deref(), &settings, &visibility::VARIABLES)
 }
 
 fn refuse_if_resetting() -> Result<(), Failure> {

@@ -2,11 +2,11 @@
 
 use crate::card::{Card, Failure};
 use crate::child;
+use crate::emulator::Emulator;
 use crate::names::{Kind, Vendor};
 use crate::pin::{self, Pin, Value};
 use crate::system::{self, variable};
 use regex::Regex;
-use rlit_os::Env;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::Path;
@@ -159,12 +159,11 @@ impl Listing {
 }
 
 /// The devices that the user's selectors leave.
-pub fn list(lister: &Path) -> Result<Listing, Failure> {
+pub fn list(lister: &Path, emulator: Option<&Emulator>) -> Result<Listing, Failure> {
     // Under a selector the true indices are not printed, so it is taken away here and applied afterwards.
-    let mut env: Env = std::env::vars_os().collect();
+    let (argv, mut env) = child::start(lister, emulator);
     env.remove(OsStr::new(pin::SYCL));
     env.remove(OsStr::new(pin::OLD_SYCL));
-    let argv = [lister.into()];
     let captured = child::query("sycl-ls", &argv, &env)?;
     let mut entries = parse(&String::from_utf8_lossy(&captured.stdout));
     if captured.status != 0 {

@@ -48,7 +48,7 @@ impl DeviceRuntime for Sycl {
 
 /// `sycl-ls` tells neither memory nor identity, so a GPU takes both from the runtime below SYCL.
 fn dpcpp(search: &Search, lister: &Path) -> Result<Vec<Device>, Failure> {
-    let listing = listing::list(lister)?;
+    let listing = listing::list(lister, search.source.emulator.as_deref())?;
     let devices = (0..).zip(&listing.visible).map(|(place, entry)| {
         let by_number = |runtime| search.borrow(runtime).into_iter().find(|twin| twin.index == entry.index);
         let below = match (entry.kind, entry.backend.as_str()) {
