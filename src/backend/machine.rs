@@ -127,13 +127,15 @@ impl Machine {
         if probing.count() > 1 { all_at_once(&cells, fill) } else { cells.iter().map(fill).collect() }
     }
 
-    /// The emulated target on which a program of these backends lists its cases, if no selected one has a real device.
-    /// A program may need a device to start, or have cases for each device that it finds.
-    pub fn emulated_for_listing(&self, specs: &[&Spec], env: &Env) -> Option<Arc<Target>> {
+    /// The words and the variables with which a program of these backends lists its cases, if their only devices are
+    /// emulated. A program may need a device to start, or have cases only for the devices that it finds.
+    pub fn emulation_for_listing(&self, specs: &[&Spec], env: &Env) -> Option<(Vec<OsString>, Env)> {
         specs.iter().find(|spec| spec.emulator.is_some())?;
         let mut targets = self.targets(specs, env).concat();
         targets.retain(|target| !target.devices.is_empty());
-        targets.first().filter(|_| targets.iter().all(|target| target.emulator().is_some())).cloned()
+        let target = targets.first().filter(|_| targets.iter().all(|target| target.emulator().is_some()))?;
+        let pinning = target.pinning(&target.devices).into_iter().map(|(name, value)| (name.into(), value.into()));
+        Some((target.emulator()?.words.iter().map(Into::into).collect(), pinning.collect()))
     }
 
     fn make_targets(&self, setup: &Arc<Setup>) -> Vec<Target> {

@@ -64,7 +64,8 @@ impl Invocation {
         pytest.runs_tests &= planned_on.is_some();
         let targets = backend::Selection { build_only: false, ..self.planning.targets.clone() };
         let machine = targets.devices.is_some().then(|| Arc::new(backend::Machine::new(targets)));
-        let discovery = discover::discover(&self.paths, &config::Options { machine, planned_on, pytest, ..self.config.clone() })?;
+        let discovery =
+            discover::discover(&self.paths, &config::Options { machine, planned_on, pytest, ..self.config.clone() })?;
         let allows_none = self.config.ctest.no_tests == Some(NoTests::Ignore);
         ensure!(!discovery.tests.is_empty() || allows_none, "did not discover any tests for provided path(s)");
         idle::warn(&self.particular_flags, &discovery.tests);

@@ -162,7 +162,8 @@ pub fn describe(invocation: &Invocation, selection: &Selection, options: &run::O
     let header: BTreeSet<_> = in_use.values().map(|target| target.describe()).collect();
     let leased = selected.iter().filter_map(|instance| instance.job()?.devices());
     let devices = in_use.values().flat_map(|target| &target.devices[..]).chain(leased.flat_map(|need| &need.pool[..]));
-    let devices: BTreeMap<_, _> = devices.map(|device| ((device.emulated, device.runtime, device.index, &device.label), device)).collect();
+    let devices: BTreeMap<_, _> =
+        devices.map(|device| ((device.emulated, device.runtime, device.index, &device.label), device)).collect();
     let describe = |device: &Arc<Device>| report::DeviceInfo {
         label: device.label.clone(),
         name: device.name.clone(),

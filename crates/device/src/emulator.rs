@@ -1,10 +1,8 @@
 //! A command under which a runtime has devices that the machine lacks.
 
 use super::pin::VISIBILITY_VARIABLES;
-use super::view::{Device, Found};
 use rlit_os::Env;
 use std::ffi::OsStr;
-use std::sync::Arc;
 
 /// Set for a probe that runs under an emulator.
 pub(super) const PROBE_MARKER: &str = "RLIT_EMULATED_PROBE";
@@ -36,33 +34,5 @@ impl Emulator {
         env.extend(std::env::vars_os().filter(|(name, _)| is_rlits(name)));
         env.insert(PROBE_MARKER.into(), "1".into());
         env
-    }
-
-    /// Of the devices `seen` under the emulator, those that are not among the `real` ones, under names of their own.
-    ///
-    /// A command that emulates nothing would otherwise pass a real card off as emulated, and use it with no lease.
-    pub(super) fn own_devices(&self, seen: Found, real: impl FnOnce() -> Found) -> Found {
-        let fault = |why: &str| format!("under the emulator `{}`, {why}", self.words.join(" "));
-        let seen = seen.map_err(|why| fault(&why))?;
-        let real = real().unwrap_or_default();
-        let is_real = |device: &Device| {
-            real.iter().any(|it| (&it.card, &it.name, &it.arch) == (&device.card, &device.name, &device.arch))
-        };
-        let own = Vec::from_iter(seen.iter().filter(|device| !is_real(device)).map(|device| self.adopt(device)));
-        match seen.first().filter(|_| own.is_empty()) {
-            Some(it) => Err(fault(&format!("there are only the machine's own devices, such as {}", it.name))),
-            None => Ok(own),
-        }
-    }
-
-    /// Emulators make up UUIDs and addresses, so a card's id also tells which command it comes from.
-    fn adopt(&self, device: &Device) -> Arc<Device> {
-        let command = blake3::hash(self.words.join("\0").as_bytes()).to_hex();
-        Arc::new(Device {
-            label: Emulator::label(&format!("{}:{}", self.backend, device.index)).into(),
-            card: format!("emulated-{}-{}", &command[..8], device.card).into(),
-            emulated: true,
-            ..device.clone()
-        })
     }
 }

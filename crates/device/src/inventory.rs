@@ -2,6 +2,7 @@
 
 use super::card::{Card, Failure, Report};
 use super::child;
+use super::emulator::Emulator;
 use super::pin::{Lookup, VISIBILITY_VARIABLES, Variables};
 use super::runtime::{self, Runtime, Search, Source};
 use super::view::{Device, Found};
@@ -25,7 +26,7 @@ impl Inventory {
     pub fn devices(&self, source: &Source) -> Found {
         let (seen, real) = (self.as_probed(source), || self.as_probed(&Source { emulator: None, ..source.clone() }));
         match &source.emulator {
-            Some(emulator) => emulator.own_devices(seen, real),
+            Some(emulator) => own_devices(emulator, seen, real),
             None => seen,
         }
     }
@@ -67,17 +68,22 @@ impl Inventory {
         // Under an emulator the cards have ids that a probe does not give.
         let source = Some(Source::of_origin(origin, settings)).filter(|source| source.emulator.is_none())?;
         let cell = Arc::clone(self.seen.lock().entry(source.clone()).or_default());
-        let probe =
-            || match child::probe(source.runtime, source.path.as_deref(), None, &source.settings, &VISIBILITY_VARIABLES) {
-                Ok(Report { cards, .. }) => {
-                    let id = |card: &Card| Device::new(source.runtime, card, &cards, card.ordinal).card;
-                    // A card with neither of these cannot be recognised under other variables.
-                    let is_known = |card: &Card| card.id.is_some() || card.uuid.is_some();
-                    cards.iter().map(|card| is_known(card).then(|| id(card))).collect()
-                }
-                Err(Failure::Absent(_)) => Some(Arc::default()),
-                Err(_) => None,
-            };
+        let probe = || match child::probe(
+            source.runtime,
+            source.path.as_deref(),
+            None,
+            &source.settings,
+            &VISIBILITY_VARIABLES,
+        ) {
+            Ok(Report { cards, .. }) => {
+                let id = |card: &Card| Device::new(source.runtime, card, &cards, card.ordinal).card;
+                // A card with neither of these cannot be recognised under other variables.
+                let is_known = |card: &Card| card.id.is_some() || card.uuid.is_some();
+                cards.iter().map(|card| is_known(card).then(|| id(card))).collect()
+            }
+            Err(Failure::Absent(_)) => Some(Arc::default()),
+            Err(_) => None,
+        };
         cell.get_or_init(probe).clone()
     }
 
@@ -107,4 +113,32 @@ impl Inventory {
         let tried = settings.iter().map(|(name, value)| format!(", even with {name}={value}"));
         Err(format!("{} is {target_id} and cannot run {feature} code{}", device.label, String::from_iter(tried)))
     }
+}
+
+/// Of the devices `seen` under the emulator, those that are not among the `real` ones, under names of their own.
+///
+/// A command that emulates nothing would otherwise pass a real card off as emulated, and use it with no lease.
+fn own_devices(emulator: &Emulator, seen: Found, real: impl FnOnce() -> Found) -> Found {
+    let fault = |why: &str| format!("under the emulator `{}`, {why}", emulator.words.join(" "));
+    let seen = seen.map_err(|why| fault(&why))?;
+    let real = real().unwrap_or_default();
+    let is_real = |device: &Device| {
+        real.iter().any(|it| (&it.card, &it.name, &it.arch) == (&device.card, &device.name, &device.arch))
+    };
+    let own = Vec::from_iter(seen.iter().filter(|device| !is_real(device)).map(|device| as_emulated(emulator, device)));
+    match seen.first().filter(|_| own.is_empty()) {
+        Some(it) => Err(fault(&format!("there are only the machine's own devices, such as {}", it.name))),
+        None => Ok(own),
+    }
+}
+
+/// Emulators make up UUIDs and addresses, so a card's id also tells which command it comes from.
+fn as_emulated(emulator: &Emulator, device: &Device) -> Arc<Device> {
+    let command = blake3::hash(emulator.words.join("\0").as_bytes()).to_hex();
+    Arc::new(Device {
+        label: Emulator::label(&format!("{}:{}", emulator.backend, device.index)).into(),
+        card: format!("emulated-{}-{}", &command[..8], device.card).into(),
+        emulated: true,
+        ..device.clone()
+    })
 }

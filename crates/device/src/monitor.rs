@@ -127,11 +127,12 @@ impl Monitor {
             return Liveness::Alive;
         };
         let pinning = [origin.settings.clone(), pin::join(&[&device.access.pin])].concat();
-        let report = match child::probe(origin.runtime, origin.path.as_deref(), origin.emulator.as_deref(), &pinning, &[]) {
-            Ok(report) => report,
-            Err(Failure::Resetting(why)) => return Liveness::Resetting(why),
-            Err(Failure::Absent(why) | Failure::Broken(why)) => return Liveness::Lost(why),
-        };
+        let report =
+            match child::probe(origin.runtime, origin.path.as_deref(), origin.emulator.as_deref(), &pinning, &[]) {
+                Ok(report) => report,
+                Err(Failure::Resetting(why)) => return Liveness::Resetting(why),
+                Err(Failure::Absent(why) | Failure::Broken(why)) => return Liveness::Lost(why),
+            };
         let before = &origin.card;
         match report.cards.iter().find(|card| card.uuid == before.uuid && card.pci == before.pci) {
             Some(card) if card.free.is_none() && before.free.is_some() => {

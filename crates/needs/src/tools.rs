@@ -56,6 +56,7 @@ const TOOLS: &[(&str, Place)] = &[
     ("make", Place::OnPath),
     ("mpiexec", Place::OnPath),
     ("ninja", Place::OnPath),
+    ("oclgrind", Place::OnPath),
     ("opencl-headers", Place::Header("CL/cl.h")),
     ("opt", Place::Programs(&["opt-19", "opt"])),
     ("pocl", Place::File("/etc/OpenCL/vendors/pocl.icd")),

@@ -69,7 +69,8 @@ impl Editor<'_> {
                     self.change(&mut entry, table)?;
                     if entry.spec.runtime == Runtime::Host && !entry.emulator.is_empty() {
                         let span = table.emulator.as_ref().map_or(name.span(), |emulator| emulator.span());
-                        return self.fail(span, "the runtime 'host' has no device to emulate; give the command as 'run'");
+                        return self
+                            .fail(span, "the runtime 'host' has no device to emulate; give the command as 'run'");
                     }
                     self.draft.backends.entries.insert(name.to_string(), entry);
                 }
@@ -146,7 +147,8 @@ impl Editor<'_> {
             *program = self.program(program).to_string_lossy().into_owned();
             if program.contains('=') {
                 // The `env` of `%{run}` would take it for a variable, and start the program with no emulator.
-                let cause = format!("the emulator's program '{program}' has a '='; to set a variable, begin with 'env'");
+                let cause =
+                    format!("the emulator's program '{program}' has a '='; to set a variable, begin with 'env'");
                 return self.fail(command.span(), cause);
             }
         }

@@ -145,9 +145,10 @@ fn emulate(command: &mut Command, membership: &Membership, place: &Place<'_>) ->
     let config = &place.folder.config;
     config.backends.iter().find(|spec| spec.emulator.is_some())?;
     let linked = config.backends.iter().filter(|spec| membership.uses(spec.runtime, config)).map(|spec| &**spec);
-    let target = place.options.planned_on.as_ref()?.emulated_for_listing(&Vec::from_iter(linked), &config.env)?;
-    command.argv.splice(..0, target.emulator()?.words.iter().map(Into::into));
-    command.env.extend(target.pinning(&target.devices).into_iter().map(|(name, value)| (name.into(), value.into())));
+    let (words, pinning) =
+        place.options.planned_on.as_ref()?.emulation_for_listing(&Vec::from_iter(linked), &config.env)?;
+    command.argv.splice(..0, words);
+    command.env.extend(pinning);
     Some(())
 }
 

@@ -2,7 +2,7 @@
 
 use super::survey::survey;
 use super::{paths, preamble};
-use crate::backend::Spec;
+use crate::backend::{EMULATED, Spec};
 use crate::config::Config;
 use crate::format::{Instance, Test};
 use crate::plan::expand::expander;
@@ -125,7 +125,8 @@ fn settled(atom: &Atom, test: &Test, spec: Option<&Spec>) -> Option<bool> {
         Some(arch) => {
             spec.archs.is_empty() || spec.archs.iter().any(|declared| declared.split(':').next() == Some(arch))
         }
-        None if name == "gpu" => spec.runtime != Runtime::Host,
+        // A parameter may switch an emulator on or off.
+        None if name == "gpu" || name == EMULATED => spec.runtime != Runtime::Host,
         None => name == "cpu" || name.starts_with("vendor-") || name == spec.runtime.name(),
     });
     (!possible).then_some(false)

@@ -37,8 +37,7 @@ pub struct Collection {
 
 /// The cards to which the workers of a suite with no backends are likely to be leased, in turn.
 fn likely_target(config: &Config, options: &config::Options) -> Option<Arc<Target>> {
-    let machine =
-        options.planned_on.as_ref().filter(|_| options.pytest.runs_tests && config.backends.is_empty())?;
+    let machine = options.planned_on.as_ref().filter(|_| options.pytest.runs_tests && config.backends.is_empty())?;
     let target = machine.implied_targets().into_iter().next()?;
     target.devices.iter().any(|device| device.kind == Kind::Gpu).then_some(target)
 }
@@ -50,6 +49,12 @@ pub fn collect(suite: &PytestSuite, config: &Config, options: &config::Options) 
     let mut base = Surroundings { env: (*config.env).clone(), ..Surroundings::default() };
     options.given.add_to(&mut base.env);
     base.env.extend(options.hiding(&config.backends).into_iter().map(|(name, value)| (name.into(), value.into())));
+    let backends = Vec::from_iter(config.backends.iter().map(Arc::as_ref));
+    let emulation = options.planned_on.as_ref().and_then(|it| it.emulation_for_listing(&backends, &config.env));
+    if let Some((words, pinning)) = emulation {
+        base.wrapper = words;
+        base.env.extend(pinning);
+    }
     let (began, command) = (os::now(), launcher.line(launcher.arguments.iter().map(String::as_str)));
     let started = launcher.start(&base).with_context(|| format!("cannot run {command}"))?;
 

@@ -4,6 +4,7 @@ mod amd;
 mod check;
 mod choosing;
 mod cuda;
+mod emulators;
 mod faults;
 mod hip;
 mod launcher;

@@ -96,7 +96,14 @@ pub enum Variant {
 
 impl Source {
     pub fn of(runtime: Runtime) -> Source {
-        Source { runtime, variant: Variant::Usual, path: None, settings: Vec::new(), fallback: Vec::new(), emulator: None }
+        Source {
+            runtime,
+            variant: Variant::Usual,
+            path: None,
+            settings: Vec::new(),
+            fallback: Vec::new(),
+            emulator: None,
+        }
     }
 
     /// Asks again where a device was found, with other `settings`.
