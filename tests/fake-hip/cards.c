@@ -14,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST = 64, FIRST_GPU_ID = 1000 };
+enum { MOST = 64 };
 
 // A file of the state. The result lasts for the next few calls.
 static const char *path(const char *format, ...) {
@@ -155,17 +155,22 @@ static int parse_card(const char *line, int number, struct card *card) {
   return 1;
 }
 
-int visible_cards(struct card *cards, int room, int obey_rocr) {
+int fitted_cards(struct card *cards, int room) {
   FILE *file = fopen(path("cards"), "re");
   int count = 0;
   char line[256];
-  for (int number = 0; file && count < room && number < MOST && fgets(line, sizeof line, file); number++) {
-    if (!parse_card(line, number, &cards[count]))
-      break;
-    count += !machine_has("system/dev/dri") || !access(path("system/dev/dri/renderD%d", 128 + number), F_OK);
-  }
+  while (file && count < room && fgets(line, sizeof line, file) && parse_card(line, count, &cards[count]))
+    count++;
   if (file)
     fclose(file);
+  return count;
+}
+
+int visible_cards(struct card *cards, int room, int obey_rocr) {
+  int count = 0;
+  for (int number = 0, fitted = fitted_cards(cards, room); number < fitted; number++)
+    if (!machine_has("system/dev/dri") || !access(path("system/dev/dri/renderD%d", 128 + number), F_OK))
+      cards[count++] = cards[number];
   if (obey_rocr)
     count = narrow(cards, count, getenv("ROCR_VISIBLE_DEVICES"), 1);
   const char *list = getenv("HIP_VISIBLE_DEVICES");

@@ -34,6 +34,9 @@
 
 #include <stddef.h>
 
+// The driver's id of card 0.
+enum { FIRST_GPU_ID = 1000 };
+
 struct card {
   int number; // its line in `cards`
   char arch[64];
@@ -47,6 +50,9 @@ struct card {
   size_t held;       // by this process
   long long crashed; // the time of `crash-N` when this process first took memory
 };
+
+// Fills `cards` with all that the machine has, and returns their count.
+int fitted_cards(struct card *cards, int room);
 
 // Fills `cards` with those that the visibility variables leave, and returns their count.
 int visible_cards(struct card *cards, int room, int obey_rocr);

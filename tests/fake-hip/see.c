@@ -1,0 +1,32 @@
+// Prints what HIP says of each card that it sees, a line for each, or the status with which it finds none.
+//
+// It loads whichever libamdhip64.so the loader finds, so one program serves the fake runtime and AMD's.
+#include "abi.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+static void *hip;
+
+#define CALL(name, ...) ((int (*)())dlsym(hip, name))(__VA_ARGS__)
+
+int main(void) {
+  if (!(hip = dlopen("libamdhip64.so", RTLD_NOW)))
+    return fprintf(stderr, "%s\n", dlerror()), 2;
+  int count = 0, started = CALL("hipInit", 0), counted = CALL("hipGetDeviceCount", &count);
+  if (started || counted)
+    printf("none hipInit=%d hipGetDeviceCount=%d\n", started, counted);
+  for (int device = 0; device < count; device++) {
+    struct properties5 old;
+    struct properties6 new = {0};
+    char pci[16], uuid[16];
+    size_t free, total;
+    if (CALL("hipGetDeviceProperties", &old, device) || CALL("hipDeviceGetPCIBusId", pci, sizeof pci, device) ||
+        CALL("hipDeviceGetUuid", uuid, device) || CALL("hipSetDevice", device) || CALL("hipMemGetInfo", &free, &total) ||
+        (dlsym(hip, "hipGetDevicePropertiesR0600") && CALL("hipGetDevicePropertiesR0600", &new, device)))
+      return fprintf(stderr, "a call about device %d failed\n", device), 1;
+    printf("%s uuid=%.16s arch=%s total=%zu,%zu free=%zu warp=%d integrated=%d,%d name=%s\n", pci, uuid,
+           old.gcnArchName, old.totalGlobalMem, total, free, old.warpSize, old.integrated, new.integrated, old.name);
+  }
+  return 0;
+}
