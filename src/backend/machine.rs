@@ -2,7 +2,7 @@
 
 use super::arch::{self, covers};
 use super::pool::pools;
-use super::setup::{DEVICE_VARIABLES, LIBRARY_VARIABLES, Setup};
+use super::setup::{LIBRARY_VARIABLES, Setup};
 use super::target::{BuildArch, Target};
 use super::{Selection, Spec};
 use indexmap::IndexSet;
@@ -114,7 +114,8 @@ impl Machine {
     /// Compilers are looked for on the `PATH` of `env`. Equal specs give the same targets.
     pub fn targets(&self, specs: &[&Spec], env: &Env) -> Vec<Vec<Arc<Target>>> {
         let mut known = self.targets.lock();
-        let names = ["PATH", "HIP_PLATFORM"].iter().chain(DEVICE_VARIABLES).chain(LIBRARY_VARIABLES);
+        let names = ["PATH", "HIP_PLATFORM"].iter().chain(LIBRARY_VARIABLES).copied();
+        let names = names.chain(rlit_device::ARCH_VARIABLES.iter().map(String::as_str));
         let variables: Vec<_> = names.map(|name| env.get(OsStr::new(name)).cloned()).collect();
         let cell = |&spec: &&Spec| Arc::clone(known.entry((spec.clone(), variables.clone())).or_default());
         let cells: Vec<_> = specs.iter().map(cell).zip(specs).collect();

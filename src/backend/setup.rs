@@ -4,15 +4,13 @@ use super::command::literal;
 use super::model::{self, Model, Search};
 use super::toolchain::{Places, Toolchain};
 use super::{Compilers, Spec, launcher};
-use rlit_device::Source;
+use rlit_device::{ARCH_VARIABLES, Source};
 use rlit_os::Env;
 use rlit_shell::quote;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-/// A config's variables that change what a runtime says of a device.
-pub(super) const DEVICE_VARIABLES: &[&str] = &["HSA_OVERRIDE_GFX_VERSION"];
 /// A config's variables that may lead to a runtime which rlit's own do not.
 pub(super) const LIBRARY_VARIABLES: &[&str] = &["LD_LIBRARY_PATH", "ROCM_PATH", "HIP_PATH", "OCL_ICD_VENDORS"];
 
@@ -50,8 +48,8 @@ impl Setup {
                 self.env.get(OsStr::new(name)).filter(|&value| std::env::var_os(name).as_ref() != Some(value))?;
             Some((name.to_string(), value.to_string_lossy().into_owned()))
         };
-        let [settings, fallback] =
-            [DEVICE_VARIABLES, LIBRARY_VARIABLES].map(|names| names.iter().filter_map(of_config).collect());
+        let settings = ARCH_VARIABLES.iter().filter_map(|name| of_config(&name.as_str())).collect();
+        let fallback = LIBRARY_VARIABLES.iter().filter_map(of_config).collect();
         let emulator = self.spec.emulator.clone();
         Some(Source { settings, fallback, emulator, ..self.model.source(&Search::new(&self.spec, &self.env))? })
     }

@@ -109,32 +109,84 @@ void card_crash(const struct card *card) {
     touch(path("crash-%d", card->number));
 }
 
+enum start rocr_start;
+
+// The card that an item of ROCr's list names. It may have blanks around it and any base or case, and a UUID may be cut
+// short as long as it fits one card alone.
+static long rocr_index(const struct card *cards, int count, const char *item) {
+  char word[64], rest, *end;
+  int words = sscanf(item, "%63s %c", word, &rest);
+  if (words < 1)
+    rocr_start = BAD_LIST;
+  if (words != 1)
+    return -1;
+  long index = strtol(word, &end, 0);
+  if (!*end)
+    return index;
+  index = -1;
+  for (int i = 0, matches = 0; i < count && strlen(word) > 4 && !strncasecmp(word, "GPU-", 4); i++)
+    if (strcmp(cards[i].uuid, "XX") && !strncasecmp(word + 4, cards[i].uuid, strlen(word + 4)))
+      index = matches++ ? -1 : i;
+  return index;
+}
+
+// The card that an item of HIP's list names: a plain decimal number, or the start of a UUID in its own case.
+static long hip_index(const struct card *cards, int count, const char *item) {
+  for (int i = 0; i < count; i++) {
+    char number[16];
+    snprintf(number, sizeof number, "%d", i);
+    int is_uuid = !strncmp(item, "GPU-", 4) && !strncmp(item + 4, cards[i].uuid, strlen(item + 4));
+    if (!strcmp(item, number) || (is_uuid && !machine_has("rocm-5.2")))
+      return i;
+  }
+  return -1;
+}
+
 // Keeps the cards that a list names, in its order. A bad item ends the list; so, in ROCr's, does a repeat.
-static int narrow(struct card *cards, int count, const char *list, int repeat_ends) {
+static int narrow(struct card *cards, int count, const char *list, int is_rocrs) {
   if (!list || machine_has("ignore-lists"))
     return count;
   struct card kept[MOST];
   int taken[MOST] = {0}, n = 0;
-  for (const char *item = list;; item++) {
-    size_t length = strcspn(item, ",");
-    char *end;
-    long index = strtol(item, &end, 10);
-    if (length == 0 || end != item + length)
-      index = -1;
-    // A UUID that several cards have selects none.
-    for (int i = 0, matches = 0; i < count; i++)
-      if (length > 4 && !strncmp(item, "GPU-", 4) && !strncasecmp(item + 4, cards[i].uuid, length - 4))
-        index = matches++ ? -1 : i;
-    if (index < 0 || index >= count || (taken[index] && repeat_ends))
+  while (*list) {
+    char item[64];
+    int length = strcspn(list, ",");
+    snprintf(item, sizeof item, "%.*s", length, list);
+    long index = (is_rocrs ? rocr_index : hip_index)(cards, count, item);
+    if (index < 0 || index >= count || (taken[index] && is_rocrs))
       break;
     if (!taken[index]++)
       kept[n++] = cards[index];
-    item += length;
-    if (!*item)
-      break;
+    list += length + (list[length] == ',');
   }
   memcpy(cards, kept, n * sizeof *cards);
   return n;
+}
+
+// One of HIP's lists without any quotes around it, or null if HIP takes it for unset.
+static const char *hip_list(const char *name) {
+  static char unquoted[4096];
+  const char *list = getenv(name);
+  if (!list || !*list)
+    return machine_has("rocm-5.2") ? NULL : list;
+  size_t length = strlen(list);
+  if (length < 2 || list[0] != '"' || list[length - 1] != '"')
+    return list;
+  snprintf(unquoted, sizeof unquoted, "%.*s", (int)length - 2, list + 1);
+  return *unquoted ? unquoted : NULL;
+}
+
+// Node 0 is the processor, so the first card that can be opened is node 1.
+static void override_arch(struct card *card, int node) {
+  char name[64], rest;
+  unsigned major, minor, step;
+  snprintf(name, sizeof name, "HSA_OVERRIDE_GFX_VERSION_%d", node);
+  const char *version = getenv(getenv(name) && !machine_has("rocm-5.2") ? name : "HSA_OVERRIDE_GFX_VERSION");
+  strcpy(card->shown_arch, card->arch);
+  if (version && sscanf(version, "%u.%u.%u%c", &major, &minor, &step, &rest) == 3)
+    snprintf(card->shown_arch, sizeof card->shown_arch, "gfx%u%x%x", major, minor, step);
+  else if (version)
+    rocr_start = BAD_TOPOLOGY;
 }
 
 static int parse_card(const char *line, int number, struct card *card) {
@@ -150,7 +202,7 @@ static int parse_card(const char *line, int number, struct card *card) {
     sscanf(option, " uuid=%16s", card->uuid);
   if ((option = strstr(line, " reserve=")))
     sscanf(option, " reserve=%zu", &card->reserve);
-  if (machine_has("rocm-6.0"))
+  if (machine_has("rocm-6.0") || machine_has("rocm-5.2"))
     card->function = card->integrated = 0;
   return 1;
 }
@@ -168,13 +220,24 @@ int fitted_cards(struct card *cards, int room) {
 
 int visible_cards(struct card *cards, int room, int obey_rocr) {
   int count = 0;
-  for (int number = 0, fitted = fitted_cards(cards, room); number < fitted; number++)
-    if (!machine_has("system/dev/dri") || !access(path("system/dev/dri/renderD%d", 128 + number), F_OK))
-      cards[count++] = cards[number];
+  rocr_start = STARTED;
+  for (int number = 0, fitted = fitted_cards(cards, room); number < fitted; number++) {
+    struct stat node = {0};
+    if (machine_has("system/dev/dri") && stat(path("system/dev/dri/renderD%d", 128 + number), &node))
+      continue;
+    // A folder stands for a render node that is there and refuses to open.
+    if (S_ISDIR(node.st_mode))
+      rocr_start = BAD_TOPOLOGY;
+    cards[count] = cards[number];
+    override_arch(&cards[count], count + 1);
+    count++;
+  }
   if (obey_rocr)
     count = narrow(cards, count, getenv("ROCR_VISIBLE_DEVICES"), 1);
-  const char *list = getenv("HIP_VISIBLE_DEVICES");
-  count = narrow(cards, count, list ? list : getenv("CUDA_VISIBLE_DEVICES"), 0);
+  if (rocr_start != STARTED)
+    return 0;
+  const char *list = hip_list("HIP_VISIBLE_DEVICES");
+  count = narrow(cards, count, list ? list : hip_list("CUDA_VISIBLE_DEVICES"), 0);
   int alive = 0;
   for (int i = 0; i < count; i++)
     if (!card_is("dead", &cards[i]))

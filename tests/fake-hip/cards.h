@@ -19,6 +19,8 @@
 //
 // These change what kind of machine it is:
 //
+//   rocm-5.2    as rocm-6.0; also, HIP's list takes no UUID and is ignored if empty, its figure of free memory leaves out
+//               other processes, and HSA_ENABLE_SRAMECC and HSA_OVERRIDE_GFX_VERSION_<node> are not read
 //   rocm-6.0    HIP gives every partition the PCI function 0, and never says that a card is integrated
 //   pid-offset  the driver adds this number to process ids, as it seems to do from inside a container
 //   no-xnack    the kernel refuses HSA_XNACK=1
@@ -40,6 +42,7 @@ enum { FIRST_GPU_ID = 1000 };
 struct card {
   int number; // its line in `cards`
   char arch[64];
+  char shown_arch[64]; // after HSA_OVERRIDE_GFX_VERSION
   size_t total;
   size_t cost; // what a process takes with its first allocation
   int integrated;
@@ -56,6 +59,9 @@ int fitted_cards(struct card *cards, int room);
 
 // Fills `cards` with those that the visibility variables leave, and returns their count.
 int visible_cards(struct card *cards, int room, int obey_rocr);
+
+// Why the last call of visible_cards found none, if ROCr would not even have started.
+extern enum start { STARTED, BAD_TOPOLOGY, BAD_LIST } rocr_start;
 
 // Acts out the fault set for this call, and returns the status to fail with, or 0.
 int fault(const char *call);

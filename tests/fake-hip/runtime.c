@@ -50,21 +50,31 @@ static int enter(const char *call, int device) {
 
 static int warp_size(const struct card *card) { return strncmp(card->arch, "gfx1", 4) ? 64 : 32; }
 
-static const char *arch_features(const struct card *card) {
-  const char *xnack = getenv("HSA_XNACK");
-  if (warp_size(card) != 64)
+static int is_set_to(const char *name, const char *value) { return getenv(name) && !strcmp(getenv(name), value); }
+
+static int has_sramecc(const char *arch) {
+  return strstr("gfx906 gfx908 gfx90a", arch) || !strncmp(arch, "gfx94", 5) || !strncmp(arch, "gfx95", 5);
+}
+
+static const char *sramecc(const struct card *card) {
+  int is_off = !has_sramecc(card->arch) || (is_set_to("HSA_ENABLE_SRAMECC", "0") && !machine_has("rocm-5.2"));
+  return !has_sramecc(card->shown_arch) ? "" : is_off ? ":sramecc-" : ":sramecc+";
+}
+
+static const char *xnack(const struct card *card) {
+  if (strncmp(card->shown_arch, "gfx9", 4) && strncmp(card->shown_arch, "gfx101", 6))
     return "";
-  return xnack && !strcmp(xnack, "1") && !machine_has("no-xnack") ? ":sramecc+:xnack+" : ":sramecc+:xnack-";
+  return is_set_to("HSA_XNACK", "1") && !machine_has("no-xnack") ? ":xnack+" : ":xnack-";
 }
 
 // The padding is not zero, so that a read at a wrong offset shows.
 #define FILL(properties, card)                                                                     \
   memset(properties, 0x55, sizeof *properties);                                                    \
   snprintf(properties->name, 256, "Fake %s", card->arch);                                          \
-  snprintf(properties->gcnArchName, 256, "%s%s", card->arch, arch_features(card));                 \
+  snprintf(properties->gcnArchName, 256, "%s%s%s", card->shown_arch, sramecc(card), xnack(card));  \
   properties->totalGlobalMem = card->total;                                                        \
   properties->warpSize = warp_size(card);                                                          \
-  properties->integrated = card->integrated;                                                       \
+  properties->integrated = 0;                                                                      \
   properties->pciDomainID = card->domain;                                                          \
   properties->pciDeviceID = 0;                                                                     \
   properties->pciBusID = card->bus
@@ -90,7 +100,7 @@ EXPORT int hipSetDevice(int device) {
 EXPORT int hipMemGetInfo(size_t *free_bytes, size_t *total) {
   ENTER("hipMemGetInfo", current);
   *total = card->total;
-  *free_bytes = card->total - (machine_has("hide-use") ? 0 : card_used(card));
+  *free_bytes = card->total - (machine_has("hide-use") ? 0 : machine_has("rocm-5.2") ? card->held : card_used(card));
   card_note_reading(card);
   return 0;
 }
@@ -161,7 +171,11 @@ EXPORT int hsa_init(void) { return 0; }
 
 EXPORT int hipInit(unsigned flags) {
   int status = flags ? FAKE_INVALID_VALUE : enter("hipInit", 0);
-  return ROCM == 5 && status == FAKE_NO_DEVICE ? FAKE_INVALID_DEVICE : status;
+  if (status != FAKE_NO_DEVICE)
+    return status;
+  if (ROCM == 5)
+    return rocr_start == STARTED && !driver_is_locked() ? 0 : FAKE_INVALID_DEVICE;
+  return rocr_start == BAD_LIST ? FAKE_INVALID_DEVICE : status;
 }
 
 EXPORT const char *hipGetErrorName(int status) {
@@ -205,7 +219,7 @@ EXPORT int hipDeviceGetAttribute(int *value, int attribute, int device) {
   ENTER("hipDeviceGetAttribute", device);
   if (attribute != FAKE_ATTRIBUTE_INTEGRATED && attribute != FAKE_ATTRIBUTE_WARP_SIZE)
     return FAKE_INVALID_VALUE;
-  *value = attribute == FAKE_ATTRIBUTE_INTEGRATED ? card->integrated : warp_size(card);
+  *value = attribute == FAKE_ATTRIBUTE_INTEGRATED ? ROCM >= 6 && card->integrated : warp_size(card);
   return 0;
 }
 
@@ -218,6 +232,7 @@ EXPORT int hipGetDevicePropertiesR0600(struct properties6 *properties, int devic
   ENTER("hipGetDeviceProperties", device);
   FILL(properties, card);
   memcpy(properties->uuid, card->uuid, 16);
+  properties->integrated = card->integrated;
   return 0;
 }
 #endif

@@ -126,7 +126,12 @@ EXPORT int open(const char *path, int flags, ...) {
 
 EXPORT FILE *fopen(const char *path, const char *mode) { return NEXT(fopen)(MOVED(path), mode); }
 
-EXPORT DIR *opendir(const char *path) { return NEXT(opendir)(MOVED(path)); }
+EXPORT DIR *opendir(const char *path) {
+  // Adding up a card's memory takes the processes that have ended off the list.
+  if (!strcmp(path, "/sys/class/kfd/kfd/proc") && card_numbered(0))
+    card_used(card_numbered(0));
+  return NEXT(opendir)(MOVED(path));
+}
 
 EXPORT int access(const char *path, int mode) { return NEXT(access)(MOVED(path), mode); }
 

@@ -1,11 +1,10 @@
-// The requests on /dev/kfd that a runtime makes to start and to allocate. Nothing here runs a kernel.
+// The requests on /dev/kfd that a runtime makes to start and to allocate. A queue is refused, so no kernel runs.
 #include "driver.h"
 
 #include <errno.h>
 #include <linux/kfd_ioctl.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -73,7 +72,7 @@ static int set_xnack(struct kfd_ioctl_set_xnack_mode_args *mode) {
 }
 
 static int answer(unsigned request, void *arguments) {
-  static unsigned events, queues;
+  static unsigned events;
   switch (request) {
   case IS(GET_VERSION):
     *(struct kfd_ioctl_get_version_args *)arguments = (struct kfd_ioctl_get_version_args){1, 11};
@@ -115,25 +114,16 @@ static int answer(unsigned request, void *arguments) {
     event->event_id = event->event_trigger_data = event->event_slot_index = ++events;
     return 0;
   }
-  case IS(CREATE_QUEUE): {
-    struct kfd_ioctl_create_queue_args *queue = arguments;
-    queue->queue_id = queues++;
-    queue->doorbell_offset = new_offset(0x2000);
-    if (getenv("KT")) fprintf(stderr, "QUEUE\n");
-    return 0;
-  }
   case IS(GET_TILE_CONFIG):
   case IS(ACQUIRE_VM):
   case IS(SET_MEMORY_POLICY):
   case IS(SET_SCRATCH_BACKING_VA):
   case IS(SET_TRAP_HANDLER):
-  case IS(DESTROY_QUEUE):
   case IS(SET_EVENT):
   case IS(RESET_EVENT):
   case IS(DESTROY_EVENT):
     return 0;
   default:
-    if (getenv("KT")) fprintf(stderr, "UNKNOWN %x\n", request);
     return EINVAL;
   }
 }

@@ -23,7 +23,7 @@ static int give_info(const struct card *card, const struct drm_amdgpu_info *ques
     break;
   case AMDGPU_INFO_DEV_INFO:
     answer.device.device_id = card_property(card, "device_id");
-    answer.device.pci_rev = card_property(card, "fake_revision");
+    answer.device.pci_rev = card_property(card, "revision"); // only our topology has this key
     answer.device.family = card_property(card, "wave_front_size") == 64 ? AMDGPU_FAMILY_AI : AMDGPU_FAMILY_NV;
     answer.device.ids_flags = card->integrated ? AMDGPU_IDS_FLAGS_FUSION : 0;
     answer.device.gpu_counter_freq = 100000;

@@ -23,7 +23,7 @@ pub use inventory::Inventory;
 pub use lists::{common_numbering, reordering};
 pub use monitor::{Liveness, Monitor};
 pub use names::{HOST_ARCH, Kind, PORTABLE_ARCH, UNKNOWN_ARCH, Vendor};
-pub use pin::{Lookup, VISIBILITY_VARIABLES, Variables};
+pub use pin::{ARCH_VARIABLES, Lookup, VISIBILITY_VARIABLES, Variables};
 #[cfg(fuzzing)]
 pub use runtime::exercise_sycl_ls;
 pub use runtime::{Runtime, Source, Variant, child_main, hiding, narrowing};

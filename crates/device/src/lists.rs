@@ -27,7 +27,7 @@ impl Device {
     pub fn users_name(&self) -> Option<String> {
         let origin = self.access.origin.as_ref()?;
         let list = match origin.runtime {
-            Runtime::Hip => variable(HIP).or_else(|| variable(CUDA)).or_else(|| variable(ROCR)),
+            Runtime::Hip => pin::hip_list(&variable).or_else(|| variable(ROCR)),
             Runtime::Cuda => variable(CUDA),
             _ => None,
         };

@@ -3,6 +3,8 @@
 //! A child's value replaces its parent's, and lit drops these variables from a test's environment. So a pin is worked
 //! out through the user's own lists, and states everything that the runtime needs.
 
+use std::sync::LazyLock;
+
 pub const ROCR: &str = "ROCR_VISIBLE_DEVICES";
 pub const HIP: &str = "HIP_VISIBLE_DEVICES";
 pub const CUDA: &str = "CUDA_VISIBLE_DEVICES";
@@ -16,6 +18,19 @@ pub const OFFLOAD: &str = "OMP_TARGET_OFFLOAD";
 /// The variables with which users, Slurm and container runtimes hide devices.
 pub const VISIBILITY_VARIABLES: [&str; 9] =
     [ROCR, HIP, CUDA, "CUDA_DEVICE_ORDER", AMD_OPENCL, SYCL, OLD_SYCL, LEVEL_ZERO, ADAPTIVE_CPP];
+
+/// The variables that change which arch ROCr takes a card for, or the features of that arch. A program must have the
+/// values that the probe had, or it is built for one arch and run as another.
+pub static ARCH_VARIABLES: LazyLock<Vec<String>> = LazyLock::new(|| {
+    // Each processor, card and partition is a node of the driver, and can have an override of its own.
+    const MOST_NODES: u32 = 128;
+    let of_nodes = (0..MOST_NODES).map(|node| format!("HSA_OVERRIDE_GFX_VERSION_{node}"));
+    ["HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK", "HSA_ENABLE_SRAMECC"]
+        .map(String::from)
+        .into_iter()
+        .chain(of_nodes)
+        .collect()
+});
 
 /// A list of no devices. An empty one would do too, but Windows cannot hold an empty variable.
 pub const NO_DEVICES: &str = "-1";
@@ -70,6 +85,17 @@ impl Pin {
             Value::Place => place.to_string(),
         })
     }
+}
+
+/// The list by which HIP chose the cards that it sees: its own variable, else CUDA's, without any quotes around it.
+///
+/// An empty list does not count. HIP 5 ignores it, and under one HIP 6 has no card to ask about.
+pub fn hip_list(user: Lookup) -> Option<String> {
+    let unquoted = |list: String| {
+        let inside = list.trim_matches(' ').strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        inside.unwrap_or(&list).to_owned()
+    };
+    [HIP, CUDA].into_iter().filter_map(user).map(unquoted).find(|list| !list.is_empty())
 }
 
 /// The item at `position` of a list of devices. As in HIP, repeats do not count.

@@ -9,6 +9,8 @@ mod faults;
 mod hip;
 mod launcher;
 mod machines;
+#[cfg(not(feature = "hip-sys"))]
+mod real_runtime;
 mod resets;
 mod selection;
 mod sycl;

@@ -113,7 +113,8 @@ fn install_card(state: &Path, number: usize, card: &str) -> String {
         write(&format!("system/sys/bus/pci/devices/{pci}/mem_info_vram_total"), format!("{vram}\n"));
     }
     let columns = format!("{} {} {cost} {} {anonymous}", parts[0], bytes(parts[1]), has("apu"));
-    format!("{columns} pci={pci} uuid={unique_id:016x} reserve={reserve}\n")
+    let uuid = if anonymous == 1 { "XX".into() } else { format!("{unique_id:016x}") };
+    format!("{columns} pci={pci} uuid={uuid} reserve={reserve}\n")
 }
 
 /// One call of `hipMalloc`.

@@ -2,6 +2,8 @@
 
 pub mod fake_hip;
 mod needs;
+#[cfg(not(feature = "hip-sys"))]
+pub mod real_hip;
 mod running;
 mod signals;
 

@@ -11,6 +11,10 @@ use std::path::PathBuf;
 
 pub const NODE: &str = "/dev/kfd";
 
+/// What ROCr 5.2 takes of every card that it sees as it starts, in rlit's own probes too. A process that holds just this
+/// does not use the card, and the block counts as free: a test's cost per process covers many of them.
+const FIRST_BLOCK: Bytes = Bytes::mib(2);
+
 pub fn has_node() -> bool {
     system::path(NODE).exists()
 }
@@ -59,8 +63,12 @@ pub struct Gpu {
     pub model: Option<u64>,
     /// How many compute dies it has.
     pub dies: Option<u64>,
+    /// `gfx90a`, whatever `HSA_OVERRIDE_GFX_VERSION` says.
+    pub arch: Option<String>,
     /// Why ROCr cannot open its render node, and so leaves it out.
     pub unreachable: Option<String>,
+    /// ROCr passes over a node that is missing or that a cgroup forbids. Any other fault stops it on every card.
+    pub stops_rocr: bool,
 }
 
 /// The driver's cards, in the order in which ROCr numbers those that it can reach.
@@ -77,20 +85,26 @@ pub fn gpus() -> Vec<Gpu> {
         };
         let (domain, at) = (value("domain").unwrap_or(0), value("location_id")?);
         let pci = format!("{domain:04x}:{:02x}:{:02x}.{}", at >> 8 & 255, at >> 3 & 31, at & 7);
+        let fault = value("drm_render_minor").and_then(|minor| render_node_fault(minor, &pci));
+        let arch = |version| format!("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
         Some(Gpu {
             // A CPU has the id 0.
             id: number(folder.join("gpu_id")).filter(|&id| id != 0)?,
             unique_id: value("unique_id"),
             model: value("device_id"),
             dies: value("num_xcc"),
-            unreachable: value("drm_render_minor").and_then(|minor| render_node_fault(minor, &pci)),
+            arch: value("gfx_target_version").filter(|&version| version != 0).map(arch),
+            stops_rocr: fault.as_ref().is_some_and(|(_, stops_rocr)| *stops_rocr),
+            unreachable: fault.map(|(why, _)| why),
             pci,
         })
     };
     folders.into_iter().filter_map(gpu).collect()
 }
 
-fn render_node_fault(minor: u64, pci: &str) -> Option<String> {
+/// Why the node cannot be opened, and whether that stops ROCr.
+fn render_node_fault(minor: u64, pci: &str) -> Option<(String, bool)> {
+    const EPERM: i32 = 1;
     let node = format!("/dev/dri/renderD{minor}");
     let error = system::try_node(&node).err()?;
     let cause = match error.kind() {
@@ -98,11 +112,17 @@ fn render_node_fault(minor: u64, pci: &str) -> Option<String> {
         ErrorKind::PermissionDenied => "may not be opened: join the group that owns it".into(),
         _ => format!("cannot be opened: {error}"),
     };
-    Some(format!("the AMD card at {pci} needs {node}, which {cause}"))
+    let stops_rocr = error.kind() != ErrorKind::NotFound && error.raw_os_error() != Some(EPERM);
+    Some((format!("the AMD card at {pci} needs {node}, which {cause}"), stops_rocr))
+}
+
+/// The processes that use the card.
+pub fn processes(card: &Card) -> Option<Vec<(u32, Bytes)>> {
+    Some(holders(card)?.into_iter().filter(|(_, held)| *held != FIRST_BLOCK).collect())
 }
 
 /// The processes that hold memory on the card.
-pub fn processes(card: &Card) -> Option<Vec<(u32, Bytes)>> {
+fn holders(card: &Card) -> Option<Vec<(u32, Bytes)>> {
     let file = format!("vram_{}", card.kernel_id?);
     let entries = fs::read_dir(root().join("proc")).ok()?.flatten();
     let uses = entries.filter_map(|entry| {
@@ -125,7 +145,9 @@ pub fn free_memory(card: &Card, by_hip: Bytes) -> Bytes {
         let total = video_memory(card, "total")?;
         // On an APU or a partitioned card the driver describes other memory than HIP does.
         let same_memory = total.0.abs_diff((card.total? + card.reserved.unwrap_or_default()).0) < total.0 / 50;
-        Some(total.saturating_sub(video_memory(card, "used").filter(|_| same_memory)?))
+        let first_blocks = holders(card).into_iter().flatten().filter(|(_, held)| *held == FIRST_BLOCK);
+        let used = video_memory(card, "used").filter(|_| same_memory)?;
+        Some(total.saturating_sub(first_blocks.fold(used, |used, (_, held)| used.saturating_sub(held))))
     };
     by_driver().map_or(by_hip, |free| free.min(by_hip))
 }

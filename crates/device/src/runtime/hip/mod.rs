@@ -13,7 +13,7 @@ use super::{DeviceRuntime, MemoryReader, Search, Source, Variant, library};
 use crate::card::{Card, Failure, Reading, Report};
 use crate::child;
 use crate::names::Vendor;
-use crate::pin::{HIP, NO_DEVICES, Pin, ROCR, Variables};
+use crate::pin::{ARCH_VARIABLES, HIP, NO_DEVICES, Pin, ROCR, Variables};
 use crate::runtime::Runtime;
 use crate::system::{self, NVIDIA_NODE, variable};
 use crate::view::{Device, pinning};
@@ -42,7 +42,7 @@ impl DeviceRuntime for Hip {
         identify_among_hidden(&mut cards, search.source);
         let device = |card: &Card| {
             let in_rocr = card.on_rocr.then(|| name_in_rocr(card, &cards, search.source)).flatten();
-            let pin = pin_card(card, in_rocr.as_deref(), card.on_rocr);
+            let pin = pin_card(card, in_rocr.as_deref(), card.on_rocr, &search.source.settings);
             search.device(card, &cards, card.ordinal).pinned(|_| pin)
         };
         Ok(cards.iter().map(device).collect())
@@ -62,7 +62,8 @@ impl DeviceRuntime for Hip {
         if !report.faults.is_empty() || report.cards.iter().any(|card| card.free.is_none()) {
             refuse_if_resetting()?;
         }
-        report.unreachable = gpus.into_iter().filter_map(|gpu| gpu.unreachable).collect();
+        let left_out = if report.faults.is_empty() { left_out(&gpus, &report.cards) } else { None };
+        report.unreachable = gpus.into_iter().filter_map(|gpu| gpu.unreachable).chain(left_out).collect();
         Ok(report)
     }
 
@@ -102,15 +103,20 @@ fn name_in_rocr(card: &Card, visible: &[Card], source: &Source) -> Option<String
     report.cards.iter().any(|other| other.kernel_id == card.kernel_id).then_some(place)
 }
 
-fn pin_card(card: &Card, in_rocr: Option<&str>, through_rocr: bool) -> Pin {
+/// `settings` are the variables that the card's probe had on top of the user's.
+fn pin_card(card: &Card, in_rocr: Option<&str>, through_rocr: bool, settings: &Variables) -> Pin {
     let beside_nvidia = cfg!(windows) || system::path(NVIDIA_NODE).exists();
-    visibility::pin(visibility::Target { ordinal: card.ordinal, in_rocr, through_rocr, beside_nvidia }, &variable)
+    let of_probe = |name: &str| match settings.iter().rfind(|(other, _)| other == name) {
+        Some((_, value)) => Some(value.clone()),
+        None => variable(name),
+    };
+    visibility::pin(visibility::Target { ordinal: card.ordinal, in_rocr, through_rocr, beside_nvidia }, &of_probe)
 }
 
 /// Gives an AMD card a pin that also binds programs that call ROCr without HIP. Other devices stay as they are.
 pub fn pinned_through_rocr(device: Device) -> Device {
-    match device.probed().filter(|card| card.vendor == Vendor::Amd && !card.on_rocr).cloned() {
-        Some(card) => device.pinned(|_| pin_card(&card, None, true)),
+    match device.access.origin.clone().filter(|it| it.card.vendor == Vendor::Amd && !it.card.on_rocr) {
+        Some(origin) => device.pinned(|_| pin_card(&origin.card, None, true, &origin.settings)),
         None => device,
     }
 }
@@ -170,17 +176,36 @@ fn start(compiler: Option<&Path>) -> Result<(impl Calls + use<>, c_int), Failure
     Err(failure)
 }
 
-/// HIP also says "no device" when the cards are hidden, and when the user may not open the driver's nodes.
+/// HIP also says "no device" when the cards are hidden, when the user may not open the driver's nodes, and when it
+/// does not know the cards.
 fn why_none() -> Failure {
-    let hidden = system::settings(&visibility::VARIABLES);
-    let unreachable: Option<Vec<String>> = kfd::gpus().into_iter().map(|gpu| gpu.unreachable).collect();
-    match (kfd::check_node(), unreachable) {
-        (Err(failure @ (Failure::Broken(_) | Failure::Resetting(_))), _) => failure,
-        (Ok(()), Some(reasons)) if !reasons.is_empty() => Failure::Broken(reasons.join("; ")),
+    let (hidden, gpus) = (system::settings(&visibility::VARIABLES), kfd::gpus());
+    let none_opens = gpus.iter().all(|gpu| gpu.unreachable.is_some());
+    let fatal = gpus.iter().filter(|gpu| none_opens || gpu.stops_rocr);
+    let reasons = Vec::from_iter(fatal.filter_map(|gpu| gpu.unreachable.as_deref()));
+    match kfd::check_node() {
+        Err(failure @ (Failure::Broken(_) | Failure::Resetting(_))) => failure,
+        Ok(()) if !reasons.is_empty() => Failure::Broken(reasons.join("; ")),
         _ if !hidden.is_empty() => Failure::Absent(format!("HIP sees no device with {hidden}")),
-        (Err(absent), _) => absent,
-        (Ok(()), _) => Failure::Absent("HIP sees no device".into()),
+        Err(absent) => absent,
+        Ok(()) => left_out(&gpus, &[]).map_or(Failure::Absent("HIP sees no device".into()), Failure::Broken),
     }
+}
+
+/// Names the driver's cards that HIP could open and has not `listed`, unless the user's lists may have hidden them.
+fn left_out(gpus: &[kfd::Gpu], listed: &[Card]) -> Option<String> {
+    let listed: Vec<u64> = listed.iter().map(|card| card.kernel_id).collect::<Option<_>>()?;
+    let missing = gpus.iter().filter(|gpu| gpu.unreachable.is_none() && !listed.contains(&gpu.id));
+    let names = missing.map(|gpu| format!("the {} card at {}", gpu.arch.as_deref().unwrap_or("AMD"), gpu.pci));
+    let names = Vec::from_iter(names).join(" and ");
+    if names.is_empty() || !system::settings(&visibility::VARIABLES).is_empty() {
+        return None;
+    }
+    let overrides = ARCH_VARIABLES.iter().map(String::as_str).filter(|name| name.starts_with("HSA_OVERRIDE"));
+    Some(match system::settings(&Vec::from_iter(overrides)).as_str() {
+        "" => format!("HIP leaves out {names}, as it does when ROCm is older than a card"),
+        overrides => format!("HIP leaves out {names}, with {overrides}"),
+    })
 }
 
 fn error(calls: &impl Calls, call: &str, status: c_int) -> String {

@@ -37,7 +37,7 @@ fn position_of(card: &Card, gpus: &[Gpu]) -> Option<usize> {
         matching.next().filter(|_| matching.next().is_none())
     };
     let by_place = || {
-        let place: usize = visibility::rocr_item(card.ordinal, &variable).parse().ok()?;
+        let place = visibility::rocr_index(&visibility::rocr_item(card.ordinal, &variable))?;
         reachable.get(place).copied().filter(|position| in_slot.contains(position))
     };
     only(&|_| true)
