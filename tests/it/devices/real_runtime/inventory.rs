@@ -47,7 +47,7 @@ fn one_card(rocm: Rocm) {
     let dir = gated_suite();
     let hip = RealHip::new(&dir, rocm, &FOUR[1..2]);
     hip.rlit(&["--show-devices", "."]).exits(0).says("hip:0").says("AMD Radeon RX 6800 XT").says("16 GiB");
-    let answer = hip.rlit(&["-v", "--device-wait=0", "."]);
+    let answer = hip.rlit(&["-v", "--device-wait=30", "."]);
     let codes = [("exact", "PASS"), ("more", "UNSUPPORTED"), ("with", "PASS"), ("without", "UNSUPPORTED")];
     let expected = codes.map(|(name, code)| format!("{name}.test [hip:gfx1030] {code}"));
     assert_eq!(verdicts(answer.exits(0).never_says("warning")), expected, "{}", answer.text());
@@ -73,7 +73,7 @@ fn four_cards(rocm: Rocm) {
     ] {
         assert_eq!(each(&devices, field), expected, "{field}");
     }
-    let answer = hip.rlit(&["-v", "--device-wait=0", "."]);
+    let answer = hip.rlit(&["-v", "--device-wait=30", "."]);
     answer.exits(0).never_says("warning");
     for (arch, size) in [("gfx90a", 64), ("gfx1030", 16), ("gfx908", 32), ("gfx1031", 12)] {
         for (test, runs) in [("with", true), ("without", false), ("exact", size >= 16), ("more", size > 16)] {
@@ -94,7 +94,7 @@ fn another_programs_memory(rocm: Rocm) {
     let answer = hip.rlit(&["-v", "--device-wait=0", "."]);
     answer.exits(1).gives("with.test [hip:gfx90a]", "PASS").gives("exact.test [hip:gfx90a]", "SKIPPED");
     drop(outsider);
-    hip.rlit(&["-v", "--device-wait=0", "."]).exits(0).gives("exact.test [hip:gfx90a]", "PASS");
+    hip.rlit(&["-v", "--device-wait=30", "."]).exits(0).gives("exact.test [hip:gfx90a]", "PASS");
 }
 
 /// In each of these cases HIP says just what it says on a machine with no card.

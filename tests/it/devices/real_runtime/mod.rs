@@ -2,17 +2,17 @@
 
 /// Makes two tests of each function, one for each release of ROCm.
 macro_rules! for_each_release {
-    ($($name:ident),* $(,)?) => {$(
+    ($($name:ident $(needs $tool:tt)?),* $(,)?) => {$(
         mod $name {
             use crate::support::real_hip::Rocm;
 
-            #[needs("hip-5.2", "libdrm-headers")]
+            #[needs("hip-5.2", "libdrm-headers" $(, $tool)?)]
             #[test]
             fn rocm_5_2() {
                 super::$name(Rocm::V5_2)
             }
 
-            #[needs("hip-6.3", "libdrm-headers")]
+            #[needs("hip-6.3", "libdrm-headers" $(, $tool)?)]
             #[test]
             fn rocm_6_3() {
                 super::$name(Rocm::V6_3)

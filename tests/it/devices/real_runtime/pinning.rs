@@ -9,7 +9,7 @@ use serde_json::Value;
 for_each_release!(
     under_the_users_lists,
     on_cards_that_are_hard_to_tell_apart,
-    an_entry_sees_its_card_first_and_leases_no_other,
+    an_entry_sees_its_card_first_and_leases_no_other needs "ctest",
     a_program_finds_the_arch_that_it_was_built_for,
     xnack_modes,
 );
