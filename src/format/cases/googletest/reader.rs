@@ -3,6 +3,8 @@
 //! Three sources each tell a part. The event stream (`--gtest_stream_result_to`) says which case is running whatever
 //! listeners the program has, but reports a skip and a failure alike. The console tells those apart and has the output,
 //! unless the program has removed its printer. The results file is complete, but is written only at the very end.
+// GoogleTest has no event stream on Windows.
+#![cfg_attr(windows, allow(dead_code))]
 
 use super::SILENT_SKIP;
 use super::console::{Console, Mark, Printed};
