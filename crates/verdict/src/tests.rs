@@ -181,6 +181,7 @@ fn these_attempts_give_these_verdicts() {
         ("", "FAIL+oom+crowded FAIL+cut+stopped", "FAIL"),
         ("", "FAIL+crowded", "FAIL"),
         ("", "FAIL+oom+idle", "FAIL"),
+        ("", "SKIPPED+oom+idle FAIL+alone", "FAIL"),
         ("", "FAIL+oom+roomy PASS+alone", "FAIL"),
         ("case", "FAIL+oom+roomy PASS+alone", "FLAKYPASS"),
         ("", "PASS+oom+crowded PASS+alone", "PASS"),

@@ -27,7 +27,7 @@ void *idle(void *nothing) { return nothing; }
 
 __attribute__((constructor)) static void start(int argc, char **argv) {
   volatile unsigned long sum = 1;
-  for (int i = 0; i < 2000000; i++) sum = sum / 3 + 7;
+  for (int i = 0; i < 8000000; i++) sum = sum / 3 + 7;
   START;
 }
 

@@ -335,7 +335,8 @@ fn blame_card(trial: &Trial, attempt: &Attempt, shown: &Verdict, readings: Readi
         Company::Squeezed if is_short && !is_skip && !trial.was_squeezed => Excuse::Squeezed,
         _ if trial.crowded_by.is_some() => return None,
         Company::Took(taken) if is_short || may_skip_for_us => Excuse::Crowded(taken),
-        Company::Idle if may_skip_for_us => Excuse::Crowded(Bytes::ZERO),
+        // Readings can miss a neighbour's allocation, and a skip would hide that.
+        Company::Idle if may_skip_for_us || (is_skip && is_short) => Excuse::Crowded(Bytes::ZERO),
         _ => return None,
     };
     Some(Step::Excuse(excuse))
