@@ -33,8 +33,8 @@ Arguments can also come from @FILE, one to a line, and from LIT_OPTS, which wins
 A mode is a flag that takes the place of a plain run, such as --lint or --merge. Two modes are an error, and a flag \
 that does nothing in the chosen mode gets a warning.
 
-RLIT_LOG=debug prints rlit's own decisions on standard error. For fewer, name topics from discovery, lease, verdict \
-and cache, as in RLIT_LOG=lease,cache.
+RLIT_LOG=debug prints rlit's own decisions on standard error. For fewer, name topics from discovery, lease, verdict, \
+cache and warm, as in RLIT_LOG=lease,cache.
 
 Exit status: 0 no test failed, 1 a test failed or a guard tripped, 2 the run could not start or had an error, \
 130 a signal stopped it.";

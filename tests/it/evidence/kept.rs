@@ -163,3 +163,19 @@ fn the_oldest_entries_go_and_a_home_that_cannot_be_written_is_done_without() {
     homeless(&["."]).exits(1).never_says("warning");
     homeless(&["--merge", "last"]).exits(1).says("a.test");
 }
+
+#[test]
+fn results_kept_in_version_1_open_whole() {
+    let dir = Dir::new();
+    let sample = include_bytes!("../../fixtures/last/v1");
+    let here = format!(r#""folder":{}"#, serde_json::json!(dir.root()));
+    let origin = regex::bytes::Regex::new(r#""folder":"/suite""#).unwrap();
+    dir.write("../state/rlit/results-sample", origin.replace(sample, regex::bytes::NoExpand(here.as_bytes())));
+    let merged = dir.rlit(&["--merge", "last", "-v", "-o", "all.json"]);
+    merged.exits(1).says("| wrong sum").says("Missing required feature(s): nothing");
+    let results = dir.json("all.json");
+    let shown = |test: &serde_json::Value| format!("{} {}", test["name"], test["code"]).replace('"', "");
+    let mut codes = Vec::from_iter(results["tests"].as_array().unwrap().iter().map(shown));
+    codes.sort();
+    assert_eq!(codes, ["s :: a.test PASS", "s :: b.test PASS", "s :: c.test FAIL", "s :: d.test UNSUPPORTED"]);
+}

@@ -75,6 +75,8 @@ impl Trial {
         if expected.demanded().is_some() {
             earlier.iter_mut().for_each(|attempt| attempt.verdict = expected.apply(&attempt.verdict));
         }
+        // Nearly every result has none, and would otherwise keep the room for four.
+        earlier.shrink_to_fit();
         mark_flaky_cases(&mut last, &earlier);
         let remark = remark.or(self.remark);
         remark.inspect(|remark| last.append(&format!("note: {remark}")));
