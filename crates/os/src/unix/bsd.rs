@@ -19,6 +19,10 @@ pub fn own_program() -> io::Result<PathBuf> {
 
 pub fn adopt_orphans() {}
 
+pub fn is_emulated() -> bool {
+    false
+}
+
 pub fn adopted() -> Vec<u32> {
     Vec::new()
 }

@@ -38,6 +38,8 @@ pub unsafe fn close_all_but_streams() {
     // SAFETY: no value in the calling process uses a descriptor again.
     #[cfg(target_os = "linux")]
     unsafe {
-        libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, 0)
+        // Under an emulator, a pipe has to stay open until the `exec`.
+        let flags = if super::kernel::is_emulated() { libc::CLOSE_RANGE_CLOEXEC } else { 0 };
+        libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, flags)
     };
 }

@@ -7,7 +7,7 @@
 use super::gate::Spawning;
 use super::image::Image;
 use super::{kernel, reap, to_pid};
-use crate::process::Process;
+use crate::process::{Process, ProcessState};
 use crate::{Launch, Signals};
 use libc::pid_t;
 use parking_lot::Mutex;
@@ -62,7 +62,7 @@ impl Group {
             let is_leader = |pid: u32| self.ids.all().contains(&(pid as pid_t));
             strays.retain(|pid| !children.contains(pid) && !is_leader(*pid) && self.contains(*pid));
             if strays.is_empty() {
-                return self.ids.has_unlisted(children);
+                return self.ids.has_unlisted(children) || self.has_unadopted(children);
             }
             strays.retain(|pid| reap(*pid).is_none());
             self.adopted = strays;
@@ -71,6 +71,14 @@ impl Group {
             }
         }
         true
+    }
+
+    /// An emulator may not let rlit adopt orphans. They are then looked for among all processes.
+    fn has_unadopted(&self, children: &[u32]) -> bool {
+        let is_stray = |(process, is_ours): &(Process, bool)| {
+            *is_ours && process.state != ProcessState::Zombie && !children.contains(&process.pid)
+        };
+        kernel::is_emulated() && processes(Some(self)).iter().any(is_stray)
     }
 
     /// If `attended`, the program is killed when this thread ends.

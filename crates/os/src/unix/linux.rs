@@ -12,10 +12,11 @@ use procfs::{Current, FromRead, Meminfo};
 use rlit_base::units::Bytes;
 use rustix::process::{PTracer, Pid, PidfdFlags, Signal};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 /// A path that starts this very program, even after its file was replaced.
@@ -61,6 +62,30 @@ fn vfork(flags: c_int, mut body: &mut dyn FnMut()) -> io::Result<pid_t> {
     }
 }
 
+static IS_EMULATED: AtomicBool = AtomicBool::new(false);
+
+/// Whether [`vfork`] is a plain fork that takes no further flags, as under qemu-user. Known once a group has been made.
+pub fn is_emulated() -> bool {
+    IS_EMULATED.load(Ordering::Relaxed)
+}
+
+/// Runs `body` in a new process, and waits until it has exec'd or returned why it could not.
+fn start_process(body: &dyn Fn() -> Option<io::Error>) -> io::Result<(pid_t, Option<io::Error>)> {
+    if !is_emulated() {
+        let mut failure = None;
+        let pid = vfork(libc::SIGCHLD, &mut || failure = body())?;
+        return Ok((pid, failure));
+    }
+    let (mut reader, writer) = io::pipe()?;
+    let pid = vfork(libc::SIGCHLD, &mut || {
+        let code = body().map(|failure| failure.raw_os_error().unwrap_or(libc::ENOSYS));
+        code.map(|code| (&writer).write_all(&code.to_ne_bytes()));
+    })?;
+    drop(writer);
+    let mut code = [0; 4];
+    Ok((pid, reader.read_exact(&mut code).ok().map(|()| io::Error::from_raw_os_error(i32::from_ne_bytes(code)))))
+}
+
 /// Leaders of process groups that no tree uses at present.
 static SPARE_LEADERS: Mutex<Vec<pid_t>> = Mutex::new(Vec::new());
 
@@ -77,10 +102,15 @@ impl ProcessGroups {
             return Ok(ProcessGroups([leader]));
         }
         let _spawning = Spawning::begin();
+        let lead = || rustix::process::setpgid(None, None).err().map(io::Error::from);
         // With no exit signal, the leader is invisible to an ordinary `wait`.
-        let leader = vfork(libc::CLONE_FILES, &mut || {
-            let _ = rustix::process::setpgid(None, None);
-        })?;
+        let leader = match vfork(libc::CLONE_FILES, &mut || _ = lead()) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
+                IS_EMULATED.store(true, Ordering::Relaxed);
+                start_process(&lead)?.0
+            }
+            leader => leader?,
+        };
         Ok(ProcessGroups([leader]))
     }
 
@@ -90,19 +120,19 @@ impl ProcessGroups {
 
     /// Says whether the group may have members that `adopted` cannot list.
     pub fn has_unlisted(&mut self, children: &[u32]) -> bool {
-        CHILDREN_FILE.is_none() && children.is_empty() && reap_all(-self.0[0], 0)
+        // Under an emulator, this would collect the leader too.
+        CHILDREN_FILE.is_none() && !is_emulated() && children.is_empty() && reap_all(-self.0[0], 0)
     }
 
     pub fn spawn(&mut self, image: &Image, attended: bool) -> io::Result<u32> {
-        let mut failure = None;
-        let pid = vfork(libc::SIGCHLD, &mut || {
+        let (pid, failure) = start_process(&|| {
             if attended {
                 let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
             }
             if let Some(&rlit) = TRACER.get() {
                 let _ = rustix::process::set_ptracer(PTracer::ProcessID(rlit));
             }
-            failure = image.enter(self.0[0]).err();
+            image.enter(self.0[0]).err()
         })?;
         let Some(failure) = failure else {
             return Ok(pid as u32);
