@@ -1,9 +1,10 @@
 //! What a program's file says about it, without running it: its libraries, its embedded code, its test framework.
 //!
-//! Only ELF files are understood. Any other file, such as a script, has no libraries and no sections.
+//! Only ELF and 64-bit PE files are understood. Any other file, such as a script, has no libraries and no sections.
 
 use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader32, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, SectionHeader};
+use object::read::pe::PeFile64;
 use object::{Endianness, FileKind, ReadCache, ReadRef};
 use rlit_device::Runtime;
 use rlit_os::{self as os, Env};
@@ -67,12 +68,12 @@ const MARKS: [(&str, Mark); 6] = [
     ("Boost.Test~framework~internal~error", Mark::OtherFramework),
 ];
 
-/// The marks among the constants and the symbols of a file. `None` if it is no ELF file.
+/// The marks among the constants and the symbols of a file. `None` if it is no program or library.
 fn marks_in(path: &Path) -> Option<Vec<Mark>> {
     let texts = aho_corasick::AhoCorasick::new(MARKS.map(|(text, _)| text.replace('~', " "))).ok()?;
-    let (elf, mut file) = (Elf::read(path)?, os::open_regular_file(path).ok()?);
+    let (headers, mut file) = (Headers::read(path)?, os::open_regular_file(path).ok()?);
     let mut marks = Vec::new();
-    for (start, length) in elf.texts {
+    for (start, length) in headers.texts {
         file.seek(SeekFrom::Start(start)).ok()?;
         for found in texts.stream_find_iter((&mut file).take(length)) {
             marks.push(MARKS[found.ok()?.pattern().as_usize()].1);
@@ -95,18 +96,19 @@ pub struct Linkage {
 impl Linkage {
     /// Libraries are looked for as the loader would with the environment `env`.
     pub fn of(program: &Path, env: &Env) -> Linkage {
-        let from_env: Vec<_> =
-            env.get(OsStr::new("LD_LIBRARY_PATH")).into_iter().flat_map(std::env::split_paths).collect();
+        let list = env.get(OsStr::new(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" }));
+        let beside = program.parent().filter(|_| cfg!(windows)).map(Path::to_owned);
+        let from_env: Vec<_> = beside.into_iter().chain(list.into_iter().flat_map(std::env::split_paths)).collect();
         let mut linkage = Linkage::default();
         let mut queue = VecDeque::from([(program.to_owned(), Vec::new())]);
         while let Some((file, inherited)) = queue.pop_front() {
-            let Some(elf) = Elf::read(&file) else { continue };
+            let Some(headers) = Headers::read(&file) else { continue };
             let real = file.canonicalize().unwrap_or_else(|_| file.clone());
             let origin = real.parent().unwrap_or(&real).to_string_lossy();
-            let own = elf.search_path.iter().flat_map(|list| list.split(':'));
+            let own = headers.search_path.iter().flat_map(|list| list.split(':'));
             let own = own.map(|folder| PathBuf::from(folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin)));
             let folders: Vec<PathBuf> = own.chain(inherited).collect();
-            for name in elf.needed {
+            for name in headers.needed {
                 let plain = name.rsplit('/').next().unwrap_or(&name);
                 if linkage.libraries.insert(plain.to_owned()) {
                     let places = from_env.iter().chain(&folders).chain(&*SYSTEM_FOLDERS);
@@ -114,7 +116,7 @@ impl Linkage {
                     queue.extend(found.map(|path| (path, folders.clone())));
                 }
             }
-            linkage.sections.extend(elf.sections);
+            linkage.sections.extend(headers.sections);
             linkage.files.push(file);
         }
         linkage
@@ -135,7 +137,7 @@ impl Linkage {
             let texts =
                 aho_corasick::AhoCorasick::new(["GCOV~PREFIX", "SAN~OPTIONS"].map(|it| it.replace('~', "_"))).ok()?;
             let ((start, length), mut file) =
-                (*Elf::read(program)?.texts.first()?, os::open_regular_file(program).ok()?);
+                (*Headers::read(program)?.texts.first()?, os::open_regular_file(program).ok()?);
             file.seek(SeekFrom::Start(start)).ok()?;
             texts.stream_find_iter(file.take(length)).next()?.ok()
         };
@@ -163,7 +165,7 @@ static SYSTEM_FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
 
 /// The headers of one file.
 #[derive(Default)]
-struct Elf {
+struct Headers {
     needed: Vec<String>,
     search_path: Vec<String>,
     sections: Vec<String>,
@@ -171,18 +173,37 @@ struct Elf {
     texts: Vec<(u64, u64)>,
 }
 
-impl Elf {
+impl Headers {
     /// Reads the headers alone, since GPU programs can take gigabytes.
-    fn read(path: &Path) -> Option<Elf> {
+    fn read(path: &Path) -> Option<Headers> {
         let data = &ReadCache::new(os::open_regular_file(path).ok()?);
         match FileKind::parse(data).ok()? {
-            FileKind::Elf32 => Elf::parse::<FileHeader32<Endianness>>(data).ok(),
-            FileKind::Elf64 => Elf::parse::<FileHeader64<Endianness>>(data).ok(),
+            FileKind::Elf32 => Headers::parse_elf::<FileHeader32<Endianness>>(data).ok(),
+            FileKind::Elf64 => Headers::parse_elf::<FileHeader64<Endianness>>(data).ok(),
+            FileKind::Pe64 if cfg!(windows) => Headers::parse_pe(data),
             _ => None,
         }
     }
 
-    fn parse<'a, Header: FileHeader>(data: impl ReadRef<'a>) -> object::Result<Elf> {
+    fn parse_pe<'a>(data: impl ReadRef<'a>) -> Option<Headers> {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let file = PeFile64::parse(data).ok()?;
+        let mut headers = Headers::default();
+        for section in file.section_table().iter() {
+            let (name, (start, length)) = (text(section.raw_name()), section.pe_file_range());
+            headers.texts.extend([".rdata", ".idata"].contains(&&*name).then_some((start.into(), length.into())));
+            headers.sections.push(name);
+        }
+        if let Some(imports) = file.import_table().ok()? {
+            for library in imports.descriptors().ok()? {
+                let name = imports.name(library.ok()?.name.get(object::LittleEndian)).ok()?;
+                headers.needed.push(text(name).to_lowercase());
+            }
+        }
+        Some(headers)
+    }
+
+    fn parse_elf<'a, Header: FileHeader>(data: impl ReadRef<'a>) -> object::Result<Headers> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let header = Header::parse(data)?;
         let endian = header.endian()?;
@@ -190,18 +211,18 @@ impl Elf {
         let names = sections.iter().filter_map(|section| sections.section_name(endian, section).ok());
         let range_of = |name: &str| sections.section_by_name(endian, name.as_bytes())?.1.file_range(endian);
         let texts = [".rodata", ".dynstr"].into_iter().filter_map(range_of).collect();
-        let mut elf = Elf { sections: names.map(text).collect(), texts, ..Elf::default() };
+        let mut headers = Headers { sections: names.map(text).collect(), texts, ..Headers::default() };
         if let Some((entries, strings)) = sections.dynamic(endian, data)? {
             let strings = sections.strings(endian, data, strings)?;
             for entry in entries {
                 let list = match entry.tag(endian) {
-                    DT_NEEDED => &mut elf.needed,
-                    DT_RPATH | DT_RUNPATH => &mut elf.search_path,
+                    DT_NEEDED => &mut headers.needed,
+                    DT_RPATH | DT_RUNPATH => &mut headers.search_path,
                     _ => continue,
                 };
                 list.push(text(entry.string(endian, strings)?));
             }
         }
-        Ok(elf)
+        Ok(headers)
     }
 }

@@ -28,5 +28,11 @@ mod warm;
 
 /// Runs rlit with this process's arguments and returns its exit status.
 pub fn main() -> std::process::ExitCode {
+    if cfg!(windows) {
+        // The first thread has 1 MiB of stack there, and rlit's limits on nesting assume Linux's 8.
+        let thread = std::thread::Builder::new().name("main".into()).stack_size(8 << 20).spawn(cli::main);
+        let thread = thread.expect("a new process can start a thread");
+        return thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    }
     cli::main()
 }

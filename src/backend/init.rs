@@ -51,7 +51,7 @@ fn backend_tables(comment: &str, backends: &[&str]) -> String {
 fn config_for_programs(folder: &Path, names: &[String], env: &Env) -> Option<String> {
     let framework_of = |name: &String| {
         let path = folder.join(name);
-        let is_library = name.ends_with(".so") || name.contains(".so.");
+        let is_library = name.ends_with(".so") || name.ends_with(".dll") || name.contains(".so.");
         (!is_library && path.metadata().is_ok_and(|it| os::is_executable(&it)))
             .then(|| Framework::of_program(&path, env))?
     };
@@ -60,7 +60,8 @@ fn config_for_programs(folder: &Path, names: &[String], env: &Env) -> Option<Str
 
     // One ending also takes the programs that are added later, but it must take no other file.
     let first = programs.first()?;
-    let mut endings = first.char_indices().map(|(at, _)| &first[at..]).filter(|it| it.len() >= SHORTEST_SUFFIX);
+    let shortest = SHORTEST_SUFFIX + std::env::consts::EXE_SUFFIX.len();
+    let mut endings = first.char_indices().map(|(at, _)| &first[at..]).filter(|it| it.len() >= shortest);
     let shared = endings.find(|ending| programs.iter().all(|name| name.ends_with(ending)));
     let shared = shared.filter(|ending| names.iter().filter(|name| name.ends_with(ending)).count() == programs.len());
     let suffixes = toml::Value::from(shared.map_or(programs.clone(), |ending| vec![ending]));
@@ -102,7 +103,7 @@ fn starter_suite(folder: &Path, is_in_use: bool, env: &Env) -> Vec<(PathBuf, Str
 
 /// Writes the files that make `folder` a suite, and returns them. Overwrites nothing.
 pub fn init(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let env = std::env::vars_os().collect();
+    let env = os::own_variables().collect();
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
     names.retain(|name| !name.starts_with('.'));

@@ -35,7 +35,7 @@ impl Machine {
                 rlit_base::diag::warn(format!("--backend: the config of these tests has no [backends.{name}]"));
             }
         }
-        let env = std::env::vars_os().collect();
+        let env = rlit_os::own_variables().collect();
         for arch in &self.selection.archs {
             if !specs.iter().any(|spec| self.selects(&spec.name) && Setup::new(spec, &env).fits(arch)) {
                 bail!("--arch: no selected backend compiles for '{arch}'; if one does, add it to that backend's archs");
@@ -50,7 +50,7 @@ impl Machine {
     }
 
     fn check_filter(&self, filter: &Filter, specs: &[&Spec]) -> anyhow::Result<()> {
-        let env = std::env::vars_os().collect();
+        let env = rlit_os::own_variables().collect();
         let look = |spec: &&Spec| self.inventory(&Setup::new(spec, &env));
         let selected: Vec<&Spec> = specs.iter().copied().filter(|spec| self.selects(&spec.name)).collect();
         let mut unmatched = IndexSet::new();
@@ -103,7 +103,7 @@ impl Machine {
     /// The targets that `--arch` gives a suite with no backends: one for each pool of those archs, and one with no device
     /// for each arch that this machine lacks. Unless the command line names backends, an arch goes to the first that has it.
     pub fn targets_of_archs(&self) -> Vec<Arc<Target>> {
-        let env = std::env::vars_os().collect();
+        let env = rlit_os::own_variables().collect();
         let mut specs = self.named_builtins();
         let is_implied = specs.is_empty();
         if is_implied {
@@ -130,7 +130,7 @@ impl Machine {
     }
 
     fn imply(&self) -> (Targets, Targets) {
-        let env = std::env::vars_os().collect();
+        let env = rlit_os::own_variables().collect();
         let (named, hip) = (self.named_builtins(), Spec::builtin(Runtime::Hip));
         let is_discrete = |target: &Arc<Target>| target.devices.first().is_some_and(|device| !device.integrated);
         let mut all = self.targets(&Vec::from_iter(&named), &env).concat();
@@ -182,7 +182,7 @@ impl Machine {
     /// A card stays visible if some backend keeps it, and no `!` term names it through any backend.
     fn hide(&self, filter: &Filter, declared: &[&Spec]) -> Variables {
         const VENDORS: [Runtime; 2] = [Runtime::Hip, Runtime::Cuda];
-        let env = std::env::vars_os().collect();
+        let env = rlit_os::own_variables().collect();
         let declared = declared.iter().copied().filter(|spec| spec.needs_hardware());
         let mut specs: Vec<Spec> = declared.cloned().collect();
         // A declared backend stands for its runtime, because its compiler may be what leads to the library.

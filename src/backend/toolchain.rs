@@ -2,6 +2,7 @@
 
 use rlit_device::HOST_ARCH;
 use rlit_os::Env;
+use std::env::consts::EXE_SUFFIX;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -53,6 +54,10 @@ impl Toolchain {
     /// `usual` is assumed if the program's name does not say which driver it is.
     pub fn new(program: PathBuf, usual: Driver) -> Toolchain {
         let name = file_name(&program);
+        let (name, ending) = match name.to_ascii_lowercase().strip_suffix(EXE_SUFFIX) {
+            Some(stem) => name.split_at(stem.len()),
+            None => (&*name, ""),
+        };
         let driver = Driver::of(&program).unwrap_or(usual);
         // `x86_64-linux-gnu-gcc-12`, `amdclang++`: the twin differs in one part of the name.
         let twin = |from: &str, to: &str| {
@@ -60,7 +65,7 @@ impl Toolchain {
                 Some(start @ ("" | "amd")) => format!("{start}{to}"),
                 _ => part.to_owned(),
             };
-            let twin = program.with_file_name(name.split('-').map(part).collect::<Vec<_>>().join("-"));
+            let twin = program.with_file_name(name.split('-').map(part).collect::<Vec<_>>().join("-") + ending);
             (twin != program && twin.is_file()).then_some(twin)
         };
         Toolchain {

@@ -15,6 +15,6 @@ impl Given {
 
     /// For a program that is asked for its cases, which has no rules yet.
     pub fn add_to(&self, env: &mut rlit_os::Env) {
-        env.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));
+        self.env.iter().for_each(|(name, value)| rlit_os::set_variable(env, name, Some(value.into())));
     }
 }

@@ -243,7 +243,7 @@ pub struct Group {
 
 /// The absolute path with links resolved, as far as it exists.
 pub fn real_path(path: &Path) -> PathBuf {
-    // Resolving on Windows gives `\\?\` paths, which many programs cannot read.
+    // lit keeps a `subst` drive, which may be what keeps the paths short enough.
     if cfg!(windows) {
         return std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     }

@@ -34,7 +34,7 @@ impl PytestSuite {
     /// The settings of a suite that has no config file. Its tests get the whole environment, as under a shell.
     pub fn into_config(self, options: &Options) -> Config {
         let defaults = toml::defaults(options);
-        let mut env: rlit_os::Env = std::env::vars_os().collect();
+        let mut env: rlit_os::Env = rlit_os::own_variables().collect();
         env.extend(defaults.env.get_key_value(std::ffi::OsStr::new("PATH")).map(|it| (it.0.clone(), it.1.clone())));
         let (format, timeout) = (Format::Native(NativeFormat::Pytest(Arc::new(self))), options.timeout);
         Config { env: Arc::new(env), format, timeout: timeout.filter(|&seconds| seconds > 0), ..defaults }

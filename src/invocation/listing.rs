@@ -58,7 +58,7 @@ fn machine_and_backends(invocation: &Invocation) -> Result<(std::sync::Arc<Machi
     };
     let lacking: Vec<_> = rlit_device::Runtime::ALL.into_iter().filter(lacking).map(Spec::builtin).collect();
     specs.extend(lacking);
-    let env = suites.first().map_or_else(|| std::env::vars_os().collect(), |suite| (*suite.root.env).clone());
+    let env = suites.first().map_or_else(|| rlit_os::own_variables().collect(), |suite| (*suite.root.env).clone());
     let machine = invocation.planner(Mode::Full)?.machine;
     machine.check_selection(&Vec::from_iter(&specs))?;
     Ok((machine, specs, env))

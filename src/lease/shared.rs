@@ -87,7 +87,8 @@ pub fn folder() -> PathBuf {
     match std::env::var_os("RLIT_LEASE_DIR").filter(|folder| !folder.is_empty()) {
         Some(folder) => folder.into(),
         None if cfg!(unix) => "/tmp/rlit-leases".into(),
-        None => std::env::temp_dir().join("rlit-leases"),
+        // On Windows only the runs of one user meet.
+        None => std::env::var_os("LOCALAPPDATA").map_or_else(std::env::temp_dir, PathBuf::from).join("rlit-leases"),
     }
 }
 

@@ -110,10 +110,11 @@ fn annotation(entry: &Entry<'_>) -> String {
 
 /// GitHub finds a file by its path from the root of the checkout.
 fn in_repository(file: &Path) -> PathBuf {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let real = |path: &Path| if path.exists() { rlit_os::real_path(path) } else { path.to_owned() };
     let root = std::env::var_os("GITHUB_WORKSPACE").map_or(".".into(), PathBuf::from);
     let file = real(file);
-    file.strip_prefix(real(&root)).unwrap_or(&file).to_owned()
+    let inside = file.strip_prefix(real(&root)).unwrap_or(&file);
+    inside.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").into()
 }
 
 /// Text from tests appears only inside HTML blocks and without line breaks, so that GitHub reads none of it as Markdown.

@@ -75,7 +75,7 @@ pub fn breakdown(what: &str, captured: &Captured) -> Failure {
 /// The words that start `program` to query devices, and its environment.
 pub fn start(program: &Path, emulator: Option<&Emulator>) -> (Vec<OsString>, Env) {
     let before = emulator.iter().flat_map(|emulator| &emulator.words).map(OsString::from);
-    let env = emulator.map_or_else(|| std::env::vars_os().collect(), Emulator::probe_env);
+    let env = emulator.map_or_else(|| os::own_variables().collect(), Emulator::probe_env);
     (before.chain([program.into()]).collect(), env)
 }
 

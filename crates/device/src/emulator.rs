@@ -31,7 +31,7 @@ impl Emulator {
         };
         let mut env = self.env.clone();
         env.retain(|name, _| !VISIBILITY_VARIABLES.iter().any(|list| name == list));
-        env.extend(std::env::vars_os().filter(|(name, _)| is_rlits(name)));
+        env.extend(rlit_os::own_variables().filter(|(name, _)| is_rlits(name)));
         env.insert(PROBE_MARKER.into(), "1".into());
         env
     }

@@ -1,11 +1,12 @@
 //! Every call into the operating system that the standard library lacks.
 //!
 //! A [`Tree`] holds the processes of one test, and a [`Pump`] waits for them while it empties their pipes.
-//! Both are portable; what differs between systems is in `unix/` and `windows.rs`.
+//! Both are portable; what differs between systems is in `unix/` and `windows/`.
 
 mod bounded;
 mod clock;
 mod echo;
+mod environment;
 mod files;
 mod observe;
 mod paths;
@@ -29,6 +30,7 @@ use windows as sys;
 pub use bounded::{BoundedOutput, Excerpt};
 pub use clock::{around_suspension, now, recv_timeout, since};
 pub use echo::{Audience, Echo};
+pub use environment::{Env, own_variables, set_variable, variable_key};
 pub use files::{open_regular_file, read_regular_file, write_atomically};
 pub use observe::{Action, Call, Observer, check_observing, leader_and_ancestors, observe};
 pub use paths::{real_path, with_ending, without_dots};
@@ -53,9 +55,6 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
-
-/// The whole environment of a program.
-pub type Env = BTreeMap<OsString, OsString>;
 
 /// A resource that `ulimit` can limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -125,6 +124,8 @@ impl Access {
         match self {
             Access::Read => options.read(true),
             Access::Truncate => options.write(true).create(true).truncate(true),
+            // The tools of MSYS cannot write through a handle that may only append.
+            Access::Append if cfg!(windows) => options.write(true).create(true).truncate(false),
             Access::Append => options.append(true).create(true),
         };
         options

@@ -3,14 +3,15 @@
 use std::path::{Component, Path, PathBuf};
 
 /// The absolute path with its links resolved, as far as it exists.
+/// On Windows it starts with `\\?\` only if it must, since many programs cannot read that form.
 pub fn real_path(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let existing = |start: &Path| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?));
+    let existing = |start: &Path| Some((dunce::canonicalize(start).ok()?, path.strip_prefix(start).ok()?));
     let (start, rest) = path.ancestors().find_map(existing).unwrap_or((PathBuf::new(), &path));
     // A `..` may lead from a missing folder back to links that exist.
     rest.components().map(|part| Path::new(part.as_os_str())).fold(start, |done, part| {
         let next = without_dots(&done.join(part));
-        next.canonicalize().unwrap_or(next)
+        dunce::canonicalize(&next).unwrap_or(next)
     })
 }
 

@@ -101,7 +101,12 @@ impl Paths {
 
     fn spell(&self, path: &Path) -> String {
         let text = path.to_string_lossy();
-        if self.forward_slashes { text.replace(MAIN_SEPARATOR_STR, "/") } else { text.into_owned() }
+        match self.forward_slashes {
+            true => text.replace(MAIN_SEPARATOR_STR, "/"),
+            // A test's path within its suite has `/` on every system.
+            false if cfg!(windows) => text.replace('/', MAIN_SEPARATOR_STR),
+            false => text.into_owned(),
+        }
     }
 }
 

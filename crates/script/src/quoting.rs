@@ -49,7 +49,7 @@ impl Quotes {
         let is_special = |c: char| c.is_whitespace() || "'\"|&;<>*?()$`[".contains(c) || (c == '\\' && !cfg!(windows));
         match self.quoting.open {
             Some('\'') => in_single_quotes(&path),
-            Some(_) if cfg!(windows) => path,
+            Some(_) if cfg!(windows) && !path.contains(['$', '`']) && !path.contains(r"\\") => path,
             // Shells disagree about a backslash before `$` or a backquote, so those two step outside the quotes.
             Some(_) => path.replace('\\', r"\\").replace('"', "\\\"").replace('$', r#""'$'""#).replace('`', r#""'`'""#),
             None if path.contains(is_special) => format!("'{}'", in_single_quotes(&path)),

@@ -72,7 +72,9 @@ impl<'a> Call<'a> {
             call.expects_crash |= crash.is_some();
             call.negations.extend([prefix].into_iter().chain(crash));
         }
-        call.fails_on_signal = dialect.since(22) && matches!(&call.negations[..], [only] if only.text == "not");
+        // To lit on Windows, a crash is a failure like any other.
+        let sees_crashes = dialect.since(22) && (cfg!(unix) || dialect == Dialect::Toml);
+        call.fails_on_signal = sees_crashes && matches!(&call.negations[..], [only] if only.text == "not");
         Ok(call)
     }
 
@@ -167,8 +169,8 @@ pub fn apply_settings<'w>(env: &mut Env, words: impl Iterator<Item = &'w str>, d
         match (*word, word.split_once('=')) {
             ("-u", _) => unsetting = true,
             ("-i", _) if dialect.since(22) => env.clear(),
-            _ if std::mem::take(&mut unsetting) => drop(env.remove(OsStr::new(word))),
-            (_, Some((name, value))) => drop(env.insert(name.into(), value.into())),
+            _ if std::mem::take(&mut unsetting) => rlit_os::set_variable(env, word, None),
+            (_, Some((name, value))) => rlit_os::set_variable(env, name, Some(value.into())),
             (_, None) => return false,
         }
         true

@@ -37,7 +37,8 @@ impl Shell {
         let paths = [std::env::var_os("PATH"), env.get(OsStr::new("PATH")).cloned()];
         let find_bash =
             |path: &Option<OsString>| paths::search("bash".as_ref(), path.as_deref(), Path::new(""), os::is_executable);
-        let bash = paths.iter().find_map(find_bash).unwrap_or("/bin/sh".into());
+        let bash = paths.iter().find_map(find_bash).or_else(|| cfg!(unix).then(|| "/bin/sh".into()));
+        let bash = bash.ok_or_else(|| Abort::Broken("the external shell needs bash, which is not on PATH".into()))?;
         let has_starter = self.options.tree.starter().is_some() && journal.is_none() && wrapper.is_empty();
         let texts = commands.iter().map(|it| (self.header(it), self.for_bash(&it.text, links.as_deref())));
         let plain = (has_starter && bash.ends_with("bash")).then(|| Plain::of(texts, &env)).flatten();

@@ -235,7 +235,7 @@ impl Shell {
 
     /// As `export` does.
     pub fn set_variable(&mut self, name: &str, value: &str) {
-        Arc::make_mut(&mut self.options.env).insert(name.into(), value.into());
+        rlit_os::set_variable(Arc::make_mut(&mut self.options.env), name, Some(value.into()));
     }
 
     /// The test goes on, so whatever failed before is not what ends it.

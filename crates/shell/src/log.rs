@@ -158,7 +158,11 @@ impl Log {
             self.remark("note", "command had no output on stdout or stderr");
         }
         if entry.status != 0 {
-            self.remark("error", &format!("command failed with exit status: {}", entry.status));
+            let status = match entry.status {
+                ..0 | 256.. if cfg!(windows) && entry.status != os::KILLED => format!("{:#x}", entry.status),
+                status => status.to_string(),
+            };
+            self.remark("error", &format!("command failed with exit status: {status}"));
         }
         if entry.timed_out {
             self.remark("error", "command reached timeout: True");

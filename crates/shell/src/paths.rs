@@ -35,8 +35,10 @@ fn entries(folder: &Path, part: &str) -> Vec<PathBuf> {
         let text: String = chars.into_iter().collect();
         // A bracket that is never closed stands for itself.
         let pattern = glob::Pattern::new(&text).or_else(|_| glob::Pattern::new(&text.replace('[', "[[]")));
+        let options = glob::MatchOptions { case_sensitive: !cfg!(windows), ..glob::MatchOptions::new() };
         let is_match = |name: &str| {
-            (part.starts_with('.') || !name.starts_with('.')) && pattern.as_ref().is_ok_and(|it| it.matches(name))
+            (part.starts_with('.') || !name.starts_with('.'))
+                && pattern.as_ref().is_ok_and(|it| it.matches_with(name, options))
         };
         let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
         found.extend(names.filter(|name| is_match(&name.to_string_lossy())).map(|name| folder.join(name)));
@@ -50,7 +52,12 @@ fn entries(folder: &Path, part: &str) -> Vec<PathBuf> {
 
 /// An absolute path as it is; a relative one from `cwd`, with links resolved.
 pub fn operand(path: &Path, cwd: &Path) -> PathBuf {
-    if path.is_absolute() { path.to_owned() } else { rlit_os::real_path(&cwd.join(path)) }
+    match path.is_absolute() {
+        true => path.to_owned(),
+        // lit keeps a `subst` drive, which may be what keeps the paths short enough.
+        false if cfg!(windows) => rlit_os::without_dots(&cwd.join(path)),
+        false => rlit_os::real_path(&cwd.join(path)),
+    }
 }
 
 /// Finds a program as lit does: `./d/x` is looked for in `cwd`, but `d/x` only on `PATH`.

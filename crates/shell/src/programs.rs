@@ -79,7 +79,10 @@ impl HostTools {
         let name = without_version(name);
         let is_in = |list: &str, name: &str| list.split_ascii_whitespace().any(|known| known == name);
         // A cross compiler, such as `aarch64-linux-gnu-g++`.
-        let after_triple = name.rsplit_once('-').filter(|(triple, _)| triple.contains("-linux-")).map(|it| it.1);
+        let after_triple = name
+            .rsplit_once('-')
+            .filter(|(triple, _)| triple.contains("-linux-") || triple.ends_with("-mingw32"))
+            .map(|it| it.1);
         match after_triple.unwrap_or(name) {
             "echo" | "@echo" | "printf" => Role::Printer,
             "grep" if arguments.contains(&"-q") => Role::Utility,

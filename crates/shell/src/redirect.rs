@@ -87,6 +87,11 @@ impl Streams {
     fn open_file(&mut self, redirection: &Redirection, access: Access, shell: &mut Shell) -> Result<File, Abort> {
         let word: &Word = redirection.target.as_ref().ok_or_else(|| missing_file(redirection))?;
         let path = match &paths::expand(word, &shell.options.cwd)[..] {
+            // Programs take Windows' own null device for a terminal, so lit gives them a file.
+            [name] if cfg!(windows) && name == "/dev/null" => {
+                return tempfile::tempfile().map_err(|error| Abort::broken("cannot make a file for /dev/null", &error));
+            }
+            [name] if cfg!(windows) && name == "/dev/tty" => "CON".into(),
             // `/dev/stdin` would be rlit's own.
             [name] if name == "/dev/null" || name == "/dev/stdin" => os::NULL_DEVICE.into(),
             [name] => shell.options.cwd.join(name),

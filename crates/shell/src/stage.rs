@@ -16,6 +16,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use tempfile::TempPath;
 
 /// A tool that needs all of its input at once gets a process of its own beyond this size,
 /// so that one test's output cannot use up the memory of the whole run.
@@ -54,6 +55,21 @@ pub struct Stage<'a> {
     pub search: Option<Arc<Search>>,
     /// Where the commands of its script report, if it is an `sh -c` that rlit looks into.
     pub journal: Option<Journal>,
+    /// Removed with the stage.
+    _null_files: Vec<TempPath>,
+}
+
+/// Windows has no `/dev/null`. As in lit, each argument that holds that text gets the name of an empty file in its place.
+fn replace_null_device(argv: &mut [OsString]) -> io::Result<Vec<TempPath>> {
+    let mut files = Vec::new();
+    for argument in argv.iter_mut().skip(1).filter(|_| cfg!(windows)) {
+        if let Some(text) = argument.to_str().filter(|text| text.contains("/dev/null")) {
+            let file = tempfile::NamedTempFile::new()?.into_temp_path();
+            *argument = text.replace("/dev/null", &file.to_string_lossy()).into();
+            files.push(file);
+        }
+    }
+    Ok(files)
 }
 
 /// Puts the wrapper and the observers that `call` needs into its words, and says how to watch it.
@@ -106,7 +122,10 @@ impl<'a> Stage<'a> {
         let is_redirected = position + 1 < length || !matches!(streams.stdout, Route::Onward);
         let (search, journal) = oversee(&mut call, position, is_redirected, shell)?;
         let options = &shell.options;
+        let mut argv = call.argv(&options.cwd);
+        let null_files = replace_null_device(&mut argv);
         let mut stage = Stage {
+            _null_files: null_files.map_err(|error| Abort::broken("cannot make a file for /dev/null", &error))?,
             streams,
             program: Program::Missing(String::new()),
             tool: match call.name() {
@@ -114,7 +133,7 @@ impl<'a> Stage<'a> {
                 "diff" if call.wrappers.is_empty() => Some(Tool::Diff),
                 name => call.lookup(shell).tool(name),
             },
-            argv: call.argv(&options.cwd),
+            argv,
             env: call.env.clone().unwrap_or_else(|| options.env.clone()),
             cwd: options.cwd.clone(),
             limits,

@@ -78,7 +78,7 @@ fn preprocess(split: &Split, scratch: &Path) -> Option<BTreeSet<PathBuf>> {
 }
 
 fn scan(split: &Split, plan: &Plan, scratch: &Path) -> Option<Record> {
-    let recorder = Recorder::new(Scope::new(None, Some(scratch), &std::env::vars_os().collect()));
+    let recorder = Recorder::new(Scope::new(None, Some(scratch), &os::own_variables().collect()));
     let can_observe = os::check_observing().is_ok();
     let headers =
         if can_observe { recorder.observe(|| preprocess(split, scratch)) } else { preprocess(split, scratch) };

@@ -46,7 +46,7 @@ fn call(program: &str, arguments: &[String]) -> anyhow::Result<String> {
         which::which(program).ok().with_context(|| format!("--slurm needs Slurm's {program}, which is not on PATH"))?;
     let mut argv = vec![path.into_os_string()];
     argv.extend(arguments.iter().map(OsString::from));
-    let env: Env = std::env::vars_os().filter(|(name, _)| !gets_in_the_way(&name.to_string_lossy())).collect();
+    let env: Env = os::own_variables().filter(|(name, _)| !gets_in_the_way(&name.to_string_lossy())).collect();
     let answer = os::run_with_limit(&argv, &env, None, TIME_LIMIT, 16 << 20);
     let answer = answer.with_context(|| format!("cannot run {program}"))?;
     if answer.status != 0 {

@@ -122,7 +122,7 @@ impl Bridge {
         let read_boot = format!("import sys; exec(sys.stdin.buffer.read({}))", BOOT.len());
         let argv = [interpreter.program.clone().into(), "-c".into(), read_boot.into()];
         let tree = Tree::default();
-        let env = std::env::vars_os().collect();
+        let env = rlit_os::own_variables().collect();
         let recorder = options.observe.then(|| HelperRecorder::new(Scope::new(None, None, &env)));
         let start = || tree.converse(&argv, &env, None);
         let mut python = recorder.as_ref().map_or_else(start, |recorder| recorder.start(start))?;

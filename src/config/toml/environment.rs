@@ -19,7 +19,7 @@ const GENERAL: &str = "HOME TERM TMP TMPDIR TEMP TEMPDIR LIBRARY_PATH LD_LIBRARY
     DFLTCC QEMU_CPU QEMU_LD_PREFIX SYSTEMROOT VCINSTALLDIR VCToolsinstallDir VSINSTALLDIR \
     WindowsSdkDir WindowsSDKLibVersion";
 
-const WINDOWS: &str = "SystemRoot ComSpec COMSPEC PATHEXT USERPROFILE";
+const WINDOWS: &str = "COMSPEC INCLUDE LIB PATHEXT USERPROFILE";
 
 /// Whether `name` fits `pattern`, in which one `*` stands for any text.
 fn fits(pattern: &str, name: &str) -> bool {
@@ -31,7 +31,9 @@ fn fits(pattern: &str, name: &str) -> bool {
 
 /// Copies the variables of rlit's own environment that fit one of the patterns.
 fn pass(env: &mut Env, patterns: &[&str], even_empty: bool) {
-    env.extend(std::env::vars_os().filter(|(name, value)| {
+    let spell = |pattern: &&str| if cfg!(windows) { pattern.to_ascii_uppercase() } else { pattern.to_string() };
+    let patterns: Vec<String> = patterns.iter().map(spell).collect();
+    env.extend(rlit_os::own_variables().filter(|(name, value)| {
         let name = name.to_str().unwrap_or_default();
         (even_empty || !value.is_empty()) && patterns.iter().any(|pattern| fits(pattern, name))
     }));
@@ -52,9 +54,11 @@ pub fn defaults(options: &Options) -> Config {
     let words = |list: &'static str| list.split(' ').collect::<Vec<_>>();
     pass(&mut env, &words(GENERAL), false);
     // Empty values count here: an empty device list hides every device.
-    env.extend(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(crate::backend::inherits)));
+    env.extend(rlit_os::own_variables().filter(|(name, _)| name.to_str().is_some_and(crate::backend::inherits)));
     if cfg!(windows) {
         pass(&mut env, &words(WINDOWS), false);
+        // Or Windows takes a program with `setup` or `patch` in its name for an installer, and asks for privileges.
+        env.insert("__COMPAT_LAYER".into(), "RunAsInvoker".into());
     }
     // Tests start in other folders, where a relative --path would mean something else.
     let first: Vec<_> = options.path.iter().flat_map(std::path::absolute).collect();
@@ -106,12 +110,10 @@ impl Editor<'_> {
             if uses_query(variable) == after_queries {
                 let value = self.variable(name, variable)?;
                 let env = Arc::make_mut(&mut self.draft.config.env);
-                if let Some(value) = value {
-                    env.insert(name.as_str().into(), value);
-                } else {
-                    env.remove(OsStr::new(name.as_str()));
+                if value.is_none() {
                     self.draft.removed.insert(name.as_str().into());
                 }
+                rlit_os::set_variable(env, name.as_str(), value);
             }
         }
         Ok(())
@@ -120,8 +122,10 @@ impl Editor<'_> {
     /// Hands on each variable that the config has neither set nor removed, as a shell does to a program run by hand.
     pub fn pass_whole_environment(&mut self) {
         let env = Arc::make_mut(&mut self.draft.config.env);
-        for (name, value) in std::env::vars_os().filter(|(name, _)| !self.draft.removed.contains(name)) {
-            env.entry(name).or_insert(value);
+        let is_same = |a: &OsString, b: &OsString| a == b || (cfg!(windows) && a.eq_ignore_ascii_case(b));
+        let is_removed = |name: &OsString| self.draft.removed.iter().any(|removed| is_same(removed, name));
+        for (name, value) in rlit_os::own_variables().filter(|(name, _)| !is_removed(name)) {
+            env.entry(rlit_os::variable_key(env, name)).or_insert(value);
         }
     }
 
@@ -149,7 +153,8 @@ impl Editor<'_> {
         if edit.default.is_none() && edit.prepend.is_none() && edit.append.is_none() {
             return self.fail(span, "expected 'default', 'prepend' or 'append'");
         }
-        let inherited = self.draft.config.env.get(OsStr::new(name)).cloned();
+        let env = &self.draft.config.env;
+        let inherited = env.get(&rlit_os::variable_key(env, name)).cloned();
         let value = match (inherited.or_else(|| std::env::var_os(name)), &edit.default) {
             (None, Some(default)) => Some(self.scalar(default)?.into()),
             (value, _) => value,

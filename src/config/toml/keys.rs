@@ -10,6 +10,7 @@ use crate::executable::Framework;
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use std::env::consts::EXE_SUFFIX;
 use std::sync::Arc;
 
 pub type Unsupported = At<Shape<Scalar<bool>, Vec<Text>, Never>>;
@@ -238,8 +239,10 @@ impl Editor<'_> {
             let message = r#"say how the programs' names end, as in suffix = "Tests""#;
             return self.fail(table.span(), message);
         }
-        let with_extension =
-            |ending: &String| [std::env::consts::EXE_SUFFIX, ".py"].map(|extension| format!("{ending}{extension}"));
+        let with_extension = |ending: &String| {
+            let ending = ending.strip_suffix(EXE_SUFFIX).unwrap_or(ending);
+            [EXE_SUFFIX, ".py"].map(|extension| format!("{ending}{extension}"))
+        };
         let subdirs = table.subdirs.as_ref().map(|subdirs| self.list(subdirs));
         let run_under = table.run_under.as_ref().map(|command| self.words(command));
         Ok(config::TestPrograms {
@@ -247,7 +250,7 @@ impl Editor<'_> {
             suffixes: endings.iter().flat_map(with_extension).collect(),
             prefix: self.optional(table.prefix.as_ref())?,
             run_under: run_under.transpose()?.unwrap_or_default(),
-            python: "python3".into(),
+            python: if cfg!(windows) { "python" } else { "python3" }.into(),
             listed: Default::default(),
         })
     }

@@ -6,7 +6,7 @@ use super::properties::Properties;
 use super::resources::{COUNT_VARIABLE, Resources};
 use super::settings::Settings;
 use parking_lot::Mutex;
-use rlit_os::{Env, Tree};
+use rlit_os::{Env, Tree, variable_key};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -132,16 +132,17 @@ impl Entry {
         if inherited.contains_key(OsStr::new(COUNT_VARIABLE)) {
             changes.insert(COUNT_VARIABLE.into(), None);
         }
+        let key = |changes: &Changes, name| variable_key(changes, variable_key(inherited, bytes::for_system(name)));
         for item in &self.properties.environment {
             let (name, value) = item.split_once('=').map_or((item.as_str(), None), |(name, value)| (name, Some(value)));
-            changes.insert(bytes::for_system(name), value.map(bytes::for_system));
+            changes.insert(key(&changes, name), value.map(bytes::for_system));
         }
         let unmodified = changes.clone();
         for item in &self.properties.environment_modification {
             let bad = || format!("cannot understand '{}' in its ENVIRONMENT_MODIFICATION", bytes::shown(item));
             let (name, action) = item.split_once('=').ok_or_else(bad)?;
             let (operation, operand) = action.split_once(':').ok_or_else(bad)?;
-            let (name, operand) = (bytes::for_system(name), bytes::for_system(operand));
+            let (name, operand) = (key(&changes, name), bytes::for_system(operand));
             let value_under =
                 |changes: &Changes| changes.get(&name).cloned().unwrap_or_else(|| inherited.get(&name).cloned());
             let before_unset = || value_under(&unmodified).filter(|_| self.properties.version < UNSET_FORGETS);

@@ -176,8 +176,8 @@ fn folder(tree: &BuildTree, name: &str, listing: &Listing, options: &config::Opt
 
 /// The caller's whole environment, with what a preset, ctest and the tree's own files change in it.
 fn environment(listing: &Listing, options: &config::Options) -> Result<Env> {
-    let mut env: Env = std::env::vars_os().collect();
-    env.extend(options.ctest.variables.iter().map(|(name, value)| (name.into(), value.into())));
+    let mut env: Env = rlit_os::own_variables().collect();
+    options.ctest.variables.iter().for_each(|(name, value)| rlit_os::set_variable(&mut env, name, Some(value.into())));
     if options.ctest.is_interactive == Some(false) {
         env.insert("DART_TEST_FROM_DART".into(), "1".into());
         env.insert("DASHBOARD_TEST_FROM_CTEST".into(), listing.full_version.as_str().into());
@@ -186,8 +186,7 @@ fn environment(listing: &Listing, options: &config::Options) -> Result<Env> {
     }
     env.extend(options.ctest.build_config.iter().map(|config| ("CMAKE_CONFIG_TYPE".into(), config.into())));
     for (name, value) in &listing.variables {
-        env.remove(OsStr::new(name));
-        env.extend(value.iter().map(|value| (name.into(), value.into())));
+        rlit_os::set_variable(&mut env, name, value.as_ref().map(Into::into));
     }
     if !options.path.is_empty() {
         let inherited = env.remove(OsStr::new("PATH")).unwrap_or_default();

@@ -40,7 +40,7 @@ impl Work for PlannedTest {
     fn cache_settings(&self) -> Result<CacheSettings, &'static str> {
         let conditions = serde_json::to_string(&self.for_format).unwrap_or_default();
         let others = format!("{} {conditions}", self.test.bridge.settings);
-        Ok(CacheSettings { variables: std::env::vars_os().collect(), others })
+        Ok(CacheSettings { variables: rlit_os::own_variables().collect(), others })
     }
 
     fn waits_with_a_process(&self) -> bool {

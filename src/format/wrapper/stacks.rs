@@ -62,7 +62,7 @@ fn describe(processes: &[Frozen]) -> String {
 }
 
 fn program_name(process: &Frozen) -> &str {
-    process.command.split(' ').next().and_then(|word| word.rsplit('/').next()).unwrap_or_default()
+    process.command.split(' ').next().and_then(|word| word.rsplit(std::path::is_separator).next()).unwrap_or_default()
 }
 
 /// The Python stack if there is one, and then the native stacks from the first tool that gives any.
@@ -129,7 +129,7 @@ fn ask(
         return Err(String::new());
     }
     // With no server named, no tool fetches symbols from the network.
-    let mut env: Env = std::env::vars_os().collect();
+    let mut env: Env = os::own_variables().collect();
     env.insert("DEBUGINFOD_URLS".into(), OsString::new());
     let argv = Vec::from_iter([tool.into()].into_iter().chain(arguments.iter().map(|word| word.as_ref().into())));
     let answer = os::run_with_limit(&argv, &env, None, left.min(TIME_FOR_ONE), BYTES_FOR_ONE).map_err(|error| {

@@ -14,7 +14,7 @@ impl Library {
     /// Loads a file, or a bare name from the system's folders.
     pub fn open(name: &Path) -> Result<Library, String> {
         // SAFETY: this runs the library's initialisers, in a process that exists to take that risk.
-        match unsafe { libloading::Library::new(name) } {
+        match unsafe { load(name) } {
             Ok(library) => Ok(Library(Box::leak(Box::new(library)))),
             Err(error) => Err(error.source().unwrap_or(&error).to_string()),
         }
@@ -67,6 +67,22 @@ impl Library {
         // SAFETY: the caller vouches for the type, and the library is never unloaded.
         unsafe { self.0.get::<F>(name).ok().map(|symbol| *symbol) }
     }
+}
+
+#[cfg(not(windows))]
+unsafe fn load(name: &Path) -> Result<libloading::Library, libloading::Error> {
+    // SAFETY: the caller accepts that the library's initialisers run.
+    unsafe { libloading::Library::new(name) }
+}
+
+/// Windows looks beside a library for those that it needs only if it is asked to, and only for a whole path.
+#[cfg(windows)]
+unsafe fn load(name: &Path) -> Result<libloading::Library, libloading::Error> {
+    use libloading::os::windows::{LOAD_WITH_ALTERED_SEARCH_PATH, Library};
+    let file = std::path::absolute(name).ok().filter(|_| name.components().count() > 1);
+    let (name, flags) = file.as_deref().map_or((name, 0), |file| (file, LOAD_WITH_ALTERED_SEARCH_PATH));
+    // SAFETY: the caller accepts that the library's initialisers run.
+    unsafe { Library::load_with_flags(name, flags) }.map(Into::into)
 }
 
 /// The folders that the user has the loader search.

@@ -30,13 +30,17 @@ impl Runtime {
     }
 
     /// How to tell that a program uses it: how the names of its libraries start, and the sections of its device code.
+    /// A DLL's name is in lower case, and a section of a Windows program has at most eight letters.
     pub fn signs(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
-            Runtime::Hip => (&["libamdhip64."], &[".hip_fatbin"]),
-            Runtime::Cuda => (&["libcudart.", "libcuda."], &[".nv_fatbin", "__nv_relfatbin", ".nvFatBinSegment"]),
-            Runtime::Sycl => (&["libsycl.", "libsycl-preview.", "libacpp-rt."], &[]),
-            Runtime::OpenMp => (&["libomptarget."], &[]),
-            Runtime::OpenCl => (&["libOpenCL."], &[]),
+            Runtime::Hip => (&["libamdhip64.", "amdhip64"], &[".hip_fatbin", ".hip_fat"]),
+            Runtime::Cuda => (
+                &["libcudart.", "libcuda.", "cudart64", "nvcuda."],
+                &[".nv_fatbin", "__nv_relfatbin", ".nvFatBinSegment", ".nv_fatb", ".nvFatBi"],
+            ),
+            Runtime::Sycl => (&["libsycl.", "libsycl-preview.", "libacpp-rt.", "sycl", "acpp-rt."], &[]),
+            Runtime::OpenMp => (&["libomptarget.", "omptarget."], &[]),
+            Runtime::OpenCl => (&["libOpenCL.", "opencl."], &[]),
             Runtime::Host => (&[], &[]),
         }
     }

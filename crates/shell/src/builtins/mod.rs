@@ -37,6 +37,9 @@ impl Builtin {
             "@echo" if dialect.since(18) => echo,
             "mkdir" => mkdir,
             "rm" => remove::rm,
+            "ulimit" | "umask" if cfg!(windows) && dialect.since(22) => {
+                return refuse(format!("'{name}' not supported on this system"));
+            }
             "ulimit" if dialect.since(22) => ulimit,
             "umask" if dialect.since(22) => umask,
             _ => return Ok(None),

@@ -42,7 +42,7 @@ pub fn original(name: &str, env: &Env, dialect: Dialect) -> Option<OsString> {
 fn major_version(original: &OsStr) -> Option<u32> {
     original.to_str().and_then(|number| number.parse().ok()).or_else(|| {
         let argv = [original.to_owned(), "--version".into()];
-        let answer = os::run_with_limit(&argv, &std::env::vars_os().collect(), None, Duration::from_secs(30), 4096);
+        let answer = os::run_with_limit(&argv, &os::own_variables().collect(), None, Duration::from_secs(30), 4096);
         let text = String::from_utf8_lossy(&answer.ok()?.stdout).into_owned();
         text.split_once("LLVM version ")?.1.split('.').next()?.parse().ok()
     })

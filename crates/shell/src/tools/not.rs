@@ -7,6 +7,9 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
+/// How `abort` ends a program on Windows. Programs also return it for plain errors, so only `--crash` takes it for one.
+const ABORTED: Option<i32> = if cfg!(windows) { Some(3) } else { None };
+
 #[derive(Clone, Copy)]
 pub struct Not {
     pub crash: bool,
@@ -45,6 +48,7 @@ impl Not {
     pub fn judge(self, status: i32) -> i32 {
         match Not::complaint(status) {
             Some(_) => i32::from(!self.crash),
+            None if self.crash && Some(status) == ABORTED => 0,
             None => i32::from(self.crash || status == 0),
         }
     }

@@ -50,7 +50,7 @@ impl Scripts<'_> {
         let result = tempfile::tempdir().context("cannot make a temporary folder").and_then(|scratch| {
             let folder = std::path::absolute(scratch.path())?;
             FILES.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text))?;
-            let mut env: Env = std::env::vars_os().collect();
+            let mut env: Env = os::own_variables().collect();
             env.insert("RLIT_LISTING_OUT".into(), folder.clone().into());
             env.insert("RLIT_LISTING_TREE".into(), root.into());
             work(&mut Scripts { root, folder, env, variables: Vec::new(), processes: processes.clone() })

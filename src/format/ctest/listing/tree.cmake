@@ -26,8 +26,8 @@ set(RLIT_LEAD [["$ENV{RLIT_LISTING_CMAKE}" -P "$ENV{RLIT_LISTING_OUT}/discover.c
 string(APPEND RLIT_LEAD [[ "${rlit_folder}" "${rlit_escaped_folder}"]])
 
 macro(rlit_set_folder)
-  # Only on Linux can a folder's name be other than Unicode.
-  if(IS_SYMLINK /proc/self/cwd)
+  # Only on Linux can a folder's name be other than Unicode. Wine shows /proc too, but its paths have drives.
+  if(IS_SYMLINK /proc/self/cwd AND "$ENV{RLIT_LISTING_TREE}" MATCHES "^/")
     file(READ_SYMLINK /proc/self/cwd rlit_folder)
     if(rlit_folder MATCHES "${RLIT_NOT_ASCII}")
       rlit_escape(rlit_escaped_folder "${rlit_folder}")

@@ -31,7 +31,7 @@ pub fn load(compiler: Option<&Path>) -> Result<impl Calls + use<>, Failure> {
 
 /// The folders in which a compiler's ROCm may be installed. The tools beside it run only if the caller gets that far.
 fn installation_roots(compiler: PathBuf) -> impl Iterator<Item = PathBuf> {
-    let places = [compiler.canonicalize().ok(), Some(compiler.clone())];
+    let places = [compiler.exists().then(|| rlit_os::real_path(&compiler)), Some(compiler.clone())];
     let prefixes = places.iter().flatten().filter_map(|place| place.ancestors().nth(2));
     // A distribution's compiler goes with the library that the system's loader finds.
     let prefixes: Vec<&Path> = prefixes.filter(|prefix| !["/", "/usr"].map(Path::new).contains(prefix)).collect();
@@ -47,7 +47,7 @@ fn installation_roots(compiler: PathBuf) -> impl Iterator<Item = PathBuf> {
     let ask = move |(tool, arguments): &(&str, &[&str])| {
         let mut argv = vec![OsString::from(which::which(compiler.with_file_name(tool)).ok()?)];
         argv.extend(arguments.iter().map(OsString::from));
-        let answer = child::query(tool, &argv, &std::env::vars_os().collect()).ok()?;
+        let answer = child::query(tool, &argv, &rlit_os::own_variables().collect()).ok()?;
         Some(PathBuf::from(String::from_utf8_lossy(&answer.stdout).trim())).filter(|root| root.is_absolute())
     };
     roots.into_iter().chain(tools.iter().filter_map(ask))

@@ -1,157 +1,41 @@
 //! Windows: a job object holds each tree, and pipes are watched by looking at them in turn.
 #![allow(unsafe_code)]
 
-use super::process::{Process, ProcessState};
-use super::{Access, HostMemory, Interest, Launch, Limits};
+mod command_line;
+mod job;
+
+pub use job::prepare;
+pub(super) use job::{Child, Group, command, kill, processes};
+
+use super::{Access, HostMemory, Interest};
 use parking_lot::Mutex;
 use rlit_base::units::Bytes;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
-use std::io;
-use std::os::windows::ffi::{OsStrExt, OsStringExt};
+use std::io::{self, Seek, SeekFrom};
+use std::os::windows::ffi::OsStrExt;
 use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, IntoRawHandle, OwnedHandle};
-use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use windows_sys::Win32::Foundation::{ERROR_NO_SYSTEM_RESOURCES, ERROR_NOT_ENOUGH_MEMORY, ERROR_TOO_MANY_OPEN_FILES};
 use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_OPEN_REPARSE_POINT, GetDiskFreeSpaceExW};
 use windows_sys::Win32::System::Console::{STD_ERROR_HANDLE, SetConsoleCtrlHandler, SetStdHandle};
-use windows_sys::Win32::System::JobObjects::{
-    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation,
-    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
-};
-use windows_sys::Win32::System::Pipes::PeekNamedPipe;
+use windows_sys::Win32::System::Pipes::{CreatePipe, PeekNamedPipe};
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
-use windows_sys::Win32::System::Threading::{
-    CREATE_NEW_PROCESS_GROUP, GetCurrentProcess, OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_TERMINATE,
-    QueryFullProcessImageNameW, TerminateProcess,
-};
 
 pub const NULL_DEVICE: &str = "NUL";
+
+/// The default of 4 KiB would make a writer wait for each look that rlit takes at the pipe.
+const PIPE_SIZE: u32 = 1 << 16;
 
 fn check(succeeded: i32) -> io::Result<()> {
     if succeeded == 0 {
         return Err(io::Error::last_os_error());
     }
     Ok(())
-}
-
-/// A job object whose processes die when its handle closes, as it does when rlit is killed.
-pub(super) struct Group(OwnedHandle);
-
-impl Group {
-    pub fn new() -> io::Result<Group> {
-        // SAFETY: the handle is checked and ours alone; the structure is plain data of the size given.
-        unsafe {
-            let job = CreateJobObjectW(null(), null());
-            check((!job.is_null()).into())?;
-            let group = Group(OwnedHandle::from_raw_handle(job));
-            let mut limits: JOBOBJECT_EXTENDED_LIMIT_INFORMATION = std::mem::zeroed();
-            limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-            let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
-            check(SetInformationJobObject(job, class, (&raw const limits).cast(), size))?;
-            Ok(group)
-        }
-    }
-
-    fn members(&self) -> Vec<u32> {
-        #[repr(C)]
-        struct List {
-            assigned: u32,
-            listed: u32,
-            ids: [usize; 4096],
-        }
-        let mut list = List { assigned: 0, listed: 0, ids: [0; 4096] };
-        let (job, size) = (self.0.as_raw_handle(), size_of::<List>() as u32);
-        // SAFETY: `List` is JOBOBJECT_BASIC_PROCESS_ID_LIST with a longer array, and its size is given.
-        unsafe {
-            QueryInformationJobObject(job, JobObjectBasicProcessIdList, (&raw mut list).cast(), size, null_mut())
-        };
-        list.ids.iter().take(list.listed as usize).map(|id| *id as u32).collect()
-    }
-
-    pub fn contains(&self, pid: u32) -> bool {
-        self.members().contains(&pid)
-    }
-
-    pub fn kill(&self) {
-        // SAFETY: the handle is open.
-        unsafe { TerminateJobObject(self.0.as_raw_handle(), super::KILLED as u32) };
-    }
-
-    /// Says whether any others than `children` are alive.
-    pub fn reap_strays(&mut self, children: &[u32]) -> bool {
-        self.members().iter().any(|pid| !children.contains(pid))
-    }
-
-    /// The program joins the job just after it starts. What it starts in that instant ends only with rlit.
-    pub fn spawn(&mut self, launch: &Launch<'_>, _: super::Signals, _attended: bool) -> io::Result<Child> {
-        let mut limits = launch.limits.clone();
-        limits.resources.remove(&super::Resource::CoreSize);
-        if limits != Limits::default() {
-            return Err(io::Error::other("ulimit and umask do not exist on Windows"));
-        }
-        let stream = |number: usize| match launch.streams[number] {
-            Some(file) => file.try_clone().map(Stdio::from),
-            None => Ok(Stdio::inherit()),
-        };
-        let mut command = Command::new(launch.program);
-        command.args(launch.argv.iter().skip(1)).env_clear().envs(launch.env);
-        command.stdin(stream(0)?).stdout(stream(1)?).stderr(stream(2)?);
-        command.current_dir(launch.cwd.unwrap_or(Path::new(".")));
-        let child = command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn()?;
-        // SAFETY: both handles are open. The call fails only for a program that has ended already.
-        unsafe { AssignProcessToJobObject(self.0.as_raw_handle(), child.as_raw_handle()) };
-        Ok(Child(child.id(), Mutex::new(child)))
-    }
-}
-
-pub(super) struct Child(u32, Mutex<std::process::Child>);
-
-impl Child {
-    pub fn pid(&self) -> u32 {
-        self.0
-    }
-
-    /// Never waits. A crash has a negative status here too.
-    pub fn status(&self) -> Option<i32> {
-        let mut child = self.1.lock();
-        child.try_wait().map_or(Some(super::KILLED), |status| status?.code())
-    }
-}
-
-/// The processes of `group`. Their parents are not known.
-pub(super) fn processes(group: Option<&Group>) -> Vec<(Process, bool)> {
-    let row = |pid| (Process { pid, parent: 0, state: ProcessState::Running }, true);
-    group.into_iter().flat_map(Group::members).map(row).collect()
-}
-
-fn open_process(pid: u32, access: u32) -> Option<OwnedHandle> {
-    // SAFETY: the handle is checked and ours alone.
-    unsafe {
-        let process = OpenProcess(access, 0, pid);
-        (!process.is_null()).then(|| OwnedHandle::from_raw_handle(process))
-    }
-}
-
-pub(super) fn kill(pid: u32) {
-    if let Some(process) = open_process(pid, PROCESS_TERMINATE) {
-        // SAFETY: the handle is open.
-        unsafe { TerminateProcess(process.as_raw_handle(), super::KILLED as u32) };
-    }
-}
-
-pub(super) fn command(pid: u32) -> Option<String> {
-    let process = open_process(pid, PROCESS_QUERY_LIMITED_INFORMATION)?;
-    let (mut name, mut length) = ([0; 1024], 1024);
-    // SAFETY: the handle is open, and `length` is the size of the buffer.
-    check(unsafe { QueryFullProcessImageNameW(process.as_raw_handle(), 0, name.as_mut_ptr(), &mut length) }).ok()?;
-    Some(OsString::from_wide(&name[..length as usize]).to_string_lossy().into_owned())
 }
 
 /// A helper's descendants stay in the helper's own job.
@@ -181,7 +65,12 @@ pub(super) fn file(end: impl Into<OwnedHandle>) -> File {
 
 /// The end to read from and the end to write to.
 pub fn pipe() -> io::Result<(File, File)> {
-    io::pipe().map(|(read, write)| (file(read), file(write)))
+    let (mut read, mut write) = (null_mut(), null_mut());
+    // SAFETY: the call is checked, and both handles are then ours alone.
+    unsafe {
+        check(CreatePipe(&mut read, &mut write, null(), PIPE_SIZE))?;
+        Ok((File::from_raw_handle(read), File::from_raw_handle(write)))
+    }
 }
 
 /// Writes stay blocking here; they end when the reader is killed.
@@ -213,7 +102,11 @@ pub(super) fn wait(interests: &[Interest<'_>], timeout: Duration) -> Vec<bool> {
 }
 
 pub(super) fn open(path: &Path, access: Access, _stopped: &dyn Fn() -> bool) -> io::Result<File> {
-    access.options().open(path)
+    let mut file = access.options().open(path)?;
+    if access == Access::Append && file.metadata().is_ok_and(|found| found.is_file()) {
+        file.seek(SeekFrom::End(0))?;
+    }
+    Ok(file)
 }
 
 /// Opens or creates a file, following no link. Who else may use it is up to its folder.
@@ -297,12 +190,17 @@ pub fn is_stream(found: &Metadata) -> bool {
 /// Makes `link` another name for `program`: a copy, since links need a privilege.
 pub fn link_program(program: &Path, link: &Path) -> io::Result<()> {
     let link = link.with_extension("exe");
-    if crate::Stamp::of_last_write(&link) == crate::Stamp::of_last_write(program) {
+    let is_current = || crate::Stamp::of_last_write(&link) == crate::Stamp::of_last_write(program);
+    if is_current() {
         return Ok(());
     }
-    let make = |draft: &Path| fs::copy(program, draft);
+    let make = |draft: &Path| {
+        fs::copy(program, draft)?;
+        File::options().write(true).open(draft)?.set_modified(program.metadata()?.modified()?)
+    };
     let draft = tempfile::Builder::new().make_in(link.parent().unwrap_or(&link), make)?;
-    draft.persist(&link).map(drop).map_err(|failed| failed.error)
+    // Another test may have made the same copy meanwhile. A file that is in use cannot be replaced.
+    draft.persist(&link).map(drop).or_else(|failed| if is_current() { Ok(()) } else { Err(failed.error) })
 }
 
 pub fn own_program() -> io::Result<PathBuf> {
@@ -311,7 +209,10 @@ pub fn own_program() -> io::Result<PathBuf> {
 
 /// Windows has no signals; a crash is known by its exception code.
 pub fn signal_name(signal: i32) -> String {
-    format!("exception {:#x}", signal.wrapping_neg())
+    match signal.wrapping_neg() {
+        super::KILLED => "rlit".into(),
+        code => format!("exception {code:#x}"),
+    }
 }
 
 pub fn signal_number(_name: &str) -> Option<i32> {
@@ -328,9 +229,14 @@ pub fn signal_description(signal: i32) -> String {
     signal_name(signal)
 }
 
-/// The exit status; that of a crash is negative.
+/// The exit status; that of a crash is its exception code, which is negative.
+/// Any other negative code is cut to a byte as on Unix, so that `exit(-1)` is not taken for a crash.
 pub fn status_number(status: std::process::ExitStatus) -> i32 {
-    status.code().unwrap_or(super::KILLED)
+    match status.code().unwrap_or(super::KILLED) {
+        code @ (0.. | super::KILLED) => code,
+        code if matches!(code as u32, 0x8000_0001..=0x8000_ffff | 0xc000_0000..=0xc000_ffff) => code,
+        code => (code & 0xff).max(1),
+    }
 }
 
 /// Windows writes none unless it is set up to.
@@ -339,17 +245,6 @@ pub fn forbid_core_dumps() {}
 /// Ends this process as the program that it ran was ended.
 pub fn die_by_signal(signal: i32) {
     std::process::exit(signal.wrapping_neg());
-}
-
-/// Puts rlit itself in a job, so that nothing that it starts outlives it.
-pub fn prepare() {
-    static JOB: OnceLock<Option<Group>> = OnceLock::new();
-    JOB.get_or_init(|| {
-        let job = Group::new().ok()?;
-        // SAFETY: both handles are open.
-        unsafe { AssignProcessToJobObject(job.0.as_raw_handle(), GetCurrentProcess()) };
-        Some(job)
-    });
 }
 
 /// Job objects do the work of the guard process.
