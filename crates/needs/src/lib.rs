@@ -1,4 +1,4 @@
-//! `#[needs(...)]` shows a test as ignored when a tool that it needs is missing. Only `tests/it` uses it.
+//! `#[needs(...)]` shows a test as ignored when a tool that it needs is missing. Only `tests/` uses it.
 
 mod tools;
 

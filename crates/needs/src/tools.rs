@@ -45,6 +45,7 @@ const TOOLS: &[(&str, Place)] = &[
     ("FileCheck-22", Place::OnPath),
     ("gdb", Place::OnPath),
     ("googletest", Place::Header("gtest/gtest.h")),
+    ("googletest-sources", Place::File("/usr/src/googletest/googletest/src/gtest-all.cc")),
     ("hip-5.2", Place::File("/usr/lib/x86_64-linux-gnu/libamdhip64.so.5")),
     ("hip-6.3", Place::File("target/tools/hip-6.3/lib/libamdhip64.so.6")),
     ("hip-headers", Place::Header("hip/hip_runtime_api.h")),

@@ -1,31 +1,12 @@
 //! The built-in FileCheck, through `rlit --tool FileCheck`.
 
 mod differential;
-mod files;
 mod generator;
 mod limits;
-mod messages;
 mod verdicts;
 
+use crate::support::filecheck::{command, filecheck, files};
 use crate::support::{Answer, Dir};
-use std::process::Command;
-
-/// Checks the file `in` against the file `checks`.
-fn command(dir: &Dir, args: &[&str]) -> Command {
-    let mut command = dir.command(&["--tool", "FileCheck", "checks", "--input-file=in"]);
-    command.args(args);
-    command
-}
-
-fn files(checks: impl AsRef<[u8]>, input: impl AsRef<[u8]>) -> Dir {
-    let dir = Dir::new();
-    dir.write("checks", checks).write("in", input);
-    dir
-}
-
-fn filecheck(args: &[&str], checks: impl AsRef<[u8]>, input: impl AsRef<[u8]>) -> Answer {
-    Answer::of(&mut command(&files(checks, input), args))
-}
 
 /// The versions of LLVM whose FileCheck the built-in one is compared with.
 const VERSIONS: [u32; 2] = [19, 22];

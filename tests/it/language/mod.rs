@@ -1,7 +1,6 @@
 //! The test language, targets and the command line.
 
 mod directives;
-mod flags;
 mod help;
 mod limits;
 mod modes;

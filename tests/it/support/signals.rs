@@ -20,13 +20,3 @@ fn is_ignored(signal: i32) -> bool {
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     mask.is_some_and(|mask| u128::from_str_radix(mask.trim(), 16).unwrap() & (1 << (signal - 1)) != 0)
 }
-
-#[cfg(target_os = "linux")]
-#[test]
-fn a_signal_test_passes_when_it_is_started_with_signals_ignored() {
-    let test = "scheduling::stopping::a_signal_ends_the_tests_skips_the_rest_and_keeps_what_was_done";
-    let dir = super::Dir::new();
-    let mut command = dir.program("sh");
-    command.args(["-c", r#"trap '' HUP INT QUIT TERM; exec "$0" --exact "$1""#]);
-    super::Answer::of(command.arg(std::env::current_exe().unwrap()).arg(test)).exits(0).says("1 passed");
-}

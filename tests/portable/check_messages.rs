@@ -1,6 +1,6 @@
 //! What FileCheck says. The generated cases compare much more of it with LLVM's.
 
-use super::filecheck;
+use crate::support::filecheck::filecheck;
 
 #[test]
 fn a_failure_shows_the_check_the_place_the_variables_and_the_input() {

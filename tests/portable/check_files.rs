@@ -1,6 +1,6 @@
 //! Files as editors save them, and the other ways in which options and input arrive.
 
-use super::{command, filecheck, files};
+use crate::support::filecheck::{command, filecheck, files};
 use crate::support::{Answer, Dir};
 use std::fs::File;
 
