@@ -29,8 +29,8 @@ pub struct CTestFlags {
     list_presets: Option<Option<String>>,
 
     /// Have ctest list the entries that would run, as human or json-v1; also -N
-    #[arg(long, value_name = "FORMAT", num_args = 0..=1, require_equals = true)]
-    show_only: Option<Option<String>>,
+    #[arg(long, value_name = "FORMAT", num_args = 0..=1, require_equals = true, default_missing_value = "human")]
+    show_only: Vec<String>,
 
     /// Have ctest list the labels
     #[arg(long)]
@@ -250,17 +250,15 @@ impl CTestFlags {
     /// ctest's arguments for the list of presets, if that was asked for.
     pub fn preset_listing(&self) -> Option<Vec<OsString>> {
         let file = self.presets_file.iter().flat_map(|file| ["--presets-file".into(), file.into()]);
-        Some([with_value("--list-presets", self.list_presets.as_ref()?)].into_iter().chain(file).collect())
+        let which = self.list_presets.as_ref()?.as_ref().map_or(String::new(), |which| format!("={which}"));
+        Some([format!("--list-presets{which}").into()].into_iter().chain(file).collect())
     }
 
     /// ctest's arguments for a list of a tree's entries or labels, if one was asked for.
     pub fn tree_listing(&self) -> Option<Vec<OsString>> {
-        let entries = self.show_only.iter().map(|format| with_value("--show-only", format));
+        // ctest gets every format that was given, since for it JSON wins, and not the last.
+        let entries = self.show_only.iter().map(|format| format!("--show-only={format}").into());
         let args = Vec::from_iter(entries.chain(self.print_labels.then(|| "--print-labels".into())));
         (!args.is_empty()).then_some(args)
     }
-}
-
-fn with_value(flag: &str, value: &Option<String>) -> OsString {
-    value.as_ref().map_or(flag.into(), |value| format!("{flag}={value}").into())
 }

@@ -63,6 +63,17 @@ fn the_lines_of_real_gpu_projects_give_the_verdicts_of_ctest() {
 
 #[needs("ctest")]
 #[test]
+fn a_list_is_json_if_any_flag_or_the_preset_asks_for_that() {
+    let dir = project(&entry("entry", "true", ""), r#", "execution": {"showOnly": "json-v1"}"#);
+    for line in ["--preset p --show-only=human", "--preset p -N", "--test-dir build --show-only=json-v1 -N"] {
+        let words = Vec::from_iter(line.split(' '));
+        dir.rlit(&words).exits(0).says("\"ctestInfo\"").never_says("Total Tests");
+    }
+    dir.rlit(&["--test-dir", "build", "-N", "--show-only=human"]).exits(0).says("Total Tests: 1");
+}
+
+#[needs("ctest")]
+#[test]
 fn a_line_with_no_path_is_for_ctest_even_beside_a_lit_config() {
     let dir = project(&entry("entry", "true", ""), "");
     dir.write("lit.cfg.toml", CONFIG).write("a.test", "RUN: true");
