@@ -29,7 +29,7 @@ pub fn needs(names: TokenStream, test: TokenStream) -> TokenStream {
     let marks_a_test = |token: &TokenTree| matches!(token, TokenTree::Group(it) if it.stream().to_string() == "test");
     assert!(test.iter().any(marks_a_test), "#[needs] goes above #[test]");
     let Some(TokenTree::Group(body)) = test.pop() else { panic!("#[needs] goes on a function") };
-    let mut checks: TokenStream = names.iter().map(|name| code(&format!("crate::support::need({name:?});"))).collect();
+    let mut checks = code(&format!("crate::support::declare_needs(&{names:?});"));
     checks.extend(body.stream());
     let mut checked_body = Group::new(Delimiter::Brace, checks);
     checked_body.set_span(body.span());

@@ -127,7 +127,7 @@ fn exceptions(dir: &Dir, args: &[&str]) -> (Answer, Vec<String>) {
     (answer, lines.collect())
 }
 
-#[needs("googletest")]
+#[needs("googletest", "lit15", "lit18", "lit23")]
 #[test]
 fn names_and_verdicts_are_those_of_lit() {
     for (major, trouble, flags) in [

@@ -39,6 +39,7 @@ fn run(hip: &FakeHip<'_>, python: &Path, args: &[&str]) -> Answer {
 }
 
 /// No compile ends until all three have begun, which cannot happen if a test holds the only card while it compiles.
+#[needs("lit15", "lit18", "lit22", "lit23")]
 #[test]
 fn tests_that_fill_the_card_compile_side_by_side() {
     let (one_line, two_lines) = (" && ", "\nRUN: ");

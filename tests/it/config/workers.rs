@@ -103,6 +103,7 @@ fn a_worker_that_fails_costs_only_its_own_test() {
     assert_eq!(pids[0], pids[1], "a worker serves many tests");
 }
 
+#[needs("lit18")]
 #[test]
 #[cfg(target_os = "linux")]
 fn a_timeout_ends_the_workers_tree_and_keeps_the_log() {
@@ -147,6 +148,7 @@ fn a_local_toml_file_may_not_set_what_a_worker_cannot_see() {
     rlit_with(&dir, &python, &["."]).exits(2).says("this file may set only");
 }
 
+#[needs("lit23")]
 #[test]
 #[cfg(target_os = "linux")]
 fn a_workers_test_is_leased_and_pinned_and_the_next_is_not() {

@@ -129,6 +129,7 @@ fn tests_that_ctest_discovers_keep_their_program_arguments_and_properties() {
     dir.write("driver", "exit 1").rlit(&["."]).exits(2).says("cannot list the tests");
 }
 
+#[needs("ctest")]
 #[test]
 #[cfg(target_os = "linux")]
 fn a_signal_during_the_listing_leaves_nothing_behind() {
@@ -148,6 +149,7 @@ fn a_signal_during_the_listing_leaves_nothing_behind() {
     }
 }
 
+#[needs("ctest")]
 #[test]
 #[cfg(target_os = "linux")]
 fn a_program_that_the_listing_runs_sees_only_the_allowed_cards() {

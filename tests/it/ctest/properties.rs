@@ -102,6 +102,7 @@ fn a_timeout_sends_its_signal_before_it_kills() {
     answer.gives("tidy", "TIMEOUT").says("ready\ntidied\n").gives("deaf", "TIMEOUT").gives("unknown", "UNRESOLVED");
 }
 
+#[needs("ctest")]
 #[test]
 #[cfg(target_os = "linux")]
 fn latin_1_keeps_its_bytes_in_names_arguments_and_properties() {

@@ -92,7 +92,7 @@ fn a_tool_that_hangs_fails_or_is_missing_is_named_in_the_log() {
     });
 }
 
-#[needs("ctest-4")]
+#[needs("ctest", "ctest-4")]
 #[test]
 fn an_entry_still_gets_its_timeout_signal() {
     let suite =

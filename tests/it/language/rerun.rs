@@ -130,10 +130,10 @@ fn a_run_that_executes_nothing_is_no_record() {
     reruns(&dir, &["."], 1, &ALL);
 }
 
+#[needs("ctest", "googletest")]
 #[test]
 #[cfg(unix)]
 fn a_failure_runs_again_when_by_case_is_added_or_dropped() {
-    need("ctest");
     let compiler = need("c++");
     let dir = Dir::new();
     let source = "#include <gtest/gtest.h>\nTEST(A, good) {}\nTEST(A, bad) { EXPECT_NE(access(\"broken\", 0), 0); }";

@@ -10,7 +10,7 @@ mod scratch;
 mod signals;
 pub mod table;
 
-pub use needs::{need, need_lit};
+pub use needs::{declare_needs, need, need_lit};
 pub use running::{Running, wait_until};
 pub use scratch::*;
 

@@ -31,8 +31,8 @@ const MODELS: [(&str, u32, u32); 6] = [
 /// The folder with the stand-in and `see`. It is named by their sources, and so shared between runs.
 fn built() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    need("libdrm-headers");
     FOLDER.get_or_init(|| {
-        need("libdrm-headers");
         let sources = project("tests/fake-kfd");
         let (driver, see) = (["files.c", "kfd.c", "render.c", "../fake-hip/cards.c"], "../fake-hip/see.c");
         let mut hasher = DefaultHasher::new();

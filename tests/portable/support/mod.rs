@@ -19,7 +19,7 @@ pub use running::{Running, wait_until};
 pub use scratch::*;
 
 /// `#[needs]` calls this. An emulated test cannot look for the host's tools, so a missing one fails where it is used.
-pub fn need(_tool: &str) {}
+pub fn declare_needs(_: &[&str]) {}
 
 /// Puts `act` on the command's `PATH`.
 fn adapt(command: &mut std::process::Command) {
