@@ -63,7 +63,7 @@ impl<'a> Gate<'a> {
                 against.iter().map(|condition| shortfall(condition, wanted, features)).collect();
             let (text, log) = match shortfalls {
                 Some(shortfalls) => (shortfalls[0].clone(), format!("{log}: {items}\n{}", shortfalls.join("\n"))),
-                None => (format!("{summary}: {items}"), format!("{log}: {items}")),
+                None => ([summary, &items].join(": "), [log, &items].join(": ")),
             };
             let reason = Reason { text: shared(&text), line: first.line };
             return Some(Refusal { reason, log: shared(&log) });

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use rlit_base::diag;
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -36,7 +37,7 @@ fn key(instance: &Instance) -> Cow<'_, str> {
         Some(label) => format!("{} [{label}]", instance.test.path).into(),
         None => Cow::Borrowed(&instance.test.path),
     };
-    match key.contains(['\n', '\r']) || key.starts_with(char::is_whitespace) {
+    match memchr::memchr2(b'\n', b'\r', key.as_bytes()).is_some() || key.starts_with(char::is_whitespace) {
         true => format!("{key:?}").into(),
         false => key,
     }
@@ -253,9 +254,13 @@ fn write<'a>(suite: &Suite, mut entries: impl Iterator<Item = (Cow<'a, str>, f32
 
 /// As C's `%e` prints it.
 fn scientific(value: f32) -> String {
-    let text = format!("{value:.6e}");
-    let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
-    format!("{digits}e{:+03}", exponent.parse::<i32>().unwrap_or(0))
+    let mut text = String::with_capacity(16);
+    let _ = write!(text, "{value:.6e}");
+    let start = text.rfind('e').map_or(text.len(), |at| at + 1);
+    let exponent = text[start..].parse::<i32>().unwrap_or(0);
+    text.truncate(start);
+    let _ = write!(text, "{exponent:+03}");
+    text
 }
 
 #[cfg(test)]

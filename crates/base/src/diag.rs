@@ -123,7 +123,11 @@ pub fn visible(c: char) -> char {
 /// `text` with each control character as its symbol, except those in `kept`.
 pub fn with_symbols<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     let is_replaced = |c: char| c.is_control() && !kept.contains(&c);
-    if !text.contains(is_replaced) {
+    // A listing can be megabytes of plain ASCII. With no early exit, this loop checks many bytes at a time.
+    let line_end = if kept.contains(&'\n') { b'\n' } else { b' ' };
+    let is_plain =
+        text.bytes().fold(true, |is_plain, byte| is_plain & (matches!(byte, b' '..=b'~') | (byte == line_end)));
+    if is_plain || !text.contains(is_replaced) {
         return text.into();
     }
     text.chars().map(|c| if is_replaced(c) { visible(c) } else { c }).collect()
@@ -131,9 +135,7 @@ pub fn with_symbols<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
 
 /// A message with nothing in it that a terminal would obey. Messages quote the names of users' files.
 pub fn printable(message: &str) -> Cow<'_, str> {
-    // A listing can be megabytes of plain ASCII. With no early exit, this loop checks many bytes at a time.
-    let is_plain = message.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~' | b'\n'));
-    if is_plain { message.into() } else { with_symbols(message, &['\t', '\n', '\r']) }
+    with_symbols(message, &['\t', '\n', '\r'])
 }
 
 /// Writes to standard error in one piece. Unlike `eprint!`, it survives a closed stream.

@@ -47,10 +47,15 @@ pub(super) fn of_label(label: &[u8], line: u32) -> Option<NearMiss> {
 }
 
 fn is_slip_of(word: &str, keyword: &str) -> bool {
+    // One slip leaves an end of the word alone. Looking there first spares every CHECK line the costly comparison.
+    let ends = |text: &str| [text.bytes().next(), text.bytes().last()];
+    let shares_an_end = std::iter::zip(ends(word), ends(keyword)).any(|(ours, theirs)| ours == theirs);
     match keyword {
         // Most words one letter away from so short a keyword mean something else.
         "RUN" => ["RUNS", "RUNN", "RUUN", "RNU", "URN"].contains(&word),
-        _ => word != "FAIL" && word != keyword && rlit_base::text::nearest(word, [keyword], 1).is_some(),
+        _ => {
+            shares_an_end && word != "FAIL" && word != keyword && rlit_base::text::nearest(word, [keyword], 1).is_some()
+        }
     }
 }
 
@@ -113,6 +118,8 @@ mod tests {
     fn slips_are_found() {
         let source = "// RUN : a\n# REQUIRE: b\nRequires: c\n; xfail: *\n// UNSUPORTED: d\n// ALLOW-RETRIES: 1";
         assert_eq!(meant(source), ["RUN", "REQUIRES", "REQUIRES", "XFAIL", "UNSUPPORTED", "ALLOW_RETRIES"]);
+        let at_an_end = "// EQUIRES: a\n// ERQUIRES: b\n// XFALI: c\n// XFAIK: d\n// XXFAIL: e";
+        assert_eq!(meant(at_an_end), ["REQUIRES", "REQUIRES", "XFAIL", "XFAIL", "XFAIL"]);
     }
 
     #[test]

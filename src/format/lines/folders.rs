@@ -18,7 +18,10 @@ pub struct Folders {
 
 fn create_folder_of(scratch: &Path) -> io::Result<()> {
     let Some(folder) = scratch.parent() else { return Ok(()) };
-    std::fs::create_dir_all(folder)?;
+    // An attempt to create the folder would lock its parent against the other workers.
+    if !folder.is_dir() {
+        std::fs::create_dir_all(folder)?;
+    }
     // The tree may have become read-only after an earlier run made the folder.
     if os::is_writable(folder) { Ok(()) } else { Err(ErrorKind::PermissionDenied.into()) }
 }
