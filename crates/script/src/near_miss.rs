@@ -118,7 +118,7 @@ mod tests {
     fn slips_are_found() {
         let source = "// RUN : a\n# REQUIRE: b\nRequires: c\n; xfail: *\n// UNSUPORTED: d\n// ALLOW-RETRIES: 1";
         assert_eq!(meant(source), ["RUN", "REQUIRES", "REQUIRES", "XFAIL", "UNSUPPORTED", "ALLOW_RETRIES"]);
-        let at_an_end = "// EQUIRES: a\n// ERQUIRES: b\n// XFALI: c\n// XFAIK: d\n// XXFAIL: e";
+        let at_an_end = "// EQUIRES: a\n// ERQUIRES: b\n// XFALI: c\n// XFAIK: d\n// XFAILL: e";
         assert_eq!(meant(at_an_end), ["REQUIRES", "REQUIRES", "XFAIL", "XFAIL", "XFAIL"]);
     }
 
