@@ -35,7 +35,8 @@ fn the_full_help_and_the_man_page_are_grouped_by_task() {
     let places = in_order.map(|text| help.stdout.find(text).expect(text));
     assert!(places.is_sorted(), "{}", help.stdout);
     let man = dir.rlit(&["--generate", "man"]);
-    man.says("CHOOSE TESTS").says("Only tests whose names match").says("RLIT_LOG=lease,cache");
+    man.says("CHOOSE TESTS").says("Only tests whose names match");
+    man.says("discovery, lease, verdict, cache and warm").says("RLIT_LOG=lease,cache");
 }
 
 /// The Markdown table of the keys of one TOML table.
