@@ -8,9 +8,10 @@ use super::properties::Properties;
 use super::resources::Grant;
 use super::spec::Spec;
 use crate::format::{CacheSettings, Context, Execution, Member, Work, in_one_stage};
+use parking_lot::Mutex;
 use rlit_base::symptom::Symptoms;
 use rlit_device::Device;
-use rlit_os::{self as os, BoundedOutput, Env, Stop};
+use rlit_os::{self as os, BoundedOutput, Env, Stop, Tree};
 use rlit_shell::quote;
 use rlit_verdict::{Attempt, Verdict};
 use std::ffi::OsString;
@@ -31,6 +32,8 @@ pub struct Process {
     pub keeps_background: bool,
     /// Under `--by-case`, why the entry is still one process.
     pub why_whole: Option<Arc<str>>,
+    /// What its last attempt left running, if that ran out of memory. It would be in the way of a rerun.
+    left_when_short: Arc<Mutex<Option<Tree>>>,
 }
 
 impl Work for Process {
@@ -78,7 +81,7 @@ impl Process {
         keeps_background: bool,
         why_whole: Option<Arc<str>>,
     ) -> Self {
-        Process { entry, time_limit, keeps_background, why_whole }
+        Process { entry, time_limit, keeps_background, why_whole, left_when_short: Arc::default() }
     }
 
     /// A line that runs `command` as the entry would be run, after a comment for each property that judges it.
@@ -177,6 +180,9 @@ impl Process {
             entry.check_if_disabled().map_err(|cause| not_run(&cause))?;
             return Ok(Attempt::new(Verdict::Unsupported(DISABLED.into()), DISABLED));
         }
+        if let Some(left) = self.left_when_short.lock().take() {
+            left.end();
+        }
         // As under CTest, a lack of resources is found before a missing program.
         let (_grant, changes) = self.prepare(context, member, leased)?;
         let argv = entry.argv().map_err(|cause| not_run(&cause))?;
@@ -204,9 +210,11 @@ impl Process {
             }
             _ => Symptoms::default(),
         };
-        // What an entry that ran out of memory has left would be in the way of its rerun.
-        if tree.stopped().is_none() && (verdict == Verdict::Pass || !symptoms.out_of_memory) {
-            entry.tree.background.lock().extend(tree.hand_over());
+        if tree.stopped().is_none()
+            && let Some(left) = tree.hand_over()
+        {
+            *self.left_when_short.lock() = (verdict != Verdict::Pass && symptoms.out_of_memory).then(|| left.clone());
+            entry.tree.background.lock().push(left);
         }
         let settings = &entry.tree.settings;
         let as_ctest = settings.writes_junit.then(|| junit::account(entry, &verdict, status, &output));

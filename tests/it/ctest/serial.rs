@@ -160,6 +160,17 @@ fn later_entries_do_not_wait_for_the_memory_that_a_server_holds() {
 
 #[needs("ctest")]
 #[test]
+fn an_entry_that_ran_out_of_memory_keeps_its_server_until_it_runs_again() {
+    let start =
+        "test ! -e pid || ! kill -0 $(cat pid) || echo alive >met; sleep 90 >/dev/null 2>&1 & echo $! >pid; hold 9G 0";
+    let dir = tree(&(entry("start", start, "") + &entry("client", "kill -0 $(cat pid)", "")));
+    let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
+    hip.rlit(&["-v", "--retries=1"]).exits(1).gives("start", "FAIL").gives("client", "PASS").says("out of memory");
+    assert!(!dir.path("met").exists(), "the retry met the first attempt's server");
+}
+
+#[needs("ctest")]
+#[test]
 fn an_entry_lasts_while_a_process_holds_its_output() {
     let text = entry("late", "(sleep 3; echo bad) &", "FAIL_REGULAR_EXPRESSION bad")
         + &entry("held", "sleep 90 &", "TIMEOUT 1");
