@@ -222,7 +222,7 @@ impl Cards {
         let in_sight: Vec<_> = need.sight.cards().iter().filter_map(|device| self.id_of(device)).collect();
         if !observed.elsewhere.is_empty() && in_sight.iter().any(|&card| !observed.is_on(card)) {
             observed.beside.append(&mut observed.elsewhere);
-            observed.taken_by_others = observed.taken_by_others.max(observed.taken_elsewhere);
+            observed.by_others.include(observed.on_other_cards);
             observed.in_sight = in_sight;
         }
     }
@@ -256,8 +256,8 @@ impl Cards {
                 capacity(&self.devices[card]).saturating_sub(table.free(card).filter(|_| is_seen).unwrap_or_default())
             };
             let most = self.with_table(|table| cards.iter().map(|&card| in_use(table, card)).max());
-            observed.taken_by_others = observed.taken_by_others.max(most.unwrap_or_default());
-            if observed.taken_by_others >= convincing || self.clock.now() >= deadline {
+            observed.by_others.see(most.unwrap_or_default());
+            if observed.by_others.seen >= convincing || self.clock.now() >= deadline {
                 return;
             }
             self.clock.sleep(REREAD);

@@ -9,6 +9,30 @@ use std::time::Duration;
 /// The most names that are kept in each list of other tests.
 const MOST_NAMES: usize = 64;
 
+/// The most that others had of a card.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Taken {
+    pub seen: Bytes,
+    /// By any one lease.
+    pub reserved: Bytes,
+}
+
+impl Taken {
+    pub fn see(&mut self, used: Bytes) {
+        self.seen = self.seen.max(used);
+    }
+
+    pub fn include(&mut self, other: Taken) {
+        self.see(other.seen);
+        self.reserved = self.reserved.max(other.reserved);
+    }
+
+    /// Every lease reserves `process_cost`, even if its test never uses the card. So that much is no evidence.
+    pub fn evident(self, process_cost: Bytes) -> Bytes {
+        if self.reserved > process_cost { self.seen.max(self.reserved) } else { self.seen }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
     /// The cards that it leased.
@@ -28,10 +52,10 @@ pub struct Observed {
     pub peak: Option<Bytes>,
     /// The most that it and its neighbours used, if its own share could not be told.
     pub at_most: Option<Bytes>,
-    /// The most that anything else was seen to use of its card, or had reserved.
-    pub taken_by_others: Bytes,
+    /// What anything else had of its card.
+    pub by_others: Taken,
     /// The same for the cards that it was not on.
-    pub taken_elsewhere: Bytes,
+    pub on_other_cards: Taken,
     /// Another program took memory meanwhile.
     pub intruded: bool,
     /// The tests that shared a card with it.
@@ -58,8 +82,9 @@ impl Observed {
 
     /// Notes a test that runs at the same time.
     pub(super) fn meet(&mut self, name: &Arc<str>, load: Load, on_same_card: bool) {
-        let taken = if on_same_card { &mut self.taken_by_others } else { &mut self.taken_elsewhere };
-        *taken = load.memory.max(*taken);
+        let taken = if on_same_card { &mut self.by_others } else { &mut self.on_other_cards };
+        let most = if load.tests > 0 { &mut taken.reserved } else { &mut taken.seen };
+        *most = load.memory.max(*most);
         let names = if on_same_card { &mut self.beside } else { &mut self.elsewhere };
         if names.len() < MOST_NAMES {
             names.insert(name.clone());

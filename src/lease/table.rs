@@ -22,6 +22,8 @@ use std::time::Duration;
 pub const LATE_FREEING: Duration = Duration::from_secs(1);
 /// How many of the tests that last left a card are remembered for the logs of later ones.
 const RECENT: usize = 3;
+/// No process sets itself up on a card, takes memory and leaves in less time than this.
+const BRIEFEST_VISIT: Duration = Duration::from_millis(50);
 
 struct Hold {
     name: Arc<str>,
@@ -29,7 +31,18 @@ struct Hold {
     tree: Option<Tree>,
     /// When the lease began, until its process has been seen on the card.
     starting_since: Option<Duration>,
+    /// When its card was last read, or else when the lease began.
+    watched_at: Duration,
+    /// The longest that it has gone without a reading.
+    longest_gap: Duration,
     observed: Observed,
+}
+
+impl Hold {
+    fn end_gap(&mut self, now: Duration) {
+        self.longest_gap = self.longest_gap.max(now.saturating_sub(self.watched_at));
+        self.watched_at = now;
+    }
 }
 
 /// What is known of one card.
@@ -56,7 +69,7 @@ struct Account {
     start_cost: Option<Duration>,
     starts: u32,
     recent: VecDeque<Arc<str>>,
-    /// The last few leases that ended without their memory ever showing in a reading, and when.
+    /// The last few leases that may have come and gone between two readings, and when they ended.
     unmeasured_exits: VecDeque<(TaskId, Duration)>,
 }
 
@@ -172,15 +185,16 @@ impl Table {
         let in_use = account.usage.free.map(|free| capacity(&account.device).saturating_sub(free)).unwrap_or_default();
         let seen = |used: Bytes| Some(used).filter(|&used| used > Bytes::ZERO);
         for (&task, hold) in &mut self.holds {
-            let observed = &mut hold.observed;
-            if !observed.is_on(card) {
-                observed.taken_elsewhere = observed.taken_elsewhere.max(in_use);
+            if !hold.observed.is_on(card) {
+                hold.observed.on_other_cards.see(in_use);
                 continue;
             }
+            hold.end_gap(now);
+            let observed = &mut hold.observed;
             let used = used_by(reading, |pid| account.owners[&pid] == Some(task));
             observed.peak = observed.peak.max(seen(used));
             observed.at_most = observed.at_most.max(seen(unknown)).filter(|_| !account.traced);
-            observed.taken_by_others = observed.taken_by_others.max(in_use.saturating_sub(used));
+            observed.by_others.see(in_use.saturating_sub(used));
             if let Some(since) = hold.starting_since.take_if(|_| used.0 > account.device.process_cost.0 / 2) {
                 account.start_cost = account.start_cost.into_iter().chain([now.saturating_sub(since)]).min();
             }
@@ -271,7 +285,9 @@ impl Table {
         for other in self.holds.values_mut() {
             other.observed.meet(&name, load, other.observed.shares_a_card_with(&observed));
         }
-        self.holds.insert(task, Hold { name, tree: None, starting_since: Some(observed.from), observed });
+        let (starting_since, watched_at) = (Some(observed.from), observed.from);
+        let hold = Hold { name, tree: None, starting_since, watched_at, longest_gap: Duration::ZERO, observed };
+        self.holds.insert(task, hold);
         self.meet_peers();
     }
 
@@ -310,13 +326,15 @@ impl Table {
     /// With `stuck`, some of the test's processes would not die, and their memory stays taken.
     pub fn release(&mut self, task: TaskId, stuck: bool) -> Observed {
         self.endings += 1;
-        let Some(Hold { name, observed, tree, .. }) = self.holds.remove(&task) else { return Observed::default() };
+        let Some(mut hold) = self.holds.remove(&task) else { return Observed::default() };
+        hold.end_gap(self.clock.now());
+        let Hold { name, observed, tree, longest_gap, .. } = hold;
         self.left_running.extend(tree.iter().flat_map(Tree::heirs));
         for &card in &observed.cards {
             let account = &mut self.accounts[card];
             account.recent.push_front(name.clone());
             account.recent.truncate(RECENT);
-            if observed.peak.or(observed.at_most).is_none() {
+            if observed.peak.or(observed.at_most).is_none() && longest_gap >= BRIEFEST_VISIT {
                 account.unmeasured_exits.push_front((task, self.clock.now()));
                 account.unmeasured_exits.truncate(RECENT);
             }
@@ -327,7 +345,7 @@ impl Table {
         Observed { until: self.clock.now(), ..observed }
     }
 
-    /// Whether a test other than `task` has left the card since then, too soon for any reading to show its memory.
+    /// Whether a test other than `task` has left the card since then, and may have used it between two readings.
     pub fn left_unmeasured(&self, card: CardId, task: TaskId, since: Duration) -> bool {
         self.accounts[card].unmeasured_exits.iter().any(|&(other, at)| other != task && at >= since)
     }

@@ -82,13 +82,14 @@ impl Seen {
         observed.peak = observed.peak.max(pooled.map(|pooled| pooled + reservation.process_cost));
         let had_company = observed.had_company();
         let convincing = if expected.is_case { NOISE + NOISE } else { Bytes(reservation.card_size.0 / CROWD) };
-        if is_short && had_company && observed.taken_by_others < convincing {
+        let taken = |observed: &Observed| observed.by_others.evident(reservation.process_cost);
+        if is_short && had_company && taken(observed) < convincing {
             cards.look_for_shortage(task, observed, convincing);
         }
         let left = reservation.card_size.saturating_sub(observed.outside);
         let company = match had_company {
-            true if observed.taken_by_others > NOISE => Company::Took(observed.taken_by_others),
-            true => Company::Idle,
+            true if taken(observed) > NOISE => Company::Took(taken(observed)),
+            true => Company::Took(Bytes::ZERO),
             // With no declaration, running short is how a test shows that it needs more than other programs leave.
             false if reservation.need.memory.is_none() && left < observed.outside => Company::Squeezed,
             false => Company::Nobody,

@@ -20,9 +20,7 @@ pub enum Company {
     Nobody,
     /// No other test ran there, but programs held over half of the card, and the test declares no need.
     Squeezed,
-    /// Other tests ran there, and were seen to take next to nothing.
-    Idle,
-    /// Others took this much.
+    /// Others were there, and took this much. It is zero if they were seen to take next to nothing.
     Took(Bytes),
 }
 

@@ -106,6 +106,37 @@ fn each_case_of_a_batch_has_its_own_neighbours_and_times() {
     table.release(TaskId(1), false);
     table.clock.sleep(Duration::from_secs(3));
     let (first, second) = (table.take_observed(TASK), table.take_observed(TASK));
-    assert_eq!((first.beside.len(), first.taken_by_others, first.until.as_secs()), (1, Bytes::gib(2), 3));
+    assert_eq!((first.beside.len(), first.by_others.seen, first.until.as_secs()), (1, Bytes::gib(2), 3));
     assert_eq!((second.beside.len(), second.from.as_secs(), second.before), (0, 3, vec!["b".into()]));
+}
+
+#[test]
+fn a_test_that_no_reading_showed_may_have_used_the_card_only_if_the_readings_stalled() {
+    let gaps_ms: [(&[u64], bool); 5] =
+        [(&[5], false), (&[20, 20, 20, 20], false), (&[80], true), (&[20, 80], true), (&[80, 20, 1], true)];
+    for (gaps, may_have) in gaps_ms {
+        let mut table = table(1, |_| ());
+        table.clock.sleep(Duration::from_secs(1));
+        grant(&mut table, 0);
+        for &gap in gaps {
+            table.digest(CARD, &reading(8, &[]));
+            table.clock.sleep(Duration::from_millis(gap));
+        }
+        table.release(TASK, false);
+        assert_eq!(table.left_unmeasured(CARD, TaskId(1), Duration::ZERO), may_have, "{gaps:?}");
+    }
+}
+
+#[test]
+fn a_neighbours_reservation_is_evidence_only_beyond_the_cost_of_a_process() {
+    let cost = Bytes::mib(256);
+    for (reserved, free_gib, evident) in
+        [(cost, 8, Bytes::ZERO), (cost, 5, Bytes::gib(3)), (Bytes::gib(2), 8, Bytes::gib(2))]
+    {
+        let mut table = table(1, |_| ());
+        grant(&mut table, 0);
+        table.grant(TaskId(1), "b".into(), vec![CARD], Load { memory: reserved, tests: 1, limit: u32::MAX });
+        table.digest(CARD, &reading(free_gib, &[]));
+        assert_eq!(table.release(TASK, false).by_others.evident(cost), evident);
+    }
 }

@@ -26,8 +26,6 @@ pub enum Limit {
     RareFailureAmongRacingBatches,
     /// One attempt of an entry has both a real lack of memory, which excuses it, and a rare failure.
     RareFailureDuringAShortage,
-    /// An entry that fails for want of memory loses its servers, since they would be in the way of its rerun.
-    ServerOfAnEntryThatLackedMemory,
 }
 
 /// The code of a test that has no result.
@@ -84,18 +82,14 @@ pub fn limit(trial: &Trial, suite: &Suite, entry: &Entry, step: Step, code: &str
     let has_step = |entry: &Entry, is_wanted: &dyn Fn(&Step) -> bool| {
         suite.entries.iter().filter(|it| it.name == entry.name).flat_map(|it| &it.steps).any(is_wanted)
     };
-    let server_lacks_memory = suite
-        .cause_of(step)
-        .is_some_and(|(cause, _)| has_step(&suite.entries[cause], &|it| *it == Step::FailOnce(OUT_OF_MEMORY)));
     match step {
         Step::Hold { .. } if can_be_crowded && !has_leases => Some(Limit::CrowdedWithNoLease),
-        Step::FailOnce(OUT_OF_MEMORY) if has_company && has_leases => Some(Limit::RareFailureOnAFullCard),
+        Step::FailOnce(OUT_OF_MEMORY) if can_be_crowded || (has_company && has_leases) => {
+            Some(Limit::RareFailureOnAFullCard)
+        }
         Step::FailOnce(_) if can_race => Some(Limit::RareFailureAmongRacingBatches),
         Step::FailOnce(_) if has_company && trial.format == Format::Tree && has_step(entry, &is_hog) => {
             Some(Limit::RareFailureDuringAShortage)
-        }
-        Step::Mind(Trace::Server, _) if trial.format == Format::Tree && server_lacks_memory => {
-            Some(Limit::ServerOfAnEntryThatLackedMemory)
         }
         _ => order_limit(trial, suite, entry, step),
     }
