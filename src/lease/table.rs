@@ -51,6 +51,8 @@ struct Account {
     usage: Usage,
     /// The task of each process in the last reading.
     owners: HashMap<u32, Option<TaskId>>,
+    /// What the processes of each task held at the last reading.
+    of_tasks: HashMap<TaskId, Bytes>,
     /// The GPU driver reports pids from our pid namespace, so memory can be attributed to each test.
     traced: bool,
     /// The processes of the last reading that earlier tests left running on purpose, and what they hold.
@@ -71,6 +73,13 @@ struct Account {
     recent: VecDeque<Arc<str>>,
     /// The last few leases that may have come and gone between two readings, and when they ended.
     unmeasured_exits: VecDeque<(TaskId, Duration)>,
+}
+
+impl Account {
+    /// What all processes held at the last reading.
+    fn in_use(&self) -> Bytes {
+        self.usage.free.map(|free| capacity(&self.device).saturating_sub(free)).unwrap_or_default()
+    }
 }
 
 pub struct Table {
@@ -95,6 +104,7 @@ impl Table {
             device: device.clone(),
             usage: Usage::default(),
             owners: HashMap::new(),
+            of_tasks: HashMap::new(),
             traced: false,
             servers: HashSet::new(),
             of_servers: Bytes::ZERO,
@@ -182,7 +192,8 @@ impl Table {
         account.taken = account.device.single_process && leases.is_empty() && account.owners.len() > servers.len();
 
         let unknown = account.usage.untraced.saturating_sub(account.usage.outside);
-        let in_use = account.usage.free.map(|free| capacity(&account.device).saturating_sub(free)).unwrap_or_default();
+        let in_use = account.in_use();
+        account.of_tasks.clear();
         let seen = |used: Bytes| Some(used).filter(|&used| used > Bytes::ZERO);
         for (&task, hold) in &mut self.holds {
             if !hold.observed.is_on(card) {
@@ -192,6 +203,7 @@ impl Table {
             hold.end_gap(now);
             let observed = &mut hold.observed;
             let used = used_by(reading, |pid| account.owners[&pid] == Some(task));
+            account.of_tasks.insert(task, used);
             observed.peak = observed.peak.max(seen(used));
             observed.at_most = observed.at_most.max(seen(unknown)).filter(|_| !account.traced);
             observed.by_others.see(in_use.saturating_sub(used));
@@ -302,6 +314,12 @@ impl Table {
             ..Observed::default()
         };
         observed.cards = cards;
+        // A brief test can fail before the next reading, for want of what the last one showed.
+        for (card, account) in self.accounts.iter().enumerate() {
+            let is_on = observed.is_on(CardId(card));
+            let taken = if is_on { &mut observed.by_others } else { &mut observed.on_other_cards };
+            taken.see(account.in_use().saturating_sub(account.of_tasks.get(&task).copied().unwrap_or_default()));
+        }
         for (_, other) in self.holds.iter().filter(|(other, _)| **other != task) {
             observed.meet(&other.name, other.observed.load, observed.shares_a_card_with(&other.observed));
         }

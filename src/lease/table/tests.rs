@@ -140,3 +140,14 @@ fn a_neighbours_reservation_is_evidence_only_beyond_the_cost_of_a_process() {
         assert_eq!(table.release(TASK, false).by_others.evident(cost), evident);
     }
 }
+
+#[test]
+fn the_last_reading_before_a_test_shows_what_others_had() {
+    let mut table = table(2, |_| ());
+    table.digest(CARD, &reading(3, &[]));
+    table.digest(CardId(1), &reading(6, &[]));
+    grant(&mut table, 0);
+    for observed in [table.take_observed(TASK), table.release(TASK, false)] {
+        assert_eq!((observed.by_others.seen, observed.on_other_cards.seen), (Bytes::gib(5), Bytes::gib(2)));
+    }
+}

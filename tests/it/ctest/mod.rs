@@ -20,7 +20,7 @@ mod together;
 use crate::support::{Answer, Dir, RLIT, need, project};
 use std::path::{Path, PathBuf};
 
-/// A tree whose `CTestTestfile.cmake` is `text`; `None` if there is no ctest to read it.
+/// A tree whose `CTestTestfile.cmake` is `text`.
 fn tree(text: &str) -> Dir {
     need("ctest");
     let dir = Dir::new();
