@@ -31,11 +31,15 @@ const OUT_OF_MEMORY_NAMES: &[&str] = &[
     "(CU|HIP|ROC)[A-Z_]+_ALLOC(ATION)?_FAILED",
     "roc[a-z]+_status_memory_error",
     "miopenStatusAllocFailed",
+    // CUDA can refuse a context this way on a full card. Its compute modes do too, but then the readings disagree.
+    "cudaErrorDevicesUnavailable|CUDA_ERROR_DEVICE_UNAVAILABLE",
 ];
 
 const OUT_OF_MEMORY_SENTENCES: &[&str] = &[
     "out of (device |gpu )?memory",
     "(insufficient|not enough) (free )?(device|gpu) memory",
+    // The text of `cudaErrorDevicesUnavailable`, in newer and older versions.
+    r"CUDA-capable (device\(s\) is/are|devices are) busy or unavailable",
     // Kokkos.
     "memory space failed to allocate",
     // LLVM's OpenMP offload.
@@ -188,6 +192,9 @@ mod tests {
                 "UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY (39)",
                 "CUDA out of memory. Tried to allocate 2 GiB",
                 "torch.OutOfMemoryError: no room",
+                "mix: CUDA-capable device(s) is/are busy or unavailable",
+                "all CUDA-capable devices are busy or unavailable",
+                "error 46: cudaErrorDevicesUnavailable",
                 "rocblas_status_memory_error",
                 "HIPFFT_ALLOC_FAILED",
                 "CURAND_STATUS_ALLOCATION_FAILED",
