@@ -1,5 +1,5 @@
 // Preloaded into each AArch64 program under qemu-user, so that it can start others with no binfmt_misc handler.
-// QEMU, ROOT and SELF are given when it is compiled: the paths of the emulator, of the C library's tree and of this library.
+// QEMU and SELF are given when it is compiled: the paths of the emulator and of this library.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <elf.h>
@@ -29,7 +29,7 @@ static int emulate(const char *path, char *const argv[], const char *command[], 
     close(file);
   if (!is_read || memcmp(header.e_ident, ELFMAG, SELFMAG) || header.e_machine != EM_AARCH64)
     return 0;
-  const char *start[] = {QEMU, "-L", ROOT, "-E", "LD_PRELOAD=" SELF, "-0", argv[0], path};
+  const char *start[] = {QEMU, "-L", "/", "-E", "LD_PRELOAD=" SELF, "-0", argv[0], path};
   memcpy(command, start, sizeof start);
   memcpy(command + ADDED_WORDS + 1, argv + 1, count(argv) * sizeof *argv);
   return 1;
