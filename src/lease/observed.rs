@@ -80,9 +80,15 @@ impl Observed {
         self.intruded || !self.beside.is_empty()
     }
 
+    /// What others had of its own cards, or of the rest.
+    pub(super) fn taken(&mut self, on_same_card: bool) -> &mut Taken {
+        if on_same_card { &mut self.by_others } else { &mut self.on_other_cards }
+    }
+
     /// Notes a test that runs at the same time.
     pub(super) fn meet(&mut self, name: &Arc<str>, load: Load, on_same_card: bool) {
-        let taken = if on_same_card { &mut self.by_others } else { &mut self.on_other_cards };
+        let taken = self.taken(on_same_card);
+        // A load with tests in it is what a lease reserved. One without is memory that was measured.
         let most = if load.tests > 0 { &mut taken.reserved } else { &mut taken.seen };
         *most = load.memory.max(*most);
         let names = if on_same_card { &mut self.beside } else { &mut self.elsewhere };

@@ -316,8 +316,7 @@ impl Table {
         observed.cards = cards;
         // A brief test can fail before the next reading, for want of what the last one showed.
         for (card, account) in self.accounts.iter().enumerate() {
-            let is_on = observed.is_on(CardId(card));
-            let taken = if is_on { &mut observed.by_others } else { &mut observed.on_other_cards };
+            let taken = observed.taken(observed.is_on(CardId(card)));
             taken.see(account.in_use().saturating_sub(account.of_tasks.get(&task).copied().unwrap_or_default()));
         }
         for (_, other) in self.holds.iter().filter(|(other, _)| **other != task) {

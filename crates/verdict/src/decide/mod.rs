@@ -334,8 +334,9 @@ fn blame_card(trial: &Trial, attempt: &Attempt, shown: &Verdict, readings: Readi
         _ if is_skip && expected.skips_alone => return None,
         Company::Squeezed if is_short && !is_skip && !trial.was_squeezed => Excuse::Squeezed,
         _ if trial.crowded_by.is_some() => return None,
-        // Readings can miss a neighbour's allocation, so what would be green is tried alone even then.
+        // Neighbours that were seen to take nothing excuse no failure.
         Company::Took(Bytes::ZERO) if expected.apply(shown).is_failure() => return None,
+        // Readings can miss an allocation, so what would be green is tried alone even if `taken` is zero.
         Company::Took(taken) if is_short || may_skip_for_us => Excuse::Crowded(taken),
         _ => return None,
     };
