@@ -71,7 +71,9 @@ fn cases_share_a_process_again_and_only_those_that_did() {
 fn a_rerun_alone_and_what_it_taught_do_not_hide_a_shortage() {
     let hog = "hold 6G @$STATE/looked > $STATE/held; rm $STATE/looked $STATE/held";
     let wait = wait_until("[ -s $STATE/held ] || [ -e $STATE/in-ci -a -e $STATE/tried ]");
-    let victim = format!("{wait}; hold 6G 0; status=$?; touch $STATE/looked $STATE/tried; exit $status");
+    // The shortage must last until rlit has read the card, or it would be no excuse.
+    let measured = "HOLD_ON=none hold 0 measured";
+    let victim = format!("{wait}; hold 6G 0; status=$?; {measured}; touch $STATE/looked $STATE/tried; exit $status");
     let dir = suite(Kind::Files, true, &[("a", hog.into()), ("b", victim)]);
     let hip = FakeHip::new(&dir, &["gfx90a:8G"]);
     dir.write("../state/in-ci", "");
